@@ -1,0 +1,63 @@
+"""File locks. The kernel drops them however their holder ends, so none is ever stale."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Self
+
+
+class LockFile:
+    """An open lock file. A forked child inherits none; a program inherits one only through `pass_fds`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        _open_files.add(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self in _open_files
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this is open in this process, and the file has not been deleted since."""
+        return self.is_open and os.fstat(self.fd).st_nlink > 0
+
+    def share(self) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_SH)
+
+    def take(self) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_EX)
+
+    def try_take(self) -> bool:
+        try:
+            fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def release(self) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        """Drop this process's hold. A program that was handed the descriptor keeps the lock."""
+        if self.is_open:
+            _open_files.remove(self)
+            os.close(self.fd)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+_open_files: set[LockFile] = set()
+
+
+def _close_inherited() -> None:
+    for file in list(_open_files):
+        file.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)

@@ -1,0 +1,41 @@
+"""What a server says about itself in postmaster.pid, and whether it answers."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from leafwork.embedded.initdb import SUPERUSER
+
+
+@dataclass(frozen=True)
+class Status:
+    data: Path
+    port: str
+    sockets: Path
+    is_ready: bool
+
+    @classmethod
+    def read(cls, data: Path) -> Self | None:
+        """None while the file is absent or still being written."""
+        try:
+            lines = os.fsdecode((data / "postmaster.pid").read_bytes()).split("\n")
+            _pid, folder, _started, port, sockets, _address, _memory, state, *_ = lines
+        except (FileNotFoundError, ValueError):
+            return None
+        return cls(Path(folder), port, Path(sockets), state.strip() == "ready")
+
+    @property
+    def has_socket(self) -> bool:
+        return (self.sockets / f".s.PGSQL.{self.port}").exists()
+
+    @property
+    def dsn(self) -> str:
+        from psycopg.conninfo import make_conninfo
+
+        return make_conninfo(host=str(self.sockets), port=self.port, user=SUPERUSER, dbname="postgres")
+
+    def answers(self) -> bool:
+        from psycopg import pq
+
+        return self.is_ready and pq.PGconn.ping(f"{self.dsn} connect_timeout=2".encode()) == pq.Ping.OK
