@@ -5,6 +5,7 @@ import pwd
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -45,11 +46,14 @@ class Account:
             return cls(owner.st_uid, owner.st_gid)
         if namespaces_work():
             return cls(0, os.getegid())
-        try:
-            user = pwd.getpwnam("postgres")
-        except KeyError:
-            user = pwd.getpwnam("nobody")
-        return cls(user.pw_uid, user.pw_gid)
+        for name in ("postgres", "nobody"):
+            with suppress(KeyError):
+                user = pwd.getpwnam(name)
+                return cls(user.pw_uid, user.pw_gid)
+        raise EmbeddedServerError(
+            "PostgreSQL refuses to run as root, and there is no user 'postgres' or 'nobody' to run it as. "
+            "Add one, or run as an ordinary user."
+        )
 
     def run(self, command: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[bytes]:
         """Run a command as this account, out of reach of the terminal and of the caller's PG* variables."""

@@ -58,7 +58,10 @@ def main(major: str, scratch: str, final_prefix: str) -> None:
     columns = (SpinnerColumn(), "{task.description}", BarColumn(), DownloadColumn())
     try:
         with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-            asyncio.run(install(major, Path(scratch), Path(final_prefix), ProgressLine(progress, title)))
+            line = ProgressLine(progress, title)  # type: ignore[abstract]  # The other hooks are optional.
+            asyncio.run(install(major, Path(scratch), Path(final_prefix), line))
+    except KeyboardInterrupt:
+        sys.exit(130)  # The caller has been interrupted too, and reports it.
     except Exception as error:
         print(error)
         sys.exit(1)

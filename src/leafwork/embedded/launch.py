@@ -65,7 +65,8 @@ def ensure_server(folder: Folder) -> str:
                     keeper.stop(lock.fd, str(folder.sockets))
             deadline = deadline or time.monotonic() + _START_SECONDS
             time.sleep(keeper.POLL_SECONDS)
-    raise _failure(folder, f"did not answer within {_START_SECONDS:.0f} seconds")
+    holders = f"its processes are those that have {folder.server_lock} open"
+    raise _failure(folder, f"did not answer within {_START_SECONDS:.0f} seconds ({holders})")
 
 
 def _launch(folder: Folder) -> None:
@@ -131,5 +132,6 @@ def _make_socket_folder(path: Path, account: Account) -> None:
 def _failure(folder: Folder, what: str) -> EmbeddedServerError:
     ending = "\n".join(folder.log.read_text(errors="replace").splitlines()[-8:])
     return EmbeddedServerError(
-        f"The embedded server in {folder.path} {what}. Mend what {folder.log} reports and try again:\n{ending}"
+        f"The embedded server in {folder.path} {what}. "
+        f"Mend what {folder.log} reports and try again:\n{ending}"
     )

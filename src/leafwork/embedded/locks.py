@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ class LockFile:
         self.path = path
         self.fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         _open_files.add(self)
+        self._identity = os.fstat(self.fd)
 
     @property
     def is_open(self) -> bool:
@@ -20,8 +22,11 @@ class LockFile:
 
     @property
     def is_current(self) -> bool:
-        """Whether this is open in this process, and the file has not been deleted since."""
-        return self.is_open and os.fstat(self.fd).st_nlink > 0
+        """Whether this is open in this process, and the file has been neither moved nor deleted."""
+        try:
+            return self.is_open and os.path.samestat(self._identity, self.path.stat())
+        except FileNotFoundError:
+            return False
 
     def share(self) -> None:
         fcntl.flock(self.fd, fcntl.LOCK_SH)
@@ -41,7 +46,8 @@ class LockFile:
 
     def close(self) -> None:
         """Drop this process's hold. A program that was handed the descriptor keeps the lock."""
-        if self.is_open:
+        # Removing decides atomically which thread closes the descriptor.
+        with suppress(KeyError):
             _open_files.remove(self)
             os.close(self.fd)
 

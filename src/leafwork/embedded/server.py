@@ -46,7 +46,7 @@ class EmbeddedServer:
                 with _gate(folder):
                     _leave(folder, membership)
         except FileNotFoundError:
-            pass  # The folder was moved or is being deleted. The keeper needs no path to stop its server.
+            pass  # The folder is being deleted. The keeper needs no path to stop its server.
         finally:
             membership.close()
 
@@ -57,17 +57,14 @@ class EmbeddedServer:
         self.close()
 
     def _join(self, folder: Folder) -> str:
-        previous = self._membership
-        if previous and previous.is_current:
-            ensure_keeper(folder)
-            return ensure_server(folder)
-        if previous:
+        if previous := self._membership:
+            if previous.is_current:
+                return _ensure_running(folder)
             previous.close()
         membership = self._membership = LockFile(folder.users_lock)
         try:
             membership.share()
-            ensure_keeper(folder)
-            return ensure_server(folder)
+            return _ensure_running(folder)
         except BaseException:
             membership.close()
             raise
@@ -79,6 +76,12 @@ def _gate(folder: Folder) -> Iterator[None]:
     with LockFile(folder.gate_lock) as gate:
         gate.take()
         yield
+
+
+def _ensure_running(folder: Folder) -> str:
+    # The keeper comes first, so that a caller killed in between leaves no server unattended.
+    ensure_keeper(folder)
+    return ensure_server(folder)
 
 
 def _leave(folder: Folder, membership: LockFile) -> None:
