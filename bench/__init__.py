@@ -1,0 +1,1 @@
+"""Leafwork beside its peers, on servers that the benchmark starts itself."""

@@ -1,0 +1,1 @@
+"""The Python contenders. Each module is a program that performs one trial."""
