@@ -2,6 +2,9 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import psycopg
 
 from leafwork.embedded import EmbeddedServer
 
@@ -51,6 +54,18 @@ def test_threads_may_share_one_object(server, postmaster):
         assert len(set(pool.map(lambda _: server.start(), range(8)))) == 1
         list(pool.map(lambda _: server.close(), range(8)))
     assert postmaster() is None
+
+
+def test_a_server_with_no_free_connection_can_still_be_joined(server, folder):
+    settings = "max_connections = 3\nsuperuser_reserved_connections = 0\n"
+    (folder / "data/postgresql.auto.conf").write_text(settings)
+    dsn = server.start()
+    with ExitStack() as connections:
+        with suppress(psycopg.OperationalError):
+            while True:
+                connections.enter_context(psycopg.connect(dsn))
+        with EmbeddedServer(folder) as joined:
+            assert joined == dsn
 
 
 def test_the_server_outlives_the_process_that_started_it(server, folder, program, postmaster, ask):

@@ -36,6 +36,16 @@ class Status:
         return make_conninfo(host=str(self.sockets), port=self.port, user=SUPERUSER, dbname="postgres")
 
     def answers(self) -> bool:
-        from psycopg import pq
+        import psycopg
 
-        return self.is_ready and pq.PGconn.ping(f"{self.dsn} connect_timeout=2".encode()) == pq.Ping.OK
+        if not self.is_ready:
+            return False
+        dsn = f"{self.dsn} connect_timeout=2"
+        try:
+            psycopg.connect(dsn).close()
+        except psycopg.errors.ConnectionTimeout:
+            return False
+        except psycopg.OperationalError:
+            # A ping tells a full server from a recovering one. It holds the GIL, so a stalled one gets none.
+            return psycopg.pq.PGconn.ping(dsn.encode()) == psycopg.pq.Ping.OK
+        return True
