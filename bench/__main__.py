@@ -24,7 +24,7 @@ def parse_options() -> argparse.Namespace:
     for flags, entries in (("-w", "--workloads"), WORKLOADS), (("-c", "--contenders"), CONTENDERS):
         names = [entry.name for entry in entries]
         add(*flags, nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
-    add("-r", "--runs", type=int, default=3, help="runs of each, of which the median counts (default 3)")
+    add("-r", "--runs", type=int, default=5, help="runs of each, of which the median counts (default 5)")
     add("-s", "--scale", type=float, default=1, help="multiply the number of jobs by this")
     add("--sweep", action="store_true", help="also run the peers' other settings, one knob at a time")
     add("--timeout", type=float, default=300, help="seconds before a run counts as failed (default 300)")

@@ -58,74 +58,41 @@ class Contender:
         return [{**best, knob: value} for knob, values in knobs.items() for value in values[1:]]
 
 
-LEAFWORK = Contender("leafwork", PythonDriver("leafwork"), postgres.start, {w.name: {} for w in WORKLOADS})
-
 # Settings that give up durability on PostgreSQL, such as unlogged tables, are not tried.
 # `chunk` is the number of jobs or trees in each call that enqueues, and `lanes` the calls in flight.
+PGQUEUER: Mapping[str, Knobs] = {
+    "drain": {"batch_size": (1000, 100, 300, 3000), "connections": (4, 1, 2, 8)},
+    "enqueue": {"chunk": (2500, 1000, 10_000, 100_000), "connections": (4, 1, 2)},
+}
+GRAPHILE: Mapping[str, Knobs] = {
+    "drain": {
+        "localQueue": (5000, 500, 2000, 10_000, 30_000),
+        "concurrentJobs": (24, 4, 100, 500),
+        "completeJobBatchDelay": (0, 10, 50),
+    },
+    "enqueue": {"chunk": (10_000, 1000, 2500, 100_000), "lanes": (2, 1, 4), "api": ("sql", "addJobs")},
+}
+BULLMQ_SWITCHES: Knobs = {"autoPipelining": (False, True), "removeOnComplete": (False, True)}
+BULLMQ: Mapping[str, Knobs] = {
+    "drain": {"concurrency": (200, 50, 400, 1000), **BULLMQ_SWITCHES},
+    "enqueue": {"chunk": (100, 1000, 10_000), "lanes": (2, 1, 4)},
+    "wide-tree": {"concurrency": (200, 50, 400, 1000), **BULLMQ_SWITCHES},
+    "small-trees": {
+        "concurrency": (200, 50, 1000),
+        "chunk": (20, 200, 10_000),
+        "lanes": (2, 1),
+        **BULLMQ_SWITCHES,
+    },
+    "chain": {"concurrency": (1, 10), "autoPipelining": (False, True), "removeOnComplete": (True, False)},
+}
+BULLMQ_ON_DISK: Mapping[str, Knobs] = {"chain": {"concurrency": (1, 10), "removeOnComplete": (False, True)}}
+
+LEAFWORK = Contender("leafwork", PythonDriver("leafwork"), postgres.start, {w.name: {} for w in WORKLOADS})
 CONTENDERS = [
     LEAFWORK,
-    Contender(
-        "pgqueuer",
-        PythonDriver("pgqueuer"),
-        postgres.start,
-        {
-            "drain": {"batch_size": (1000, 100, 300, 3000), "connections": (1, 4)},
-            "enqueue": {"chunk": (10_000, 1000, 100_000), "connections": (1, 2, 4)},
-        },
-    ),
-    Contender(
-        "graphile",
-        NodeDriver("graphile-worker"),
-        postgres.start,
-        {
-            "drain": {
-                "localQueue": (2000, 500, 10_000),
-                "concurrentJobs": (24, 100, 500),
-                "completeJobBatchDelay": (0, 10, 50),
-            },
-            "enqueue": {"chunk": (10_000, 1000, 100_000), "lanes": (1, 2, 4), "api": ("sql", "addJobs")},
-        },
-    ),
-    Contender(
-        "bullmq",
-        NodeDriver("bullmq"),
-        redis.start,
-        {
-            "drain": {
-                "concurrency": (200, 50, 1000),
-                "autoPipelining": (False, True),
-                "removeOnComplete": (False, True),
-            },
-            "enqueue": {"chunk": (1000, 100, 10_000), "lanes": (2, 1, 4)},
-            "wide-tree": {
-                "concurrency": (200, 50, 1000),
-                "autoPipelining": (False, True),
-                "removeOnComplete": (False, True),
-            },
-            "small-trees": {
-                "concurrency": (200, 50, 1000),
-                "chunk": (200, 20, 10_000),
-                "lanes": (2, 1),
-                "autoPipelining": (False, True),
-                "removeOnComplete": (False, True),
-            },
-            "chain": {
-                "concurrency": (1, 10),
-                "autoPipelining": (False, True),
-                "removeOnComplete": (False, True),
-            },
-        },
-    ),
-    Contender(
-        "bullmq-fsync",
-        NodeDriver("bullmq"),
-        partial(redis.start, fsync=True),
-        {"chain": {"concurrency": (1, 10), "removeOnComplete": (False, True)}},
-    ),
-    Contender(
-        "bullmq-postgres",
-        NodeDriver("bullmq"),
-        postgres.start,
-        {"chain": {"concurrency": (1, 10), "removeOnComplete": (False, True)}},
-    ),
+    Contender("pgqueuer", PythonDriver("pgqueuer"), postgres.start, PGQUEUER),
+    Contender("graphile", NodeDriver("graphile-worker"), postgres.start, GRAPHILE),
+    Contender("bullmq", NodeDriver("bullmq"), redis.start, BULLMQ),
+    Contender("bullmq-fsync", NodeDriver("bullmq"), partial(redis.start, fsync=True), BULLMQ_ON_DISK),
+    Contender("bullmq-postgres", NodeDriver("bullmq"), postgres.start, BULLMQ_ON_DISK),
 ]

@@ -16,6 +16,7 @@ Record = dict[str, Any]
 
 def summarize(workload: Workload, measured: Sequence[Series]) -> Record:
     lines = [series for series in measured if belongs(workload, series.workload.name, series.contender)]
+    lines.sort(key=lambda series: series.contender is not LEAFWORK)
     ours = next((series.median for series in lines if series.contender is LEAFWORK), None)
     return {
         "name": workload.name,

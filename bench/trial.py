@@ -7,9 +7,9 @@ of JSON: `seconds`, `seen` (the number of every job it ran or, after an enqueue,
 """
 
 import json
-import signal
 import subprocess
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -45,6 +45,7 @@ def run_trial(
 
 
 def _drive(command: list[str], settle: Callable[[], None], timeout: float) -> Any:
+    deadline = time.monotonic() + timeout
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as driver:
         assert driver.stdout
@@ -54,11 +55,10 @@ def _drive(command: list[str], settle: Callable[[], None], timeout: float) -> An
             if "ready\n" in driver.stdout:
                 settle()
             output, _ = driver.communicate("go\n")
-            timed_out = watchdog.finished.is_set()
         finally:
             watchdog.cancel()
             driver.kill()
-    if driver.returncode == -signal.SIGKILL and timed_out:
+    if driver.returncode and time.monotonic() >= deadline:
         raise TrialFailed(f"no outcome within {timeout:g} s; see --timeout")
     if driver.returncode or not output:
         raise TrialFailed(f"the driver gave no outcome (exit status {driver.returncode})")

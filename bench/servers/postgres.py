@@ -25,12 +25,13 @@ SETTINGS = {
     "random_page_cost": "4",
     "jit": "off",  # Compiling only slows a queue's short statements, whoever wrote them.
 }
+REPORTED = ("fsync", "synchronous_commit", "shared_buffers")
 
 
 class Postgres:
     def __init__(self, dsn: str) -> None:
         self._dsn = dsn
-        in_force = ", ".join(f"{name}={self._show(name)}" for name in SETTINGS)
+        in_force = ", ".join(f"{name}={self._show(name)}" for name in REPORTED)
         self.description = f"PostgreSQL {self._show('server_version')} ({in_force})"
 
     @contextmanager
