@@ -1,9 +1,84 @@
 """Every exception that Leafwork raises or that a handler may raise to steer its job."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leafwork.client.handles import Handle
+
 
 class LeafworkError(Exception):
     """The base of every error in Leafwork."""
 
 
+class ConfigurationError(LeafworkError, ValueError):
+    """An app, a task, an option or a name is declared wrongly."""
+
+
+class InvalidValue(LeafworkError, TypeError, ValueError):
+    """An argument, a result or a tree does not fit its annotation, JSON or a stated limit."""
+
+
+class DatabaseError(LeafworkError):
+    """PostgreSQL refused a statement."""
+
+
+class DatabaseUnavailable(DatabaseError):
+    """The database cannot be reached, or cannot take the statement just now."""
+
+
+class SchemaError(DatabaseError):
+    """The schema is missing, or belongs to another release."""
+
+
 class EmbeddedServerError(LeafworkError):
     """The embedded PostgreSQL server could not be found, made or started."""
+
+
+class TypeCollision(LeafworkError):
+    """A job type's index is contested until `leafwork types --repair` is run."""
+
+
+class DuplicateJob(LeafworkError):
+    """A unique key is taken. `existing` is the job in the way, or None if one tree has the key twice."""
+
+    def __init__(self, message: str, existing: Handle[Any] | None = None) -> None:
+        super().__init__(message)
+        self.existing = existing
+
+
+class ParentNotFound(LeafworkError):
+    """The job named by `parent=` does not exist or no longer waits."""
+
+
+class JobNotFound(LeafworkError, LookupError):
+    """No job has this id."""
+
+
+class JobFailed(LeafworkError):
+    """The awaited job is dead. `error` is the text of its last failure."""
+
+    def __init__(self, message: str, error: str = "") -> None:
+        super().__init__(message)
+        self.error = error
+
+
+class JobCancelled(LeafworkError):
+    """The awaited job was cancelled."""
+
+
+class ResultReleased(LeafworkError):
+    """A child's result was given up when its parent succeeded."""
+
+
+class ResultTimeout(LeafworkError, TimeoutError):
+    """The awaited job did not end in time. It goes on."""
+
+
+class Permanent(LeafworkError):
+    """Raised by a handler to end its job as dead, whatever attempts are left."""
+
+
+class ChildFailed(Permanent):
+    """A child has no value. No retry of its parent could change that, so there is none."""

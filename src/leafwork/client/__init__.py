@@ -1,0 +1,1 @@
+"""Enqueueing, handles and the job-type registry."""

@@ -1,0 +1,171 @@
+"""A handle: a stored job, and what can be asked of it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from leafwork.client.watcher import Watcher
+from leafwork.errors import JobCancelled, JobFailed, JobNotFound, ResultReleased, ResultTimeout
+from leafwork.jobs.catalog import Catalog
+from leafwork.jobs.forest import Forest
+from leafwork.jobs.options import Duration, seconds, whole_number
+from leafwork.store import status as store
+from leafwork.store.database import Database
+from leafwork.store.status import JobRef, Status, StoredOutcome
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Client:
+    """The parts of an app that its handles use."""
+
+    database: Database
+    catalog: Catalog
+    watcher: Watcher
+
+
+@dataclass(frozen=True)
+class Planting:
+    """What one call inserted. Its handles list their jobs from this, and only when asked."""
+
+    forest: Forest
+    ids: list[int | None]
+    host: int | None
+
+    def jobs(self, root: int) -> list[JobRef]:
+        nodes, parents, ids = self.forest.nodes, self.forest.parents, self.ids
+        return [
+            JobRef(id, nodes[n]._kind.type, self.host if n == root else ids[parents[n] - 1])
+            for n in range(root, root + nodes[root]._size)
+            if (id := ids[n]) is not None
+        ]
+
+
+def _pre_order(jobs: list[JobRef]) -> list[JobRef]:
+    """Jobs come in id order, which is not pre-order once a tree has grown."""
+    children: dict[int | None, list[JobRef]] = {}
+    for job in reversed(jobs):
+        children.setdefault(job.parent_id, []).append(job)
+    ordered, stack = [], jobs[:1]
+    while stack:
+        ordered.append(job := stack.pop())
+        stack += children.get(job.id, ())
+    return ordered
+
+
+class Handle(Generic[T_co]):
+    """A stored job. `T_co` is the type of its result."""
+
+    __slots__ = ("_client", "_planting", "_position", "duplicate", "id")
+
+    def __init__(
+        self,
+        client: Client,
+        id: int,
+        planting: Planting | None = None,
+        position: int = 0,
+        duplicate: bool = False,
+    ) -> None:
+        self._client = client
+        self._planting = planting
+        self._position = position
+        self.id = id
+        self.duplicate = duplicate
+        """Whether the job was there already, so that the call which gave this handle inserted nothing."""
+
+    @property
+    def jobs(self) -> list[JobRef]:
+        """The job and its descendants in pre-order: as inserted, or for a handle found again, as stored."""
+        if self._planting:
+            return self._planting.jobs(self._position)
+        return _pre_order(self._found(self._client.database.run(store.subtree(self.id))))
+
+    async def ajobs(self) -> list[JobRef]:
+        if self._planting:
+            return self.jobs
+        return _pre_order(self._found(await self._client.database.arun(store.subtree(self.id))))
+
+    def status(self) -> Status:
+        return self._found(self._client.database.run(store.status(self.id)))
+
+    async def astatus(self) -> Status:
+        return self._found(await self._client.database.arun(store.status(self.id)))
+
+    def result(self, timeout: Duration | None = None) -> T_co:
+        """Waits for the job to end. Raises JobFailed, JobCancelled, ResultReleased or TimeoutError."""
+        deadline = _deadline(timeout)
+        while not (outcome := self._found(self._client.database.run(store.outcome(self.id)))).final:
+            patience = self._time_left(deadline, outcome)
+            end = self._client.watcher.end_of(self.id)
+            try:
+                end.result(patience)
+            except TimeoutError:
+                continue
+            finally:
+                end.cancel()
+        return self._value(outcome)
+
+    async def aresult(self, timeout: Duration | None = None) -> T_co:
+        deadline = _deadline(timeout)
+        while not (outcome := self._found(await self._client.database.arun(store.outcome(self.id)))).final:
+            try:
+                async with asyncio.timeout(self._time_left(deadline, outcome)):
+                    await asyncio.wrap_future(self._client.watcher.end_of(self.id))
+            except ResultTimeout:
+                raise
+            except TimeoutError:
+                continue
+        return self._value(outcome)
+
+    def _time_left(self, deadline: float | None, outcome: StoredOutcome) -> float | None:
+        if deadline is None:
+            return None
+        if (left := deadline - time.monotonic()) <= 0:
+            hint = " Does a worker serve that type?" if outcome.state == "ready" else ""
+            raise ResultTimeout(f"job {self.id} ({outcome.type}) is still {outcome.state}.{hint}")
+        return left
+
+    def _found(self, answer: T | None) -> T:
+        if answer is None:
+            raise JobNotFound(
+                f"there is no job {self.id}. Its transaction has not committed, or its tree was pruned or deleted."
+            )
+        return answer
+
+    def _value(self, outcome: StoredOutcome) -> T_co:
+        job = f"job {self.id} ({outcome.type})"
+        if outcome.state == "dead":
+            raise JobFailed(f"{job} is dead: {outcome.error}", outcome.error or "")
+        if outcome.state == "cancelled":
+            raise JobCancelled(f"{job} was cancelled: {outcome.error}")
+        if outcome.released:
+            raise ResultReleased(
+                f"the result of {job} was released when its parent succeeded. "
+                "Have the finalizer return or store whatever must outlive the tree."
+            )
+        task = self._planting.forest.nodes[self._position]._task if self._planting else None
+        task = task or self._client.catalog.tasks.get(outcome.type or "")
+        value: Any = (
+            task.signature.result.decode(outcome.result) if task else msgspec.json.decode(outcome.result)
+        )
+        return value  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<Handle of job {self.id}>"
+
+
+def _deadline(timeout: Duration | None) -> float | None:
+    return None if timeout is None else time.monotonic() + seconds(timeout, "timeout")
+
+
+def job_id(id: int | str) -> int:
+    """Ids travel as text in URLs and JSON, so both forms are taken."""
+    number = int(id) if isinstance(id, str) and id.isdecimal() and len(id) < 20 else id
+    return whole_number(number, "a job's id", low=0, high=2**63 - 1)

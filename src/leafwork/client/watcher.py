@@ -1,0 +1,111 @@
+"""Waits for jobs to end: one thread and one connection for all the waiters of an app."""
+
+import asyncio
+import os
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from leafwork.errors import DatabaseUnavailable
+from leafwork.store import status
+from leafwork.store.database import Database
+
+# A notice is the usual way to learn of an end. Looking again, ever less often, covers a job that was
+# just ending when the watch began, and a pooler that passes no notices on.
+FIRST_LOOK = 0.002
+LONGEST_GAP = 1.0
+
+
+@dataclass
+class _Wait:
+    since: float
+    look_at: float = 0
+    waiters: list[Future[None]] = field(default_factory=list)
+
+
+class _Watch(threading.Thread):
+    def __init__(self, database: Database) -> None:
+        super().__init__(name="leafwork-results", daemon=True)
+        self.pid = os.getpid()
+        self._database = database
+        self._waits: dict[int, _Wait] = {}
+        self._changed = asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._task = self._loop.create_task(self._serve())
+
+    def add(self, id: int, waiter: Future[None]) -> None:
+        self._loop.call_soon_threadsafe(self._add, id, waiter)
+
+    def stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._task.cancel)
+        self.join()
+
+    def run(self) -> None:
+        with suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._task)
+        for id in list(self._waits):
+            self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
+        self._loop.close()
+
+    def _add(self, id: int, waiter: Future[None]) -> None:
+        self._waits.setdefault(id, _Wait(time.monotonic())).waiters.append(waiter)
+        self._changed.set()
+
+    def _wake(self, id: int, error: Exception | None = None) -> None:
+        for waiter in self._waits.pop(id, _Wait(0)).waiters:
+            if waiter.set_running_or_notify_cancel():
+                waiter.set_exception(error) if error else waiter.set_result(None)
+
+    def _due(self) -> list[int]:
+        now, due = time.monotonic(), []
+        for id, wait in list(self._waits.items()):
+            if wait.look_at <= now:
+                wait.look_at = now + min(max(now - wait.since, FIRST_LOOK), LONGEST_GAP)
+                wait.waiters = [waiter for waiter in wait.waiters if not waiter.cancelled()]
+                due.append(id) if wait.waiters else self._wake(id)
+        return due
+
+    async def _serve(self) -> None:
+        from leafwork.store.link import Link
+
+        link = Link(self._database, {"ended": lambda id: id and self._wake(int(id))})
+        try:
+            while True:
+                self._changed.clear()
+                if due := self._due():
+                    try:
+                        for id in await link.persist(status.watch(due)):
+                            self._wake(id)
+                    except Exception as error:
+                        for id in due:
+                            self._wake(id, error)
+                next_look = min((wait.look_at for wait in self._waits.values()), default=None)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if next_look is None else next_look - time.monotonic()):
+                        await self._changed.wait()
+        finally:
+            link.close()
+
+
+class Watcher:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._watch: _Watch | None = None
+
+    def end_of(self, id: int) -> Future[None]:
+        """Is done once the job has ended or is gone. Cancel it to stop waiting."""
+        waiter: Future[None] = Future()
+        with self._database.lock:
+            if self._watch is None or self._watch.pid != os.getpid():
+                self._watch = _Watch(self._database)
+                self._watch.start()
+            self._watch.add(id, waiter)
+        return waiter
+
+    def close(self) -> None:
+        with self._database.lock:
+            watch, self._watch = self._watch, None
+        if watch and watch.pid == os.getpid():
+            watch.stop()

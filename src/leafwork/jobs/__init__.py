@@ -1,0 +1,1 @@
+"""Tasks, trees and values. Nothing here does I/O."""

@@ -1,0 +1,53 @@
+"""Trees laid flat in pre-order, as the database takes them. Depth therefore costs no recursion."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from leafwork.jobs.options import Kind
+from leafwork.jobs.trees import Tree, measure
+
+ROOT = 0
+UNDER_HOST = -1
+
+
+class Forest:
+    """The SQL type `forest`. Positions count from 1, as they do there."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Tree[Any]] = []
+        self.parents: list[int] = []
+        self.owners: list[int] = []
+        self.names: dict[int, str] = {}
+
+    def add(self, trees: tuple[Tree[Any], ...], parent: int = ROOT, owner: int = 1) -> None:
+        nodes, parents = self.nodes, self.parents
+        total, _ = measure(trees)
+        self.owners += [owner] * total
+        if total == len(trees):
+            nodes += trees
+            parents += [parent] * total
+            return
+        path: list[tuple[int, Iterator[Tree[Any]]]] = [(parent, iter(trees))]
+        while path:
+            position, siblings = path[-1]
+            for node in siblings:
+                nodes.append(node)
+                parents.append(position)
+                if node._children:
+                    self._name_children(node, len(nodes))
+                    path.append((len(nodes), iter(node._children)))
+                    break
+            else:
+                path.pop()
+
+    def _name_children(self, node: Tree[Any], position: int) -> None:
+        position += 1
+        for name, child in zip(node._names, node._children, strict=False):
+            self.names[position] = name
+            position += child._size
+
+    def kinds(self) -> tuple[list[Kind], list[int]]:
+        """The distinct kinds, and each node's position among them."""
+        found: dict[Kind, int] = {}
+        positions = [found.setdefault(node._kind, len(found) + 1) for node in self.nodes]
+        return list(found), positions

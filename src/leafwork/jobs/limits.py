@@ -1,0 +1,9 @@
+"""The stated limits. Whatever is past one is refused before it reaches the database."""
+
+MAX_VALUE_BYTES = 16 * 2**20  # the arguments or the result of one job, as JSON
+MAX_VALUE_DEPTH = 100
+MAX_INSERT_JOBS = 2_000_000  # one tree, or one call of enqueue_many
+MAX_INSERT_BYTES = 256 * 2**20
+MAX_NAME_LENGTH = 255  # job types, queues, children's names and unique keys
+MAX_PRIORITY = 1_000_000
+MAX_SECONDS = 100 * 365 * 86400

@@ -1,0 +1,31 @@
+"""What a name may be, and which job types are built in."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from leafwork.errors import ConfigurationError
+from leafwork.jobs.limits import MAX_NAME_LENGTH
+
+# A type's index is its position, and stored jobs carry it: only ever append, and only a type that works.
+RESERVED_TYPES: tuple[str, ...] = ()
+
+_UNSTORABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def checked_name(name: object, what: str = "a job type's name") -> str:
+    if not isinstance(name, str):
+        raise ConfigurationError(f"{what} must be a str, not {type(name).__name__}.")
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise ConfigurationError(f"{what} must have 1 to {MAX_NAME_LENGTH} characters, not {len(name)}.")
+    if found := _UNSTORABLE.search(name):
+        raise ConfigurationError(f"{what} may not hold the character {found[0]!r}, as {name!r} does.")
+    return name
+
+
+def nearest(word: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or else all of them."""
+    choices = sorted(choices)
+    if close := difflib.get_close_matches(str(word), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"The choices are {', '.join(map(repr, choices)) or 'none'}."

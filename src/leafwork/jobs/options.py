@@ -1,0 +1,125 @@
+"""The options of tasks and jobs, each checked where it is given."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, TypedDict, get_args
+
+import msgspec
+
+from leafwork.errors import ConfigurationError
+from leafwork.jobs.limits import MAX_PRIORITY, MAX_SECONDS
+from leafwork.jobs.names import checked_name, nearest
+
+Duration = float | timedelta
+Backoff = Duration | Callable[[int], Duration]
+OnDuplicate = Literal["ignore", "error", "skip"]
+OnFailure = Literal["collect", "fail", "abort"]
+
+
+class _SharedOptions(TypedDict, total=False):
+    priority: int
+    max_attempts: int
+    timeout: Duration | None
+    keep: Duration
+
+
+class TaskOptions(_SharedOptions, total=False):
+    queue: str
+    backoff: Backoff
+
+
+class JobOptions(_SharedOptions, total=False):
+    delay: Duration | None
+    run_at: datetime | None
+    unique: str | None
+    on_duplicate: OnDuplicate
+
+
+class Kind(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """A job type with a set of options, in the shape of the SQL type `kind`. None means not given."""
+
+    type: str
+    priority: int | None = None
+    max_attempts: int | None = None
+    timeout: float | None = None
+    keep: float | None = None
+    delay: float | None = None
+    run_at: datetime | None = None
+    unique: str | None = msgspec.field(default=None, name="unique_key")
+    on_duplicate: OnDuplicate | None = None
+    on_failure: OnFailure | None = None
+
+
+def seconds(value: object, what: str) -> float:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= MAX_SECONDS:
+        raise ConfigurationError(
+            f"{what} must be seconds or a timedelta, from 0 to 100 years, not {value!r}."
+        )
+    return float(value)
+
+
+def whole_number(value: object, what: str, low: int = 1, high: int = 1_000_000_000) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+        raise ConfigurationError(f"{what} must be an int from {low:,} to {high:,}, not {value!r}.")
+    return value
+
+
+def one_of(value: Any, what: str, choices: Any) -> Any:
+    if value not in get_args(choices):
+        raise ConfigurationError(f"{what} cannot be {value!r}. {nearest(value, get_args(choices))}")
+    return value
+
+
+def _moment(value: object, what: str) -> datetime:
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise ConfigurationError(f"{what} must be a datetime with a time zone, not {value!r}.")
+    return value.astimezone(UTC)
+
+
+def _timeout(value: object, what: str) -> float:
+    # Stored as 0, which unlike "not given" overrides the task's timeout.
+    if value is None:
+        return 0
+    if limit := seconds(value, what):
+        return limit
+    raise ConfigurationError(f"{what} must be more than 0 seconds, or None for no limit.")
+
+
+def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    return lambda value, what: None if value is None else check(value, what)
+
+
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    "priority": lambda value, what: whole_number(value, what, -MAX_PRIORITY, MAX_PRIORITY),
+    "max_attempts": whole_number,
+    "timeout": _timeout,
+    "keep": seconds,
+    "queue": checked_name,
+    "backoff": lambda value, what: value if callable(value) else seconds(value, what),
+    "delay": _optional(seconds),
+    "run_at": _optional(_moment),
+    "unique": _optional(checked_name),
+    "on_duplicate": lambda value, what: one_of(value, what, OnDuplicate),
+}
+
+
+def checked_options(given: Mapping[str, Any], scope: Any) -> dict[str, Any]:
+    """Options in their stored form. `scope` is TaskOptions or JobOptions."""
+    allowed = scope.__optional_keys__
+    for name in given.keys() - allowed:
+        if name not in _CHECKS:
+            raise ConfigurationError(f"there is no option {name!r}. {nearest(name, allowed)}")
+        place = "on the task's decorator" if scope is JobOptions else "for one job, with job.options(...)"
+        raise ConfigurationError(f"the option {name!r} is given {place}.")
+    return {name: _CHECKS[name](value, name) for name, value in given.items()}
+
+
+def with_job_options(kind: Kind, given: Mapping[str, Any]) -> Kind:
+    options = checked_options(given, JobOptions)
+    if "delay" in options or "run_at" in options:
+        options = {"delay": None, "run_at": None, **options}
+        if options["delay"] is not None and options["run_at"] is not None:
+            raise ConfigurationError("give either delay or run_at, not both.")
+    return msgspec.structs.replace(kind, **options)

@@ -1,0 +1,118 @@
+"""Tasks and finalizers: functions that serve a job type, and build its jobs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import random
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, overload
+
+from leafwork.jobs.names import checked_name
+from leafwork.jobs.options import Backoff, Kind, TaskOptions, checked_options, seconds
+from leafwork.jobs.results import Results
+from leafwork.jobs.signature import Signature, stored_parameters
+from leafwork.jobs.trees import FinalizerJob, PlainJob, Tree
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+Returns_co = TypeVar("Returns_co", covariant=True)
+Async = Coroutine[Any, Any, T]
+
+LONGEST_BACKOFF = 3600.0
+
+
+class TaskDefinition:
+    """What a worker needs to know of a task or a finalizer."""
+
+    takes_results: ClassVar[bool]
+
+    def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        settings = checked_options(options, TaskOptions)
+        self.name = checked_name(name)
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.queue: str = settings.pop("queue", "default")
+        self._backoff: Backoff = settings.pop("backoff", 1.0)
+        self.kind = Kind(name, **settings)
+        stored_parameters(name, function, self.takes_results)
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        # Read at first use, since annotations may name what the module defines further down.
+        return Signature(self.name, self.function, self.takes_results)
+
+    def retry_delay(self, attempt: int) -> float:
+        """The seconds to wait after the given attempt has failed."""
+        if callable(self._backoff):
+            return seconds(self._backoff(attempt), f"the backoff of {self.name!r}")
+        first = seconds(self._backoff, "backoff")
+        delay = min(first * 2.0 ** min(attempt - 1, 64), max(first, LONGEST_BACKOFF))
+        return delay * random.uniform(0.75, 1.25)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+# The overloads of `job` find the result's type in what the function returns: an async one comes first,
+# and a returned Tree[R] stands for R.
+
+
+class Task(TaskDefinition, Generic[P, Returns_co]):
+    """A function that serves a job type. Calling it calls the function."""
+
+    takes_results = False
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returns_co:
+        result: Returns_co = self.function(*args, **kwargs)
+        return result
+
+    @overload
+    def job(self: Task[P, Async[Tree[R]]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
+    @overload
+    def job(self: Task[P, Async[Tree[R] | None]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R | None]: ...
+    @overload
+    def job(self: Task[P, Async[R | Tree[R]]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
+    @overload
+    def job(self: Task[P, Tree[R]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
+    @overload
+    def job(self: Task[P, Tree[R] | None], /, *a: P.args, **k: P.kwargs) -> PlainJob[R | None]: ...
+    @overload
+    def job(self: Task[P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
+    def job(self, /, *args: Any, **kwargs: Any) -> PlainJob[Any]:
+        """A job that calls this task with these arguments, which are checked here."""
+        return PlainJob(self.kind, self.signature.encode_arguments(args, kwargs), self)
+
+
+class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
+    """A task whose first parameter takes the results of its job's children."""
+
+    takes_results = True
+
+    def __call__(self, results: Results[T], /, *args: P.args, **kwargs: P.kwargs) -> Returns_co:
+        result: Returns_co = self.function(results, *args, **kwargs)
+        return result
+
+    @overload
+    def job(self: Finalizer[T, P, Async[Tree[R]]], /, *a: P.args, **k: P.kwargs) -> FinalizerJob[T, R]: ...
+    @overload
+    def job(
+        self: Finalizer[T, P, Async[Tree[R] | None]], /, *a: P.args, **k: P.kwargs
+    ) -> FinalizerJob[T, R | None]: ...
+    @overload
+    def job(
+        self: Finalizer[T, P, Async[R | Tree[R]]], /, *a: P.args, **k: P.kwargs
+    ) -> FinalizerJob[T, R]: ...
+    @overload
+    def job(self: Finalizer[T, P, Tree[R]], /, *a: P.args, **k: P.kwargs) -> FinalizerJob[T, R]: ...
+    @overload
+    def job(
+        self: Finalizer[T, P, Tree[R] | None], /, *a: P.args, **k: P.kwargs
+    ) -> FinalizerJob[T, R | None]: ...
+    @overload
+    def job(self: Finalizer[T, P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> FinalizerJob[T, R]: ...
+    def job(self, /, *args: Any, **kwargs: Any) -> FinalizerJob[Any, Any]:
+        """A job that calls this finalizer with its children's results and these arguments."""
+        return FinalizerJob(self.kind, self.signature.encode_arguments(args, kwargs), self)

@@ -1,0 +1,191 @@
+"""Jobs and trees of jobs: immutable descriptions of work, which do nothing until they are enqueued."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
+
+import msgspec
+
+from leafwork.errors import InvalidValue
+from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
+from leafwork.jobs.names import checked_name
+from leafwork.jobs.options import JobOptions, Kind, OnFailure, one_of, with_job_options
+
+if TYPE_CHECKING:
+    from leafwork.jobs.tasks import TaskDefinition
+
+R = TypeVar("R")
+T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
+T_contra = TypeVar("T_contra", contravariant=True)
+
+
+class Tree(Generic[R_co]):
+    """A job with child trees. `R_co` is the type of that job's result."""
+
+    __slots__ = ()
+
+    _kind: Kind
+    _args: bytes
+    _task: TaskDefinition | None
+    _children: tuple[Tree[Any], ...] = ()
+    _names: tuple[str, ...] = ()
+    _size = 1  # jobs
+    _bytes: int  # of all their arguments
+
+    @property
+    def job(self) -> Job[R_co]:
+        raise NotImplementedError
+
+    @property
+    def children(self) -> tuple[Tree[Any], ...]:
+        return self._children
+
+    @overload
+    def __rshift__(self: Tree[T], then: FinalizerJob[T, R]) -> Tree[R]: ...
+    @overload
+    def __rshift__(self, then: PlainJob[R]) -> Tree[R]: ...
+    def __rshift__(self, then: Any) -> Tree[Any]:
+        return rollup(then, [self])
+
+
+class Job(Tree[R_co]):
+    """One call of a job type, with its arguments checked and encoded."""
+
+    __slots__ = ("_args", "_bytes", "_kind", "_task")
+
+    def __init__(self, kind: Kind, args: bytes, task: TaskDefinition | None) -> None:
+        self._kind = kind
+        self._args = args
+        self._bytes = len(args)
+        self._task = task
+
+    @property
+    def job(self) -> Self:
+        return self
+
+    @property
+    def type(self) -> str:
+        return self._kind.type
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """A copy of the arguments, by name, as JSON has them."""
+        return msgspec.json.decode(self._args, type=dict[str, Any])
+
+    def options(self, **options: Unpack[JobOptions]) -> Self:
+        """The same job with these options."""
+        return self.__class__(with_job_options(self._kind, options), self._args, self._task)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.type} {self._args[:200].decode(errors='ignore')}>"
+
+
+class PlainJob(Job[R_co]):
+    """A job that does not see its children's results, and so takes any children."""
+
+    __slots__ = ()
+
+    def __lshift__(self, children: Mapping[str, Tree[object]] | Iterable[Tree[object]]) -> Tree[R_co]:
+        return rollup(self, children)
+
+
+class FinalizerJob(Job[R_co], Generic[T_contra, R_co]):
+    """A job that takes children whose results are of type `T_contra`."""
+
+    __slots__ = ()
+
+    def __lshift__(self, children: Mapping[str, Tree[T_contra]] | Iterable[Tree[T_contra]]) -> Tree[R_co]:
+        return rollup(self, children)
+
+
+class _Rollup(Tree[R_co]):
+    __slots__ = ("_args", "_bytes", "_children", "_job", "_kind", "_names", "_size", "_task")
+
+    def __init__(
+        self, job: Job[R_co], kind: Kind, children: tuple[Tree[Any], ...], names: tuple[str, ...]
+    ) -> None:
+        self._job, self._kind, self._args, self._task = job, kind, job._args, job._task
+        self._children, self._names = children, names
+        self._size, self._bytes = measure((job, *children))
+
+    @property
+    def job(self) -> Job[R_co]:
+        return self._job
+
+    def __repr__(self) -> str:
+        return f"<Tree of {self._size} jobs under {self._job!r}>"
+
+
+def measure(trees: tuple[Tree[Any], ...]) -> tuple[int, int]:
+    """The number of jobs and the bytes of their arguments, if one insert can take them."""
+    jobs = size = 0
+    try:
+        for tree in trees:
+            jobs += tree._size
+            size += tree._bytes
+    except AttributeError:
+        stray = next(tree for tree in trees if not isinstance(tree, Tree))
+        raise InvalidValue(
+            f"expected a job or a tree, not {stray!r:.80}. "
+            "A job is built by task.job(...), while task(...) calls the function."
+        ) from None
+    if jobs > MAX_INSERT_JOBS or size > MAX_INSERT_BYTES:
+        raise InvalidValue(
+            f"a tree or an insert is limited to {MAX_INSERT_JOBS:,} jobs and {MAX_INSERT_BYTES >> 20} MiB of "
+            f"arguments, and this has at least {jobs:,} and {size >> 20} MiB. Enqueue it in parts, or let it grow."
+        )
+    return jobs, size
+
+
+def gather(trees: Iterable[Tree[Any]]) -> tuple[Tree[Any], ...]:
+    """Reads no more than could be inserted, so that an endless iterator is refused too."""
+    if not isinstance(trees, Iterable):
+        raise InvalidValue(f"expected several jobs or trees, such as a list, not {trees!r:.80}.")
+    return tuple(islice(trees, MAX_INSERT_JOBS + 1))
+
+
+def _single(job: Job[R], role: str) -> Job[R]:
+    if not isinstance(job, Job):
+        raise InvalidValue(f"{role} must be a single job, as task.job(...) builds it, not {job!r:.80}.")
+    return job
+
+
+def leaf(job: Job[R]) -> Tree[R]:
+    """A job as a tree with no children. Every job is one already, so this only says so."""
+    return _single(job, "a leaf")
+
+
+@overload
+def rollup(
+    job: FinalizerJob[T, R],
+    children: Mapping[str, Tree[T]] | Iterable[Tree[T]],
+    *,
+    on_failure: OnFailure | None = None,
+) -> Tree[R]: ...
+@overload
+def rollup(
+    job: PlainJob[R],
+    children: Mapping[str, Tree[object]] | Iterable[Tree[object]],
+    *,
+    on_failure: OnFailure | None = None,
+) -> Tree[R]: ...
+def rollup(job: Job[R], children: Any, *, on_failure: OnFailure | None = None) -> Tree[R]:
+    """A tree in which `job` runs once none of `children` is live.
+
+    If a child fails, "collect" runs the job all the same, "fail" makes it dead once the other children
+    have ended, and "abort" does so at once and cancels them. A finalizer collects and a plain task fails.
+    """
+    task = _single(job, "a parent")._task
+    if on_failure is not None:
+        kind = msgspec.structs.replace(job._kind, on_failure=one_of(on_failure, "on_failure", OnFailure))
+    elif task is not None:
+        kind = msgspec.structs.replace(job._kind, on_failure="collect" if task.takes_results else "fail")
+    else:
+        kind = job._kind
+    if isinstance(children, Mapping):
+        names = tuple([checked_name(name, "a child's name") for name in children])
+        return _Rollup(job, kind, gather(children.values()), names)
+    return _Rollup(job, kind, gather(children), ())

@@ -1,0 +1,93 @@
+"""Opening psycopg connections, running operations on them, and reading their errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import tuple_row
+
+from leafwork.errors import (
+    ConfigurationError,
+    DatabaseError,
+    DatabaseUnavailable,
+    LeafworkError,
+    SchemaError,
+)
+from leafwork.store.operation import Operation
+from leafwork.store.schema import Schema
+
+T = TypeVar("T")
+
+# Nothing is prepared, since a pooler may not follow that. The plans that matter are cached in PL/pgSQL.
+SETTINGS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
+
+# With these, a peer that vanished is noticed in seconds rather than hours. The user's own values win.
+_DEFAULTS = {
+    "fallback_application_name": "leafwork",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+}
+
+_NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
+_WRONG_REVISION = "LW001"
+# Lost connections, lack of resources, shutdowns and timeouts, deadlocks, held locks, a read-only server.
+_PASSING = ("08", "53", "57", "40", "55P03", "25006")
+
+
+def tuned(dsn: str) -> str:
+    try:
+        return make_conninfo("", **{**_DEFAULTS, **conninfo_to_dict(dsn)})
+    except psycopg.Error:
+        # The parser's message quotes the text, password included.
+        raise ConfigurationError(
+            "the database's address is neither a postgresql:// URL, a libpq string nor embedded:PATH."
+        ) from None
+
+
+def schema_error(error: psycopg.Error, schema: Schema) -> SchemaError | None:
+    if error.sqlstate == _WRONG_REVISION:
+        return SchemaError(error.diag.message_primary)
+    # An error with a context comes from inside a function, which therefore exists.
+    if error.sqlstate in _NO_SCHEMA and not error.diag.context:
+        return SchemaError(
+            f"schema {schema.name} is not installed in this database, or belongs to another release of "
+            "Leafwork. Run `leafwork migrate`."
+        )
+    return None
+
+
+def translate(error: psycopg.Error, schema: Schema) -> LeafworkError:
+    text = error.diag.message_primary or " ".join(str(error).split())
+    lost = error.sqlstate is None and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+    if lost or (error.sqlstate or "").startswith(_PASSING):
+        return DatabaseUnavailable(f"the database is not available: {text}")
+    return schema_error(error, schema) or DatabaseError(text)
+
+
+@contextmanager
+def own_errors(schema: Schema) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise translate(error, schema) from error
+
+
+def connect(dsn: str) -> psycopg.Connection[Any]:
+    return psycopg.connect(tuned(dsn), **SETTINGS)
+
+
+def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:
+    cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
+    cursor.execute(schema.gated(operation.expression).encode(), operation.parameters)
+    return operation.answer(cursor.fetchall()[0][0])
+
+
+async def aexecute(conn: psycopg.AsyncConnection[Any], schema: Schema, operation: Operation[T]) -> T:
+    cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
+    await cursor.execute(schema.gated(operation.expression).encode(), operation.parameters)
+    return operation.answer((await cursor.fetchall())[0][0])

@@ -1,0 +1,48 @@
+"""Inserting trees."""
+
+from typing import Literal
+
+import msgspec
+
+from leafwork.jobs.forest import Forest
+from leafwork.store.operation import Operation, array, json, json_of_parts, select
+
+FOREST = (
+    "row($1::text::json, $2::text::integer[], $3::text::integer[], $4::text::integer[], "
+    "$5::text::json, $6::text::json)::{{schema}}.forest"
+)
+_ENQUEUE = "{{schema}}.enqueue_forest(" + FOREST + ", $7::text::bigint, $8::text::boolean)"
+
+
+class Refusal(msgspec.Struct):
+    node: int
+    fatal: bool
+    error: Literal["DuplicateJob", "ParentNotFound", "TypeCollision"]
+    message: str | None
+    existing: int | None
+
+
+class Inserted(msgspec.Struct):
+    ids: list[int | None] = []  # for each node; None if it was left out
+    refusals: list[Refusal] = []
+    unknown: list[str] = []  # names to intern before the insert is tried again
+
+
+def forest_parameters(forest: Forest) -> list[str | None]:
+    if not forest.nodes:
+        return [None] * 6
+    kinds, kind_of = forest.kinds()
+    names = [forest.names.get(n) for n in range(1, len(kind_of) + 1)] if forest.names else []
+    return [
+        json(kinds),
+        array(kind_of),
+        array(forest.parents),
+        array(forest.owners),
+        json_of_parts([node._args for node in forest.nodes]),
+        json(names),
+    ]
+
+
+def enqueue(forest: Forest, host: int | None, may_intern: bool) -> Operation[Inserted]:
+    parameters = *forest_parameters(forest), None if host is None else str(host), str(may_intern)
+    return select(_ENQUEUE, *parameters, returns=Inserted)

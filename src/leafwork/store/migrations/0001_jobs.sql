@@ -1,0 +1,181 @@
+-- A job's row is written once and stays until its tree is pruned. Where the job stands is told by the one
+-- narrow table that also names it: waiting, scheduled, ready, lease (it is running) or outcome.
+
+create type job_state as enum (
+  'waiting', 'scheduled', 'blocked', 'ready', 'running', 'succeeded', 'dead', 'cancelled'
+);
+create type failure_policy as enum ('collect', 'fail', 'abort');
+
+-- A sequence never steps back, so neither a rollback nor a deleted row frees an index.
+create sequence job_type_index as integer start 1000;
+create table job_type (
+  index integer primary key default nextval('job_type_index'),
+  name text not null unique
+    constraint job_type_name_is_plain check (length(name) between 1 and 255 and name !~ '[\x01-\x1f\x7f-\x9f]')
+);
+
+-- What the task that serves a type declares, for jobs whose sender did not know that task.
+create table task (
+  type integer primary key,
+  queue text not null,
+  priority integer,
+  max_attempts integer,
+  timeout double precision,
+  keep double precision
+);
+
+-- Uncached, so that ids grow in the order of insertion, whichever connection inserts.
+create sequence job_id;
+create table job (
+  id bigint primary key,
+  root bigint not null,
+  parent bigint,
+  created_at timestamptz not null,
+  run_at timestamptz not null,
+  type integer not null,
+  priority integer not null,
+  attempts integer not null default 0, -- those spent, so without the one that runs or succeeded
+  has_children boolean not null,
+  args text not null, -- JSON. As text, its length is known without reading it.
+  name text, -- among its siblings
+  max_attempts integer,
+  timeout double precision,
+  keep double precision,
+  unique_key text,
+  on_failure failure_policy, -- null leaves it to the task that serves the job
+  returned bigint -- the root of the tree that the handler returned
+);
+create index job_children on job (parent, id) where parent is not null;
+
+create table waiting (
+  job bigint primary key,
+  pending integer not null, -- live children
+  failed integer not null
+) with (fillfactor = 50);
+
+create table scheduled (
+  type integer,
+  run_at timestamptz,
+  job bigint,
+  primary key (type, run_at, job)
+);
+
+create table ready (
+  type integer,
+  priority integer,
+  job bigint,
+  primary key (type, priority, job)
+);
+
+create table worker (
+  id uuid primary key,
+  name text not null,
+  types text[] not null,
+  concurrency integer not null,
+  lease interval not null,
+  started_at timestamptz not null,
+  seen_at timestamptz not null,
+  missed_at timestamptz
+) with (fillfactor = 30);
+
+-- One row for each claim. Its random id is the fencing token of the jobs that are still listed in it.
+create table lease (
+  id bigint primary key,
+  worker uuid not null,
+  claimed_at timestamptz not null,
+  jobs bigint[] not null
+);
+alter table lease alter jobs set storage external;
+
+-- Jobs that were cancelled while leased. Noting them here spares the canceller a lock on another's lease.
+create table revoked (
+  lease bigint,
+  job bigint,
+  primary key (lease, job)
+);
+
+create table outcome (
+  job bigint primary key,
+  finished_at timestamptz not null,
+  state job_state not null,
+  result text,
+  error text,
+  cancelled_by bigint -- the ancestor that took this job down with it
+);
+
+create table failure (
+  job bigint,
+  id bigint generated always as identity,
+  failed_at timestamptz not null,
+  attempt integer not null,
+  error text not null,
+  traceback text,
+  primary key (job, id)
+);
+
+create table unique_key (
+  type integer,
+  key text collate "C",
+  job bigint not null,
+  primary key (type, key)
+);
+
+-- Jobs whose end somebody waits for.
+create table watched (job bigint primary key);
+
+-- One row for the roots that ended together, which is far cheaper than an index entry for each.
+create table expiry (
+  expires_at timestamptz,
+  id bigint generated always as identity,
+  finished_at timestamptz, -- null for the remains of trees whose roots are gone
+  jobs bigint[] not null,
+  primary key (expires_at, id)
+);
+alter table expiry alter jobs set storage external;
+
+-- A counter that no transaction can hold back, by which wake-up calls are rationed.
+create sequence bell;
+
+-- These tables are small and turn over all the time, so vacuum goes by the number of dead rows alone.
+-- It never truncates them, since that takes a lock that would stop every claim.
+do $$
+declare
+  busy text;
+begin
+  foreach busy in array '{waiting,scheduled,ready,lease,revoked,unique_key,watched,expiry}'::text[] loop
+    execute format(
+      'alter table %I set (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
+         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off, vacuum_index_cleanup = on)', busy);
+  end loop;
+end $$;
+
+-- The rest are the shapes in which functions take and pass their arguments.
+
+-- A job type with a set of options. The jobs of one insert mostly share a few.
+create type kind as (
+  type text,
+  priority integer,
+  max_attempts integer,
+  timeout double precision,
+  keep double precision,
+  delay double precision,
+  run_at timestamptz,
+  unique_key text,
+  on_duplicate text,
+  on_failure failure_policy
+);
+
+-- Trees, flat and in pre-order. All fields but the first have one element for each node.
+create type forest as (
+  kinds json,
+  kind_of integer[],
+  parents integer[], -- the parent's position; 0 for a root; -1 for a child of the owner's job
+  owners integer[], -- the nodes of one owner are inserted together or not at all
+  args json,
+  names json
+);
+
+-- Why a node was left out. A fatal one keeps all of its owner's nodes out.
+create type refusal as (node integer, fatal boolean, error text, message text, existing bigint);
+
+create type ending as (job bigint, state job_state, result text, error text, cancelled_by bigint);

@@ -1,0 +1,68 @@
+"""An operation is one statement, described once and run by any driver, sync or async.
+
+Parameters go in as text and the answer is one JSON text, so that no driver needs a type adapter.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(slots=True)
+class Operation(Generic[T_co]):
+    expression: str
+    parameters: Sequence[str | None]
+    read: Callable[[str], T_co]
+
+    def answer(self, text: str | None) -> T_co:
+        return self.read(text or "null")
+
+
+@cache
+def _reader(returns: Any) -> Callable[[str], Any]:
+    return msgspec.json.Decoder(returns).decode
+
+
+def select(expression: str, *parameters: str | None, returns: Any = None) -> Operation[Any]:
+    return Operation(expression, parameters, _reader(returns))
+
+
+@cache
+def _call_of(function: str, types: tuple[str, ...]) -> str:
+    arguments = ", ".join(f"${n}::text::{type}" for n, type in enumerate(types, 1))
+    return f"{{{{schema}}}}.{function}({arguments})"
+
+
+def call(function: str, *arguments: tuple[str, object], returns: Any = None) -> Operation[Any]:
+    """Calls a function of the schema with (SQL type, value) pairs. `returns` is the answer's type."""
+    types = tuple([type for type, _ in arguments])
+    return select(_call_of(function, types), *[_text(*argument) for argument in arguments], returns=returns)
+
+
+def _text(type: str, value: object) -> str | None:
+    if value is None:
+        return None
+    if type == "json":
+        return json(value)
+    if type.endswith("[]"):
+        return array(value)
+    return str(value)
+
+
+def json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def json_of_parts(parts: Sequence[bytes]) -> str:
+    """A JSON array of values that are encoded already."""
+    return f"[{b','.join(parts).decode()}]"
+
+
+def array(values: object) -> str:
+    """An array literal. JSON writes numbers, and text without control characters, as PostgreSQL does."""
+    return f"{{{json(values)[1:-1]}}}"

@@ -1,0 +1,70 @@
+"""The connections that an app's own calls share."""
+
+import select
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from leafwork.errors import DatabaseUnavailable
+from leafwork.store import connections
+from leafwork.store.operation import Operation
+from leafwork.store.schema import Schema
+
+T = TypeVar("T")
+
+PATIENCE = 10.0
+
+
+def _was_closed(conn: psycopg.Connection[Any]) -> bool:
+    """A server has nothing to say to an idle connection but goodbye, so this needs no round trip."""
+    poller = select.poll()
+    poller.register(conn.fileno(), select.POLLIN)
+    return bool(poller.poll(0))
+
+
+class Pool:
+    def __init__(self, dsn: Callable[[], str], schema: Schema, size: int) -> None:
+        self._dsn = dsn
+        self._schema = schema
+        self._probe()
+        self._pool = ConnectionPool(
+            lambda: connections.tuned(dsn()),
+            kwargs=connections.SETTINGS,
+            min_size=0,
+            max_size=size,
+            timeout=PATIENCE,
+            reconnect_timeout=PATIENCE,
+            name="leafwork",
+            open=True,
+        )
+
+    def _probe(self) -> None:
+        """The pool only logs why it cannot connect. This raises it."""
+        with connections.own_errors(self._schema):
+            connections.connect(self._dsn()).close()
+
+    def run(self, operation: Operation[T]) -> T:
+        conn = self._take()
+        try:
+            return connections.execute(conn, self._schema, operation)
+        except psycopg.Error as error:
+            raise connections.translate(error, self._schema) from error
+        finally:
+            self._pool.putconn(conn)
+
+    def _take(self) -> psycopg.Connection[Any]:
+        try:
+            while _was_closed(conn := self._pool.getconn()):
+                conn.close()
+                self._pool.putconn(conn)
+        except PoolTimeout:
+            self._probe()
+            raise DatabaseUnavailable(
+                f"no connection came free in {PATIENCE:.0f} seconds. Raise pool_size, or look for a held lock."
+            ) from None
+        return conn
+
+    def close(self) -> None:
+        self._pool.close()

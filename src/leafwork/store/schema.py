@@ -1,0 +1,75 @@
+"""The schema's name and revision, and the one place that renders them into SQL."""
+
+import re
+from importlib.resources import files
+
+from leafwork.errors import ConfigurationError
+from leafwork.jobs import names
+
+# Raised with every change to a table, a function or the reserved types.
+REVISION = 1
+# The oldest revision of the code that still works against this one's schema.
+OLDEST_CLIENT = 1
+
+# Without these, a plan made while a table was empty scans it when it has grown. Bitmap scans are off
+# because only plain index scans mark dead entries for later ones to skip.
+_PINNED_PLANS = (
+    "set enable_seqscan = off set enable_bitmapscan = off set jit = off "
+    "set plan_cache_mode = force_generic_plan"
+)
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Schema:
+    def __init__(self, name: str) -> None:
+        # The name goes into function bodies and channel names, where quoting alone would not keep it text.
+        if not isinstance(name, str) or not re.fullmatch(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,49}", name):
+            raise ConfigurationError(
+                f"the schema name {name!r} must be 1 to 50 ASCII letters, digits, underscores or hyphens, "
+                "and start with neither a digit nor pg_."
+            )
+        self.name = name
+        self.quoted = f'"{name}"'
+
+    def channel(self, topic: str) -> str:
+        return f"{self.name}.{topic}"
+
+    def gated(self, expression: str) -> str:
+        """A statement that gives the expression as text, if the schema's revision admits this code."""
+        expression = expression.replace("{{schema}}", self.quoted)
+        return f"select ({expression})::text where {self.quoted}.admits({REVISION})"
+
+    def migrations(self) -> list[str]:
+        return self._render_folder("migrations")
+
+    def definitions(self) -> list[str]:
+        """The functions and views."""
+        return self._render_folder("sql")
+
+    def collisions(self) -> str:
+        return self._render((files(__package__) / "collisions.sql").read_text("utf-8"))
+
+    def _render_folder(self, folder: str) -> list[str]:
+        paths = sorted((files(__package__) / folder).iterdir(), key=lambda path: path.name)
+        return [self._render(path.read_text("utf-8")) for path in paths if path.name.endswith(".sql")]
+
+    def _render(self, source: str) -> str:
+        return re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), source)
+
+    def _value(self, mark: str) -> str:
+        if mark == "collisions":
+            return self.collisions()
+        reserved = [f"select {index}, {_literal(name)}" for index, name in enumerate(names.RESERVED_TYPES)]
+        return {
+            "schema": self.quoted,
+            "schema_name": _literal(self.name),
+            "revision": str(REVISION),
+            "oldest_client": str(OLDEST_CLIENT),
+            "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS}",
+            "reserved": "({}) reserved (index, name)".format(
+                " union all ".join(["select 0, ''::text where false", *reserved])
+            ),
+        }[mark]

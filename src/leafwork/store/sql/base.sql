@@ -1,0 +1,65 @@
+-- What every other file relies on.
+--
+-- Functions marked as entries are called from outside. The mark sets the search path and pins the plans
+-- (see schema.py), and the functions that they call inherit both.
+--
+-- Statistics here are wrong most of the time, since a table is empty in one second and huge in the next.
+-- So no statement leaves the planner a choice: a table is reached by `= any(array)` on its key, or by a
+-- lateral subquery that `offset 0` or `limit` keeps from being turned into a join.
+--
+-- THE LOCK ORDER
+--   1. Rows of new job types, by name.
+--   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.
+--   3. Leases, by id.
+--   4. New unique keys, by type and key. Old ones are deleted only after that.
+-- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
+
+create or replace function clock() returns timestamptz language sql stable as $$
+  select statement_timestamp()
+$$;
+
+create or replace function seconds(n double precision) returns interval language sql immutable as $$
+  select n * interval '1 second'
+$$;
+
+-- Every statement of a client calls this, so that a deploy under a running process is noticed too.
+create or replace function admits(client integer) returns boolean language plpgsql stable as $$
+begin
+  if client > {{revision}} then
+    raise exception using errcode = 'LW001', message = format(
+      'schema %s is at revision {{revision}}, and this release of Leafwork needs %s. Run `leafwork migrate`.',
+      {{schema_name}}, client);
+  elsif client < {{oldest_client}} then
+    raise exception using errcode = 'LW001', message = format(
+      'schema %s is at revision {{revision}}, too new for this release of Leafwork (revision %s). Upgrade Leafwork.',
+      {{schema_name}}, client);
+  end if;
+  return true;
+end $$;
+
+create or replace function lock_trees(jobs bigint[]) returns void language plpgsql as $$
+begin
+  perform from job where id = any(array(select root from job where id = any(jobs)))
+  order by id for no key update;
+end $$;
+
+create or replace function announce(topic text, payload text) returns void language sql as $$
+  select pg_notify({{schema_name}} || '.' || topic, payload)
+$$;
+
+-- Tells idle workers that there is work. NOTIFY holds a server-wide lock through its commit, so only the
+-- first calls in each tenth of a second use it. Ever fewer of the rest say "busy", and workers then poll.
+create or replace function ring() returns void language plpgsql as $$
+declare
+  period constant bigint := (date_part('epoch', clock_timestamp()) * 10)::bigint << 20;
+  calls bigint := nextval('bell') - period;
+begin
+  if calls not between 0 and 1 << 20 then
+    calls := setval('bell', period) - period;
+  end if;
+  if calls < 16 then
+    perform announce('ready', '');
+  elsif calls & (calls - 1) = 0 then
+    perform announce('ready', 'busy');
+  end if;
+end $$;

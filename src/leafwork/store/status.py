@@ -1,0 +1,63 @@
+"""Reading where jobs stand."""
+
+from typing import get_args
+
+import msgspec
+
+from leafwork.jobs.results import FinalState, State
+from leafwork.store.operation import Operation, call
+
+
+class StoredOutcome(msgspec.Struct):
+    type: str | None
+    state: State
+    result: msgspec.Raw
+    error: str | None
+    released: bool
+
+    @property
+    def final(self) -> bool:
+        return self.state in get_args(FinalState)
+
+
+class Status(msgspec.Struct, frozen=True):
+    """Where a job stands."""
+
+    id: int
+    type: str | None
+    """None if the job's index is orphaned."""
+    state: State
+    attempt: int
+    """How many attempts have begun."""
+    error: str | None
+    """Why the job ended without a result, or while it is live, why its last attempt failed."""
+    counts: dict[State, int]
+    """The job and its descendants, by state. A state that none of them is in is left out."""
+
+
+class JobRef(msgspec.Struct, frozen=True, array_like=True):
+    """One job of a tree."""
+
+    id: int
+    type: str | None
+    parent_id: int | None
+
+
+def outcome(id: int) -> Operation[StoredOutcome | None]:
+    return call("read_outcome", ("bigint", id), returns=StoredOutcome | None)
+
+
+def status(id: int) -> Operation[Status | None]:
+    return call("read_status", ("bigint", id), returns=Status | None)
+
+
+def subtree(id: int) -> Operation[list[JobRef] | None]:
+    return call("read_subtree", ("bigint", id), returns=list[JobRef] | None)
+
+
+def watch(ids: list[int]) -> Operation[list[int]]:
+    return call("watch", ("bigint[]", ids), returns=list[int])
+
+
+def has_work(types: list[str], horizon: float) -> Operation[bool]:
+    return call("has_work", ("text[]", types), ("float8", horizon), returns=bool)

@@ -1,0 +1,1 @@
+"""Claiming, running and completing jobs, and the duties that keep the store moving."""

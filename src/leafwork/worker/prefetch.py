@@ -1,0 +1,36 @@
+"""How many jobs to hold beyond the free slots: about what will start before the next claim is answered."""
+
+from collections import deque
+
+MAX_BATCH = 1000
+MIN_HORIZON = 0.025
+
+
+class Prefetch:
+    """Goes by how many jobs have just finished, so it is nothing for slow jobs and grows fast for quick ones."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._concurrency = concurrency
+        self._round_trip = 0.0
+        self._samples: deque[tuple[float, int]] = deque()
+
+    @property
+    def horizon(self) -> float:
+        return min(max(MIN_HORIZON, 4 * self._round_trip), 0.25)
+
+    @property
+    def stale_after(self) -> float:
+        """A backlog that has waited this long was misjudged, and another worker may be free."""
+        return 4 * self.horizon
+
+    def claim_took(self, seconds: float) -> None:
+        self._round_trip += (seconds - self._round_trip) / 4
+
+    def ahead(self, now: float, finished: int) -> int:
+        samples, start = self._samples, now - self.horizon
+        samples.append((now, finished))
+        while samples[0][0] < start:
+            samples.popleft()
+        # One job for each slot may be a slow one that just happened to end.
+        quick = finished - samples[0][1] - self._concurrency
+        return min(max(0, 2 * quick), 2 * MAX_BATCH)

@@ -1,0 +1,45 @@
+"""How a worker is set up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TypedDict
+
+from leafwork.errors import ConfigurationError
+from leafwork.jobs.names import nearest
+from leafwork.jobs.options import Duration, seconds, whole_number
+
+
+class WorkerOptions(TypedDict, total=False):
+    concurrency: int
+    queues: Collection[str]
+    types: Collection[str]
+    drain: bool
+    lease: Duration
+    grace: Duration
+
+
+@dataclass(frozen=True)
+class Settings:
+    concurrency: int = 32
+    queues: Collection[str] = ()
+    types: Collection[str] = ()
+    drain: bool = False
+    lease: float = 30.0
+    grace: float = 25.0
+
+    @classmethod
+    def of(cls, options: WorkerOptions) -> "Settings":
+        known = WorkerOptions.__optional_keys__
+        for name in options.keys() - known:
+            raise ConfigurationError(f"a worker has no option {name!r}. {nearest(name, known)}")
+        settings = cls(
+            whole_number(options.get("concurrency", cls.concurrency), "concurrency", high=100_000),
+            options.get("queues", ()),
+            options.get("types", ()),
+            options.get("drain", False),
+            seconds(options.get("lease", cls.lease), "lease"),
+            seconds(options.get("grace", cls.grace), "grace"),
+        )
+        if settings.lease < 1:
+            raise ConfigurationError(f"lease must be at least 1 second, not {settings.lease}.")
+        return settings
