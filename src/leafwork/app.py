@@ -34,6 +34,15 @@ class App(Catalog):
         self._client = Client(self._database, self, Watcher(self._database))
         self.job_types = JobTypes(self._database)
 
+    def configure(self, url: str | None = None, schema: str | None = None) -> None:
+        """Points the app at another database or schema, as a test or an app factory may need to."""
+        self.close()
+        self._database.point_at(url or self._database.given_url, schema or self.schema)
+
+    @property
+    def url(self) -> str:
+        return self._database.url
+
     @property
     def dsn(self) -> str:
         """A libpq string for the database in use."""

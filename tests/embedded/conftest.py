@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -104,17 +103,6 @@ def ask():
             return cursor.fetchone()[0] if cursor.description else None
 
     return ask
-
-
-@pytest.fixture
-def wait_until():
-    def wait_until(condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.01)
-
-    return wait_until
 
 
 @pytest.fixture

@@ -64,8 +64,8 @@ class Insert:
         planting = Planting(self._forest, ids, self._host)
         existing = {refusal.node - 1: refusal.existing or 0 for refusal in inserted.refusals}
         return [
-            Handle(client, id, planting, n) if (id := ids[n]) else Handle(client, existing[n], duplicate=True)
-            for n, parent in enumerate(self._forest.parents)
+            Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
+            for n, (id, parent) in enumerate(zip(ids, self._forest.parents, strict=True))
             if parent <= ROOT
         ]
 

@@ -135,7 +135,7 @@ class Handle(Generic[T_co]):
     def _found(self, answer: T | None) -> T:
         if answer is None:
             raise JobNotFound(
-                f"there is no job {self.id}. Its transaction has not committed, or its tree was pruned or deleted."
+                f"there is no job {self.id}. It is not committed yet, or its tree was pruned or deleted."
             )
         return answer
 

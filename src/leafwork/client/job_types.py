@@ -1,4 +1,4 @@
-"""The job-type table, as `app.job_types`. Nothing is cached: an index means something in one database only."""
+"""The job-type table, as `app.job_types`. Nothing is cached, as an index holds in one database only."""
 
 from leafwork.errors import TypeCollision
 from leafwork.jobs.names import checked_name

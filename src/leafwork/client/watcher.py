@@ -70,7 +70,7 @@ class _Watch(threading.Thread):
     async def _serve(self) -> None:
         from leafwork.store.link import Link
 
-        link = Link(self._database, {"ended": lambda id: id and self._wake(int(id))})
+        link = Link(self._database, {"ended": lambda id: self._wake(int(id or 0))})
         try:
             while True:
                 self._changed.clear()

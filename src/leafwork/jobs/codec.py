@@ -46,6 +46,8 @@ def _check_plain(value: Any, path: str = "$", depth: int = 0) -> None:
     if depth > MAX_VALUE_DEPTH:
         raise ValueError(f"nested deeper than the limit of {MAX_VALUE_DEPTH} levels - at `{path[:60]}...`")
     if isinstance(value, dict):
+        if len(msgspec.to_builtins(dict.fromkeys(value), str_keys=True)) < len(value):
+            raise ValueError(f"two keys that are one in JSON - at `{path}`")
         for key, item in value.items():
             _check_plain(key, path, depth)
             _check_plain(item, f"{path}.{key}", depth + 1)
@@ -59,13 +61,15 @@ def _check_plain(value: Any, path: str = "$", depth: int = 0) -> None:
 
 
 def _is_sound(plain: Any) -> bool:
-    """Whether numbers are finite and nesting is within the limit. Much quicker than saying where not."""
+    """Whether `_check_plain` is sure to find no fault but a surrogate. Much quicker than it."""
     level = [plain]
     for _ in range(MAX_VALUE_DEPTH + 1):
         below: list[Any] = []
         for value in level:
             kind = type(value)
             if kind is dict:
+                if any(type(key) is not str for key in value):
+                    return False
                 below += value.values()
             elif kind is list or kind is tuple:
                 below += value
@@ -84,15 +88,16 @@ def _explain(value: Any, error: Exception) -> str:
     """Says where in a value the encoder stopped, which the encoder does not."""
     if isinstance(error, RecursionError):
         return f"it holds itself, or is nested deeper than the limit of {MAX_VALUE_DEPTH} levels"
-    if isinstance(error, UnicodeError):
+    if isinstance(error, UnicodeError | msgspec.ValidationError):
         try:
-            _check_plain(_builtins(value))
+            _check_plain(_builtins(value))  # NaN is a better reason than the null that it became
         except ValueError as located:
             return str(located)
-    if isinstance(value, dict) and not isinstance(error, msgspec.ValidationError):
-        for key, item in value.items():
+    elif isinstance(value, dict | msgspec.Struct):
+        fields = value if isinstance(value, dict) else msgspec.structs.asdict(value)
+        for key, item in fields.items():
             try:
-                _encode(item)
+                _encode(None if item is msgspec.UNSET else item)
             except (TypeError, ValueError):
                 return f"{error} - at `$.{key}`"
     return str(error)
@@ -120,18 +125,11 @@ class Codec:
             data = _encode(value)
             if len(data) > 2 * MAX_VALUE_DEPTH:
                 self._check_size(value, data)
-            if not self._survives(value, data):
-                self._check_changes(value, data)
+            if self._decode(data) != value:
+                self._check_changes(value)
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidValue(f"{self.what}: {_explain(value, error)}") from None
         return data
-
-    def _survives(self, value: Any, data: bytes) -> bool:
-        try:
-            return bool(self._decode(data) == value)
-        except msgspec.ValidationError:
-            _check_plain(_builtins(value))  # NaN is a better reason than the null that it became
-            raise
 
     def _check_size(self, value: Any, data: bytes) -> None:
         if len(data) > MAX_VALUE_BYTES:
@@ -142,10 +140,10 @@ class Codec:
         if data.count(b"[") + data.count(b"{") > MAX_VALUE_DEPTH and not _is_sound(plain := _builtins(value)):
             _check_plain(plain)
 
-    def _check_changes(self, value: Any, data: bytes) -> None:
-        """Most changes are what the annotation asks for, such as a tuple to a list. Two are not."""
+    def _check_changes(self, value: Any) -> None:
+        """Most changes are what the annotation asks for, such as a tuple to a list. Some lose data."""
         plain = _builtins(value)
-        if b"null" in data and not _is_sound(plain):
+        if not _is_sound(plain):
             _check_plain(plain)
         # In JSON, text would pass for base64 and bytes for text.
         msgspec.convert(

@@ -14,20 +14,24 @@ from leafwork.jobs.trees import Tree
 Parameter = inspect.Parameter
 
 
-class _ArgumentCodec(Codec):
-    """Goes between a dict of arguments and a struct with one field for each parameter."""
+def _struct_of(parameters: list[Parameter], hints: dict[str, Any], closed: bool) -> type[msgspec.Struct]:
+    """A struct that is called like the function. An argument left out stays out, for the worker's default."""
 
-    def _survives(self, value: Any, data: bytes) -> bool:
-        try:
-            return bool(value.items() <= msgspec.structs.asdict(self._decode(data)).items())
-        except msgspec.ValidationError:
-            return super()._survives(value, data)
+    def fields(kind: object) -> list[Any]:
+        return [
+            (p.name, hints.get(p.name, Any), msgspec.NODEFAULT if p.default is p.empty else msgspec.UNSET)
+            for p in parameters
+            if p.kind is kind
+        ]
 
-
-def _field(parameter: Parameter, annotation: Any) -> tuple[Any, ...]:
-    if parameter.default is Parameter.empty:
-        return parameter.name, annotation
-    return parameter.name, annotation, msgspec.field(default_factory=lambda: parameter.default)
+    positional = msgspec.defstruct("Positional", fields(Parameter.POSITIONAL_OR_KEYWORD))
+    return msgspec.defstruct(
+        "Arguments",
+        fields(Parameter.KEYWORD_ONLY),
+        bases=(positional,),
+        kw_only=True,
+        forbid_unknown_fields=closed,
+    )
 
 
 def _result_type(annotation: Any) -> Any:
@@ -60,7 +64,6 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
 
 class Signature:
     def __init__(self, name: str, function: Callable[..., Any], takes_results: bool) -> None:
-        self._name = name
         try:
             hints = get_type_hints(function, include_extras=True)
         except NameError as error:
@@ -69,34 +72,37 @@ class Signature:
                 "Import or define it at the top level of the module."
             ) from None
         parameters = stored_parameters(name, function, takes_results)
-        named = [p for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
-        self._positional = [p.name for p in named if p.kind is Parameter.POSITIONAL_OR_KEYWORD]
-
         what = f"the arguments of {name!r}"
-        self._rest = Codec(hints.get(parameters[-1].name, Any), what) if named != parameters else None
-        fields = [_field(p, hints.get(p.name, Any)) for p in named]
-        struct = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=not self._rest)
-        self._arguments = _ArgumentCodec(struct, what)
+        rest = [p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD]
+        self._rest = Codec(hints.get(rest[0], Any), what) if rest else None
+        self._bind = _struct_of(parameters, hints, closed=not rest)
+        self._arguments = Codec(self._bind, what)
+        self._all_required = not rest and all(p.default is p.empty for p in parameters)
         self.result = Codec(_result_type(hints.get("return", Any)), f"the result of {name!r}")
 
         first = next(iter(inspect.signature(function).parameters), "") if takes_results else ""
         self.child = Codec((*get_args(hints.get(first)), Any)[0], f"a child's result for {name!r}")
 
     def encode_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
-        given = dict(zip(self._positional, args, strict=False), **kwargs) if args else kwargs
-        if len(given) != len(args) + len(kwargs):
-            if twice := kwargs.keys() & self._positional[: len(args)]:
-                raise InvalidValue(f"{self._name!r} got the argument {twice.pop()!r} twice.")
-            raise InvalidValue(
-                f"{self._name!r} takes {len(self._positional)} positional arguments, but got {len(args)}."
-            )
-        data = self._arguments.encode(given)
-        if self._rest:
-            self.decode_arguments(data)
+        if self._rest and (extra := [name for name in kwargs if name not in self._bind.__struct_fields__]):
+            return self._encode_with_rest(args, kwargs, extra)
+        try:
+            bound = self._bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidValue(f"{self._arguments.what}: {error}") from None
+        return self._arguments.encode(bound)
+
+    def _encode_with_rest(self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: list[str]) -> bytes:
+        named = self.encode_arguments(args, {name: kwargs[name] for name in kwargs.keys() - extra})
+        rest = Codec(Any, self._arguments.what).encode({name: kwargs[name] for name in extra})
+        data = rest if named == b"{}" else b"%b,%b" % (named[:-1], rest[1:])
+        self.decode_arguments(data)
         return data
 
     def decode_arguments(self, data: Json) -> dict[str, Any]:
         arguments = msgspec.structs.asdict(self._arguments.decode(data))
+        if self._all_required:
+            return arguments
         if self._rest:
             for name, value in msgspec.json.decode(data, type=dict[str, msgspec.Raw]).items():
                 if name not in arguments:
@@ -104,4 +110,4 @@ class Signature:
                         arguments[name] = self._rest.decode(value)
                     except InvalidValue as error:
                         raise InvalidValue(f"{error} - in `{name}`") from None
-        return arguments
+        return {name: value for name, value in arguments.items() if value is not msgspec.UNSET}

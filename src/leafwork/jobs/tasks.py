@@ -29,7 +29,7 @@ class TaskDefinition:
     takes_results: ClassVar[bool]
 
     def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         settings = checked_options(options, TaskOptions)
         self.name = checked_name(name)
         self.function = function

@@ -135,7 +135,7 @@ def measure(trees: tuple[Tree[Any], ...]) -> tuple[int, int]:
     if jobs > MAX_INSERT_JOBS or size > MAX_INSERT_BYTES:
         raise InvalidValue(
             f"a tree or an insert is limited to {MAX_INSERT_JOBS:,} jobs and {MAX_INSERT_BYTES >> 20} MiB of "
-            f"arguments, and this has at least {jobs:,} and {size >> 20} MiB. Enqueue it in parts, or let it grow."
+            f"arguments, and this has at least {jobs:,} and {size >> 20} MiB. Enqueue it in parts."
         )
     return jobs, size
 

@@ -45,15 +45,15 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
 class Marks(NamedTuple):
     """For each type, the priority and job at which a claim stopped."""
 
-    levels: list[int] | None = None
-    jobs: list[int] | None = None
+    levels: list[int | None] | None = None
+    jobs: list[int | None] | None = None
 
 
 class Claim(msgspec.Struct):
     lease: int = 0
     groups: list[tuple[int, list[ClaimedJob]]] = []  # by position among the types that were asked for
-    levels: list[int] | None = None
-    marks: list[int] | None = None
+    levels: list[int | None] | None = None
+    marks: list[int | None] | None = None
     next_due: float | None = None
 
 

@@ -1,7 +1,7 @@
 """Opening psycopg connections, running operations on them, and reading their errors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import psycopg
@@ -24,7 +24,7 @@ T = TypeVar("T")
 SETTINGS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
 
 # With these, a peer that vanished is noticed in seconds rather than hours. The user's own values win.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "fallback_application_name": "leafwork",
     "connect_timeout": 10,
     "keepalives_idle": 10,
@@ -32,6 +32,8 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 20_000,
 }
+
+_IS_STRICTER = "select current_setting('default_transaction_isolation') <> 'read committed'"
 
 _NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
 _WRONG_REVISION = "LW001"
@@ -79,6 +81,22 @@ def own_errors(schema: Schema) -> Iterator[None]:
 
 def connect(dsn: str) -> psycopg.Connection[Any]:
     return psycopg.connect(tuned(dsn), **SETTINGS)
+
+
+def pin_isolation(conn: psycopg.Connection[Any]) -> None:
+    """Our functions must see what was committed while they waited for a lock."""
+    if conn.execute(_IS_STRICTER).fetchall() == [(True,)]:
+        conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+
+
+async def apin_isolation(conn: psycopg.AsyncConnection[Any]) -> None:
+    if await (await conn.execute(_IS_STRICTER)).fetchall() == [(True,)]:
+        await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+
+
+def transaction_if_pinned(conn: psycopg.BaseConnection[Any]) -> Any:
+    """A pinned level is asked for in each transaction, since a setting would stay behind in a pooler."""
+    return conn.transaction() if conn.isolation_level else nullcontext()  # type: ignore[attr-defined]
 
 
 def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:

@@ -46,7 +46,6 @@ class Database:
         self._threads = ThreadPoolExecutor(self.pool_size, "leafwork-call")
 
     def point_at(self, url: str | None, schema: str) -> None:
-        self.close()
         self.given_url = location.anchored(url) if url else None
         self.schema = Schema(schema)
 

@@ -32,8 +32,14 @@ class Orphan(msgspec.Struct, frozen=True):
     index: int
     jobs: int
 
+    def __str__(self) -> str:
+        return (
+            f"index {self.index} is orphaned, so nobody is given its {self.jobs} live jobs. To put its row "
+            f"back: insert into job_type (index, name) values ({self.index}, 'its name')"
+        )
 
-class Move(msgspec.Struct, frozen=True):
+
+class Move(msgspec.Struct, frozen=True, rename="camel"):
     """What the repair did with one stored type."""
 
     name: str

@@ -55,7 +55,8 @@ class Link:
                 loop.remove_reader(self._socket)
                 watchdog = loop.call_later(self._patience, self._give_up)
                 try:
-                    answer = await connections.aexecute(conn, self._database.schema, operation)
+                    async with connections.transaction_if_pinned(conn):
+                        answer = await connections.aexecute(conn, self._database.schema, operation)
                 finally:
                     watchdog.cancel()
             except psycopg.Error as error:
@@ -91,6 +92,7 @@ class Link:
         self._conn = conn = await psycopg.AsyncConnection.connect(dsn, **connections.SETTINGS)
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
+        await connections.apin_isolation(conn)
         for channel in self._listeners:
             await conn.execute(f'listen "{channel}"'.encode())
         return conn

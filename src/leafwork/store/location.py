@@ -28,5 +28,5 @@ def from_environment() -> str:
         return anchored(url)
     raise ConfigurationError(
         "no database is named. Pass one to App(...) or as --database-url, or set LEAFWORK_DATABASE_URL or a "
-        "PostgreSQL DATABASE_URL. Use postgresql://... for a server, or embedded:PATH for a private one in a folder."
+        "PostgreSQL DATABASE_URL. Use postgresql://... for a server, or embedded:PATH for a private one."
     )

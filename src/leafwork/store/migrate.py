@@ -8,7 +8,7 @@ import psycopg
 
 from leafwork.errors import SchemaError
 from leafwork.store import job_types
-from leafwork.store.schema import REVISION, Schema
+from leafwork.store.schema import Schema
 
 LOCK_TIMEOUT = "10s"
 
@@ -60,8 +60,8 @@ def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
         applied, revision, installed = conn.execute(
             "select migrations, revision, digest from version"
         ).fetchall()[0]
-        if revision > REVISION:
-            conn.execute("select admits(%s)", [REVISION])
+        if revision > schema.revision:
+            conn.execute("select admits(%s)", [schema.revision])
             return False
         if (applied, installed) == (len(migrations), digest):
             return False
@@ -69,7 +69,7 @@ def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
             conn.execute(script.encode())
         conn.execute(
             "update version set (migrations, revision, digest) = (%s, %s, %s)",
-            [len(migrations), REVISION, digest],
+            [len(migrations), schema.revision, digest],
         )
     return True
 

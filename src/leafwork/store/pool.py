@@ -32,6 +32,7 @@ class Pool:
         self._pool = ConnectionPool(
             lambda: connections.tuned(dsn()),
             kwargs=connections.SETTINGS,
+            configure=connections.pin_isolation,
             min_size=0,
             max_size=size,
             timeout=PATIENCE,
@@ -48,7 +49,8 @@ class Pool:
     def run(self, operation: Operation[T]) -> T:
         conn = self._take()
         try:
-            return connections.execute(conn, self._schema, operation)
+            with connections.transaction_if_pinned(conn):
+                return connections.execute(conn, self._schema, operation)
         except psycopg.Error as error:
             raise connections.translate(error, self._schema) from error
         finally:
@@ -62,7 +64,7 @@ class Pool:
         except PoolTimeout:
             self._probe()
             raise DatabaseUnavailable(
-                f"no connection came free in {PATIENCE:.0f} seconds. Raise pool_size, or look for a held lock."
+                f"no connection came free in {PATIENCE:g} seconds. Raise pool_size, or look for a held lock."
             ) from None
         return conn
 

@@ -34,6 +34,10 @@ class Schema:
         self.name = name
         self.quoted = f'"{name}"'
 
+    @property
+    def revision(self) -> int:
+        return REVISION
+
     def channel(self, topic: str) -> str:
         return f"{self.name}.{topic}"
 

@@ -7,7 +7,7 @@ MIN_HORIZON = 0.025
 
 
 class Prefetch:
-    """Goes by how many jobs have just finished, so it is nothing for slow jobs and grows fast for quick ones."""
+    """Goes by how many jobs have just finished, so it is nothing for slow jobs and grows for quick ones."""
 
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
@@ -31,6 +31,6 @@ class Prefetch:
         samples.append((now, finished))
         while samples[0][0] < start:
             samples.popleft()
-        # One job for each slot may be a slow one that just happened to end.
-        quick = finished - samples[0][1] - self._concurrency
+        # One job for each slot may be a slow one that just happened to end, and a handful proves nothing.
+        quick = finished - samples[0][1] - self._concurrency - 8
         return min(max(0, 2 * quick), 2 * MAX_BATCH)

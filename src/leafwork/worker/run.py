@@ -39,6 +39,14 @@ def storable(text: str, limit: int) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
+def _traceback(error: BaseException) -> str:
+    """Starts at the handler, since the worker's own frames are the same for every job."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
 class Run(JobContext):
     """Ends with a `result`, a `failure`, or neither, which gives the job back as it was."""
 
@@ -138,7 +146,7 @@ class Run(JobContext):
             self.record(describe_error(error), None, retry=False)
 
     def fail(self, error: BaseException | None) -> None:
-        trace = "".join(traceback.format_exception(error)) if error else None
+        trace = _traceback(error) if error else None
         if self.halted is Halt.TIMEOUT:
             self.record(
                 f"TimeoutError: the job ran past its timeout of {self.timeout:g} seconds", trace, retry=True

@@ -60,12 +60,14 @@ create table scheduled (
   primary key (type, run_at, job)
 );
 
+-- One row for a run of consecutive ids, so that a bulk of jobs costs a few rows.
 create table ready (
   type integer,
   priority integer,
-  job bigint,
-  primary key (type, priority, job)
-);
+  first bigint not null,
+  last bigint,
+  primary key (type, priority, last)
+) with (fillfactor = 90);
 
 create table worker (
   id uuid primary key,
@@ -83,9 +85,8 @@ create table lease (
   id bigint primary key,
   worker uuid not null,
   claimed_at timestamptz not null,
-  jobs bigint[] not null
-);
-alter table lease alter jobs set storage external;
+  jobs int8multirange not null
+) with (fillfactor = 50);
 
 -- Jobs that were cancelled while leased. Noting them here spares the canceller a lock on another's lease.
 create table revoked (

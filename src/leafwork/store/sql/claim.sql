@@ -1,26 +1,5 @@
 -- Handing jobs to workers.
 
--- Makes due jobs ready. Returns the seconds until the next one of these types is due.
-create or replace function promote(types integer[]) returns double precision language plpgsql as $$
-declare
-  next_at timestamptz;
-begin
-  for again in 0 .. 1 loop
-    select min((select run_at from scheduled where type = wanted order by run_at limit 1)) into next_at
-    from unnest(types) wanted;
-    exit when again = 1 or next_at is null or next_at > clock();
-    with due as (
-      delete from scheduled where ctid = any(array(
-        select head.ctid from unnest(types) wanted, lateral (
-          select ctid from scheduled where type = wanted and run_at <= clock()
-          order by run_at limit 2000 for update skip locked) head))
-      returning job)
-    insert into ready select type, priority, id from job where id = any(array(select job from due));
-    perform ring();
-  end loop;
-  return date_part('epoch', next_at - clock());
-end $$;
-
 -- The outcomes of a job's children after a given one, as JSON: [[child, ...], whether more follow].
 -- A page ends after `most` children, or before the one that would take it past `bytes`.
 -- A child's type is named only where it differs from the one before.
@@ -57,20 +36,6 @@ begin
     from (select * from job where id = any(jobs) order by id) job);
 end $$;
 
-create or replace function take_ready(wanted_type integer, level integer, after bigint, most integer)
-returns bigint[] language plpgsql as $$
-declare
-  jobs bigint[];
-begin
-  with taken as (
-    delete from ready where ctid = any(array(
-      select ctid from ready where type = wanted_type and priority = level and job > after
-      order by job limit most for update skip locked))
-    returning job)
-  select coalesce(array_agg(job order by job), '{}') into jobs from taken;
-  return jobs;
-end $$;
-
 -- Leases up to `most` jobs of the named types: the most urgent first, shared out among the types that have
 -- some at that priority, and the oldest of each type.
 --
@@ -97,8 +62,8 @@ begin
   end if;
   if marks is null then
     next_due := promote(types);
-    levels := array_fill(0, array[cardinality(types)]);
-    marks := array_fill(0, array[cardinality(types)]);
+    levels := array_fill(null::integer, array[cardinality(types)]);
+    marks := levels;
   end if;
   while cardinality(jobs) < most loop
     select head.priority, array_agg(t order by random()) into level, sharing
@@ -111,6 +76,10 @@ begin
       share := ceil((most - cardinality(jobs))::real / cardinality(sharing));
       taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, share);
       sharing := sharing[2:] || case when cardinality(taken) = share then array[n] end;
+      if taken = '{}' and levels[n] is distinct from level then
+        -- Another claim has locked what there is, and may leave some of it.
+        next_due := least(next_due, 0.005);
+      end if;
       continue when taken = '{}';
       levels[n] := level;
       marks[n] := taken[cardinality(taken)];
@@ -121,7 +90,8 @@ begin
   if jobs = '{}' then
     return json_build_object('next_due', next_due);
   end if;
-  insert into lease values (uuid_hash_extended(gen_random_uuid(), 0), worker_id, clock(), jobs)
+  insert into lease
+  select uuid_hash_extended(gen_random_uuid(), 0), worker_id, clock(), range_agg(only_job(job)) from unnest(jobs) job
   returning id into lease_id;
   return concat(
     '{"lease":', lease_id, ',"levels":', to_json(levels), ',"marks":', to_json(marks),

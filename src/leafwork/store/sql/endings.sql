@@ -54,19 +54,15 @@ begin
   return parents;
 end $$;
 
--- Takes live jobs out of wherever they stand. It follows the way that a claim moves them, and waits for a
--- claim under way, so none slips through. Every move in the other direction needs the tree's lock.
+-- Takes live jobs out of wherever they stand. It follows the way that a claim moves them, so none slips
+-- through: every move in the other direction needs the tree's lock.
 create or replace function withdraw(jobs bigint[]) returns void language plpgsql as $$
+declare
+  unwanted constant int8multirange := (select range_agg(only_job(id)) from unnest(jobs) id);
 begin
   delete from waiting where job = any(jobs);
-  delete from scheduled where ctid = any(array(
-    select (select ctid from scheduled where (type, run_at, job) = (job.type, job.run_at, job.id))
-    from job where id = any(jobs)));
-  delete from ready where ctid = any(array(
-    select (select ctid from ready where (type, priority, job) = (job.type, job.priority, job.id))
-    from job where id = any(jobs)));
-  insert into revoked
-  select id, job from lease, unnest(lease.jobs) job where (job in (select unnest(withdraw.jobs))) is true
+  perform unoffer(jobs, unwanted);
+  insert into revoked select id, job from lease, members(lease.jobs * unwanted) where lease.jobs && unwanted
   on conflict do nothing;
   if found then
     perform announce('revoked', '');

@@ -1,16 +1,5 @@
 -- Inserting trees.
 
--- Puts live jobs that wait for no child where workers find them.
-create or replace function offer(jobs bigint[]) returns void language plpgsql as $$
-begin
-  if cardinality(jobs) > 0 then
-    with offered as (select id, type, priority, run_at from job where id = any(jobs)),
-    later as (insert into scheduled select type, run_at, id from offered where run_at > clock())
-    insert into ready select type, priority, id from offered where run_at <= clock();
-    perform ring();
-  end if;
-end $$;
-
 -- Writes the nodes that have an id. `hosts` has, for each owner, the job that its -1 nodes go under.
 create or replace function write_nodes(
   forest forest, ids bigint[], kinds kind[], types integer[], hosts bigint[]

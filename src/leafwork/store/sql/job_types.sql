@@ -69,7 +69,7 @@ end $$;
 create or replace function orphaned_indexes() returns json language sql stable {{entry}} as $$
   select coalesce(json_agg(orphan order by index), '[]') from (
     select type as index, count(*) as jobs from (
-      select type from ready
+      select type from ready, generate_series(first, last)
       union all select type from scheduled
       union all select (select type from job where id = waiting.job) from waiting
     ) live
@@ -100,7 +100,7 @@ begin
     update unique_key set type = fresh.index where type = stale.index;
     update task set type = fresh.index where type = stale.index;
     moves := moves || jsonb_build_object(
-      'name', stale.name, 'index', stale.index, 'new_name', fresh.name, 'new_index', fresh.index);
+      'name', stale.name, 'index', stale.index, 'newName', fresh.name, 'newIndex', fresh.index);
   end loop;
   perform ring();
   return moves;

@@ -1,34 +1,32 @@
 -- What workers report. Each function takes parallel arrays: the lease that a job was claimed under, the
--- job, and what became of it.
+-- job, and what became of it. A pair of lease and job may occur only once in a call.
 
 -- The fence. Takes the reported jobs off their leases, and returns the positions of those that the
 -- reporter still held. A report that is late, repeated or about a cancelled job is not among them.
 create or replace function accept(leases bigint[], jobs bigint[]) returns integer[] language plpgsql as $$
 declare
   report record;
-  held bigint[];
-  lost bigint[];
+  held int8multirange;
+  valid int8multirange;
   accepted integer[] := '{}';
 begin
   perform lock_trees(jobs);
   for report in
-    select lease, array_agg(job) as jobs, array_agg(n) as places from (
-      select distinct on (lease, job) * from unnest(leases, jobs) with ordinality reported (lease, job, n)
-      order by lease, job) reported
-    group by lease order by lease
+    select lease, range_agg(only_job(job)) as jobs, array_agg(n::integer) as places
+    from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
     select lease.jobs into held from lease where id = report.lease for no key update;
     continue when not found;
-    with settled as (delete from revoked where lease = report.lease and job = any(report.jobs) returning job)
-    select array(select job from settled) into lost;
-    accepted := accepted || array(
-      select n::integer from unnest(report.jobs, report.places) reported (job, n)
-      where (job in (select unnest(held))) is true and job not in (select unnest(lost)));
-    held := array(select job from unnest(held) job where job not in (select unnest(report.jobs)));
-    if held = '{}' then
+    with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
+    select held - coalesce(range_agg(only_job(job)), '{}') into valid from settled;
+    if not report.jobs <@ valid then
+      report.places := array(select n from unnest(report.places) n where jobs[n] <@ valid);
+    end if;
+    accepted := accepted || report.places;
+    if held <@ report.jobs then
       delete from lease where id = report.lease;
     else
-      update lease set jobs = held where id = report.lease;
+      update lease set jobs = held - report.jobs where id = report.lease;
     end if;
   end loop;
   return accepted;
@@ -66,7 +64,7 @@ begin
   return array(select unnest(accepted) except select unnest(done || refused));
 end $$;
 
--- Returns the jobs whose report was accepted.
+-- Returns how many of the reports were accepted.
 create or replace function complete(leases bigint[], jobs bigint[], results json, forest forest)
 returns json language plpgsql {{entry}} as $$
 declare

@@ -4,7 +4,7 @@
 create or replace view job_status as
   select job.*, outcome.result, outcome.error, outcome.finished_at, coalesce(outcome.state, case
     when (select true from waiting where waiting.job = job.id) then 'waiting'
-    when (select true from ready where (type, priority, ready.job) = (job.type, job.priority, job.id)) then 'ready'
+    when (select true from ready_row(job.type, job.priority, job.id)) then 'ready'
     when (select true from scheduled where (type, run_at, scheduled.job) = (job.type, job.run_at, job.id))
       then case when job.run_at > clock() then 'scheduled' else 'ready' end
     else 'running' end::job_state) as state
@@ -75,7 +75,7 @@ begin
     where (select true from ready where type = wanted limit 1)
       or (select true from scheduled where type = wanted and run_at <= soon limit 1)
   ) or exists (
-    select from lease, unnest(jobs) held
+    select from lease, members(jobs) m (held)
     where (select type = any(types) from job where id = held)
       and (select true from revoked where (lease, job) = (lease.id, held)) is null
   ) or exists (

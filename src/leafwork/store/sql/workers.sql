@@ -20,7 +20,7 @@ declare
   leases bigint[];
   jobs bigint[];
 begin
-  select array_agg(id), array_agg(job) into leases, jobs from lease, unnest(lease.jobs) job where id = any(ids);
+  select array_agg(id), array_agg(job) into leases, jobs from lease, members(lease.jobs) where id = any(ids);
   if jobs is not null then
     perform release(leases, jobs);
   end if;

@@ -1,0 +1,3 @@
+from leafwork.cli import main
+
+main()

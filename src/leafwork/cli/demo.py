@@ -1,0 +1,86 @@
+"""`leafwork demo`."""
+
+import logging
+import os
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from leafwork.cli.folder_count import Count
+
+
+def demo(folder: Path | None = None, /, *, json: bool = False) -> None:
+    """Count a folder's files, lines and bytes as a tree of jobs, on a throwaway server.
+
+    Parameters
+    ----------
+    folder
+        By default, Python's standard library.
+    json
+        Print only the totals, as JSON.
+    """
+    from leafwork.cli.folder_count import app, scan_folder, seen
+
+    folder = (folder or Path(sysconfig.get_path("stdlib"))).resolve()
+    if not folder.is_dir():
+        raise ConfigurationError(f"{folder} is not a folder.")
+    logging.getLogger("leafwork").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory(prefix="leafwork-demo-") as name, app:
+        scratch = Path(name).resolve()
+        scratch.chmod(0o711)  # for root, the server may have to run as another user
+        app.configure(f"embedded:{scratch / 'server'}")
+        handle = app.enqueue(scan_folder.job(bytes(folder), skip=bytes(scratch)))
+        started = time.perf_counter()
+        with _progress(seen):
+            app.work(drain=True)
+        seconds = time.perf_counter() - started
+        count, jobs = handle.result(), sum(handle.status().counts.values())
+
+    for problem in count.problems:
+        complain(problem)
+    if count.unreadable > len(count.problems):
+        complain(f"... and {count.unreadable - len(count.problems):,} more.")
+    if json:
+        print_json({"files": count.files, "lines": count.lines, "bytes": count.size})
+    else:
+        _show(folder, count)
+        print(f"\nThat was one tree of {jobs:,} jobs, run in {seconds:.1f} seconds.")
+
+
+@contextmanager
+def _progress(seen: Mapping[str, int]) -> Iterator[None]:
+    from rich.console import Console, RenderableType
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+
+    def line() -> RenderableType:
+        grid = Table.grid(padding=1)
+        text = f"{seen['done']:,} of {seen['found']:,} files found in {seen['folders']:,} folders"
+        grid.add_row(ProgressBar(seen["found"] or None, seen["done"], width=30), text)
+        return grid
+
+    with Live(console=Console(stderr=True), get_renderable=line, refresh_per_second=10, transient=True):
+        yield
+
+
+def _show(folder: Path, count: "Count") -> None:
+    print(printable(folder))
+    print(f"{count.files:,} files, {count.lines:,} lines, {count.size:,} bytes")
+    if count.largest:
+        print()
+        print_table(
+            ["Largest folders", ">Files", ">Lines", ">Bytes"],
+            [
+                (Path(os.fsdecode(c.folder or b"")).name, f"{c.files:,}", f"{c.lines:,}", f"{c.size:,}")
+                for c in count.largest
+            ],
+        )

@@ -1,0 +1,176 @@
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+import sample
+from hypothesis import HealthCheck, settings
+from psycopg.conninfo import make_conninfo
+
+from leafwork import App
+from leafwork.embedded import EmbeddedServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+TESTS = Path(__file__).parent
+numbers = itertools.count()
+
+
+@pytest.fixture(autouse=True)
+def no_database_in_the_environment(monkeypatch):
+    monkeypatch.delenv("LEAFWORK_DATABASE_URL", raising=False)
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """Unlike tmp_path, open to the user who may have to run root's servers."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o711)
+        yield Path(folder)
+
+
+@pytest.fixture
+def new_folder(scratch):
+    return scratch / f"folder{next(numbers)}"
+
+
+@pytest.fixture(scope="session")
+def dsn(scratch):
+    with EmbeddedServer(scratch / "shared") as dsn:
+        yield dsn
+
+
+@pytest.fixture
+def new_database(dsn):
+    def create(options=""):
+        name = f"database{next(numbers)}"
+        with psycopg.connect(dsn, autocommit=True) as admin:
+            admin.execute(f"create database {name} {options}")
+        return make_conninfo(dsn, dbname=name)
+
+    return create
+
+
+@pytest.fixture
+def new_app():
+    """Makes apps that know the sample tasks, and closes them."""
+    apps = []
+
+    def create(url, schema="leafwork", **options):
+        apps.append(App(url, schema, **options))
+        apps[-1].tasks.update(sample.app.tasks)
+        return apps[-1]
+
+    yield create
+    for app in apps:
+        app.close()
+
+
+@pytest.fixture
+def app(dsn, new_app):
+    app = new_app(dsn, f"test{next(numbers)}")
+    app.migrate()
+    return app
+
+
+@pytest.fixture
+def sql(app):
+    """Runs a statement in the app's schema, and gives its rows."""
+    with psycopg.connect(app.dsn, autocommit=True, options=f"-c search_path={app.schema}") as conn:
+
+        def run(statement, *parameters):
+            cursor = conn.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description is not None else None
+
+        yield run
+
+
+@pytest.fixture
+def move_clock(sql):
+    def move(ahead):
+        sql(
+            "create or replace function clock() returns timestamptz language sql stable "
+            f"as $$ select statement_timestamp() + interval '{ahead}' $$"
+        )
+
+    return move
+
+
+@pytest.fixture
+def wait_until():
+    def wait(condition, seconds=30):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.01)
+        return value
+
+    return wait
+
+
+@pytest.fixture
+def serve(new_app):
+    """Starts a worker on a thread, which is stopped before the apps are closed."""
+    running = []
+
+    def start(app, **options):
+        worker = app.worker(grace=0, **options)
+        running.append((worker, thread := threading.Thread(target=worker.run)))
+        thread.start()
+        return worker
+
+    yield start
+    for worker, _ in running:
+        worker.stop()
+        worker.stop()
+    for _, thread in running:
+        thread.join()
+
+
+@pytest.fixture
+def spawn():
+    """Starts `python ARGUMENTS` with the tests' modules on its path, and kills what is left of it."""
+    started = []
+
+    def start(*arguments, env=(), **options):
+        environment = {**os.environ, "PYTHONPATH": str(TESTS), **dict(env)}
+        command = [sys.executable, *map(str, arguments)]
+        started.append(subprocess.Popen(command, env=environment, text=True, process_group=0, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process, suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, 9)
+
+
+@pytest.fixture
+def spawn_worker(spawn, new_app):
+    def start(app, *arguments, module="sample", **options):
+        location = "--database-url", app.url, "--schema", app.schema
+        return spawn("-m", "leafwork", "worker", f"{module}:app", *location, *arguments, **options)
+
+    return start
+
+
+@pytest.fixture
+def cli(spawn):
+    def run(*arguments, **options):
+        process = spawn(
+            "-m", "leafwork", *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+        )
+        out, err = process.communicate(timeout=100)
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    return run

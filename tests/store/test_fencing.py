@@ -1,0 +1,103 @@
+"""The store's side of a claim, driven by hand as a worker would."""
+
+import uuid
+
+import pytest
+from sample import describe, double, total
+
+from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.store import claims, workers
+
+
+class Puller:
+    def __init__(self, app):
+        self.run = app._database.run
+        self.registration = workers.Registration(uuid.uuid4(), "by hand", ["double"], 1, 30)
+        self.beat()
+
+    def beat(self):
+        self.run(workers.heartbeat(self.registration))
+
+    def claim(self, most=1):
+        claim = self.run(claims.claim(self.registration.id, ["double"], most, claims.Marks()))
+        return [(claim.lease, job.id) for _, jobs in claim.groups for job in jobs]
+
+    def complete(self, token, result=b"null", returned=None):
+        forest = Forest()
+        if returned:
+            forest.add((returned,), UNDER_HOST)
+        return self.run(claims.complete([token[0]], [token[1]], [result], forest))
+
+
+@pytest.fixture
+def lose_everybody(app, move_clock):
+    def lose():
+        for ahead in "1 minute", "2 minutes":
+            move_clock(ahead)
+            app._database.run(workers.reap())
+
+    return lose
+
+
+def test_a_late_completion_is_refused_and_the_parent_counts_it_once(app, lose_everybody):
+    handle = app.enqueue(describe.job() << [double.job(1), double.job(2)])
+    slow = Puller(app)
+    [stale] = slow.claim()
+    lose_everybody()
+    assert slow.claim() == []
+    slow.beat()
+    [fresh] = slow.claim()
+    assert (fresh[1], fresh[0] != stale[0]) == (stale[1], True)
+    assert slow.complete(stale, b"111") == 0
+    assert slow.run(claims.fail([stale[0]], [stale[1]], [claims.Failure("late", None, None)])) == []
+    assert [slow.complete(fresh, b"222"), slow.complete(fresh, b"333")] == [1, 0]
+    assert handle.status().counts == {"waiting": 1, "succeeded": 1, "ready": 1}
+    app.work(drain=True)
+    assert handle.result() == ["222", "4"]
+
+
+def test_a_returned_tree_exists_once_whichever_side_of_the_commit_its_worker_dies_on(app, lose_everybody):
+    handle = app.enqueue(double.job(1))
+    tree = total.job() << [double.job(5).options(unique="k")]
+    [before] = (first := Puller(app)).claim()
+    lose_everybody()
+    [after] = (second := Puller(app)).claim()
+    assert [first.complete(before, returned=tree), len(app.handle(handle.id).jobs)] == [0, 1]
+    assert [second.complete(after, returned=tree), second.complete(after, returned=tree)] == [1, 0]
+    app.work(drain=True)
+    assert (handle.result(), handle.status().counts) == (10, {"succeeded": 3})
+
+
+def test_a_claim_whose_answer_got_lost_is_released(app):
+    handle = app.enqueue(double.job(1))
+    puller = Puller(app)
+    [(lease, _)] = puller.claim()
+    assert puller.run(workers.reconcile(puller.registration.id, [lease, 7])).leases == {7}
+    assert handle.status().state == "running"
+    puller.run(workers.reconcile(puller.registration.id, []))
+    assert (handle.status().state, handle.status().attempt) == ("ready", 0)
+
+
+def test_claims_of_any_size_take_each_job_once_and_in_order(app):
+    ids = [handle.id for handle in app.enqueue_many(map(double.job, range(400)))]
+    puller, taken = Puller(app), []
+    for size in 1, 62, 1, 64, 129, 3, 1000:
+        taken += [id for _, id in puller.claim(size)]
+        assert taken == ids[: len(taken)]
+        assert [app.handle(id).status().state for id in ids[len(taken) - 1 :][:2]] in (
+            ["running", "ready"],
+            ["running"],
+        )
+    assert taken == ids
+
+
+def test_an_outage_longer_than_the_lease_costs_no_worker_its_jobs(app, move_clock):
+    app.enqueue(double.job(1))
+    first, second = Puller(app), Puller(app)
+    [token] = second.claim()
+    move_clock("1 hour")
+    first.beat()
+    assert [first.run(workers.reap()), first.run(workers.reap())] == [0, 0]
+    second.beat()
+    move_clock("1 hour 12 seconds")
+    assert (first.run(workers.reap()), second.complete(token)) == (0, 1)

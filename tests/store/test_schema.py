@@ -1,0 +1,96 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+from sample import double, fibonacci, total
+
+from leafwork import App, ConfigurationError, DatabaseUnavailable, SchemaError
+from leafwork.store import migrate, schema
+
+
+def test_only_migrate_installs_the_schema(dsn, new_app):
+    app = new_app(dsn, "Late-comer")
+    with psycopg.connect(dsn) as conn:
+        for use in app.job_types.all, app.work, lambda: app.enqueue(double.job(1), conn=conn):
+            with pytest.raises(SchemaError, match="Run `leafwork migrate`"):
+                use()
+    assert (app.migrate(), app.migrate()) == (True, False)
+    handle = app.enqueue(double.job(1))
+    app.work(drain=True)
+    assert handle.result() == 2
+
+
+def test_migrations_at_the_same_moment_apply_once(dsn, new_app):
+    with ThreadPoolExecutor(4) as pool:
+        changed = pool.map(App.migrate, [new_app(dsn, "crowded") for _ in range(4)])
+    assert sorted(changed) == [False, False, False, True]
+
+
+def test_functions_are_reapplied_under_load(app, sql, serve):
+    serve(app)
+    handle = app.enqueue(fibonacci.job(17))
+    for _ in range(5):
+        sql("update version set digest = ''")
+        assert app.migrate()
+    assert handle.result(60) == 1597
+
+
+def test_a_migration_gives_up_on_a_held_lock(app, sql, monkeypatch):
+    monkeypatch.setattr(migrate, "LOCK_TIMEOUT", "50ms")
+    sql("update version set digest = ''")
+    with psycopg.connect(app.dsn) as conn:
+        conn.execute(f"select from {app.schema}.known_type")
+        with pytest.raises(DatabaseUnavailable, match="lock timeout"):
+            app.migrate()
+
+
+def test_code_that_is_too_new_or_too_old_says_so_and_old_code_replaces_nothing(app, sql, monkeypatch):
+    with monkeypatch.context() as next_release:
+        next_release.setattr(schema, "REVISION", schema.REVISION + 1)
+        with pytest.raises(SchemaError, match=r"needs \d+\. Run `leafwork migrate`"):
+            app.enqueue(double.job(1))
+        assert app.migrate()
+    installed = sql("select * from version")
+    assert (app.migrate(), sql("select * from version")) == (False, installed)
+    app.enqueue(double.job(1))
+
+    with monkeypatch.context() as breaking_release:
+        breaking_release.setattr(schema, "REVISION", schema.REVISION + 2)
+        breaking_release.setattr(schema, "OLDEST_CLIENT", schema.REVISION)
+        app.migrate()
+    for use in app.migrate, app.job_types.all:
+        with pytest.raises(SchemaError, match="Upgrade Leafwork"):
+            use()
+
+
+def test_a_role_that_owns_only_its_schema_can_do_everything(new_database, new_app):
+    url = new_database()
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("create role modest login; create schema leafwork authorization modest")
+    app = new_app(make_conninfo(url, options="-c role=modest"))
+    app.migrate()
+    handle = app.enqueue(fibonacci.job(5))
+    app.work(drain=True)
+    assert handle.result() == 5
+
+
+def test_a_stricter_default_isolation_changes_nothing(app, new_app, serve, caplog):
+    strict = new_app(
+        make_conninfo(app.dsn, options="-c default_transaction_isolation=serializable"), app.schema
+    )
+    for _ in range(3):
+        serve(strict, concurrency=2)
+    assert strict.enqueue(total.job() << map(double.job, range(2000))).result(30) == 2 * sum(range(2000))
+    assert "serialize" not in caplog.text
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused(new_database, new_app):
+    with pytest.raises(SchemaError, match="Use UTF8, not LATIN1"):
+        new_app(new_database("template template0 encoding latin1 locale 'C'")).migrate()
+
+
+@pytest.mark.parametrize("name", ["", 'a"b', "a$$b", "1st", "pg_x", "x" * 51])
+def test_a_schema_name_that_is_not_plain_is_refused(name):
+    with pytest.raises(ConfigurationError, match="schema name"):
+        App(schema=name)
