@@ -4,6 +4,7 @@ from leafwork.app import App
 from leafwork.client.handles import Handle
 from leafwork.client.job_types import collisions
 from leafwork.errors import (
+    ActionRefused,
     ChildFailed,
     ConfigurationError,
     DatabaseError,
@@ -15,27 +16,35 @@ from leafwork.errors import (
     JobFailed,
     JobNotFound,
     LeafworkError,
+    LockTimeout,
+    NotFound,
     ParentNotFound,
     Permanent,
     ResultReleased,
     ResultTimeout,
+    Retry,
     SchemaError,
+    Snooze,
     TypeCollision,
 )
 from leafwork.jobs.context import JobContext, current
+from leafwork.jobs.hooks import DeadJob
 from leafwork.jobs.results import Outcome, Results
-from leafwork.jobs.tasks import Finalizer, Task
+from leafwork.jobs.tasks import BatchTask, Finalizer, Task
 from leafwork.jobs.trees import Job, Tree, leaf, rollup
 from leafwork.store.job_types import Collision, JobType
 from leafwork.store.status import Status
 
 __all__ = [
+    "ActionRefused",
     "App",
+    "BatchTask",
     "ChildFailed",
     "Collision",
     "ConfigurationError",
     "DatabaseError",
     "DatabaseUnavailable",
+    "DeadJob",
     "DuplicateJob",
     "EmbeddedServerError",
     "Finalizer",
@@ -48,13 +57,17 @@ __all__ = [
     "JobNotFound",
     "JobType",
     "LeafworkError",
+    "LockTimeout",
+    "NotFound",
     "Outcome",
     "ParentNotFound",
     "Permanent",
     "ResultReleased",
     "ResultTimeout",
     "Results",
+    "Retry",
     "SchemaError",
+    "Snooze",
     "Status",
     "Task",
     "Tree",

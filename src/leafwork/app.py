@@ -6,9 +6,12 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
+from leafwork.client.doctor import Finding, examine
 from leafwork.client.enqueue import Insert
 from leafwork.client.handles import Client, Handle, job_id
 from leafwork.client.job_types import JobTypes
+from leafwork.client.schedules import Schedules
+from leafwork.client.selection import JobFilter, Selection
 from leafwork.client.watcher import Watcher
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.trees import Tree
@@ -33,6 +36,7 @@ class App(Catalog):
         self._database = Database(url, schema, pool_size)
         self._client = Client(self._database, self, Watcher(self._database))
         self.job_types = JobTypes(self._database)
+        self.schedules = Schedules(self._client)
 
     def configure(self, url: str | None = None, schema: str | None = None) -> None:
         """Points the app at another database or schema, as a test or an app factory may need to."""
@@ -76,6 +80,17 @@ class App(Catalog):
     def handle(self, id: int | str) -> Handle[Any]:
         """The handle of a stored job. Whether it exists shows when the handle is used."""
         return Handle(self._client, job_id(id))
+
+    def jobs(self, **filter: Unpack[JobFilter]) -> Selection:
+        """The stored jobs that pass a filter, to be listed or acted on."""
+        return Selection(self._database, filter)
+
+    def diagnose(self) -> list[Finding]:
+        """What `leafwork doctor` prints."""
+        return self._database.follow(examine())
+
+    async def adiagnose(self) -> list[Finding]:
+        return await self._database.afollow(examine())
 
     def worker(self, **options: Unpack[WorkerOptions]) -> Worker:
         """A worker for this process, with `run()`, `arun()` and `stop()`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class DatabaseUnavailable(DatabaseError):
     """The database cannot be reached, or cannot take the statement just now."""
 
 
+class LockTimeout(DatabaseUnavailable):
+    """Another transaction holds a lock that the statement needed."""
+
+
 class SchemaError(DatabaseError):
     """The schema is missing, or belongs to another release."""
 
@@ -52,8 +57,16 @@ class ParentNotFound(LeafworkError):
     """The job named by `parent=` does not exist or no longer waits."""
 
 
-class JobNotFound(LeafworkError, LookupError):
+class NotFound(LeafworkError, LookupError):
+    """No job type or schedule has this name."""
+
+
+class JobNotFound(NotFound):
     """No job has this id."""
+
+
+class ActionRefused(LeafworkError):
+    """A retry, a deletion or a schedule's run is not possible as things stand. Nothing was changed."""
 
 
 class JobFailed(LeafworkError):
@@ -74,6 +87,22 @@ class ResultReleased(LeafworkError):
 
 class ResultTimeout(LeafworkError, TimeoutError):
     """The awaited job did not end in time. It goes on."""
+
+
+class Retry(LeafworkError):
+    """Raised by a handler to fail this attempt, and to say when the next should be."""
+
+    def __init__(self, message: str = "", *, delay: float | timedelta | None = None) -> None:
+        super().__init__(message)
+        self.delay = delay
+
+
+class Snooze(LeafworkError):
+    """Raised by a handler to run again after a delay, without spending an attempt."""
+
+    def __init__(self, delay: float | timedelta) -> None:
+        super().__init__(delay)
+        self.delay = delay
 
 
 class Permanent(LeafworkError):

@@ -194,8 +194,11 @@ def test_a_contested_index_is_reported_and_unused_until_the_repair(app, sql, res
     app.work(drain=True, types=["double", "triple"])
     assert "the index 1 of job type 'double' now belongs to the built-in 'one'" in caplog.text
     assert (unaffected.result(), "succeeded" in waiting.status().counts) == (3, False)
-    sql("select heartbeat(%s, 'built-in', '{one}', 1, 30)", worker := "00000000-0000-0000-0000-000000000001")
-    assert "groups" not in sql("select claim(%s, '{one}', 10, null, null)", worker)[0][0]
+    sql(
+        "select heartbeat(%s, 'built-in', '{one}', '{}', 1, 30)",
+        worker := "00000000-0000-0000-0000-000000000001",
+    )
+    assert '"groups":[]' in sql("select claim(%s, '{one}', '{1}', 10, null, null, null)", worker)[0][0]
 
     [move] = app.job_types.repair()
     assert (move.new_name, move.new_index > 1000, app.job_types.dropped()) == ("double", True, [])

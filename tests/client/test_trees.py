@@ -251,7 +251,7 @@ def test_a_returning_job_keeps_its_key_and_dies_alone_if_its_tree_is_refused(app
     worker = app.worker()
     thread = threading.Thread(target=worker.run)
     thread.start()
-    with pytest.raises(JobFailed, match="DuplicateJob: 'unserved' with unique key 'taken' is already live"):
+    with pytest.raises(JobFailed, match="DuplicateJob: 'unserved' with unique key 'taken' is already held"):
         refused.result(10)
     worker.stop()
     thread.join()

@@ -48,7 +48,7 @@ def test_duplicates_within_one_call_share_a_job(app):
 def test_a_refused_duplicate_writes_nothing_and_leaves_the_transaction_usable(app, sql, trees):
     existing = app.enqueue(keyed("k"))
     with psycopg.connect(app.dsn) as conn:
-        with pytest.raises(DuplicateJob, match=f"key 'k' is already live as job {existing.id}") as refusal:
+        with pytest.raises(DuplicateJob, match=f"key 'k' is already held by job {existing.id}") as refusal:
             app.enqueue_many(trees, conn=conn)
         assert conn.execute("select 1").fetchone() == (1,)
     assert refusal.value.existing.id == existing.id

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import cyclopts
 
-from leafwork.cli import database, demo, job_types, worker
+from leafwork.cli import database, demo, job_types, schedules, worker
 from leafwork.cli.output import complain
 from leafwork.errors import LeafworkError
 
@@ -16,7 +16,14 @@ commands = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
 )
-for command in demo.demo, database.migrate, worker.worker, job_types.types:
+for command in (
+    demo.demo,
+    database.migrate,
+    worker.worker,
+    job_types.types,
+    schedules.schedules,
+    database.doctor,
+):
     commands.command(command)
 
 

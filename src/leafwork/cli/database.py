@@ -1,7 +1,9 @@
-"""`leafwork migrate`."""
+"""`leafwork migrate` and `leafwork doctor`."""
 
-from leafwork.cli.output import complain
+from leafwork.cli.output import complain, print_json, printable
 from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.client.doctor import Finding
+from leafwork.errors import DatabaseError, SchemaError
 
 
 def migrate(*, target: Target = ENVIRONMENT) -> None:
@@ -10,3 +12,30 @@ def migrate(*, target: Target = ENVIRONMENT) -> None:
         print(f"Schema {app.schema} {'was migrated' if app.migrate() else 'is up to date'}.")
         for collision in app.job_types.dropped():
             complain(f"warning: {collision}. Run `leafwork types --repair`.")
+
+
+def doctor(*, json: bool = False, target: Target = ENVIRONMENT) -> int:
+    """Check the database and the jobs in it, and say what to do. Exits with 1 if it finds anything.
+
+    Parameters
+    ----------
+    json
+        Print JSON.
+    """
+    with target.open() as app:
+        try:
+            findings = app.diagnose()
+        except SchemaError as error:
+            problem, _, advice = str(error).rpartition(". ")
+            findings = [Finding("error", "schema", problem, advice)]
+        except DatabaseError as error:
+            advice = "Check that the server runs, and the address, user and password."
+            findings = [Finding("error", "connection", str(error), advice)]
+    if json:
+        print_json(findings)
+    else:
+        for finding in findings:
+            print(f"{finding.level:<8}{finding.check:<12}{printable(finding.message)}")
+            if finding.advice:
+                print(f"{'':<20}{printable(finding.advice)}")
+    return int(any(finding.level != "ok" for finding in findings))

@@ -48,7 +48,7 @@ def _list(app: App, json: bool) -> None:
     for collision in app.job_types.dropped():
         complain(f"warning: {collision}. Run `leafwork types --repair`.")
     for orphan in app.job_types.orphans():
-        complain(f"warning: {orphan}.")
+        complain(f"warning: {orphan}. {orphan.advice}")
 
 
 def _repair(app: App, json: bool) -> None:

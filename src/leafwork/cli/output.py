@@ -1,5 +1,6 @@
 """Tables for people and JSON for scripts. Users' text is never read as markup or as terminal codes."""
 
+import logging
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,13 @@ def printable(text: object) -> str:
 
 def complain(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def log_to_stderr() -> None:
+    """Unless the app's module has set up logging itself."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if not logging.getLogger("leafwork").level:
+        logging.getLogger("leafwork").setLevel(logging.INFO)
 
 
 def print_json(value: object) -> None:

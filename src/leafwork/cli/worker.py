@@ -1,31 +1,46 @@
 """`leafwork worker`."""
 
-import logging
+import asyncio
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from leafwork.cli.output import log_to_stderr
 from leafwork.cli.target import ENVIRONMENT, Location, load_app
-from leafwork.worker.settings import Settings
+from leafwork.errors import ConfigurationError
+from leafwork.jobs.options import whole_number
+from leafwork.worker.settings import Settings, WorkerOptions
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 65536:
+        raise ConfigurationError(f"--health takes PORT or HOST:PORT, not {text!r}.")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def worker(
     app: str,
     *,
+    processes: int = 1,
     concurrency: int = Settings.concurrency,
     queues: Annotated[tuple[str, ...], Parameter("--queue", show_default=False)] = (),
     types: Annotated[tuple[str, ...], Parameter("--type", show_default=False)] = (),
     grace: float = Settings.grace,
     lease: float = Settings.lease,
     drain: bool = False,
+    health: str | None = None,
     location: Location = ENVIRONMENT,
-) -> None:
+) -> int:
     """Serve an app's tasks.
 
     Parameters
     ----------
     app
         The app, as module:name.
+    processes
+        How many worker processes to keep running.
     concurrency
         How many jobs a process runs at once.
     queues
@@ -38,10 +53,21 @@ def worker(
         The seconds within which the jobs of a lost worker go to another.
     drain
         Exit when no work is left.
+    health
+        Answer HTTP liveness probes on PORT (of 127.0.0.1) or HOST:PORT.
     """
+    from leafwork.worker.process import Assignment
+    from leafwork.worker.supervisor import Supervisor
+
+    count, address = whole_number(processes, "--processes", high=1000), health and _address(health)
+    options = WorkerOptions(
+        concurrency=concurrency, queues=queues, types=types, grace=grace, lease=lease, drain=drain
+    )
     with location.apply(load_app(app)) as loaded:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        logging.getLogger("leafwork").setLevel(logging.INFO)
-        loaded.work(
-            concurrency=concurrency, queues=queues, types=types, grace=grace, lease=lease, drain=drain
-        )
+        # A mistake in the options, the annotations or the address is reported once, and here.
+        loaded.worker(**options)
+        loaded.job_types.all()
+        log_to_stderr()
+        command = [sys.executable, "-m", "leafwork.cli.worker_process"]
+        assignment = Assignment(command, app, loaded.url, loaded.schema, Settings.of(options))
+        return 0 if asyncio.run(Supervisor(loaded._database, assignment, count).run(address or None)) else 1

@@ -10,10 +10,11 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from leafwork.client.watcher import Watcher
-from leafwork.errors import JobCancelled, JobFailed, JobNotFound, ResultReleased, ResultTimeout
+from leafwork.errors import ActionRefused, JobCancelled, JobFailed, JobNotFound, ResultReleased, ResultTimeout
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import Duration, seconds, whole_number
+from leafwork.store import control
 from leafwork.store import status as store
 from leafwork.store.database import Database
 from leafwork.store.status import JobRef, Status, StoredOutcome
@@ -123,6 +124,45 @@ class Handle(Generic[T_co]):
             except TimeoutError:
                 continue
         return self._value(outcome)
+
+    def cancel(self, conn: object = None) -> int:
+        """Cancels the job and its live descendants, running ones too. Returns how many there were."""
+        return self._changed(self._client.database.run(control.act("cancel", [self.id]), conn))
+
+    async def acancel(self, conn: object = None) -> int:
+        return self._changed(await self._client.database.arun(control.act("cancel", [self.id]), conn))
+
+    def retry(self, conn: object = None) -> int:
+        """Revives what failed in the subtree, and what ended because of it. Returns how many jobs."""
+        return self._changed(self._client.database.run(control.act("retry", [self.id]), conn))
+
+    async def aretry(self, conn: object = None) -> int:
+        return self._changed(await self._client.database.arun(control.act("retry", [self.id]), conn))
+
+    def pause(self, conn: object = None) -> int:
+        """Keeps the job and its descendants from starting. Running ones go on. Returns how many."""
+        return self._changed(self._client.database.run(control.act("pause", [self.id]), conn))
+
+    async def apause(self, conn: object = None) -> int:
+        return self._changed(await self._client.database.arun(control.act("pause", [self.id]), conn))
+
+    def resume(self, conn: object = None) -> int:
+        return self._changed(self._client.database.run(control.act("resume", [self.id]), conn))
+
+    async def aresume(self, conn: object = None) -> int:
+        return self._changed(await self._client.database.arun(control.act("resume", [self.id]), conn))
+
+    def delete(self, conn: object = None) -> int:
+        """Deletes the finished tree of which this is the root. Returns how many jobs it had."""
+        return self._changed(self._client.database.run(control.act("delete", [self.id]), conn))
+
+    async def adelete(self, conn: object = None) -> int:
+        return self._changed(await self._client.database.arun(control.act("delete", [self.id]), conn))
+
+    def _changed(self, effect: control.Effect) -> int:
+        if effect.refusals:
+            raise ActionRefused(effect.refusals[0])
+        return self._found(effect if effect.found else None).changed
 
     def _time_left(self, deadline: float | None, outcome: StoredOutcome) -> float | None:
         if deadline is None:

@@ -1,16 +1,27 @@
 """The job-type table, as `app.job_types`. Nothing is cached, as an index holds in one database only."""
 
-from leafwork.errors import TypeCollision
-from leafwork.jobs.names import checked_name
+from leafwork.errors import NotFound, TypeCollision
+from leafwork.jobs.names import checked_name, nearest
 from leafwork.store import job_types as store
 from leafwork.store.database import Database
 from leafwork.store.job_types import Collision, JobType, Move, Orphan
+from leafwork.store.operation import Plan
 
 
 def _assigned(name: str, index: int | None) -> int:
     if index is None:
         raise TypeCollision(f"job type {name!r} has a contested index. Run `leafwork types --repair`.")
     return index
+
+
+def unknown_type(name: str) -> Plan[NotFound]:
+    known = yield store.known()
+    return NotFound(f"there is no job type {name!r}. {nearest(name, [type.name for type in known])}")
+
+
+def _set_paused(name: str, paused: bool) -> Plan[None]:
+    if not (yield store.set_paused(checked_name(name), paused)):
+        raise (yield from unknown_type(name))
 
 
 class JobTypes:
@@ -65,6 +76,19 @@ class JobTypes:
 
     async def arepair(self, conn: object = None) -> list[Move]:
         return await self._database.arun(store.repair(), conn)
+
+    def pause(self, name: str, conn: object = None) -> None:
+        """Keeps every job of a type from starting, those yet to come too. Running ones go on."""
+        self._database.follow(_set_paused(name, True), conn)
+
+    async def apause(self, name: str, conn: object = None) -> None:
+        await self._database.afollow(_set_paused(name, True), conn)
+
+    def resume(self, name: str, conn: object = None) -> None:
+        self._database.follow(_set_paused(name, False), conn)
+
+    async def aresume(self, name: str, conn: object = None) -> None:
+        await self._database.afollow(_set_paused(name, False), conn)
 
 
 def collisions(url: str | None = None, schema: str = "leafwork") -> list[Collision]:

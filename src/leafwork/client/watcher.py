@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from leafwork.errors import DatabaseUnavailable
 from leafwork.store import status
 from leafwork.store.database import Database
+from leafwork.store.loop_thread import LoopThread
 
 # A notice is the usual way to learn of an end. Looking again, ever less often, covers a job that was
 # just ending when the watch began, and a pooler that passes no notices on.
@@ -25,29 +25,16 @@ class _Wait:
     waiters: list[Future[None]] = field(default_factory=list)
 
 
-class _Watch(threading.Thread):
+class _Watch:
     def __init__(self, database: Database) -> None:
-        super().__init__(name="leafwork-results", daemon=True)
         self.pid = os.getpid()
         self._database = database
         self._waits: dict[int, _Wait] = {}
         self._changed = asyncio.Event()
-        self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(self._serve())
+        self.thread = LoopThread("leafwork-results", self._serve())
 
     def add(self, id: int, waiter: Future[None]) -> None:
-        self._loop.call_soon_threadsafe(self._add, id, waiter)
-
-    def stop(self) -> None:
-        self._loop.call_soon_threadsafe(self._task.cancel)
-        self.join()
-
-    def run(self) -> None:
-        with suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._task)
-        for id in list(self._waits):
-            self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
-        self._loop.close()
+        self.thread.loop.call_soon_threadsafe(self._add, id, waiter)
 
     def _add(self, id: int, waiter: Future[None]) -> None:
         self._waits.setdefault(id, _Wait(time.monotonic())).waiters.append(waiter)
@@ -87,6 +74,8 @@ class _Watch(threading.Thread):
                         await self._changed.wait()
         finally:
             link.close()
+            for id in list(self._waits):
+                self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
 
 
 class Watcher:
@@ -100,7 +89,6 @@ class Watcher:
         with self._database.lock:
             if self._watch is None or self._watch.pid != os.getpid():
                 self._watch = _Watch(self._database)
-                self._watch.start()
             self._watch.add(id, waiter)
         return waiter
 
@@ -108,4 +96,4 @@ class Watcher:
         with self._database.lock:
             watch, self._watch = self._watch, None
         if watch and watch.pid == os.getpid():
-            watch.stop()
+            watch.thread.close()

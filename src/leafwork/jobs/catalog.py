@@ -1,16 +1,21 @@
-"""The tasks that an app defines, and the decorators that add them."""
+"""The tasks, schedules and hooks that an app defines, and the decorators that add them."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.codec import Codec
+from leafwork.jobs.cron import CatchUp, Cron, Overlap
+from leafwork.jobs.hooks import Hooks
+from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.names import checked_name, nearest
-from leafwork.jobs.options import Kind, TaskOptions
+from leafwork.jobs.options import Duration, Kind, TaskOptions, seconds, whole_number
 from leafwork.jobs.results import Results
-from leafwork.jobs.tasks import Finalizer, Task, TaskDefinition
-from leafwork.jobs.trees import PlainJob
+from leafwork.jobs.tasks import Batching, BatchTask, Finalizer, Task, TaskDefinition
+from leafwork.jobs.trees import PlainJob, Tree
 
+F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
@@ -24,6 +29,10 @@ class FinalizerDecorator(Protocol):
     def __call__(self, function: Callable[Concatenate[Results[T], P], R], /) -> Finalizer[T, P, R]: ...
 
 
+class BatchDecorator(Protocol):
+    def __call__(self, function: Callable[[list[T]], R], /) -> BatchTask[T, R]: ...
+
+
 def _origin(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}"
 
@@ -31,6 +40,8 @@ def _origin(function: Callable[..., Any]) -> str:
 class Catalog:
     def __init__(self) -> None:
         self.tasks: dict[str, TaskDefinition] = {}
+        self.crons: dict[str, Cron] = {}
+        self.hooks = Hooks()
 
     @overload
     def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
@@ -47,6 +58,61 @@ class Catalog:
     def finalizer(self, name: Any = None, /, **options: Any) -> Any:
         """As `task`, for a function whose first parameter takes its children's results."""
         return self._decorator(Finalizer, name, options)
+
+    def batch(
+        self,
+        name: str | None = None,
+        /,
+        size: int = 100,
+        wait: Duration = 0.1,
+        **options: Unpack[TaskOptions],
+    ) -> BatchDecorator:
+        """As `task`, for a function that takes up to `size` items, gathered for up to `wait`."""
+        if callable(name):
+            raise ConfigurationError("write @app.batch() with its brackets.")
+        batching = Batching(whole_number(size, "size", high=MAX_BATCH_SIZE), seconds(wait, "wait"))
+
+        def define(function: Callable[[list[T]], R], /) -> BatchTask[T, R]:
+            if len(inspect.signature(function).parameters) != 1:
+                raise ConfigurationError(f"{_origin(function)} must take one parameter: the list of items.")
+            task: BatchTask[T, R] = self._decorator(BatchTask, name, options)(function)
+            task.batching = batching
+            return task
+
+        return define
+
+    def cron(
+        self,
+        expression: str,
+        tree: Tree[Any],
+        *,
+        name: str | None = None,
+        tz: str = "UTC",
+        overlap: Overlap = "skip",
+        catch_up: CatchUp = "once",
+    ) -> None:
+        """Has workers enqueue a tree at the times of a cron expression. `name` defaults to its type."""
+        cron = Cron(expression, tree, name, tz, overlap, catch_up)
+        if self.crons.setdefault(cron.name, cron) is not cron:
+            raise ConfigurationError(
+                f"there is a schedule named {cron.name!r} already. Give this one a name=."
+            )
+
+    def on_worker_start(self, hook: F) -> F:
+        """Adds a generator, sync or async, that each worker process runs up to its `yield` before its first
+        job, and to its end after its last."""
+        self.hooks.add_lifespan(hook)
+        return hook
+
+    def around_job(self, hook: F) -> F:
+        """Adds a generator that takes `current()`. The handler runs at its `yield`, in the same thread."""
+        self.hooks.add_around(hook)
+        return hook
+
+    def on_dead(self, hook: F) -> F:
+        """Adds a function, sync or async, that is given a DeadJob, at least once, for each job that dies."""
+        self.hooks.on_dead.append(hook)
+        return hook
 
     def job(self, type: str, /, **args: object) -> PlainJob[Any]:
         """A job of a type that is served elsewhere."""

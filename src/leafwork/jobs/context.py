@@ -1,10 +1,18 @@
 """What a running handler knows about its job."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from contextvars import ContextVar
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from leafwork.errors import LeafworkError
+
+if TYPE_CHECKING:
+    import psycopg
+
+    from leafwork.jobs.trees import Tree
 
 
 class JobContext(ABC):
@@ -36,6 +44,22 @@ class JobContext(ABC):
     @abstractmethod
     def cancelled(self) -> bool:
         """True once the handler should stop. What it returns after seeing that is not used."""
+
+    @abstractmethod
+    def progress(self, done: int, total: int | None = None) -> None:
+        """Says how far the job is. It does no I/O, so it may be called for every item."""
+
+    @abstractmethod
+    def enqueue(self, tree: Tree[Any]) -> None:
+        """Has a detached tree inserted together with this job's completion, or not at all."""
+
+    @abstractmethod
+    def connection(self) -> psycopg.Connection[Any]:
+        """A connection whose transaction commits together with this job's completion, or not at all."""
+
+    @abstractmethod
+    async def aconnection(self) -> psycopg.AsyncConnection[Any]:
+        """As `connection`, for an async handler."""
 
 
 running_job: ContextVar[JobContext] = ContextVar("leafwork.running_job")

@@ -1,8 +1,10 @@
 """The options of tasks and jobs, each checked where it is given."""
 
+import difflib
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 import msgspec
 
@@ -12,7 +14,7 @@ from leafwork.jobs.names import checked_name, nearest
 
 Duration = float | timedelta
 Backoff = Duration | Callable[[int], Duration]
-OnDuplicate = Literal["ignore", "error", "skip"]
+OnDuplicate = Literal["ignore", "replace", "error", "skip"]
 OnFailure = Literal["collect", "fail", "abort"]
 
 
@@ -26,13 +28,21 @@ class _SharedOptions(TypedDict, total=False):
 class TaskOptions(_SharedOptions, total=False):
     queue: str
     backoff: Backoff
+    concurrency: int
+    rate: str
+    concurrency_per_key: int
+    rate_per_key: str
 
 
 class JobOptions(_SharedOptions, total=False):
     delay: Duration | None
     run_at: datetime | None
     unique: str | None
+    unique_for: Duration | None
     on_duplicate: OnDuplicate
+    group: str | None
+    tenant: str | None
+    limit_key: str | None
 
 
 class Kind(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -46,8 +56,23 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
     delay: float | None = None
     run_at: datetime | None = None
     unique: str | None = msgspec.field(default=None, name="unique_key")
+    unique_for: float | None = None
     on_duplicate: OnDuplicate | None = None
+    group: str | None = msgspec.field(default=None, name="group_key")
+    tenant: str | None = None
+    limit_key: str | None = None
     on_failure: OnFailure | None = None
+    deadline: float | None = None
+    deadline_at: datetime | None = None
+
+
+class Rate(NamedTuple):
+    starts: int
+    period: float
+
+
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_RATE = re.compile(r"\s*([0-9]{1,9})\s*(/|per\b)\s*([0-9]{1,4})?\s*([A-Za-z]+)\s*")
 
 
 def seconds(value: object, what: str) -> float:
@@ -72,7 +97,7 @@ def one_of(value: Any, what: str, choices: Any) -> Any:
     return value
 
 
-def _moment(value: object, what: str) -> datetime:
+def moment(value: object, what: str) -> datetime:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise ConfigurationError(f"{what} must be a datetime with a time zone, not {value!r}.")
     return value.astimezone(UTC)
@@ -87,6 +112,20 @@ def _timeout(value: object, what: str) -> float:
     raise ConfigurationError(f"{what} must be more than 0 seconds, or None for no limit.")
 
 
+def _rate(value: object, what: str) -> Rate:
+    example = "100/minute"
+    if found := isinstance(value, str) and _RATE.fullmatch(value):
+        starts, separator, times, word = int(found[1]), found[2], int(found[3] or 1), found[4]
+        if starts and times and separator == "/" and word.removesuffix("s") in _UNITS:
+            return Rate(starts, times * _UNITS[word.removesuffix("s")])
+        begun = [unit for unit in _UNITS if unit.startswith(word.lower())]
+        unit = (begun or difflib.get_close_matches(word.lower(), _UNITS, cutoff=0))[0]
+        example = f"{starts or 1}/{f'{times} {unit}s' if times > 1 else unit}"
+    raise ConfigurationError(
+        f"{what} cannot be {value!r}. Did you mean {example!r}? The units are {', '.join(_UNITS)}."
+    )
+
+
 def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
     return lambda value, what: None if value is None else check(value, what)
 
@@ -99,8 +138,16 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "queue": checked_name,
     "backoff": lambda value, what: value if callable(value) else seconds(value, what),
     "delay": _optional(seconds),
-    "run_at": _optional(_moment),
+    "run_at": _optional(moment),
     "unique": _optional(checked_name),
+    "unique_for": _optional(seconds),
+    "group": _optional(checked_name),
+    "tenant": _optional(checked_name),
+    "limit_key": _optional(checked_name),
+    "concurrency": whole_number,
+    "concurrency_per_key": whole_number,
+    "rate": _rate,
+    "rate_per_key": _rate,
     "on_duplicate": lambda value, what: one_of(value, what, OnDuplicate),
 }
 

@@ -15,7 +15,8 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 FinalState = Literal["succeeded", "dead", "cancelled"]
-State = Literal["waiting", "scheduled", "blocked", "ready", "running"] | FinalState
+LiveState = Literal["waiting", "scheduled", "blocked", "ready", "running"]
+State = Literal[LiveState, FinalState]
 
 
 def describe_error(error: BaseException) -> str:

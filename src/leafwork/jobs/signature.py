@@ -34,11 +34,20 @@ def _struct_of(parameters: list[Parameter], hints: dict[str, Any], closed: bool)
     )
 
 
+def _is_error(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, BaseException)
+
+
+def _element(annotation: Any) -> Any:
+    """The T of `list[T]` or `Results[T]`."""
+    return annotation if annotation is types.NoneType else (*get_args(annotation), Any)[0]
+
+
 def _result_type(annotation: Any) -> Any:
     """A handler that returns `Tree[T]` has a result of type `T`."""
     origin = get_origin(annotation) or annotation
     if origin in (Union, types.UnionType):
-        members = tuple(map(_result_type, get_args(annotation)))
+        members = tuple(_result_type(member) for member in get_args(annotation) if not _is_error(member))
         return Any if Any in members else Union[members]  # noqa: UP007 (built at run time)
     if isinstance(origin, type) and issubclass(origin, Tree):
         return get_args(annotation)[-1] if get_args(annotation) else Any
@@ -63,7 +72,7 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
 
 
 class Signature:
-    def __init__(self, name: str, function: Callable[..., Any], takes_results: bool) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], takes_results: bool, batched: bool) -> None:
         try:
             hints = get_type_hints(function, include_extras=True)
         except NameError as error:
@@ -72,6 +81,10 @@ class Signature:
                 "Import or define it at the top level of the module."
             ) from None
         parameters = stored_parameters(name, function, takes_results)
+        first = hints.get(next(iter(inspect.signature(function).parameters), ""))
+        if batched:
+            parameters = [Parameter("item", Parameter.POSITIONAL_OR_KEYWORD)]
+            hints = {"item": _element(first), "return": _element(hints.get("return"))}
         what = f"the arguments of {name!r}"
         rest = [p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD]
         self._rest = Codec(hints.get(rest[0], Any), what) if rest else None
@@ -79,9 +92,7 @@ class Signature:
         self._arguments = Codec(self._bind, what)
         self._all_required = not rest and all(p.default is p.empty for p in parameters)
         self.result = Codec(_result_type(hints.get("return", Any)), f"the result of {name!r}")
-
-        first = next(iter(inspect.signature(function).parameters), "") if takes_results else ""
-        self.child = Codec((*get_args(hints.get(first)), Any)[0], f"a child's result for {name!r}")
+        self.child = Codec(_element(first) if takes_results else Any, f"a child's result for {name!r}")
 
     def encode_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         if self._rest and (extra := [name for name in kwargs if name not in self._bind.__struct_fields__]):

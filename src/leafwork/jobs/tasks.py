@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 import random
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import Backoff, Kind, TaskOptions, checked_options, seconds
+from leafwork.jobs.options import Backoff, Kind, Rate, TaskOptions, checked_options, seconds
 from leafwork.jobs.results import Results
 from leafwork.jobs.signature import Signature, stored_parameters
 from leafwork.jobs.trees import FinalizerJob, PlainJob, Tree
@@ -23,10 +23,16 @@ Async = Coroutine[Any, Any, T]
 LONGEST_BACKOFF = 3600.0
 
 
+class Batching(NamedTuple):
+    size: int
+    wait: float
+
+
 class TaskDefinition:
     """What a worker needs to know of a task or a finalizer."""
 
-    takes_results: ClassVar[bool]
+    takes_results: ClassVar[bool] = False
+    batching: Batching | None = None
 
     def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
@@ -36,16 +42,20 @@ class TaskDefinition:
         self.is_async = inspect.iscoroutinefunction(function)
         self.queue: str = settings.pop("queue", "default")
         self._backoff: Backoff = settings.pop("backoff", 1.0)
+        self.concurrency: int | None = settings.pop("concurrency", None)
+        self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
+        self.rate: Rate | None = settings.pop("rate", None)
+        self.rate_per_key: Rate | None = settings.pop("rate_per_key", None)
         self.kind = Kind(name, **settings)
         stored_parameters(name, function, self.takes_results)
 
     @functools.cached_property
     def signature(self) -> Signature:
         # Read at first use, since annotations may name what the module defines further down.
-        return Signature(self.name, self.function, self.takes_results)
+        return Signature(self.name, self.function, self.takes_results, batched=self.batching is not None)
 
     def retry_delay(self, attempt: int) -> float:
-        """The seconds to wait after the given attempt has failed."""
+        """The seconds to wait after the given attempt has failed. A backoff function may raise."""
         if callable(self._backoff):
             return seconds(self._backoff(attempt), f"the backoff of {self.name!r}")
         first = seconds(self._backoff, "backoff")
@@ -62,8 +72,6 @@ class TaskDefinition:
 
 class Task(TaskDefinition, Generic[P, Returns_co]):
     """A function that serves a job type. Calling it calls the function."""
-
-    takes_results = False
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Returns_co:
         result: Returns_co = self.function(*args, **kwargs)
@@ -116,3 +124,21 @@ class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
     def job(self, /, *args: Any, **kwargs: Any) -> FinalizerJob[Any, Any]:
         """A job that calls this finalizer with its children's results and these arguments."""
         return FinalizerJob(self.kind, self.signature.encode_arguments(args, kwargs), self)
+
+
+class BatchTask(TaskDefinition, Generic[T, Returns_co]):
+    """A task whose handler takes the items of many jobs at once, and gives a result or an error for each."""
+
+    def __call__(self, items: list[T], /) -> Returns_co:
+        result: Returns_co = self.function(items)
+        return result
+
+    @overload
+    def job(self: BatchTask[T, Async[Sequence[R | BaseException]]], item: T) -> PlainJob[R]: ...
+    @overload
+    def job(self: BatchTask[T, Sequence[R | BaseException]], item: T) -> PlainJob[R]: ...
+    @overload
+    def job(self: BatchTask[T, Async[None] | None], item: T) -> PlainJob[None]: ...
+    def job(self, item: T) -> PlainJob[Any]:
+        """A job for one item, which is checked here."""
+        return PlainJob(self.kind, self.signature.encode_arguments((item,), {}), self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 
@@ -11,7 +12,16 @@ import msgspec
 from leafwork.errors import InvalidValue
 from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import JobOptions, Kind, OnFailure, one_of, with_job_options
+from leafwork.jobs.options import (
+    Duration,
+    JobOptions,
+    Kind,
+    OnFailure,
+    moment,
+    one_of,
+    seconds,
+    with_job_options,
+)
 
 if TYPE_CHECKING:
     from leafwork.jobs.tasks import TaskDefinition
@@ -164,6 +174,7 @@ def rollup(
     children: Mapping[str, Tree[T]] | Iterable[Tree[T]],
     *,
     on_failure: OnFailure | None = None,
+    deadline: Duration | datetime | None = None,
 ) -> Tree[R]: ...
 @overload
 def rollup(
@@ -171,12 +182,20 @@ def rollup(
     children: Mapping[str, Tree[object]] | Iterable[Tree[object]],
     *,
     on_failure: OnFailure | None = None,
+    deadline: Duration | datetime | None = None,
 ) -> Tree[R]: ...
-def rollup(job: Job[R], children: Any, *, on_failure: OnFailure | None = None) -> Tree[R]:
+def rollup(
+    job: Job[R],
+    children: Any,
+    *,
+    on_failure: OnFailure | None = None,
+    deadline: Duration | datetime | None = None,
+) -> Tree[R]:
     """A tree in which `job` runs once none of `children` is live.
 
     If a child fails, "collect" runs the job all the same, "fail" makes it dead once the other children
     have ended, and "abort" does so at once and cancels them. A finalizer collects and a plain task fails.
+    Descendants that are still live at `deadline`, a time or a duration from the insert, are cancelled.
     """
     task = _single(job, "a parent")._task
     if on_failure is not None:
@@ -185,6 +204,10 @@ def rollup(job: Job[R], children: Any, *, on_failure: OnFailure | None = None) -
         kind = msgspec.structs.replace(job._kind, on_failure="collect" if task.takes_results else "fail")
     else:
         kind = job._kind
+    if isinstance(deadline, datetime):
+        kind = msgspec.structs.replace(kind, deadline_at=moment(deadline, "deadline"))
+    elif deadline is not None:
+        kind = msgspec.structs.replace(kind, deadline=seconds(deadline, "deadline"))
     if isinstance(children, Mapping):
         names = tuple([checked_name(name, "a child's name") for name in children])
         return _Rollup(job, kind, gather(children.values()), names)

@@ -22,7 +22,7 @@ def _schema_errors(schema: Schema) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        if explained := connections.schema_error(error, schema):
+        if explained := connections.explain(error, schema):
             raise explained from error
         raise
 

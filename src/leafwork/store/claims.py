@@ -37,42 +37,72 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     attempt: int
     due: int  # microseconds since 1970
     args: msgspec.Raw  # NOT_LOADED if they are large
+    strikes: int = 0
     timeout: float | None = None
     on_failure: OnFailure | None = None
     family: ChildrenPage | None = None
 
 
 class Marks(NamedTuple):
-    """For each type, the priority and job at which a claim stopped."""
+    """For each type, the priority, job and tenant at which a claim stopped."""
 
     levels: list[int | None] | None = None
     jobs: list[int | None] | None = None
+    turns: list[str | None] | None = None
+
+    def from_the_start(self) -> "Marks":
+        return Marks(turns=self.turns)
+
+
+class Share(NamedTuple):
+    """Jobs of one type."""
+
+    position: int  # among the types that were asked for
+    lease: int
+    rated: bool  # a rate has counted them as started, so they must start at once or not at all
+    jobs: list[ClaimedJob]
 
 
 class Claim(msgspec.Struct):
-    lease: int = 0
-    groups: list[tuple[int, list[ClaimedJob]]] = []  # by position among the types that were asked for
-    levels: list[int | None] | None = None
-    marks: list[int | None] | None = None
-    next_due: float | None = None
+    groups: list[Share] = []
+    filled: bool = False
+    marks: Marks = Marks()
+    next_due: float | None = None  # when to look again; not above 0 if there is more to put in order
 
 
 class Failure(msgspec.Struct):
-    error: str
+    error: str | None  # None for a snooze
     traceback: str | None
     delay: float | None  # None ends the job, whatever attempts are left
 
 
-def claim(worker: UUID, types: list[str], most: int, marks: Marks) -> Operation[Claim]:
+class Completion(NamedTuple):
+    accepted: int
+    refusal: str | None
+
+
+def claim(worker: UUID, types: list[str], sizes: list[int], most: int, marks: Marks) -> Operation[Claim]:
     return call(
         "claim",
         ("uuid", worker),
         ("text[]", types),
+        ("integer[]", sizes),
         ("integer", most),
         ("integer[]", marks.levels),
         ("bigint[]", marks.jobs),
+        ("text[]", marks.turns),
         returns=Claim,
     )
+
+
+def adopt(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[Claim]:
+    return call(
+        "adopt", ("uuid", worker), ("bigint", lease), ("bigint", id), ("text[]", types), returns=Claim
+    )
+
+
+def strike(lease: int, id: int) -> Operation[None]:
+    return call("strike", ("bigint", lease), ("bigint", id))
 
 
 def load_args(id: int) -> Operation[msgspec.Raw]:
@@ -83,15 +113,30 @@ def load_children(id: int, after: int) -> Operation[ChildrenPage]:
     return call("load_children", ("bigint", id), ("bigint", after), returns=ChildrenPage)
 
 
-def complete(leases: list[int], jobs: list[int], results: Sequence[bytes], forest: Forest) -> Operation[int]:
-    """Gives the number of reports that were accepted."""
+def complete(
+    leases: list[int], jobs: list[int], results: Sequence[bytes], forest: Forest
+) -> Operation[Completion]:
     parameters = *forest_parameters(forest), array(leases), array(jobs), json_of_parts(results)
-    return select(_COMPLETE, *parameters, returns=int)
+    return select(_COMPLETE, *parameters, returns=Completion)
 
 
-def fail(leases: list[int], jobs: list[int], failures: Sequence[Failure]) -> Operation[list[int]]:
-    """Gives the jobs that died."""
-    return call("fail", ("bigint[]", leases), ("bigint[]", jobs), ("json", failures), returns=list[int])
+def begin_completion() -> Operation[None]:
+    return call("begin_completion")
+
+
+def fail(leases: list[int], jobs: list[int], failures: Sequence[Failure]) -> Operation[None]:
+    return call("fail", ("bigint[]", leases), ("bigint[]", jobs), ("json", failures))
+
+
+def locked(jobs: list[int]) -> Operation[set[int]]:
+    return call("locked_jobs", ("bigint[]", jobs), returns=set[int])
+
+
+def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int | None]]) -> Operation[None]:
+    dones, totals = zip(*marks, strict=True)
+    return call(
+        "note_progress", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", dones), ("bigint[]", totals)
+    )
 
 
 def release(leases: list[int], jobs: list[int]) -> Operation[None]:

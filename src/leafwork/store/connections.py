@@ -13,6 +13,7 @@ from leafwork.errors import (
     DatabaseError,
     DatabaseUnavailable,
     LeafworkError,
+    LockTimeout,
     SchemaError,
 )
 from leafwork.store.operation import Operation
@@ -37,8 +38,9 @@ _IS_STRICTER = "select current_setting('default_transaction_isolation') <> 'read
 
 _NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
 _WRONG_REVISION = "LW001"
-# Lost connections, lack of resources, shutdowns and timeouts, deadlocks, held locks, a read-only server.
-_PASSING = ("08", "53", "57", "40", "55P03", "25006")
+_WRONG_ISOLATION = "LW002"
+# Lost connections, lack of resources, shutdowns and timeouts, deadlocks, a read-only server.
+_PASSING = ("08", "53", "57", "40", "25006")
 
 
 def tuned(dsn: str) -> str:
@@ -51,7 +53,10 @@ def tuned(dsn: str) -> str:
         ) from None
 
 
-def schema_error(error: psycopg.Error, schema: Schema) -> SchemaError | None:
+def explain(error: psycopg.Error, schema: Schema) -> LeafworkError | None:
+    """The errors that are about Leafwork itself, on whichever connection they happen."""
+    if error.sqlstate == _WRONG_ISOLATION:
+        return ConfigurationError(error.diag.message_primary)
     if error.sqlstate == _WRONG_REVISION:
         return SchemaError(error.diag.message_primary)
     # An error with a context comes from inside a function, which therefore exists.
@@ -66,9 +71,11 @@ def schema_error(error: psycopg.Error, schema: Schema) -> SchemaError | None:
 def translate(error: psycopg.Error, schema: Schema) -> LeafworkError:
     text = error.diag.message_primary or " ".join(str(error).split())
     lost = error.sqlstate is None and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+    if error.sqlstate == "55P03":
+        return LockTimeout(f"another transaction is in the way: {text}")
     if lost or (error.sqlstate or "").startswith(_PASSING):
         return DatabaseUnavailable(f"the database is not available: {text}")
-    return schema_error(error, schema) or DatabaseError(text)
+    return explain(error, schema) or DatabaseError(text)
 
 
 @contextmanager

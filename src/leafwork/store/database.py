@@ -10,12 +10,12 @@ import os
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from leafwork.jobs.options import whole_number
 from leafwork.store import location
 from leafwork.store.job_types import Collision
-from leafwork.store.operation import Operation
+from leafwork.store.operation import Operation, Plan
 from leafwork.store.schema import Schema
 
 if TYPE_CHECKING:
@@ -85,6 +85,22 @@ class Database:
         from leafwork.store import callers
 
         return await callers.arun(conn, self.schema, operation)
+
+    def follow(self, plan: Plan[T], conn: object = None) -> T:
+        answer = None
+        try:
+            while True:
+                answer = self.run(plan.send(answer), conn)
+        except StopIteration as end:
+            return cast(T, end.value)
+
+    async def afollow(self, plan: Plan[T], conn: object = None) -> T:
+        answer = None
+        try:
+            while True:
+                answer = await self.arun(plan.send(answer), conn)
+        except StopIteration as end:
+            return cast(T, end.value)
 
     def _open_pool(self) -> Pool:
         from leafwork.store.pool import Pool

@@ -33,10 +33,11 @@ class Orphan(msgspec.Struct, frozen=True):
     jobs: int
 
     def __str__(self) -> str:
-        return (
-            f"index {self.index} is orphaned, so nobody is given its {self.jobs} live jobs. To put its row "
-            f"back: insert into job_type (index, name) values ({self.index}, 'its name')"
-        )
+        return f"index {self.index} is orphaned, so nobody is given its {self.jobs:,} live jobs"
+
+    @property
+    def advice(self) -> str:
+        return f"Put its row back: insert into job_type (index, name) values ({self.index}, 'its name')."
 
 
 class Move(msgspec.Struct, frozen=True, rename="camel"):
@@ -85,6 +86,23 @@ def repair() -> Operation[list[Move]]:
     return call("repair_types", returns=list[Move])
 
 
-def declare(tasks: Iterable[TaskDefinition]) -> Operation[None]:
-    rows = [{**msgspec.structs.asdict(task.kind), "name": task.name, "queue": task.queue} for task in tasks]
-    return call("declare_tasks", ("json", [{k: v for k, v in row.items() if k != "type"} for row in rows]))
+def set_paused(name: str, paused: bool) -> Operation[bool]:
+    """Gives whether the type exists."""
+    return call("set_type_paused", ("text", name), ("boolean", paused), returns=bool)
+
+
+def _row(task: TaskDefinition) -> dict[str, object]:
+    return {
+        **{option: getattr(task.kind, option) for option in ("priority", "max_attempts", "timeout", "keep")},
+        **dict(zip(("rate", "period"), task.rate or (), strict=False)),
+        **dict(zip(("key_rate", "key_period"), task.rate_per_key or (), strict=False)),
+        "name": task.name,
+        "queue": task.queue,
+        "concurrency": task.concurrency,
+        "key_concurrency": task.concurrency_per_key,
+    }
+
+
+def declare(tasks: Iterable[TaskDefinition], wants_obituaries: bool) -> Operation[None]:
+    rows = [{**_row(task), "wants_obituary": wants_obituaries} for task in tasks]
+    return call("declare_tasks", ("jsonb", rows))

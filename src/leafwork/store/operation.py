@@ -3,13 +3,14 @@
 Parameters go in as text and the answer is one JSON text, so that no driver needs a type adapter.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -21,6 +22,10 @@ class Operation(Generic[T_co]):
 
     def answer(self, text: str | None) -> T_co:
         return self.read(text or "null")
+
+
+# Several operations, each depending on the answers before it: yield one and be sent its answer.
+Plan = Generator[Operation[Any], Any, T]
 
 
 @cache
@@ -47,7 +52,7 @@ def call(function: str, *arguments: tuple[str, object], returns: Any = None) -> 
 def _text(type: str, value: object) -> str | None:
     if value is None:
         return None
-    if type == "json":
+    if type in ("json", "jsonb"):
         return json(value)
     if type.endswith("[]"):
         return array(value)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 PATIENCE = 10.0
 
 
-def _was_closed(conn: psycopg.Connection[Any]) -> bool:
+def was_closed(conn: psycopg.BaseConnection[Any]) -> bool:
     """A server has nothing to say to an idle connection but goodbye, so this needs no round trip."""
     poller = select.poll()
     poller.register(conn.fileno(), select.POLLIN)
@@ -46,19 +46,25 @@ class Pool:
         with connections.own_errors(self._schema):
             connections.connect(self._dsn()).close()
 
-    def run(self, operation: Operation[T]) -> T:
+    def run(self, operation: Operation[T], tries: int = 12) -> T:
         conn = self._take()
         try:
             with connections.transaction_if_pinned(conn):
                 return connections.execute(conn, self._schema, operation)
         except psycopg.Error as error:
-            raise connections.translate(error, self._schema) from error
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                conn.close()  # a new one may reach the server that has taken over
+            elif not isinstance(error, psycopg.errors.DeadlockDetected):
+                tries = 1  # only after those two is it certain that nothing was committed
+            if tries == 1:
+                raise connections.translate(error, self._schema) from error
         finally:
             self._pool.putconn(conn)
+        return self.run(operation, tries - 1)
 
     def _take(self) -> psycopg.Connection[Any]:
         try:
-            while _was_closed(conn := self._pool.getconn()):
+            while was_closed(conn := self._pool.getconn()):
                 conn.close()
                 self._pool.putconn(conn)
         except PoolTimeout:

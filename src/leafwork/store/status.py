@@ -1,6 +1,7 @@
 """Reading where jobs stand."""
 
-from typing import get_args
+from datetime import datetime
+from typing import NamedTuple, get_args
 
 import msgspec
 
@@ -20,6 +21,18 @@ class StoredOutcome(msgspec.Struct):
         return self.state in get_args(FinalState)
 
 
+class Progress(NamedTuple):
+    done: int
+    total: int | None
+
+
+class FailedAttempt(msgspec.Struct, frozen=True):
+    attempt: int
+    failed_at: datetime
+    error: str
+    traceback: str | None
+
+
 class Status(msgspec.Struct, frozen=True):
     """Where a job stands."""
 
@@ -27,10 +40,16 @@ class Status(msgspec.Struct, frozen=True):
     type: str | None
     """None if the job's index is orphaned."""
     state: State
+    paused: bool
+    """Whether the job or its type is paused."""
     attempt: int
     """How many attempts have begun."""
     error: str | None
     """Why the job ended without a result, or while it is live, why its last attempt failed."""
+    progress: Progress | None
+    """What the handler last said of it."""
+    failures: list[FailedAttempt]
+    """The last 25 failed attempts, oldest first."""
     counts: dict[State, int]
     """The job and its descendants, by state. A state that none of them is in is left out."""
 

@@ -4,6 +4,7 @@ from uuid import UUID
 
 import msgspec
 
+from leafwork.jobs.hooks import DeadJob
 from leafwork.store.operation import Operation, call
 
 
@@ -11,6 +12,7 @@ class Registration(msgspec.Struct, frozen=True):
     id: UUID
     name: str
     types: list[str]
+    schedules: list[str]
     concurrency: int
     lease: float
 
@@ -29,6 +31,7 @@ def heartbeat(worker: Registration) -> Operation[bool]:
         ("uuid", worker.id),
         ("text", worker.name),
         ("text[]", worker.types),
+        ("text[]", worker.schedules),
         ("integer", worker.concurrency),
         ("float8", worker.lease),
         returns=bool,
@@ -39,12 +42,32 @@ def reconcile(worker: UUID, leases: list[int]) -> Operation[Lost]:
     return call("reconcile", ("uuid", worker), ("bigint[]", leases), returns=Lost)
 
 
-def retire(worker: UUID) -> Operation[None]:
-    return call("retire", ("uuid", worker))
+def vouch(worker: UUID, patience: float) -> Operation[bool]:
+    """Gives whether the worker has ignored a cancel for longer than `patience`."""
+    return call("vouch", ("uuid", worker), ("float8", patience), returns=bool)
 
 
-def reap() -> Operation[int]:
-    return call("reap", returns=int)
+def retire(worker: UUID, crash: str | None = None) -> Operation[int]:
+    """Gives the number of jobs that the worker still held."""
+    return call("retire", ("uuid", worker), ("text", crash), returns=int)
+
+
+def lost_leases() -> Operation[list[int]]:
+    return call("find_lost_leases", returns=list[int])
+
+
+def reap(lease: int) -> Operation[int]:
+    return call("reap", ("bigint", lease), returns=int)
+
+
+def enforce_deadlines() -> Operation[float | None]:
+    return call("enforce_deadlines", returns=float | None)
+
+
+def take_obituaries(types: list[str], heard: list[int]) -> Operation[list[tuple[int, DeadJob | None]]]:
+    """A job that has been retried or deleted since it died comes as None."""
+    returns = list[tuple[int, DeadJob | None]]
+    return call("take_obituaries", ("text[]", types), ("bigint[]", heard), returns=returns)
 
 
 def prune(most: int) -> Operation[bool]:

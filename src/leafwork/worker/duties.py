@@ -1,75 +1,68 @@
-"""What a worker does besides jobs. It has a thread of its own, which a blocked event loop cannot stall."""
+"""What a worker does besides jobs. Each duty returns the seconds until its next turn."""
 
 import asyncio
 import logging
-import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
 
-from leafwork.jobs.tasks import TaskDefinition
-from leafwork.store import job_types, workers
+from leafwork.store import workers
 from leafwork.store.database import Database
 from leafwork.store.link import Link
-from leafwork.store.workers import Registration
+from leafwork.store.operation import Operation
 
 log = logging.getLogger("leafwork")
 
+Duty = Callable[[Link], Awaitable[float]]
+
 PRUNE_BATCH = 5000
-PRUNE_EVERY = 2.0
 
 
-async def register(link: Link, worker: Registration, tasks: list[TaskDefinition]) -> None:
-    if await link.run(workers.heartbeat(worker)):
-        await link.run(job_types.declare(tasks))
+def heartbeat(worker: workers.Registration, declaration: Operation[None]) -> Duty:
+    declared = False
+
+    async def beat(link: Link) -> float:
+        nonlocal declared
+        # A database that does not know this worker may have been made anew.
+        if await link.run(workers.heartbeat(worker)) or not declared:
+            declared = False
+            await link.run(declaration)
+            declared = True
+        return min(worker.lease / 6, 5)
+
+    return beat
 
 
-async def _reap(link: Link) -> None:
-    if freed := await link.run(workers.reap()):
-        log.warning("%s jobs of lost workers will run again", freed)
+def reaper(lease: float) -> Duty:
+    async def reap(link: Link) -> float:
+        freed = [await link.run(workers.reap(lost)) for lost in await link.run(workers.lost_leases())]
+        if any(freed):
+            log.warning("%s jobs of lost workers will run again", sum(freed))
+        return min(lease / 15, 1)
+
+    return reap
 
 
-async def _prune(link: Link) -> None:
-    while await link.run(workers.prune(PRUNE_BATCH)):
-        pass
+async def prune(link: Link) -> float:
+    return 0 if await link.run(workers.prune(PRUNE_BATCH)) else 2
 
 
-async def _repeat(link: Link, interval: float, duty: Callable[[Link], Awaitable[None]], first: float) -> None:
-    await asyncio.sleep(first)
+async def enforce_deadlines(link: Link) -> float:
+    next_due = await link.run(workers.enforce_deadlines())
+    return 0.25 if next_due is None else min(max(next_due, 0.01), 0.25)
+
+
+async def _repeat(duty: Duty, link: Link) -> None:
     while True:
         try:
-            await duty(link)
+            await asyncio.sleep(await duty(link))
         except Exception as error:
             await link.pause(error)
-        else:
-            await asyncio.sleep(interval)
 
 
-class Duties(threading.Thread):
-    def __init__(self, database: Database, worker: Registration, tasks: list[TaskDefinition]) -> None:
-        super().__init__(name="leafwork-duties", daemon=True)
-        self._database, self._worker, self._tasks = database, worker, tasks
-        self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(self._serve())
-
-    def run(self) -> None:
-        with suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._task)
-        self._loop.close()
-
-    def stop(self) -> None:
-        self._loop.call_soon_threadsafe(self._task.cancel)
-        self.join()
-
-    async def _serve(self) -> None:
-        lease = self._worker.lease
-        link = Link(self._database, patience=lease / 4)
-        try:
-            async with asyncio.TaskGroup() as group:
-                beat = min(lease / 6, 5)
-                group.create_task(
-                    _repeat(link, beat, lambda link: register(link, self._worker, self._tasks), beat)
-                )
-                group.create_task(_repeat(link, min(lease / 15, 1), _reap, 0))
-                group.create_task(_repeat(link, PRUNE_EVERY, _prune, 0))
-        finally:
-            link.close()
+async def carry_out(duties: Sequence[Duty], database: Database, lease: float) -> None:
+    link = Link(database, patience=lease / 4)
+    try:
+        async with asyncio.TaskGroup() as group:
+            for duty in duties:
+                group.create_task(_repeat(duty, link))
+    finally:
+        link.close()

@@ -1,5 +1,6 @@
 """The jobs that a worker has claimed and not yet reported. Used on the event loop only."""
 
+import time
 from collections.abc import Iterable
 
 from leafwork.store.workers import Lost
@@ -18,7 +19,7 @@ class Holdings:
         return list(self._leases)
 
     def add(self, lease: int, runs: list[Run]) -> None:
-        self._leases[lease] = {run.job.id: run for run in runs}
+        self._leases.setdefault(lease, {}).update({run.job.id: run for run in runs})
         self._count += len(runs)
 
     def remove(self, runs: Iterable[Run]) -> None:
@@ -30,9 +31,7 @@ class Holdings:
                 del self._leases[run.lease]
 
     def revoke(self, lost: Lost) -> None:
-        for lease in lost.leases & self._leases.keys():
-            for run in self._leases[lease].values():
-                run.halt(Halt.REVOKED)
-        for lease, id in lost.jobs:
-            if revoked := self._leases.get(lease, {}).get(id):
-                revoked.halt(Halt.REVOKED)
+        runs = [run for lease in lost.leases for run in self._leases.get(lease, {}).values()]
+        runs += filter(None, (self._leases.get(lease, {}).get(id) for lease, id in lost.jobs))
+        for run in runs:
+            run.halt(Halt.REVOKED, time.monotonic())

@@ -1,84 +1,113 @@
 """Reports finished runs. Whatever ends while one statement is under way goes into the next."""
 
 import logging
+import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from typing import Any
 
-from leafwork.errors import DatabaseError
-from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.jobs.results import describe_error
 from leafwork.store import claims
-from leafwork.store.link import Link
+from leafwork.store.link import PASSING, Link
+from leafwork.store.operation import Operation
 from leafwork.worker.alarm import Alarm
+from leafwork.worker.completion import completion, tokens
 from leafwork.worker.holdings import Holdings
-from leafwork.worker.run import Run
+from leafwork.worker.run import Run, Runtime
 
 log = logging.getLogger("leafwork")
 
 MAX_RUNS = 2000
 MAX_BYTES = 32 * 2**20
+LOOK_EVERY = 0.25  # for progress, and for trees that are no longer locked
 
 
-def _tokens(runs: list[Run]) -> tuple[list[int], list[int]]:
-    return [run.lease for run in runs], [run.job.id for run in runs]
+def _failure(runs: list[Run]) -> Operation[None]:
+    return claims.fail(*tokens(runs), [run.failure for run in runs if run.failure])
+
+
+def _release(runs: list[Run]) -> Operation[None]:
+    return claims.release(*tokens(runs))
 
 
 class Reporter:
-    def __init__(self, link: Link, holdings: Holdings) -> None:
+    def __init__(self, link: Link, holdings: Holdings, runtime: Runtime) -> None:
         self.link = link
-        self._holdings = holdings
-        self._pending: deque[Run] = deque()
+        self.pending: deque[Run] = deque()
+        self._holdings, self._progress = holdings, runtime.progress
         self._alarm = Alarm()
+        self._set_aside: list[Run] = []
+        self._retry_at = 0.0
 
     def report(self, run: Run) -> None:
         """May be called on any thread."""
-        self._pending.append(run)
+        self.pending.extend(run.members) if run.members else self.pending.append(run)
         self._alarm.ring()
 
     async def serve(self, reported: Callable[[], None]) -> None:
         while True:
-            await self._alarm.wait()
-            while runs := self._take():
-                await self._send(self._complete, [run for run in runs if run.result is not None])
+            await self._alarm.wait(LOOK_EVERY)
+            await self._write_progress()
+            while runs := await self._take():
+                await self._write_progress()
+                await self._send(completion, [r for r in runs if r.result is not None and not r.committed])
                 if rest := [run for run in runs if run.result is None]:
-                    await self._send(self._fail, [run for run in rest if run.failure])
-                    await self._send(self._release, [run for run in rest if not run.failure])
-                self._holdings.remove(runs)
+                    await self._send(_failure, [run for run in rest if run.failure])
+                    await self._send(_release, [run for run in rest if not run.failure])
+                aside = set(self._set_aside)
+                self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
                 reported()
 
-    def _take(self) -> list[Run]:
+    async def _take(self) -> list[Run]:
+        wary = bool(self._set_aside)
+        if wary and time.monotonic() > self._retry_at:
+            self.pending += self._set_aside
+            self._set_aside, self._retry_at = [], time.monotonic() + LOOK_EVERY
         runs, size = [], 0
-        for _ in range(min(len(self._pending), MAX_RUNS)):
-            runs.append(run := self._pending.popleft())
+        for _ in range(min(len(self.pending), MAX_RUNS)):
+            runs.append(run := self.pending.popleft())
             size += run.size
             if size > MAX_BYTES:
                 break
+        if wary and runs:
+            self._alarm.ring()
+            return await self._unlocked(runs)
         return runs
 
-    async def _send(self, send: Callable[[list[Run]], Awaitable[None]], runs: list[Run]) -> None:
+    async def _unlocked(self, runs: list[Run]) -> list[Run]:
+        """Sets aside the runs whose tree somebody's open transaction has locked, so the others can go on."""
+        locked = await self.link.persist(claims.locked([run.id for run in runs]))
+        self._set_aside += [run for run in runs if run.id in locked]
+        return [run for run in runs if run.id not in locked]
+
+    async def _send(self, statement: Callable[[list[Run]], Operation[Any]], runs: list[Run]) -> None:
+        while runs:
+            try:
+                await self.link.run(statement(runs))
+                return
+            except LockTimeout:
+                runs = await self._unlocked(runs)
+            except PASSING as error:
+                await self.link.pause(error)
+            except DatabaseError as error:
+                await self._single_out(statement, runs, error)
+                return
+
+    async def _single_out(
+        self, statement: Callable[[list[Run]], Operation[Any]], runs: list[Run], error: DatabaseError
+    ) -> None:
         """Halves a batch that the database refuses, so that one bad report cannot hold up the others."""
-        if not runs:
-            return
-        try:
-            await send(runs)
-        except DatabaseError as error:
-            if len(runs) > 1:
-                await self._send(send, runs[: len(runs) // 2])
-                await self._send(send, runs[len(runs) // 2 :])
-            elif runs[0].result is not None:
-                runs[0].record(describe_error(error), None, retry=True)
-            else:
-                log.error("job %s could not be reported: %s", runs[0].id, error)
+        if len(runs) > 1:
+            await self._send(statement, runs[: len(runs) // 2])
+            await self._send(statement, runs[len(runs) // 2 :])
+        elif runs[0].result is not None:
+            runs[0].record(describe_error(error), None, runs[0].backoff())
+        else:
+            log.error("job %s could not be reported: %s", runs[0].id, error)
 
-    async def _complete(self, runs: list[Run]) -> None:
-        forest = Forest()
-        for owner, run in enumerate(runs, 1):
-            if run.returned:
-                forest.add((run.returned,), UNDER_HOST, owner)
-        await self.link.persist(claims.complete(*_tokens(runs), [run.result or b"" for run in runs], forest))
-
-    async def _fail(self, runs: list[Run]) -> None:
-        await self.link.persist(claims.fail(*_tokens(runs), [run.failure for run in runs if run.failure]))
-
-    async def _release(self, runs: list[Run]) -> None:
-        await self.link.persist(claims.release(*_tokens(runs)))
+    async def _write_progress(self) -> None:
+        if self._progress:
+            latest = {run.id: (run, self._progress.pop(run)) for run in list(self._progress)}
+            runs, marks = zip(*latest.values(), strict=True)
+            await self.link.persist(claims.progress(*tokens(runs), marks))

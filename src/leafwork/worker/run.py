@@ -1,20 +1,30 @@
-"""One attempt at one job: calling its handler, and what came of it."""
+"""One attempt at one job: what its handler can see and do, and what came of it."""
+
+from __future__ import annotations
 
 import asyncio
 import logging
 import traceback
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
-from leafwork.errors import InvalidValue, Permanent
-from leafwork.jobs.codec import Codec
+import psycopg
+
+from leafwork.errors import ConfigurationError, InvalidValue, Permanent, Retry, Snooze
+from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.context import JobContext
-from leafwork.jobs.results import Outcome, Results, describe_error
+from leafwork.jobs.options import seconds, whole_number
+from leafwork.jobs.results import describe_error
 from leafwork.jobs.tasks import TaskDefinition
-from leafwork.jobs.trees import Tree
-from leafwork.store.claims import NOT_LOADED, Child, ClaimedJob, Failure
+from leafwork.jobs.trees import Tree, measure
+from leafwork.store.claims import NOT_LOADED, ClaimedJob, Failure
+from leafwork.store.handler_pools import HandlerPools
+from leafwork.worker import family
+from leafwork.worker.board import Board
+from leafwork.worker.transaction import Transaction
 
 log = logging.getLogger("leafwork")
 
@@ -32,7 +42,21 @@ class Halt(Enum):
     SHUTDOWN = auto()
 
 
-def storable(text: str, limit: int) -> str:
+@dataclass
+class Runtime:
+    """What all the runs of a worker share."""
+
+    catalog: Catalog
+    pools: HandlerPools
+    board: Board | None
+    progress: dict[Run, tuple[int, int | None]]  # not yet written
+
+
+def timeout_error(limit: float) -> str:
+    return f"TimeoutError: the job ran past its timeout of {limit:g} seconds"
+
+
+def _storable(text: str, limit: int) -> str:
     """Text that PostgreSQL can hold. Both ends of a long one are kept, as the cause may be at either."""
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
@@ -48,26 +72,35 @@ def _traceback(error: BaseException) -> str:
 
 
 class Run(JobContext):
-    """Ends with a `result`, a `failure`, or neither, which gives the job back as it was."""
+    """Ends with a `result`, a `failure`, or neither, which gives the job back as it was.
+
+    What most runs never touch is a class attribute, since a worker makes one of these for every job.
+    """
 
     result: bytes | None = None
     failure: Failure | None = None
     returned: Tree[Any] | None = None
-    halted: Halt | None = None
+    detached: Any = ()  # a list of trees, once there is one
     size = 0  # roughly, the bytes that the report takes
+    committed = False  # in the handler's own transaction, so that there is nothing left to report
+    transaction: Transaction | None = None
+    members: Sequence[Run] = ()  # of a batch
+    start_by = 0.0
     deadline = 0.0
+    halted: Halt | None = None
+    halted_at = 0.0
     coroutine: asyncio.Task[None] | None = None
-    _noticed_halt = False
+    noticed_halt = False
 
-    def __init__(
-        self, job: ClaimedJob, lease: int, task: TaskDefinition, tasks: Mapping[str, TaskDefinition]
-    ) -> None:
+    def __init__(self, job: ClaimedJob, lease: int, task: TaskDefinition, runtime: Runtime) -> None:
         self.job = job
         self.lease = lease
         self.task = task
-        self._tasks = tasks
+        self.runtime = runtime
         self.timeout = task.kind.timeout if job.timeout is None else job.timeout
-        self.loaded = job.args != NOT_LOADED and not (job.family and job.family.more and self.reads_children)
+        self.prepared = not (
+            job.args == NOT_LOADED or job.strikes or (job.family and family.is_incomplete(job, task))
+        )
 
     @property
     def id(self) -> int:
@@ -91,80 +124,101 @@ class Run(JobContext):
 
     @property
     def cancelled(self) -> bool:
-        self._noticed_halt = self.halted is not None
-        return self._noticed_halt
+        self.noticed_halt = self.halted is not None
+        return self.noticed_halt
 
-    @property
-    def reads_children(self) -> bool:
-        return self.task.takes_results or self.job.on_failure is None
+    def progress(self, done: int, total: int | None = None) -> None:
+        for value in done, total or 0:
+            whole_number(value, "progress", low=0, high=2**63 - 1)
+        for run in self.members or (self,):
+            self.runtime.progress[run] = done, total
+
+    def enqueue(self, tree: Tree[Any]) -> None:
+        measure((tree,))
+        if not self.detached:
+            self.detached = []
+        self.detached.append(tree)
+
+    def connection(self) -> psycopg.Connection[Any]:
+        if self.task.is_async:
+            raise ConfigurationError(
+                "an async handler takes its connection with `await current().aconnection()`."
+            )
+        self.transaction = self.transaction or Transaction(self.runtime.pools)
+        return self.transaction.connection()
+
+    async def aconnection(self) -> psycopg.AsyncConnection[Any]:
+        if asyncio.get_running_loop() is not (self.coroutine and self.coroutine.get_loop()):
+            raise ConfigurationError("a sync handler takes its connection with `current().connection()`.")
+        self.transaction = self.transaction or Transaction(self.runtime.pools)
+        return await self.transaction.aconnection()
 
     def call(self) -> Any:
         task, job = self.task, self.job
         if task.takes_results:
-            return task.function(self._results(), **task.signature.decode_arguments(job.args))
-        if job.family and job.on_failure is None:
-            # The sender did not know that this is a plain task, which could not see a child's error.
-            Results(Outcome[None](c.id, c.state, None, c.name, c.error) for c in job.family.children).values()
+            results = family.results(job, task, self.runtime.catalog)
+            return task.function(results, **task.signature.decode_arguments(job.args))
+        if job.family:
+            family.require_success(job)
         return task.function(**task.signature.decode_arguments(job.args))
 
-    def _results(self) -> Results[Any]:
-        outcomes: list[Outcome[Any]] = []
-        decode = self.task.signature.child.decode
-        for child in self.job.family.children if self.job.family else ():
-            if child.type is not None:
-                decode = self._codec_of(child).decode
-            value = decode(child.result) if child.state == "succeeded" else None
-            outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
-        return Results(outcomes)
-
-    def _codec_of(self, child: Child) -> Codec:
-        task = self._tasks.get(child.type or "")
-        if task and task.signature.result.annotation is not Any:
-            return task.signature.result
-        return self.task.signature.child
-
-    def halt(self, reason: Halt) -> None:
+    def halt(self, reason: Halt, now: float) -> None:
         """Tells the handler to stop. Called on the event loop."""
         if self.halted is None:
-            self.halted = reason
+            self.halted, self.halted_at = reason, now
             if self.coroutine:
-                self._noticed_halt = True
+                self.noticed_halt = True
                 self.coroutine.cancel()
 
     def succeed(self, value: Any) -> None:
         # A handler that finished through a shutdown without noticing it has done its work in full.
-        if self.halted and (self._noticed_halt or self.halted is not Halt.SHUTDOWN):
-            return self.fail(None)
+        if self.halted and (self.noticed_halt or self.halted is not Halt.SHUTDOWN):
+            self.fail(None)
+            return
         try:
             if isinstance(value, Tree):
-                self.size = value._bytes + 100 * value._size
                 self.returned, self.result = value, b"null"
             else:
                 self.result = self.task.signature.result.encode(value)
-                self.size = len(self.result)
+            self.size = len(self.result)
+            if self.returned or self.detached:
+                jobs, size = measure((*self.detached, *[value] * bool(self.returned)))
+                self.size += size + 100 * jobs
         except InvalidValue as error:
-            self.record(describe_error(error), None, retry=False)
+            self.record(describe_error(error), None, delay=None)
 
     def fail(self, error: BaseException | None) -> None:
-        trace = _traceback(error) if error else None
-        if self.halted is Halt.TIMEOUT:
-            self.record(
-                f"TimeoutError: the job ran past its timeout of {self.timeout:g} seconds", trace, retry=True
-            )
-        elif error and not self.halted:
-            self.record(describe_error(error), trace, retry=not isinstance(error, Permanent))
-
-    def record(self, error: str, trace: str | None, retry: bool) -> None:
-        delay = None
-        if retry:
-            try:
-                delay = self.task.retry_delay(self.attempt)
-            except Exception:
-                log.exception("the backoff of %r failed, so job %s waits a minute", self.type, self.id)
-                delay = 60
         self.result = None
-        self.failure = Failure(storable(error, MAX_ERROR), trace and storable(trace, MAX_TRACEBACK), delay)
-        log.warning(
-            "job %s (%s) failed on attempt %s: %s",
-            *(self.id, self.type, self.attempt, (self.failure.traceback or self.failure.error).rstrip()),
-        )
+        if self.halted is Halt.TIMEOUT:
+            self.record(timeout_error(self.timeout or 0), error, self.backoff())
+        elif self.halted or error is None:
+            # A snooze clears the strike that this start got, which was through no fault of the job's.
+            self.failure = Failure(None, None, 0) if self.job.strikes else None
+        elif isinstance(error, Snooze | Retry) and error.delay is not None:
+            try:
+                delay = seconds(error.delay, f"the delay of {type(error).__name__}")
+            except ConfigurationError as mistake:
+                self.fail(mistake.with_traceback(error.__traceback__))
+            else:
+                self.record(None if isinstance(error, Snooze) else describe_error(error), error, delay)
+        else:
+            self.record(
+                describe_error(error), error, None if isinstance(error, Permanent) else self.backoff()
+            )
+
+    def backoff(self) -> float:
+        try:
+            return self.task.retry_delay(self.attempt)
+        except Exception:
+            log.exception("the backoff of %r failed, so job %s would wait a minute", self.type, self.id)
+            return 60
+
+    def record(self, text: str | None, error: BaseException | None, delay: float | None) -> None:
+        self.result = None
+        if text is None:
+            self.failure = Failure(None, None, delay)
+            return
+        trace = _storable(_traceback(error), MAX_TRACEBACK) if error else None
+        self.failure = Failure(text := _storable(text, MAX_ERROR), trace, delay)
+        detail = f"\n{trace.rstrip()}" if trace and not isinstance(error, Retry) else ""
+        log.warning("job %s (%s) failed on attempt %s: %s%s", self.id, self.type, self.attempt, text, detail)

@@ -25,7 +25,7 @@ class Settings:
     types: Collection[str] = ()
     drain: bool = False
     lease: float = 30.0
-    grace: float = 25.0
+    grace: float = 20.0
 
     @classmethod
     def of(cls, options: WorkerOptions) -> "Settings":

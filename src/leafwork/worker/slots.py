@@ -9,14 +9,12 @@ import contextvars
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
-from types import CoroutineType
-from typing import Any
 
-from leafwork.jobs.context import running_job
+from leafwork.worker import execution
 from leafwork.worker.run import Run
 
 
@@ -28,22 +26,23 @@ class _Slot:
 
 
 class Slots:
-    """`report` and `hungry` may be called on any thread."""
+    """`prepare` says whether a run is still to be run here. The other two are called on any thread."""
 
     def __init__(
         self,
         count: int,
-        load: Callable[[Run], Awaitable[None]],
+        prepare: Callable[[Run], Awaitable[bool]],
         report: Callable[[Run], None],
         hungry: Callable[[], None],
     ) -> None:
-        self._load, self._report, self._hungry = load, report, hungry
+        self._prepare, self._report, self._hungry = prepare, report, hungry
         self._loop = asyncio.get_running_loop()
         # Each job gets a copy, so that nothing which one handler sets is seen by the next.
         self._context = contextvars.copy_context()
         self._slots = [_Slot() for _ in range(count)]
         self._free = self._slots.copy()
         self.backlog: deque[Run] = deque()
+        self.open = True
         self.low_water = 0
         self.finished = 0
 
@@ -54,34 +53,37 @@ class Slots:
     def running(self) -> list[Run]:
         return [run for slot in self._slots if (run := slot.run)]
 
-    def add(self, runs: Iterable[Run]) -> None:
-        self.backlog += runs
+    def add(self, runs: Iterable[Run], first: bool = False) -> None:
+        self.backlog.extendleft(reversed(list(runs))) if first else self.backlog.extend(runs)
+        if not self.open:
+            self.give_back()
         while self._free and (run := self._next()):
             self._start(self._free.pop(), run)
 
     def give_back(self) -> None:
         """Reports the backlog as not run."""
-        for run in list(self._until_empty()):
-            self._report(run)
+        with suppress(IndexError):
+            while True:
+                self._report(self.backlog.popleft())
 
     def close(self) -> None:
+        self.open = False
         self.backlog.clear()
         for slot in self._slots:
             if slot.inbox:
                 slot.inbox.put(None)
 
-    def _until_empty(self) -> Iterator[Run]:
-        while run := self._next():
-            yield run
-
     def _next(self) -> Run | None:
-        try:
-            run = self.backlog.popleft()
-        except IndexError:
-            return None
-        if len(self.backlog) == self.low_water:
-            self._hungry()
-        return run
+        while True:
+            try:
+                run = self.backlog.popleft()
+            except IndexError:
+                return None
+            if len(self.backlog) == self.low_water:
+                self._hungry()
+            if not run.halted and not (run.start_by and run.start_by < time.monotonic()):
+                return run
+            self._report(run)
 
     def _start(self, slot: _Slot, run: Run | None) -> None:
         slot.run = run
@@ -89,8 +91,8 @@ class Slots:
             slot.task = None
             self._free.append(slot)
             self._hungry()
-        elif not run.loaded:
-            slot.task = self._loop.create_task(self._load_first(slot, run))
+        elif not run.prepared:
+            slot.task = self._loop.create_task(self._prepare_first(slot, run))
         elif run.task.is_async:
             slot.task = self._loop.create_task(self._run_on_loop(slot, run), context=self._context.copy())
         else:
@@ -102,28 +104,15 @@ class Slots:
         self._report(run)
         return self._next()
 
-    async def _load_first(self, slot: _Slot, run: Run) -> None:
+    async def _prepare_first(self, slot: _Slot, run: Run) -> None:
         try:
-            await self._load(run)
+            run.prepared = await self._prepare(run)
         except Exception as error:
             run.fail(error)
-            self._start(slot, self._finish(slot, run))
-        else:
-            self._start(slot, run)
+        self._start(slot, run if run.prepared else self._finish(slot, run))
 
     async def _run_on_loop(self, slot: _Slot, run: Run) -> None:
-        if not run.halted:
-            running_job.set(run)
-            if run.timeout:
-                run.deadline = time.monotonic() + run.timeout
-            run.coroutine = slot.task
-            try:
-                run.succeed(await run.call())
-            except (KeyboardInterrupt, GeneratorExit):
-                raise
-            except BaseException as error:
-                run.fail(error)
-            run.coroutine = None
+        run.fail(None) if run.halted else await execution.on_loop(run, slot.task)
         self._start(slot, self._finish(slot, run))
 
     def _thread_of(self, slot: _Slot) -> SimpleQueue[Run | None]:
@@ -136,29 +125,14 @@ class Slots:
 
     def _serve(self, slot: _Slot, inbox: SimpleQueue[Run | None]) -> None:
         while run := inbox.get():
-            while run and run.loaded and not run.task.is_async:
+            while run and run.prepared and not run.task.is_async:
                 slot.run = run
-                if not run.halted:
-                    self._context.copy().run(self._run_on_thread, run)
+                run.fail(None) if run.halted else self._context.copy().run(
+                    execution.on_thread, run, self._loop
+                )
                 run = self._finish(slot, run)
             with suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self._resume, slot, run)
 
     def _resume(self, slot: _Slot, run: Run | None) -> None:
         self._start(slot, run or self._next())
-
-    def _run_on_thread(self, run: Run) -> None:
-        running_job.set(run)
-        if run.timeout:
-            run.deadline = time.monotonic() + run.timeout
-        try:
-            value = run.call()
-            if type(value) is CoroutineType:  # an async handler under a plain decorator
-                value = asyncio.run_coroutine_threadsafe(self._await(run, value), self._loop).result()
-            run.succeed(value)
-        except BaseException as error:
-            run.fail(error)
-
-    async def _await(self, run: Run, coroutine: Coroutine[Any, Any, Any]) -> Any:
-        run.coroutine = asyncio.current_task()
-        return await coroutine

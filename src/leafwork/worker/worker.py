@@ -6,30 +6,28 @@ import os
 import signal
 import socket
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, contextmanager
 
 import uvloop
 
-from leafwork.errors import LeafworkError
 from leafwork.jobs import names
 from leafwork.jobs.catalog import Catalog, select_tasks
 from leafwork.store import job_types, workers
 from leafwork.store.database import Database
+from leafwork.store.handler_pools import HandlerPools
 from leafwork.store.link import Link
-from leafwork.worker.alarm import Alarm
-from leafwork.worker.claimer import Claimer
-from leafwork.worker.duties import Duties, register
-from leafwork.worker.holdings import Holdings
-from leafwork.worker.reporter import Reporter
-from leafwork.worker.run import Halt
+from leafwork.store.loop_thread import LoopThread
+from leafwork.worker import duties
+from leafwork.worker.board import Board
+from leafwork.worker.cron import Timekeeper
+from leafwork.worker.process import Assignment
+from leafwork.worker.run import Runtime
 from leafwork.worker.settings import Settings
+from leafwork.worker.shift import Shift
 
 log = logging.getLogger("leafwork")
-
-TICK = 0.05
 
 
 @contextmanager
@@ -53,31 +51,40 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
 
 
 class Worker:
-    """Serves an app's tasks in this process, once."""
+    """Serves an app's tasks in this process, once. A supervised process has an `assignment`."""
 
-    def __init__(self, database: Database, catalog: Catalog, settings: Settings) -> None:
-        self._database, self._catalog, self._settings = database, catalog, settings
+    def __init__(
+        self, database: Database, catalog: Catalog, settings: Settings, assignment: Assignment | None = None
+    ) -> None:
+        self._database, self._catalog, self._settings, self._assignment = (
+            database,
+            catalog,
+            settings,
+            assignment,
+        )
         self._served = []
         for task in select_tasks(catalog, settings.queues, settings.types):
             if task.name in names.RESERVED_TYPES:
                 log.error("the job type %r is built in, so your task of that name is not served", task.name)
             elif task.signature:  # a wrong annotation is reported now, not by each job
                 self._served.append(task)
-        self.registration = workers.Registration(
-            uuid.uuid4(),
+        self._timekeeper = Timekeeper(() if settings.drain else catalog.crons.values())
+        self._registration = workers.Registration(
+            assignment.id if assignment else uuid.uuid4(),
             f"{socket.gethostname()}:{os.getpid()}",
             [task.name for task in self._served],
+            list(self._timekeeper.crons),
             settings.concurrency,
             settings.lease,
         )
         self._stops = 0
-        self._alarm: Alarm | None = None
+        self._shift: Shift | None = None
 
     def stop(self) -> None:
         """Asks the worker to wind down, from any thread. Asked twice, it stops without waiting."""
         self._stops += 1
-        if self._alarm:
-            self._alarm.ring()
+        if self._shift:
+            self._shift.alarm.ring()
 
     def run(self) -> None:
         with _stopped_by_signals(self.stop):
@@ -98,73 +105,53 @@ class Worker:
             raise cancelled
 
     async def _live(self) -> None:
-        settings, holdings = self._settings, Holdings()
-        reporter = Reporter(Link(self._database, patience=settings.lease / 2), holdings)
-        claimer = Claimer(
-            *(self._database, self.registration.id, self._served, self._catalog.tasks),
-            *(settings, holdings, reporter.report),
-        )
-        try:
-            await register(claimer.link, self.registration, self._served)
-            for collision in await claimer.link.run(job_types.collisions()):
-                log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
-            duties = Duties(self._database, self.registration, self._served)
-            duties.start()
-            try:
-                await self._serve(claimer, reporter, holdings)
-            finally:
-                duties.stop()
-                await self._retire(claimer)
-        finally:
-            claimer.slots.close()
-            claimer.link.close()
-            reporter.link.close()
+        settings = self._settings
+        async with AsyncExitStack() as stack:
+            for lifespan in self._catalog.hooks.lifespans:
+                if isinstance(manager := lifespan(), AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            runtime = Runtime(self._catalog, HandlerPools(self._database), self._board(), {})
+            stack.push_async_callback(runtime.pools.close)
+            self._shift = shift = Shift(
+                self._database,
+                self._registration.id,
+                settings,
+                self._served,
+                runtime,
+                self._assignment,
+                lambda: self._stops,
+            )
+            stack.enter_context(closing(shift.link))
+            chores = await self._register(shift.link)
+            # On a thread, so that a handler which blocks the event loop does not cost the worker its leases.
+            with closing(
+                LoopThread("leafwork-duties", duties.carry_out(chores, self._database, settings.lease))
+            ):
+                await shift.serve()
 
-    async def _serve(self, claimer: Claimer, reporter: Reporter, holdings: Holdings) -> None:
-        self._alarm = alarm = Alarm()
-        parts = [asyncio.create_task(claimer.serve()), asyncio.create_task(reporter.serve(claimer.nudge))]
-        for part in parts:
-            part.add_done_callback(lambda _: alarm.ring())
+    def _board(self) -> Board | None:
+        if not self._assignment:
+            return None
+        largest = max((task.batching.size for task in self._served if task.batching), default=1)
+        return Board(self._assignment.board, self._settings.concurrency * largest)
 
-        async def until(done: Callable[[], object], pause: float = TICK) -> None:
-            while not done() and self._stops < 2 and not any(part.done() for part in parts):
-                await alarm.wait(pause)
-                self._keep_time(claimer)
-
-        def settled() -> bool:
-            return not holdings and not claimer.claiming
-
-        try:
-            await until(lambda: self._stops)
-            claimer.open = False
-            claimer.slots.give_back()
-            end = time.monotonic() + self._settings.grace
-            await until(lambda: settled() or time.monotonic() > end, 0.005)
-            for run in claimer.slots.running():
-                run.halt(Halt.SHUTDOWN)
-            await until(lambda: not claimer.slots.running(), 0.005)
-            # If the database stays away for a whole lease, the reports are too late in any case.
-            end = time.monotonic() + self._settings.lease
-            await until(lambda: settled() or time.monotonic() > end, 0.005)
-        finally:
-            for part in parts:
-                part.cancel()
-            await asyncio.wait(parts)
-        for part in parts:
-            if not part.cancelled():
-                part.result()
-
-    def _keep_time(self, claimer: Claimer) -> None:
-        claimer.give_back_stale()
-        now = time.monotonic()
-        for run in claimer.slots.running():
-            if 0 < run.deadline < now:
-                run.halt(Halt.TIMEOUT)
-
-    async def _retire(self, claimer: Claimer) -> None:
-        claimer.slots.close()
-        for run in claimer.slots.running():
-            run.halt(Halt.SHUTDOWN)
-        with suppress(LeafworkError, TimeoutError):  # then the leases run out instead
-            async with asyncio.timeout(2):
-                await claimer.link.run(workers.retire(self.registration.id))
+    async def _register(self, link: Link) -> list[duties.Duty]:
+        """Returns the duties that this worker is to carry out."""
+        declaration = job_types.declare(self._served, wants_obituaries=bool(self._catalog.hooks.on_dead))
+        heartbeat = duties.heartbeat(self._registration, declaration)
+        await heartbeat(link)
+        if self._assignment and self._assignment.alone:
+            return [heartbeat]
+        for collision in await link.run(job_types.collisions()):
+            log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
+        log.info("worker %s serves %s", self._registration.name, ", ".join(self._registration.types))
+        crons = [self._timekeeper.tick] if self._timekeeper.crons else []
+        return [
+            heartbeat,
+            duties.reaper(self._settings.lease),
+            duties.prune,
+            duties.enforce_deadlines,
+            *crons,
+        ]

@@ -8,10 +8,11 @@
 -- lateral subquery that `offset 0` or `limit` keeps from being turned into a join.
 --
 -- THE LOCK ORDER
---   1. Rows of new job types, by name.
+--   1. Rows of new job types, by name, and then a schedule's row.
 --   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.
 --   3. Leases, by id.
 --   4. New unique keys, by type and key. Old ones are deleted only after that.
+--   5. The narrow tables, in the order in which a job passes them.
 -- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
 
 create or replace function clock() returns timestamptz language sql stable as $$
@@ -42,6 +43,38 @@ begin
   perform from job where id = any(array(select root from job where id = any(jobs)))
   order by id for no key update;
 end $$;
+
+create or replace function try_lock(name text) returns boolean language sql as $$
+  select pg_try_advisory_xact_lock(hashtextextended({{schema_name}} || '.' || name, 0))
+$$;
+
+-- An older snapshot would not show where jobs have moved while this waited for their tree.
+create or replace function require_fresh_snapshots() returns void language plpgsql as $$
+begin
+  if current_setting('transaction_isolation') not in ('read committed', 'read uncommitted') then
+    raise exception using errcode = 'LW002', message = format(
+      'changing a stored job needs a READ COMMITTED transaction, and this one is %s.',
+      upper(current_setting('transaction_isolation')));
+  end if;
+end $$;
+
+-- A job's children from an id on, in order. Asking for a range of pairs rules out the primary key.
+create or replace function children(parent_id bigint, first bigint) returns setof job language sql stable as $$
+  select * from job where (parent, id) >= (parent_id, first) and parent <= parent_id order by parent, id
+$$;
+
+create or replace function only_job(id bigint) returns int8range language sql immutable as $$
+  select int8range(id, id + 1)
+$$;
+
+create or replace function id_set(ids bigint[]) returns int8multirange language plpgsql immutable as $$
+begin
+  return (select coalesce(range_agg(only_job(id)), '{}') from unnest(ids) id);
+end $$;
+
+create or replace function members(jobs int8multirange) returns table (job bigint) language sql immutable as $$
+  select generate_series(lower(run), upper(run) - 1) from unnest(jobs) run
+$$;
 
 create or replace function announce(topic text, payload text) returns void language sql as $$
   select pg_notify({{schema_name}} || '.' || topic, payload)

@@ -15,7 +15,7 @@ returns table (page text) language sql stable as $$
   from (
     select *, type = lag(type) over so_far as same_type,
       sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= bytes as fits
-    from (select id, type, name from job where parent = parent_id and id > after order by id limit most) child,
+    from (select id, type, name from children(parent_id, after + 1) limit most) child,
     lateral (select state, result, error from outcome where job = child.id offset 0) outcome
     window so_far as (order by id rows unbounded preceding)
   ) child
@@ -29,32 +29,43 @@ begin
     select string_agg(concat(
       '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', run_at) * 1e6)::bigint, ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
-      case when has_children or timeout is not null then concat(
-        ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
+      case when has_children or timeout is not null or strikes > 0 then concat(
+        ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
         case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end) end,
       ']'), ',')
     from (select * from job where id = any(jobs) order by id) job);
 end $$;
 
--- Leases up to `most` jobs of the named types: the most urgent first, shared out among the types that have
--- some at that priority, and the oldest of each type.
+create or replace function new_lease(worker_id uuid, jobs bigint[], limited integer, id bigint default null)
+returns bigint language plpgsql as $$
+begin
+  id := coalesce(id, uuid_hash_extended(gen_random_uuid(), 0));
+  insert into lease values (id, worker_id, clock(), limited, id_set(jobs));
+  return id;
+end $$;
+
+-- Leases jobs of the named types for up to `most` slots: the most urgent first, shared out among the types
+-- that have some at that priority. `sizes` says how many jobs of each type share a slot.
 --
 -- A busy queue's index starts with many dead entries. So the answer marks, for each type, the priority and
 -- job where it stopped, and a claim that is given those marks goes on from there. That hides older jobs
 -- which have become ready since, so a worker leaves them out now and then, and before it concludes that
--- there is no work. Such a claim also promotes the jobs that have come due.
-create or replace function claim(worker_id uuid, names text[], most integer, levels integer[], marks bigint[])
-returns text language plpgsql {{entry}} as $$
+-- there is no work. Such a claim also promotes the jobs that have come due. `turns`, the tenant of each
+-- type that was served last, is always passed on.
+create or replace function claim(
+  worker_id uuid, names text[], sizes integer[], most integer, levels integer[], marks bigint[], turns text[]
+) returns text language plpgsql {{entry}} as $$
 declare
-  types constant integer[] := usable_indexes(names);
+  types integer[] := claimable_indexes(names);
+  plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
+  plain bigint[] := '{}';
+  groups text[] := '{}';
   level integer := 2147483647;
   sharing integer[]; -- positions in `types`
   n integer;
   share integer;
-  taken bigint[];
-  jobs bigint[] := '{}';
-  groups text[] := '{}';
-  lease_id bigint;
+  limits record;
+  taken record;
   next_due double precision;
 begin
   if (select true from worker where id = worker_id) is null then
@@ -64,38 +75,48 @@ begin
     next_due := promote(types);
     levels := array_fill(null::integer, array[cardinality(types)]);
     marks := levels;
+    turns := coalesce(turns, levels::text[]);
   end if;
-  while cardinality(jobs) < most loop
+  next_due := least(next_due, answer_knocks(types));
+  while most > 0 loop
     select head.priority, array_agg(t order by random()) into level, sharing
     from generate_subscripts(types, 1) t, lateral (
       select priority from ready where type = types[t] and priority < level order by priority desc limit 1) head
     group by head.priority order by head.priority desc limit 1;
     exit when not found;
-    while sharing <> '{}' and cardinality(jobs) < most loop
+    while sharing <> '{}' and most > 0 loop
       n := sharing[1];
-      share := ceil((most - cardinality(jobs))::real / cardinality(sharing));
-      taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, share);
-      sharing := sharing[2:] || case when cardinality(taken) = share then array[n] end;
-      if taken = '{}' and levels[n] is distinct from level then
+      limits := allowance(types[n]);
+      share := least(ceil(most::real / cardinality(sharing)) * sizes[n], greatest(1000, sizes[n]), limits.room);
+      taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
+      if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
         -- Another claim has locked what there is, and may leave some of it.
         next_due := least(next_due, 0.005);
+      elsif share = 0 then
+        types[n] := null;
       end if;
-      continue when taken = '{}';
+      continue when taken.jobs = '{}';
       levels[n] := level;
-      marks[n] := taken[cardinality(taken)];
-      jobs := jobs || taken;
-      groups := array_append(groups, concat('[', n - 1, ',[', describe(taken), ']]'));
+      marks[n] := taken.mark;
+      turns[n] := taken.turn;
+      most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
+      if limits.room is null and not limits.rated then
+        plain := plain || taken.jobs;
+        groups := groups || concat('[', n - 1, ',', plain_lease, ',false,[', describe(taken.jobs), ']]');
+      else
+        next_due := least(next_due, charge_rates(types[n], taken.jobs));
+        groups := groups || concat(
+          '[', n - 1, ',', new_lease(worker_id, taken.jobs, types[n]), ',', to_json(limits.rated), ',[', describe(taken.jobs), ']]');
+      end if;
     end loop;
   end loop;
-  if jobs = '{}' then
-    return json_build_object('next_due', next_due);
+  if plain <> '{}' then
+    perform new_lease(worker_id, plain, null, plain_lease);
   end if;
-  insert into lease
-  select uuid_hash_extended(gen_random_uuid(), 0), worker_id, clock(), range_agg(only_job(job)) from unnest(jobs) job
-  returning id into lease_id;
   return concat(
-    '{"lease":', lease_id, ',"levels":', to_json(levels), ',"marks":', to_json(marks),
-    ',"next_due":', coalesce(to_json(next_due), 'null'), ',"groups":[', array_to_string(groups, ','), ']}');
+    '{"groups":[', array_to_string(groups, ','), '],"filled":', to_json(most <= 0), ',"next_due":',
+    coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;
 
 create or replace function load_args(job_id bigint) returns text language sql stable {{entry}} as $$

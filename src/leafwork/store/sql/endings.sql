@@ -1,14 +1,5 @@
 -- How a job ends, and what that does to its tree. The trees must be locked.
 
--- Starts the time for which finished roots are kept. A dead root has none: it stays for somebody to see.
-create or replace function start_retention(roots bigint[], keep double precision, root_type integer, at_least interval)
-returns void language plpgsql as $$
-begin
-  insert into expiry (expires_at, finished_at, jobs) values (
-    clock() + greatest(seconds(coalesce(keep, (select task.keep from task where type = root_type), 86400)), at_least),
-    clock(), roots);
-end $$;
-
 -- A child's result counts as released once its parent has succeeded. Only a large one is worth a write.
 create or replace function release_results(parents bigint[]) returns void language plpgsql as $$
 begin
@@ -32,44 +23,55 @@ begin
   select array_agg(job) into awaited from woken, announce('ended', job::text);
 
   for batch in
-    select type, keep,
+    select type, keep, max(unique_for) as unique_for,
       array_agg(id) filter (where parent is null) as roots,
       array_agg(parent) filter (where parent is not null) as parents,
       array_agg(id) filter (where unique_key is not null) as keyed,
+      array_agg(id) filter (where group_key is not null and not lingering) as grouped,
       array_agg(id) filter (where has_children) as with_children
     from job where id = any(jobs) group by type, keep
   loop
     parents := parents || batch.parents;
+    -- A dead root stays for somebody to see. Any other outlasts its key, and gives a waiter time to read it.
     if batch.roots is not null and state <> 'dead' then
-      -- Whoever waits for a result gets the time to fetch it, however short its `keep`.
-      perform start_retention(batch.roots, batch.keep, batch.type, case when batch.roots && awaited then interval '1 minute' end);
+      insert into expiry (expires_at, finished_at, jobs)
+      select clock() + seconds(greatest(
+        coalesce(batch.keep, (select keep from task where type = batch.type), 86400),
+        batch.unique_for, case when batch.roots && awaited then 60 end)), clock(), batch.roots;
     end if;
     if batch.keyed is not null then
-      perform free_keys(batch.keyed);
+      perform free_keys(batch.keyed, state = 'succeeded');
+    end if;
+    if batch.grouped is not null then
+      perform free_groups(batch.grouped);
     end if;
     if batch.with_children is not null and state = 'succeeded' then
       perform release_results(batch.with_children);
     end if;
   end loop;
+  if state = 'dead' then
+    insert into obituary (type, job)
+    select type, id from job where id = any(jobs) and (select wants_obituary from task where type = job.type)
+    on conflict (type, job) do nothing;
+  end if;
   return parents;
 end $$;
 
--- Takes live jobs out of wherever they stand. It follows the way that a claim moves them, so none slips
--- through: every move in the other direction needs the tree's lock.
-create or replace function withdraw(jobs bigint[]) returns void language plpgsql as $$
+-- Takes live jobs from wherever they stand, even from a worker, whose report will then be refused.
+create or replace function take_away(doomed bigint[]) returns void language plpgsql as $$
 declare
-  unwanted constant int8multirange := (select range_agg(only_job(id)) from unnest(jobs) id);
+  running constant bigint[] := withdraw(doomed);
+  unwanted constant int8multirange := id_set(running);
 begin
-  delete from waiting where job = any(jobs);
-  perform unoffer(jobs, unwanted);
-  insert into revoked select id, job from lease, members(lease.jobs * unwanted) where lease.jobs && unwanted
-  on conflict do nothing;
-  if found then
+  delete from waiting where job = any(doomed);
+  if running <> '{}' then
+    insert into revoked select id, job, clock() from lease, members(jobs * unwanted) where jobs && unwanted;
+    update job set lingering = true where id = any(running);
     perform announce('revoked', '');
   end if;
 end $$;
 
--- Cancels the live descendants of jobs, which are then left with no child to wait for.
+-- Cancels the live descendants of jobs, and counts them as failed children of those.
 create or replace function cancel_below(tops bigint[], reason text) returns void language plpgsql as $$
 declare
   endings ending[];
@@ -84,8 +86,9 @@ begin
   )
   select array_agg((id, 'cancelled', null, format(reason, top), top)::ending) into endings from below where id <> top;
   if endings is not null then
-    perform withdraw(array(select job from unnest(endings)));
+    perform take_away(array(select job from unnest(endings)));
     perform record_outcomes(endings, 'cancelled');
+    update waiting set pending = 0, failed = failed + pending where job = any(tops);
   end if;
 end $$;
 
@@ -95,8 +98,8 @@ begin
   return (
     select case when error like 'ChildFailed: %' then error else format(
       'ChildFailed: job %s (%s) is %s: %s', id, (select name from named_index where index = type), state, error) end
-    from job, lateral (select * from outcome where job = id offset 0) outcome
-    where parent = parent_id and id >= first_child and state <> 'succeeded'
+    from children(parent_id, first_child), lateral (select * from outcome where job = id offset 0) outcome
+    where state <> 'succeeded'
     order by cancelled_by is not null, id limit 1);
 end $$;
 
@@ -118,7 +121,7 @@ begin
     left join lateral (select * from outcome where returned is not null and job = returned offset 0) copied on true)
   select array_agg(id) filter (where (ending).job is null), array_agg(ending) filter (where (ending).job is not null)
   into woken, endings from judged;
-  perform offer(woken);
+  perform offer_anew(woken);
   return endings;
 end $$;
 
@@ -160,4 +163,19 @@ begin
     exit when settled is null and aborted is null;
     endings := settle(settled || aborted);
   end loop;
+end $$;
+
+-- Cancels the descendants of parents whose deadline has passed. Returns the seconds until the next one.
+create or replace function enforce_deadlines() returns double precision
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  late bigint[] := array(select job from waiting where deadline <= clock() order by deadline limit 500);
+begin
+  if late <> '{}' then
+    late := array(select unnest(late) except select json_array_elements_text(locked_jobs(late))::bigint);
+    late := array(select id from unnest(late) id where (select deadline <= clock() from waiting where job = id));
+    perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
+    perform end_jobs(settle(late));
+  end if;
+  return date_part('epoch', (select min(deadline) from waiting) - clock());
 end $$;

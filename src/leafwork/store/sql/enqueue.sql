@@ -1,8 +1,27 @@
 -- Inserting trees.
 
--- Writes the nodes that have an id. `hosts` has, for each owner, the job that its -1 nodes go under.
+-- Gives each node that has no value its parent's. In pre-order a parent comes first, so one pass does it.
+-- `hosted` has a value for each owner: that of the job which its -1 nodes go under.
+create or replace function hand_down(own anyarray, parents integer[], owners integer[], hosted anyarray)
+returns anyarray language plpgsql immutable as $$
+begin
+  if 0 <> any(parents) and (array_remove(own, null) <> '{}' or array_remove(hosted, null) <> '{}') then
+    for node in 1 .. cardinality(own) loop
+      if own[node] is null then
+        own[node] := case when parents[node] < 0 then hosted[owners[node]] else own[parents[node]] end;
+      end if;
+    end loop;
+  end if;
+  return own;
+end $$;
+
+create or replace function due_time(kind kind, otherwise timestamptz) returns timestamptz language sql stable as $$
+  select coalesce(kind.run_at, clock() + seconds(kind.delay), otherwise)
+$$;
+
+-- Writes the nodes that have an id.
 create or replace function write_nodes(
-  forest forest, ids bigint[], kinds kind[], types integer[], hosts bigint[]
+  forest forest, ids bigint[], kinds kind[], types integer[], tenants text[], hosts job[], due timestamptz
 ) returns void language plpgsql as $$
 declare
   kind_of constant integer[] := forest.kind_of;
@@ -12,50 +31,55 @@ declare
   declared constant integer[] := array(
     select coalesce((kinds[k]).priority, (select priority from task where type = types[k]))
     from generate_subscripts(kinds, 1) k);
+  priorities constant integer[] := hand_down(
+    array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
   roots bigint[] := ids;
-  priorities integer[] := array(select declared[k] from unnest(kind_of) k);
   pending integer[] := array_fill(0, array[cardinality(ids)]);
-  inherited record;
+  paused boolean[] := array_fill(false, array[cardinality(ids)]);
   up integer;
 begin
-  -- In pre-order a parent comes before its children, so one pass hands roots and priorities down.
   if 0 <> any(parents) then
     for node in 1 .. cardinality(ids) loop
       up := parents[node];
-      continue when up = 0 or ids[node] is null;
-      if up > 0 then
+      if up > 0 and ids[node] is not null then
         pending[up] := pending[up] + 1;
         roots[node] := roots[up];
-        priorities[node] := coalesce(priorities[node], priorities[up]);
-      else
-        select root, priority into inherited from job where id = hosts[owners[node]];
-        roots[node] := inherited.root;
-        priorities[node] := coalesce(priorities[node], inherited.priority);
+        paused[node] := paused[up];
+      elsif up < 0 then
+        roots[node] := (hosts[owners[node]]).root;
+        paused[node] := (hosts[owners[node]]).paused;
       end if;
     end loop;
-    insert into waiting
-    select id, children, 0 from unnest(ids, pending) node (id, children) where children > 0;
   end if;
 
-  insert into job (
-    id, root, parent, created_at, run_at, type, priority, has_children, args, name,
-    max_attempts, timeout, keep, unique_key, on_failure)
-  select
-    ids[n], roots[n], case when parents[n] < 0 then hosts[owners[n]] else ids[parents[n]] end,
-    clock(), coalesce((kind).run_at, clock() + seconds((kind).delay), clock()),
-    types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, args::text, names[n],
-    (kind).max_attempts, (kind).timeout, (kind).keep, (kind).unique_key, (kind).on_failure
-  from (
-    select args, n::integer, kinds[kind_of[n]] as kind
-    from json_array_elements(forest.args) with ordinality node (args, n) where ids[n] is not null offset 0
-  ) node;
-  perform offer(array(select id from unnest(ids, pending) node (id, children) where children = 0 and id is not null));
+  with written as (
+    insert into job (
+      id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
+      max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline)
+    select
+      ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
+      clock(), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
+      coalesce(tenants[n], ''), args::text, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
+      scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
+      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - clock()))
+    from (
+      select args, n::integer, kinds[kind_of[n]] as kind
+      from json_array_elements(forest.args) with ordinality node (args, n) where ids[n] is not null offset 0
+    ) node)
+  insert into waiting
+  select id, children, 0, coalesce((kinds[k]).deadline_at, clock() + seconds((kinds[k]).deadline))
+  from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
+  where children > 0;
+  perform offer(array(
+    select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
 end $$;
 
--- Inserts the nodes of the wanted owners (all, if null). The hosts' trees must be locked.
--- `required` says that a node which goes under a host may not be left out as a duplicate.
+-- Inserts the nodes of the wanted owners (all, if null). `host_ids` has, for each owner, the job that its
+-- -1 nodes go under, whose tree must be locked. `required` says that such a node may not be left out as a
+-- duplicate. `due` is the time of the nodes that have none of their own.
 create or replace function plant(
-  forest forest, hosts bigint[], wanted integer[], required boolean, out ids bigint[], out refusals refusal[]
+  forest forest, host_ids bigint[], wanted integer[], required boolean, due timestamptz,
+  out ids bigint[], out refusals refusal[]
 ) language plpgsql as $$
 declare
   kinds constant kind[] := array(select k from json_populate_recordset(null::kind, forest.kinds) k);
@@ -63,6 +87,8 @@ declare
   indexes constant integer[] := usable_indexes(names);
   types constant integer[] := array(select indexes[array_position(names, type)] from unnest(kinds));
   owners constant integer[] := forest.owners;
+  hosts job[] := '{}';
+  tenants text[];
   duplicates refusal[];
 begin
   refusals := '{}';
@@ -77,12 +103,23 @@ begin
   end if;
   ids := array(
     select case when wanted is null or owner in (select unnest(wanted)) then nextval('job_id') end
-    from unnest(owners) owner);
+    from (select unnest(owners)) node (owner));
+  if -1 = any(forest.parents) then
+    hosts := array(select (select job from job where id = host) from unnest(host_ids) host);
+  end if;
+  if exists (select from unnest(kinds) where tenant is not null) or exists (select from unnest(hosts) where tenant <> '') then
+    tenants := hand_down(
+      array(select (kinds[k]).tenant from unnest(forest.kind_of) k), forest.parents, owners,
+      array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
+  end if;
   if exists (select from unnest(kinds) where unique_key is not null) then
-    select * into ids, duplicates from take_keys(forest, ids, kinds, types, required);
+    select * into ids, duplicates from take_keys(forest, ids, kinds, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, kinds, types, hosts);
+  perform write_nodes(forest, ids, kinds, types, tenants, hosts, due);
+  if duplicates <> '{}' then
+    perform replace_jobs(forest, kinds, refusals);
+  end if;
 end $$;
 
 create or replace function type_names(forest forest) returns text[] language sql immutable as $$
@@ -117,7 +154,7 @@ begin
         coalesce((select 'is ' || state from job_status where id = host), 'does not exist')), null)::refusal]);
     end if;
   end if;
-  planted := plant(forest, array[host], null, false);
+  planted := plant(forest, array[host], null, false, clock());
   if host is not null then
     select count(id) into added from unnest(planted.ids, forest.parents) node (id, parent) where parent < 0;
     update waiting set pending = pending + added where job = host;

@@ -51,28 +51,55 @@ begin
   return (select index from known_type where name = wanted);
 end $$;
 
--- Records what a worker's tasks declare. Types are written in one order, as many workers start at once.
-create or replace function declare_tasks(tasks json) returns void language plpgsql {{entry}} as $$
+-- As usable_indexes, but null for a type that is paused as well.
+create or replace function claimable_indexes(names text[]) returns integer[] language plpgsql stable as $$
+declare
+  paused constant integer[] := array(select type from paused_type);
+  types constant integer[] := usable_indexes(names);
 begin
-  perform intern(array(select value ->> 'name' from json_array_elements(tasks)));
-  insert into task
-  select (json_populate_record(row(known.index, null, null, null, null, null)::task, value)).*
-  from json_array_elements(tasks),
-  lateral (select index from known_type where name = value ->> 'name' and not reserved offset 0) known
-  order by known.index
-  on conflict (type) do update
-  set (queue, priority, max_attempts, timeout, keep)
-    = (excluded.queue, excluded.priority, excluded.max_attempts, excluded.timeout, excluded.keep);
+  if paused = '{}' then
+    return types;
+  end if;
+  return array(select case when type <> all(paused) then type end from unnest(types) type);
+end $$;
+
+-- Returns false if no type has the name.
+create or replace function set_type_paused(wanted text, pause boolean) returns boolean language plpgsql {{entry}} as $$
+declare
+  known constant integer := (select index from known_type where name = wanted);
+begin
+  delete from paused_type where type = known and not pause;
+  insert into paused_type select known where pause and known is not null on conflict do nothing;
+  perform ring();
+  return known is not null;
+end $$;
+
+-- Records what a worker's tasks declare. While two releases disagree, the worker that started last wins.
+create or replace function declare_tasks(tasks jsonb) returns void language plpgsql {{entry}} as $$
+declare
+  declared task;
+  stored task;
+begin
+  perform intern(array(select value ->> 'name' from jsonb_array_elements(tasks)));
+  perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.declare', 0));
+  for declared in
+    select settings.* from jsonb_array_elements(tasks),
+    lateral (select index from known_type where name = value ->> 'name' and not reserved offset 0) known,
+    jsonb_populate_record(null::task, value || jsonb_build_object('type', known.index)) settings
+  loop
+    select * into stored from task where type = declared.type;
+    continue when stored is not distinct from declared;
+    delete from task where type = declared.type;
+    insert into task select declared.*;
+    -- A key's limits may have risen.
+    insert into knock (type, key) select distinct type, key from key_line where type = declared.type;
+  end loop;
 end $$;
 
 -- Indexes that live jobs carry and that no name stands for.
 create or replace function orphaned_indexes() returns json language sql stable {{entry}} as $$
   select coalesce(json_agg(orphan order by index), '[]') from (
-    select type as index, count(*) as jobs from (
-      select type from ready, generate_series(first, last)
-      union all select type from scheduled
-      union all select (select type from job where id = waiting.job) from waiting
-    ) live
+    select type as index, count(*) as jobs from job where id = any(array(select job from placement))
     group by type having (select true from named_index where index = type) is null
   ) orphan
 $$;
@@ -84,6 +111,7 @@ declare
   stale record;
   fresh job_type;
   moves jsonb := '[]';
+  carrier text;
 begin
   -- Whatever puts a job into a narrow table first locks or inserts a job row, so this holds it all off.
   lock table job_type, job in exclusive mode;
@@ -94,11 +122,11 @@ begin
       fresh.name := fresh.name || '.moved';
     end loop;
     fresh.index := intern_one(fresh.name);
-    update job set type = fresh.index where type = stale.index;
-    update scheduled set type = fresh.index where type = stale.index;
-    update ready set type = fresh.index where type = stale.index;
-    update unique_key set type = fresh.index where type = stale.index;
-    update task set type = fresh.index where type = stale.index;
+    foreach carrier in array
+      '{job,task,paused_type,scheduled,key_line,key_pass,rate_use,knock,ready,unique_key,obituary}'::text[]
+    loop
+      execute format('update %I set type = $1 where type = $2', carrier) using fresh.index, stale.index;
+    end loop;
     moves := moves || jsonb_build_object(
       'name', stale.name, 'index', stale.index, 'newName', fresh.name, 'newIndex', fresh.index);
   end loop;

@@ -11,6 +11,7 @@ begin
   delete from outcome where job = any(jobs);
   delete from failure where job = any(jobs);
   delete from watched where job = any(jobs);
+  delete from progress where job = any(jobs);
   insert into expiry (expires_at, jobs)
   select '-infinity', array_agg(id)
   from (select id, row_number() over () / 2000 as chunk from job where parent = any(parents)) child group by chunk;
@@ -23,6 +24,11 @@ declare
   roots bigint[] := '{}';
   finished timestamptz[] := '{}';
 begin
+  with lapsed as (
+    delete from unique_key where ctid = any(array(
+      select ctid from unique_key where until <= clock() order by until limit most / 2 for update skip locked))
+    returning job)
+  select most - 2 * count(*) into most from lapsed;
   while most > 0 loop
     delete from expiry where ctid = any(array(
       select ctid from expiry where expires_at <= clock() order by expires_at limit 1 for update skip locked))

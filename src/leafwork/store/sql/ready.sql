@@ -1,36 +1,66 @@
--- Where a job waits for a worker: in `scheduled` until it is due, and then in `ready`.
-
-create or replace function only_job(id bigint) returns int8range language sql immutable as $$
-  select int8range(id, id + 1)
-$$;
-
-create or replace function members(jobs int8multirange) returns table (job bigint) language sql immutable as $$
-  select generate_series(lower(run), upper(run) - 1) from unnest(jobs) run
-$$;
+-- The way from "waits for no child" to "ready", and back.
 
 -- The row of `ready` that holds a job, if one does. Rows never overlap, so it is the first to end there.
-create or replace function ready_row(job_type integer, job_priority integer, id bigint)
+create or replace function ready_row(job_type integer, level integer, job_tenant text, id bigint)
 returns table (last bigint) language sql stable as $$
   select last from (
-    select first, last from ready where type = job_type and priority = job_priority and last >= id
-    and last < id + 64 order by last limit 1) candidate
+    select first, last from ready
+    where (type, priority, tenant) = (job_type, level, job_tenant) and last >= id and last < id + 64
+    order by last limit 1) candidate
   where first <= id
 $$;
 
--- Puts live jobs that wait for no child where workers find them. A run is cut at every 64th id, since only
+-- Puts live jobs into the first place that holds them up, or else into `ready`. `passed` names the line,
+-- 'group' or 'key', that they have been through. A run of ready jobs is cut at every 64th id, since only
 -- one claim at a time can take from it.
-create or replace function offer(jobs bigint[]) returns void language plpgsql as $$
+create or replace function offer(jobs bigint[], passed text default '') returns void language plpgsql as $$
+declare
+  detour record;
 begin
-  if cardinality(jobs) > 0 then
-    with offered as (
-      select type, priority, case when run_at > clock() then run_at end as due, range_agg(only_job(id)) as ids
-      from job where id = any(jobs) group by 1, 2, 3, id / 64
-    ), later as (
-      insert into scheduled select type, due, job from offered, members(ids) where due is not null
-    )
-    insert into ready select type, priority, lower(run), upper(run) - 1 from offered, unnest(ids) run where due is null;
-    perform ring();
+  if coalesce(jobs, '{}') = '{}' then
+    return;
   end if;
+  for detour in
+    with routed as (
+      select type, priority, tenant, range_agg(only_job(id)) as ids, case
+        when passed = 'key' then 'ready'
+        when group_key is not null and passed = '' then 'group_line'
+        when paused or lingering then 'held'
+        when run_at > clock() then 'scheduled'
+        when limit_key is not null then 'key_line'
+        else 'ready' end as place
+      from job where id = any(jobs) group by type, priority, tenant, place, id / 64
+    ), made_ready as (
+      insert into ready select type, priority, lower(run), upper(run) - 1, tenant
+      from routed, unnest(ids) run where place = 'ready'
+    )
+    select place, array_agg(job) as jobs from routed, members(ids) where place <> 'ready' group by place
+  loop
+    case detour.place
+      when 'group_line' then perform join_group_lines(detour.jobs);
+      when 'held' then insert into held select unnest(detour.jobs);
+      when 'scheduled' then insert into scheduled select type, run_at, id from job where id = any(detour.jobs);
+      when 'key_line' then perform join_key_lines(detour.jobs);
+    end case;
+  end loop;
+  perform ring();
+end $$;
+
+-- Offers jobs that were inserted some time ago. They join their groups behind those that came since.
+create or replace function offer_anew(jobs bigint[]) returns void language plpgsql as $$
+begin
+  if jobs <> '{}' then
+    update job set turn = nextval('job_id') where id = any(jobs) and group_key is not null;
+    perform offer(jobs);
+  end if;
+end $$;
+
+create or replace function unhold(jobs bigint[]) returns void language plpgsql as $$
+declare
+  freed bigint[];
+begin
+  with gone as (delete from held where job = any(jobs) returning job) select array_agg(job) into freed from gone;
+  perform offer(freed, 'group');
 end $$;
 
 -- Makes due jobs ready. Returns the seconds until the next one of these types is due.
@@ -50,55 +80,134 @@ begin
           order by run_at limit 2000 for update skip locked) head))
       returning job)
     select array_agg(job) into due from taken;
-    perform offer(due);
+    if due is null then
+      return 0.05; -- somebody else has them in hand
+    end if;
+    perform offer(due, 'group');
   end loop;
   return date_part('epoch', next_at - clock());
 end $$;
 
--- Takes the oldest jobs of one type and priority that come after a given one.
-create or replace function take_ready(wanted_type integer, level integer, after bigint, most integer)
-returns bigint[] language plpgsql as $$
-declare
-  jobs bigint[];
-  emptied tid[];
-  last_job bigint;
+-- The tenants with ready jobs of one type and priority whose turn comes after a given one's. Turns go down
+-- the alphabet, since a tenant's newest entries are the least likely to be dead.
+create or replace function tenants_after(wanted_type integer, level integer, previous text, most integer)
+returns text[] language plpgsql stable as $$
 begin
-  -- Rows are locked only as the outer limit asks for them.
-  select coalesce(array_agg(job), '{}'), array_agg(place) filter (where job = last), max(job)
-  into jobs, emptied, last_job
-  from (
-    select place, last, generate_series(first, last) as job from (
-      select ctid as place, first, last from ready where type = wanted_type and priority = level and last > after
-      order by last limit most for update skip locked) run
-    limit most) taken;
-  delete from ready where ctid = any(emptied);
-  if cardinality(jobs) = most then
-    update ready set first = last_job + 1
-    where type = wanted_type and priority = level and last > last_job and last < last_job + 64 and first <= last_job;
-  end if;
-  return jobs;
+  return array(
+    with recursive turn (tenant) as (
+      (select tenant from ready where previous is null and (type, priority) = (wanted_type, level) order by tenant desc limit 1)
+      union all
+      (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1)
+      union all
+      select (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < turn.tenant
+        order by tenant desc limit 1)
+      from turn where tenant <> '')
+    select tenant from turn where tenant is not null limit most);
 end $$;
 
--- Takes given jobs out of both tables, following the way that they move and waiting for a claim under way.
-create or replace function unoffer(jobs bigint[], unwanted int8multirange) returns void language plpgsql as $$
+-- Takes up to `most` jobs of one type and priority: equal shares of each tenant's oldest, by turns. Of the
+-- jobs without a tenant, it takes only those after `mark`.
+create or replace function take_ready(
+  wanted_type integer, level integer, inout mark bigint, inout turn text, most integer, out jobs bigint[]
+) language plpgsql as $$
 declare
+  tenants text[];
+  share integer;
+  round record;
+begin
+  jobs := '{}';
+  while most > 0 loop
+    tenants := tenants_after(wanted_type, level, nullif(turn, ''), most);
+    if turn <> '' and cardinality(tenants) < most then
+      tenants := tenants || array(
+        select next from unnest(tenants_after(wanted_type, level, null, most - cardinality(tenants))) next
+        where next collate "C" >= turn);
+    end if;
+    exit when tenants = '{}';
+    share := most / cardinality(tenants);
+    -- Rows are locked only as the limit around them asks for them.
+    with taken as (
+      select place, whose, last, array_agg(job) as ids, max(job) as reached from unnest(tenants) whose, lateral (
+        select place, last, generate_series(first, last) as job from (
+          select ctid as place, first, last from ready
+          where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
+          order by last limit share for update skip locked) run
+        limit share) run
+      group by place, whose, last)
+    select array(select unnest(ids) from taken) as jobs, array_agg(place) as places,
+      array_agg((wanted_type, level, reached + 1, last, whose)::ready) filter (where reached < last) as rests,
+      max(reached) filter (where whose = '') as mark
+    into round from taken;
+    exit when round.jobs = '{}';
+    delete from ready where ctid = any(round.places);
+    if round.rests is not null then
+      insert into ready select * from unnest(round.rests);
+    end if;
+    jobs := jobs || round.jobs;
+    most := most - cardinality(round.jobs);
+    mark := coalesce(round.mark, mark);
+    turn := tenants[cardinality(tenants)];
+    exit when cardinality(round.jobs) < share;
+  end loop;
+end $$;
+
+-- Takes given jobs out of `ready`, and returns those that were there.
+create or replace function unready(jobs bigint[]) returns int8multirange language plpgsql as $$
+declare
+  unwanted constant int8multirange := id_set(jobs);
   hit record;
   cut boolean := true;
   run int8multirange;
+  removed int8multirange[] := '{}';
 begin
-  delete from scheduled where ctid = any(array(
-    select (select ctid from scheduled where (type, run_at, job) = (job.type, job.run_at, job.id))
-    from job where id = any(jobs)));
   -- Somebody else may be cutting the same run, and then its pieces show only in the next round.
   while cut loop
     cut := false;
     for hit in
-      select distinct type, priority, last from job, ready_row(type, priority, id) where id = any(jobs) order by 1, 2, 3
+      select distinct type, priority, tenant, last from job, ready_row(type, priority, tenant, id)
+      where id = any(jobs) order by 1, 2, 3, 4
     loop
       cut := true;
-      delete from ready where (type, priority, last) = (hit.type, hit.priority, hit.last)
+      delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
       returning int8multirange(int8range(first, last, '[]')) into run;
-      insert into ready select hit.type, hit.priority, lower(rest), upper(rest) - 1 from unnest(run - unwanted) rest;
+      insert into ready
+      select hit.type, hit.priority, lower(rest), upper(rest) - 1, hit.tenant from unnest(run - unwanted) rest;
+      removed := array_append(removed, run);
     end loop;
   end loop;
+  return (select coalesce(range_agg(part), '{}') * unwanted from unnest(removed) whole, unnest(whole) part);
+end $$;
+
+-- Takes jobs from the places between their group's line and a worker, and returns those that were there.
+-- It follows the way that claims move jobs and waits for one under way, so none slips through: every move
+-- in the other direction needs the tree's lock.
+create or replace function recall(jobs bigint[]) returns bigint[] language plpgsql as $$
+declare
+  recalled bigint[];
+  were_ready bigint[];
+begin
+  with gone as (
+    delete from scheduled where ctid = any(array(
+      select (select ctid from scheduled where (type, run_at, job) = (job.type, job.run_at, job.id))
+      from job where id = any(jobs)))
+    returning job)
+  select array(select job from gone) into recalled;
+  recalled := recalled || leave_key_lines(jobs);
+  were_ready := array(select job from members(unready(jobs)));
+  perform free_passes(were_ready);
+  return recalled || were_ready;
+end $$;
+
+-- Takes jobs out of every line and queue. Returns those that it is too late for, since they are running.
+create or replace function withdraw(wanted bigint[]) returns bigint[] language plpgsql as $$
+declare
+  unwanted constant int8multirange := id_set(wanted);
+  leased bigint[];
+begin
+  delete from group_line where ctid = any(group_line_rows(wanted));
+  delete from held where job = any(wanted);
+  perform recall(wanted);
+  leased := array(select job from lease, members(jobs * unwanted) where jobs && unwanted);
+  perform free_groups(array(select unnest(wanted) except select unnest(leased)));
+  return array(select id from job where id = any(leased) and not lingering);
 end $$;

@@ -1,13 +1,22 @@
 -- What workers report. Each function takes parallel arrays: the lease that a job was claimed under, the
 -- job, and what became of it. A pair of lease and job may occur only once in a call.
 
+-- Lets cancelled jobs go now that their handlers have ended. One that was retried meanwhile may run.
+create or replace function lay_to_rest(jobs bigint[]) returns void language plpgsql as $$
+begin
+  update job set lingering = false where id = any(jobs);
+  perform free_groups(jobs);
+  perform unhold(jobs);
+end $$;
+
 -- The fence. Takes the reported jobs off their leases, and returns the positions of those that the
 -- reporter still held. A report that is late, repeated or about a cancelled job is not among them.
 create or replace function accept(leases bigint[], jobs bigint[]) returns integer[] language plpgsql as $$
 declare
   report record;
-  held int8multirange;
-  valid int8multirange;
+  leased int8multirange;
+  cancelled int8multirange;
+  returned int8multirange := '{}';
   accepted integer[] := '{}';
 begin
   perform lock_trees(jobs);
@@ -15,75 +24,106 @@ begin
     select lease, range_agg(only_job(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
-    select lease.jobs into held from lease where id = report.lease for no key update;
+    select lease.jobs into leased from lease where id = report.lease for no key update;
     continue when not found;
     with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
-    select held - coalesce(range_agg(only_job(job)), '{}') into valid from settled;
-    if not report.jobs <@ valid then
-      report.places := array(select n from unnest(report.places) n where jobs[n] <@ valid);
+    select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
+    if not report.jobs <@ leased or cancelled <> '{}' then
+      report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
     end if;
     accepted := accepted || report.places;
-    if held <@ report.jobs then
+    returned := returned + report.jobs * leased;
+    if leased <@ report.jobs then
       delete from lease where id = report.lease;
     else
-      update lease set jobs = held - report.jobs where id = report.lease;
+      update lease set jobs = leased - report.jobs where id = report.lease;
+    end if;
+    if cancelled <> '{}' then
+      perform lay_to_rest(array(select job from members(cancelled)));
     end if;
   end loop;
+  if (select true from key_pass order by type desc, key desc, job desc limit 1) then
+    perform free_passes(array(select job from members(returned)));
+  end if;
   return accepted;
 end $$;
 
 -- Inserts the trees that handlers made. The forest's owners are positions in `jobs`. A job that returned
--- a tree starts to wait for it, and one whose tree is refused dies. Returns the positions that are left.
-create or replace function grow(jobs bigint[], accepted integer[], forest forest)
-returns integer[] language plpgsql as $$
+-- a tree starts to wait for it, and one whose tree is refused dies. The rest are left to succeed.
+create or replace function grow(jobs bigint[], inout accepted integer[], forest forest, out refusal text)
+language plpgsql as $$
 declare
   owners constant integer[] := forest.owners;
-  planted record;
+  planted constant record := plant(forest, jobs, accepted, true, clock());
   place integer;
   tree bigint;
-  done integer[] := '{}';
+  returning_jobs integer[] := '{}';
   refused integer[];
   errors json;
 begin
-  planted := plant(forest, jobs, accepted, true);
   for place, tree in
     select owner, id from unnest(owners, forest.parents, planted.ids) node (owner, parent, id)
     where parent < 0 and id is not null
   loop
-    update job set returned = tree, has_children = true, on_failure = 'fail', attempts = attempts + 1
+    update job set returned = tree, has_children = true, on_failure = 'fail', deadline = null, attempts = attempts + 1
     where id = jobs[place];
     insert into waiting values (jobs[place], 1, 0);
-    done := array_append(done, place);
+    returning_jobs := array_append(returning_jobs, place);
   end loop;
+  perform free_groups(array(select jobs[n] from unnest(returning_jobs) n));
   select array_agg(owners[node]), json_agg(json_build_object('error', error || ': ' || message))
   into refused, errors
   from unnest(planted.refusals) where fatal and owners[node] = any(accepted);
   if refused is not null then
     perform spend_attempts(array(select jobs[n] from unnest(refused) n), errors);
+    refusal := errors -> 0 ->> 'error';
   end if;
-  return array(select unnest(accepted) except select unnest(done || refused));
+  accepted := array(select unnest(accepted) except select unnest(returning_jobs || refused));
 end $$;
 
--- Returns how many of the reports were accepted.
+-- Returns how many of the reports were accepted, and why the first tree that was refused was.
+--
+-- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
+-- can put its jobs aside (locked_jobs) and report the others.
 create or replace function complete(leases bigint[], jobs bigint[], results json, forest forest)
-returns json language plpgsql {{entry}} as $$
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   texts constant text[] := array(select value::text from json_array_elements(results));
   accepted integer[];
   succeeded integer[];
+  refusal text;
 begin
   if forest.kinds is not null then
     perform intern(type_names(forest));
   end if;
   accepted := accept(leases, jobs);
-  succeeded := case when forest.kinds is null then accepted else grow(jobs, accepted, forest) end;
+  succeeded := accepted;
+  if forest.kinds is not null then
+    select * into succeeded, refusal from grow(jobs, accepted, forest);
+  end if;
   perform end_jobs(array(select (jobs[n], 'succeeded', texts[n], null, null)::ending from unnest(succeeded) n));
-  return to_json(cardinality(accepted));
+  return json_build_array(cardinality(accepted), refusal);
+end $$;
+
+-- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
+-- worker freezes in between, the server ends the transaction.
+create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
+begin
+  perform require_fresh_snapshots();
+  perform set_config('idle_in_transaction_session_timeout', '10s', true);
+end $$;
+
+-- Locks the trees of these jobs that are free, and returns the jobs of the others.
+create or replace function locked_jobs(jobs bigint[]) returns json language plpgsql {{entry}} as $$
+begin
+  return to_json(array(
+    select id from job where id = any(jobs) and root not in (
+      select id from job where id = any(array(select root from job where id = any(jobs))) for no key update skip locked)));
 end $$;
 
 -- Records a failed attempt of each job. It runs again after its failure's delay, or dies if it has no delay
--- or no attempt left. Returns those that died.
-create or replace function spend_attempts(jobs bigint[], failures json) returns bigint[] language plpgsql as $$
+-- or no attempt left. A delay without an error is a snooze, which spends nothing.
+create or replace function spend_attempts(jobs bigint[], failures json) returns void language plpgsql as $$
 declare
   failed record;
   spent record;
@@ -95,39 +135,51 @@ begin
       unnest(jobs), json_to_recordset(failures) as (error text, traceback text, delay double precision)
     ) failed (job, error, traceback, delay)
   loop
-    update job set attempts = attempts + 1, run_at = coalesce(clock() + seconds(failed.delay), run_at)
+    update job set attempts = attempts + (failed.error is not null)::integer, strikes = 0,
+      run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
     returning attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
     into spent;
-    insert into failure (job, failed_at, attempt, error, traceback)
-    values (failed.job, clock(), spent.attempts, failed.error, failed.traceback);
-    delete from failure
-    where job = failed.job and id <= (select id from failure where job = failed.job order by id desc offset 25 limit 1);
-    if failed.delay is not null and spent.attempts < spent.allowed then
+    if failed.error is not null then
+      insert into failure (job, failed_at, attempt, error, traceback)
+      values (failed.job, clock(), spent.attempts, failed.error, failed.traceback);
+      delete from failure
+      where job = failed.job and id <= (select id from failure where job = failed.job order by id desc offset 25 limit 1);
+    end if;
+    if failed.error is null or (failed.delay is not null and spent.attempts < spent.allowed) then
       retried := array_append(retried, failed.job);
     else
       deaths := array_append(deaths, (failed.job, 'dead', null, failed.error, null)::ending);
     end if;
   end loop;
-  perform offer(retried);
+  perform offer(retried, 'group');
   perform end_jobs(deaths);
-  return array(select job from unnest(deaths));
 end $$;
 
 create or replace function fail(leases bigint[], jobs bigint[], failures json)
-returns json language plpgsql {{entry}} as $$
+returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   details constant json[] := array(select json_array_elements(failures));
   accepted constant integer[] := accept(leases, jobs);
 begin
-  return to_json(spend_attempts(
-    array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n))));
+  perform spend_attempts(
+    array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n)));
 end $$;
 
 -- Gives jobs back at no cost to them.
-create or replace function release(leases bigint[], jobs bigint[]) returns void language plpgsql {{entry}} as $$
+create or replace function release(leases bigint[], jobs bigint[])
+returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   accepted constant integer[] := accept(leases, jobs);
 begin
-  perform offer(array(select jobs[n] from unnest(accepted) n));
+  perform offer(array(select jobs[n] from unnest(accepted) n), 'group');
+end $$;
+
+create or replace function note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[])
+returns void language plpgsql {{entry}} as $$
+begin
+  insert into progress
+  select job, done, total from unnest(leases, jobs, dones, totals) reported (lease_id, job, done, total)
+  where (select reported.job <@ lease.jobs from lease where id = lease_id) order by job
+  on conflict (job) do update set done = excluded.done, total = excluded.total;
 end $$;

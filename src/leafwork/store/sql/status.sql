@@ -2,20 +2,38 @@
 
 -- The jobs of a tree whose root has been pruned are gone, even while their rows await their turn.
 create or replace view job_status as
-  select job.*, outcome.result, outcome.error, outcome.finished_at, coalesce(outcome.state, case
+  select job.*, outcome.result, outcome.error, outcome.finished_at, outcome.cancelled_by, coalesce(outcome.state, case
     when (select true from waiting where waiting.job = job.id) then 'waiting'
-    when (select true from ready_row(job.type, job.priority, job.id)) then 'ready'
+    when (select true from ready_row(job.type, job.priority, job.tenant, job.id)) then 'ready'
+    when (select true from group_line where (key, turn) = (job.group_key, coalesce(job.turn, job.id))) then
+      -- The first in line with no head before it has only to be noticed by a claim.
+      case when (select true from group_head where key = job.group_key)
+        or (select line.job from group_line line where key = job.group_key order by turn limit 1) <> job.id
+        then 'blocked' when job.run_at > clock() then 'scheduled' else 'ready' end
     when (select true from scheduled where (type, run_at, scheduled.job) = (job.type, job.run_at, job.id))
+      or (select true from held where held.job = job.id)
+      or (select true from key_line where (type, key, rank, key_line.job) = (job.type, job.limit_key, -job.priority, job.id))
       then case when job.run_at > clock() then 'scheduled' else 'ready' end
     else 'running' end::job_state) as state
   from job left join lateral (select * from outcome where outcome.job = job.id offset 0) outcome on true
   where job.parent is null or (select true from job root where root.id = job.root);
 
+-- Every live job, with the table that has it.
+create or replace view placement as
+  select job, 'waiting' as place from waiting
+  union all select job, 'group_line' from group_line
+  union all select job, 'held' from held
+  union all select job, 'scheduled' from scheduled
+  union all select job, 'key_line' from key_line
+  union all select generate_series(first, last), 'ready' from ready
+  union all select leased.job, 'lease' from lease, members(jobs) leased
+    where (select true from revoked where (lease, job) = (lease.id, leased.job)) is null;
+
 -- Jobs and all their descendants.
 create or replace function subtree(tops bigint[]) returns table (id bigint) language sql stable as $$
   with recursive below as (
     select id, has_children from job where id = any(tops)
-    union all
+    union
     select child.* from below, lateral (select id, has_children from job where parent = below.id offset 0) child
     where below.has_children)
   select id from below
@@ -35,9 +53,12 @@ begin
   return (
     select json_build_object(
       'id', id, 'type', (select name from named_index where index = type), 'state', state,
+      'paused', finished_at is null and (paused or (select true from paused_type where type = job_status.type) is true),
       'attempt', attempts + (state in ('running', 'succeeded') and returned is null)::integer,
       'error', case when finished_at is null
         then (select error from failure where job = job_id order by failure.id desc limit 1) else error end,
+      'progress', (select json_build_array(done, total) from progress where job = job_id),
+      'failures', array(select failure from failure where job = job_id order by failure.id),
       'counts', (
         select json_object_agg(state, jobs) from (
           select state, count(*) as jobs from job_status where id = any(array(select * from subtree(array[job_id])))
@@ -55,37 +76,9 @@ end $$;
 -- Asks for a notice when each job ends. Returns those that have ended already, or do not exist.
 create or replace function watch(jobs bigint[]) returns json language plpgsql {{entry}} as $$
 declare
-  live constant bigint[] := array(
-    select id from job where id = any(jobs) and (select true from outcome where job = id) is null order by id);
+  live constant bigint[] := live_jobs(jobs);
 begin
   insert into watched select id from unnest(live) id where (select true from watched where job = id) is null
   on conflict do nothing;
   return to_json(array(select unnest(jobs) except select unnest(live)));
-end $$;
-
--- Whether a job of these types, or one that such a job waits for, runs or could within `horizon` seconds.
-create or replace function has_work(names text[], horizon double precision)
-returns boolean language plpgsql stable {{entry}} as $$
-declare
-  types constant integer[] := usable_indexes(names);
-  soon constant timestamptz := clock() + seconds(horizon);
-begin
-  return exists (
-    select from unnest(types) wanted
-    where (select true from ready where type = wanted limit 1)
-      or (select true from scheduled where type = wanted and run_at <= soon limit 1)
-  ) or exists (
-    select from lease, members(jobs) m (held)
-    where (select type = any(types) from job where id = held)
-      and (select true from revoked where (lease, job) = (lease.id, held)) is null
-  ) or exists (
-    with recursive awaited as (
-      select job as id, false as active from waiting where (select type = any(types) from job where id = waiting.job)
-      union
-      select child.* from awaited, lateral (
-        select id, state <> 'waiting' from job_status
-        where parent = awaited.id and (state in ('waiting', 'ready', 'running') or state = 'scheduled' and run_at <= soon)
-        offset 0) child)
-    select from awaited where active
-  );
 end $$;

@@ -1,4 +1,9 @@
--- Unique keys: one live job for each type and key.
+-- Unique keys: one live job for each type, tenant and key.
+
+-- Neither part may hold a control character.
+create or replace function scoped_key(tenant text, key text) returns text language sql immutable as $$
+  select coalesce(tenant || chr(31), '') || key
+$$;
 
 -- Takes each key for the given job where it is free. Returns, for each, the job that held it already.
 create or replace function reserve_keys(types integer[], keys text[], jobs bigint[])
@@ -6,9 +11,15 @@ returns bigint[] language plpgsql as $$
 declare
   holders bigint[];
 begin
+  if (select true from unique_key where until <= clock() order by until limit 1) then
+    delete from unique_key where ctid = any(array(
+      select lapsed.ctid from (select * from unnest(types, keys) k (type, key) order by type, key collate "C") wanted,
+      lateral (select ctid, until from unique_key where type = wanted.type and key = wanted.key offset 0) seen,
+      lateral (select ctid from unique_key where ctid = seen.ctid and seen.until <= clock() for update) lapsed));
+  end if;
   -- A holder may end between the two statements, and then its key is there to be taken.
   loop
-    insert into unique_key
+    insert into unique_key (type, key, job)
     select * from unnest(types, keys, jobs) wanted (type, key, job) order by type, key collate "C"
     on conflict do nothing;
     holders := array(
@@ -33,7 +44,7 @@ create or replace function duplicate(node integer, fatal boolean, kind kind, exi
 returns refusal language sql immutable as $$
   select node, fatal, 'DuplicateJob', case when fatal then format(
     '%L with unique key %L %s, so nothing was inserted.', kind.type, kind.unique_key,
-    coalesce('is already live as job ' || existing, 'occurs twice')) end, existing
+    coalesce('is already held by job ' || existing, 'occurs twice')) end, existing
 $$;
 
 -- Takes the keys of the nodes that have an id, and clears the id of each node that must stay out.
@@ -41,7 +52,8 @@ $$;
 -- All keys are taken first, in the lock order. Only then are the nodes judged, in pre-order, because a
 -- node below a skipped one has no claim to its key. Keys that went unused are given back at the end.
 create or replace function take_keys(
-  forest forest, inout ids bigint[], kinds kind[], types integer[], required boolean, out refusals refusal[]
+  forest forest, inout ids bigint[], kinds kind[], types integer[], tenants text[], required boolean,
+  out refusals refusal[]
 ) language plpgsql as $$
 declare
   kind_of constant integer[] := forest.kind_of;
@@ -60,7 +72,8 @@ declare
   fatal boolean;
 begin
   with node as (
-    select n, types[kind_of[n]] as type, case when ids[n] is not null then (kinds[kind_of[n]]).unique_key end as key
+    select n, types[kind_of[n]] as type,
+      case when ids[n] is not null then scoped_key(tenants[n], (kinds[kind_of[n]]).unique_key) end as key
     from generate_subscripts(ids, 1) n
   ), ranked as (
     select *, dense_rank() over (order by key collate "C", type) as place from node
@@ -116,9 +129,55 @@ begin
   end loop;
 end $$;
 
-create or replace function free_keys(jobs bigint[]) returns void language plpgsql as $$
+-- Gives the jobs in the way the arguments and options of the nodes that asked for that, the last one's if
+-- several did. A job that runs, has ended or has children stays as it is.
+create or replace function replace_jobs(forest forest, kinds kind[], refusals refusal[])
+returns void language plpgsql as $$
+declare
+  kind_of constant integer[] := forest.kind_of;
+  owners constant integer[] := forest.owners;
+  wishes constant refusal[] := array(
+    select distinct on (existing) r from unnest(refusals) r
+    where (kinds[kind_of[node]]).on_duplicate = 'replace'
+      and owners[node] not in (select owners[node] from unnest(refusals) where fatal)
+    order by existing, node desc);
+  targets bigint[] := array(select existing from unnest(wishes));
+  texts text[];
+  wish refusal;
+  wanted kind;
 begin
-  delete from unique_key where ctid = any(array(
-    select (select ctid from unique_key where type = job.type and key = job.unique_key and job = job.id)
-    from job where id = any(jobs)));
+  if wishes = '{}' then
+    return;
+  end if;
+  perform require_fresh_snapshots();
+  perform lock_trees(targets);
+  targets := array(select id from job_status where id = any(targets) and finished_at is null and not has_children);
+  targets := array(select unnest(targets) except select unnest(withdraw(targets)));
+  texts := array(select value::text from json_array_elements(forest.args));
+  for wish in select * from unnest(wishes) where existing in (select unnest(targets)) loop
+    wanted := kinds[kind_of[wish.node]];
+    update job set
+      args = texts[wish.node], run_at = due_time(wanted, clock()), attempts = 0,
+      priority = coalesce(wanted.priority, (select priority from task where type = job.type), priority),
+      (max_attempts, timeout, keep, unique_for, group_key, limit_key)
+        = (wanted.max_attempts, wanted.timeout, wanted.keep, wanted.unique_for, wanted.group_key, wanted.limit_key)
+    where id = wish.existing;
+  end loop;
+  perform offer_anew(targets);
+end $$;
+
+-- Frees the keys of jobs that have ended. After a success, `unique_for` keeps a key for that much longer.
+create or replace function free_keys(jobs bigint[], succeeded boolean) returns void language plpgsql as $$
+declare
+  kept unique_key[];
+begin
+  with freed as (
+    delete from unique_key where ctid = any(array(
+      select (select ctid from unique_key where type = job.type and key = job.unique_key and job = job.id)
+      from job where id = any(jobs))))
+  select array_agg((type, unique_key, id, clock() + seconds(unique_for))::unique_key) into kept
+  from job where succeeded and id = any(jobs) and unique_for > 0;
+  if kept is not null then
+    insert into unique_key select * from unnest(kept);
+  end if;
 end $$;

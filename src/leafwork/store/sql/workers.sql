@@ -1,58 +1,148 @@
 -- Workers' signs of life, and what becomes of their leases without them.
+--
+-- A lost worker costs its jobs no attempt, so a job that crashes its process is found by strikes instead:
+--   0  nothing against it.
+--   1  a worker that held it was lost. It runs as usual, but gets a strike just before it starts.
+--   2  so a process was lost while it ran. Now it runs in a process of its own, with a strike each time.
+--   5  so it has crashed three times on its own, and is dead.
+-- Any report from its handler clears the count.
 
 -- Registers a worker or renews it, and returns whether it was new. One that had been given up for lost
 -- comes back without its leases.
 create or replace function heartbeat(
-  worker_id uuid, worker_name text, type_names text[], slots integer, lease_seconds double precision
+  worker_id uuid, worker_name text, type_names text[], digests text[], slots integer, lease_seconds double precision
 ) returns boolean language plpgsql {{entry}} as $$
 begin
   update worker set seen_at = clock(), missed_at = null where id = worker_id;
   if found then
     return false;
   end if;
-  insert into worker values (worker_id, worker_name, type_names, slots, seconds(lease_seconds), clock(), clock())
+  insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at)
+  values (worker_id, worker_name, type_names, digests, slots, seconds(lease_seconds), clock(), clock())
   on conflict do nothing;
   return true;
 end $$;
 
-create or replace function release_leases(ids bigint[]) returns integer language plpgsql as $$
+-- A supervisor's word that a worker lives. Returns whether that worker has ignored a cancel for too long.
+create or replace function vouch(worker_id uuid, patience double precision) returns boolean language plpgsql {{entry}} as $$
+begin
+  update worker set seen_at = clock(), missed_at = null where id = worker_id and seen_at + lease / 4 < clock();
+  return exists (
+    select from revoked where revoked_at + seconds(patience) < clock()
+    and (select worker from lease where id = revoked.lease) = worker_id);
+end $$;
+
+-- Takes all jobs off these leases and offers them again. `crash` says how their worker was lost, if it was.
+create or replace function release_leases(ids bigint[], crash text) returns integer language plpgsql as $$
 declare
   leases bigint[];
-  jobs bigint[];
+  leased bigint[];
+  guilty bigint[];
 begin
-  select array_agg(id), array_agg(job) into leases, jobs from lease, members(lease.jobs) where id = any(ids);
-  if jobs is not null then
-    perform release(leases, jobs);
+  select array_agg(id), array_agg(job) into leases, leased from lease, members(jobs) where id = any(ids);
+  if leased is null then
+    return 0;
   end if;
-  return coalesce(cardinality(jobs), 0);
+  leased := array(select leased[n] from unnest(accept(leases, leased)) n);
+  if crash is null then
+    update job set strikes = 1 where id = any(leased) and strikes > 1;
+  else
+    update job set strikes = 1 where id = any(leased) and strikes = 0;
+    guilty := array(select id from job where id = any(leased) and strikes >= 5);
+    perform spend_attempts(guilty, to_json(array_fill(
+      json_build_object('error', 'Crashed: it brought down a process of its own three times, the last by ' || crash),
+      array[cardinality(guilty)])));
+  end if;
+  perform offer(array(select unnest(leased) except select unnest(guilty)), 'group');
+  return cardinality(leased);
+end $$;
+
+create or replace function strike(lease_id bigint, job_id bigint) returns void
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
+begin
+  perform lock_trees(array[job_id]);
+  update job set strikes = 2 where id = job_id and strikes = 1 and (select job_id <@ jobs from lease where id = lease_id);
+end $$;
+
+-- Moves a job to a lease of the worker that is to run it alone, and answers as a claim does.
+create or replace function adopt(worker_id uuid, lease_id bigint, job_id bigint, names text[])
+returns text language plpgsql {{entry}} as $$
+declare
+  old lease;
+begin
+  perform lock_trees(array[job_id]);
+  select * into old from lease where id = lease_id and job_id <@ jobs for no key update;
+  if not found or (select lingering from job where id = job_id) then
+    return '{}';
+  end if;
+  update lease set jobs = jobs - id_set(array[job_id]) where id = lease_id;
+  delete from lease where id = lease_id and jobs = '{}';
+  update job set strikes = strikes + 1 where id = job_id;
+  return concat(
+    '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
+    new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id]), ']]]}');
 end $$;
 
 -- Compares what a worker believes that it holds with what it does. A lease that it never heard of, since
 -- the answer to a claim got lost, is released. Returns the leases that are gone and the jobs revoked.
-create or replace function reconcile(worker_id uuid, known bigint[]) returns json language plpgsql {{entry}} as $$
+create or replace function reconcile(worker_id uuid, known bigint[]) returns json
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
-  held constant bigint[] := array(select id from lease where worker = worker_id);
+  leases constant bigint[] := array(select id from lease where worker = worker_id);
 begin
-  perform release_leases(array(select unnest(held) except select unnest(known)));
+  perform release_leases(array(select unnest(leases) except select unnest(known)), null);
   return json_build_object(
-    'leases', array(select unnest(known) except select unnest(held)),
-    'jobs', array(select json_build_array(lease, job) from revoked where lease = any(held)));
+    'leases', array(select unnest(known) except select unnest(leases)),
+    'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
-create or replace function retire(worker_id uuid) returns void language plpgsql {{entry}} as $$
+create or replace function retire(worker_id uuid, crash text) returns integer language plpgsql {{entry}} as $$
+declare
+  freed constant integer := release_leases(array(select id from lease where worker = worker_id), crash);
 begin
-  perform release_leases(array(select id from lease where worker = worker_id));
   delete from worker where id = worker_id;
+  return freed;
 end $$;
 
--- Frees the jobs of lost workers, and returns how many. A silent worker is first only marked as missed, and
--- has a third of its lease from then on. So after an outage, when all are overdue, each gets time to return.
-create or replace function reap() returns integer language plpgsql {{entry}} set lock_timeout = '1s' as $$
+-- Gives up on workers that have been silent. One is first only marked as missed, and has a third of its
+-- lease from then on. So after an outage, when all are overdue, each gets time to return.
+-- Returns the leases that no worker holds.
+create or replace function find_lost_leases() returns json language plpgsql {{entry}} as $$
 begin
   update worker set missed_at = clock() where id = any(array(
     select id from worker where missed_at is null and seen_at + lease / 2 < clock() for update skip locked));
   delete from worker where id = any(array(
     select id from worker where missed_at + lease / 3 < clock() for update skip locked));
-  return release_leases(array(
-    select id from lease where (select true from worker where id = lease.worker) is null limit 100));
+  return to_json(array(select id from lease where (select true from worker where id = lease.worker) is null));
+end $$;
+
+-- One lease at a time, so that a locked tree holds up no other lease. Returns how many jobs it freed.
+create or replace function reap(lease_id bigint) returns integer language plpgsql {{entry}} set lock_timeout = '200ms' as $$
+begin
+  return release_leases(
+    array(select id from lease where id = lease_id and (select true from worker where id = lease.worker) is null),
+    'the loss of its worker');
+exception when lock_not_available then
+  return 0;
+end $$;
+
+-- Hands out dead jobs for a worker's on_dead hooks. Unless they are struck off, they come again in a minute.
+create or replace function take_obituaries(names text[], heard bigint[]) returns json language plpgsql {{entry}} as $$
+declare
+  types constant integer[] := usable_indexes(names);
+  dead bigint[];
+begin
+  delete from obituary where type = any(types) and job = any(heard);
+  with taken as (
+    update obituary set taken_until = clock() + interval '1 minute' where ctid = any(array(
+      select ctid from obituary where type = any(types) and taken_until < clock() limit 10 for update skip locked))
+    returning job)
+  select array(select job from taken) into dead;
+  return (
+    select coalesce(json_agg(json_build_array(job, (
+      select json_build_object(
+        'id', id, 'type', names[array_position(types, type)], 'root_id', root, 'args', args::json,
+        'attempt', attempts, 'error', error)
+      from job_status where id = job and state = 'dead'))), '[]')
+    from unnest(dead) job);
 end $$;

@@ -1,0 +1,54 @@
+"""What `leafwork worker` runs in each process that it supervises."""
+
+import fcntl
+import functools
+import os
+import signal
+import sys
+import threading
+
+import msgspec
+import uvloop
+
+from leafwork.cli.output import complain, log_to_stderr
+from leafwork.cli.target import load_app
+from leafwork.errors import LeafworkError
+from leafwork.worker.process import Assignment
+from leafwork.worker.worker import Worker
+
+
+def _die_with_the_starter(lifeline: int) -> None:
+    """Has this process group killed when the pipe's other end closes."""
+    if sys.platform == "linux":
+        # The kernel does it, so it works even while a handler holds the interpreter's lock.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, name="leafwork-lifeline", daemon=True).start()
+
+
+def main() -> None:
+    assignment = msgspec.json.decode(sys.stdin.buffer.read(), type=Assignment)
+    _die_with_the_starter(assignment.lifeline)
+    with load_app(assignment.app) as app:
+        app.configure(assignment.url, assignment.schema)
+        log_to_stderr()
+        worker = Worker(app._database, app, assignment.settings, assignment)
+        # A service manager may signal every process besides the supervisor, which is not a second request.
+        stop_once = functools.cache(worker.stop)
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: stop_once())
+        uvloop.run(worker.arun())
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except LeafworkError as error:
+        complain(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,81 @@
+"""Looks the store over, and says what to do about each thing that is wrong."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Literal
+
+import msgspec
+
+from leafwork.store import examination, job_types
+from leafwork.store.examination import Facts
+from leafwork.store.operation import Plan
+
+
+class Finding(msgspec.Struct, frozen=True):
+    level: Literal["ok", "warning", "error"]
+    check: str
+    message: str
+    advice: str = ""
+
+
+def examine() -> Plan[list[Finding]]:
+    facts = yield examination.facts()
+    findings = [
+        Finding("ok", "connection", f"PostgreSQL {facts.server} answers"),
+        Finding("ok", "schema", f"revision {facts.revision} fits this release"),
+    ]
+    for collision in (yield job_types.collisions()):
+        findings.append(Finding("error", "collisions", str(collision), "Run `leafwork types --repair`."))
+    for orphan in (yield job_types.orphans()):
+        findings.append(Finding("error", "orphans", str(orphan), orphan.advice))
+    findings += [*_about_work(facts), *_about_storage(facts)]
+    failed = {finding.check for finding in findings}
+    return findings + [Finding("ok", check, text) for check, text in _ALL_WELL.items() if check not in failed]
+
+
+_ALL_WELL = {
+    "collisions": "no job type collides with a built-in one",
+    "orphans": "every live job's index has a name",
+    "workers": "every type with due jobs has a worker",
+    "long jobs": "no job has run for over an hour",
+    "settings": "commits are durable and autovacuum is on",
+    "snapshots": "no old snapshot holds vacuum back",
+    "bloat": "no table is mostly dead rows",
+    "invariants": "the store's invariants hold",
+}
+
+
+def _about_work(facts: Facts) -> Iterator[Finding]:
+    for type, jobs in facts.unserved:
+        advice = "Start a worker that serves it, or cancel them if the type is retired or mistyped."
+        yield Finding("warning", "workers", f"{type!r} has {jobs:,} due jobs and no worker", advice)
+    for type in facts.paused_types:
+        yield Finding("warning", "pauses", f"the type {type!r} is paused", "Resume it when it may run again.")
+    for id, name, seconds, worker in facts.long_running:
+        message = f"job {id} ({name}) has run for {timedelta(seconds=seconds)} on {worker or 'a lost worker'}"
+        yield Finding("warning", "long jobs", message, "Cancel it if it hangs, and give its task a timeout.")
+    for rule, ids in facts.broken.items():
+        yield Finding(
+            "error",
+            "invariants",
+            f"the rule that {rule} is broken, first by jobs {', '.join(map(str, ids))}",
+            "Unless the tables were edited by hand, this is a fault in Leafwork: please report it. "
+            "Cancel the root of each such job and enqueue it again.",
+        )
+
+
+def _about_storage(facts: Facts) -> Iterator[Finding]:
+    for setting in facts.unsafe_settings:
+        risk = "the queues slow down" if setting == "autovacuum" else "a crash can lose committed jobs"
+        yield Finding("warning", "settings", f"{setting} is off, so {risk}", f"Set {setting} = on.")
+    for holder, seconds, behind in facts.snapshots:
+        age = "" if seconds is None else f" for {timedelta(seconds=seconds)}"
+        yield Finding(
+            "warning",
+            "snapshots",
+            f"{holder} has held a snapshot{age}, {behind:,} transactions back, so vacuum cannot clean up",
+            "End it: pg_terminate_backend(pid), ROLLBACK PREPARED or pg_drop_replication_slot(name).",
+        )
+    for table, dead in facts.bloated:
+        advice = f"If no old snapshot is the cause, run VACUUM on {table} and give autovacuum more workers."
+        yield Finding("warning", "bloat", f"the table {table} has {dead:,} dead rows", advice)

@@ -1,0 +1,84 @@
+-- What `leafwork doctor` looks at. These read whole tables, in one snapshot, with the planner's own choices.
+
+-- Breaches of the rules that every state change keeps, as {rule: [job, ...]}.
+create or replace function broken_invariants() returns json language sql stable
+set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as $$
+  with live as materialized (
+    select id, parent, group_key, limit_key, unique_key, type, paused or lingering as on_hold
+    from job where not exists (select from outcome where job = id)
+  ), places as materialized (select * from placement),
+  counted as (
+    select waiting.job, count(*) filter (where state is null) as pending, count(*) filter (where state <> 'succeeded') as failed
+    from waiting join job parent on parent.id = waiting.job
+    join job child on child.parent = parent.id and child.id >= coalesce(parent.returned, 0)
+    left join outcome on outcome.job = child.id group by waiting.job
+  ), breach (rule, job) as (
+    select 'a live job stands in exactly one place', id from live left join places on job = id group by id having count(job) <> 1
+    union all
+    select 'only live jobs stand in a queue', job from places where not exists (select from live where id = job)
+    union all
+    select 'a waiting parent has a live child, and its counts agree', job from waiting left join counted using (job)
+    where waiting.pending = 0 or (waiting.pending, waiting.failed) is distinct from (counted.pending, counted.failed)
+    union all
+    select 'the parent of a live job waits', id from live
+    where parent is not null and not exists (select from waiting where job = parent)
+    union all
+    select 'only paused jobs are held', job from held join live on id = job where not on_hold
+    union all
+    select 'a unique key belongs to a live job, or has an end', job from unique_key
+    where until is null and not exists (select from live where id = job)
+    union all
+    select 'a live job holds its unique key', id from live
+    where unique_key is not null and not exists (select from unique_key where job = id)
+    union all
+    select 'a group''s head or a limit''s slot belongs to a job that has left the line', job
+    from (select job from group_head union all select job from key_pass) holder
+    where not exists (select from places where places.job = holder.job and place not in ('waiting', 'group_line'))
+      and not exists (select from revoked where revoked.job = holder.job)
+    union all
+    select 'a group with a line has a head or a knock', min(job) from group_line line
+    where not exists (select from group_head where key = line.key) and not exists (select from knock where (type, key) = (-1, line.key))
+    group by key
+    union all
+    select 'a limit key with a line has a job under way or a knock', min(job) from key_line line
+    where not exists (select from key_pass where (type, key) = (line.type, line.key))
+      and not exists (select from knock where (type, key) = (line.type, line.key))
+    group by type, key
+  )
+  select coalesce(json_object_agg(rule, jobs), '{}') from (
+    select rule, (array_agg(job order by job))[:10] as jobs from breach group by rule) listed
+$$;
+
+create or replace function examine() returns json language sql stable set search_path = {{schema}}, pg_temp set jit = off as $$
+  select json_build_object(
+    'server', current_setting('server_version'),
+    'revision', (select revision from version),
+    'unsafe_settings', array(
+      select name from unnest('{fsync,synchronous_commit,full_page_writes,autovacuum}'::text[]) name
+      where current_setting(name) = 'off'),
+    'unserved', array(
+      select json_build_array(name, count(*)) from placement join job on id = job join known_type on index = type
+      where place in ('ready', 'scheduled', 'key_line', 'group_line') and run_at <= clock()
+        and not exists (select from worker where known_type.name = any(types) and seen_at + lease > clock())
+      group by name order by name),
+    'paused_types', array(select name from paused_type join known_type on index = type order by name),
+    'snapshots', array(
+      select json_build_array(holder, date_part('epoch', clock() - since)::bigint, behind) from (
+        select format('process %s (%s, %s)', pid, coalesce(nullif(application_name, ''), usename), state), xact_start,
+          greatest(age(backend_xmin), age(backend_xid))
+        from pg_stat_activity
+        where (datname = current_database() or backend_type = 'walsender') and backend_type is distinct from 'autovacuum worker'
+        union all select format('prepared transaction %L', gid), prepared, age(transaction) from pg_prepared_xacts
+        union all select format('replication slot %L', slot_name), null, age(xmin) from pg_replication_slots
+      ) held (holder, since, behind)
+      where behind > 100000 or (behind is not null and since < clock() - interval '5 minutes')),
+    'bloated', array(
+      select json_build_array(relname, n_dead_tup) from pg_stat_user_tables
+      where schemaname = {{schema_name}} and n_dead_tup > greatest(100000, n_live_tup) order by n_dead_tup desc),
+    'long_running', array(
+      select json_build_array(leased.job, named.name, date_part('epoch', clock() - claimed_at)::bigint, worker.name)
+      from lease cross join members(jobs) leased join job on job.id = leased.job
+      left join named_index named on index = type left join worker on worker.id = lease.worker
+      where claimed_at < clock() - interval '1 hour' order by claimed_at limit 10),
+    'broken', broken_invariants())
+$$;

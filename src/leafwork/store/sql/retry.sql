@@ -1,0 +1,121 @@
+-- Bringing dead and cancelled jobs back. The tree must be locked.
+
+-- The ancestors that ended because of a job, and so come back with it. Refuses if one is past changing.
+create or replace function fallen_ancestors(target bigint) returns bigint[] language plpgsql as $$
+declare
+  below bigint := target;
+  above job_status;
+  fallen bigint[] := '{}';
+begin
+  loop
+    select * into above from job_status where id = (select parent from job where id = below);
+    exit when not found;
+    if above.state in ('running', 'succeeded') or below < above.returned
+      or (above.state = 'cancelled' and above.cancelled_by is null)
+    then
+      perform refuse('job %s cannot be retried, because its ancestor, job %s.', target, above.id || case
+        when above.state = 'running' then ', is running'
+        when above.state = 'cancelled' then ', was cancelled. Retry that one'
+        when above.state = 'succeeded' then ', has succeeded'
+        else ', has run and returned a tree' end);
+    end if;
+    exit when above.finished_at is null;
+    fallen := array_append(fallen, above.id);
+    below := above.id;
+  end loop;
+  return fallen;
+end $$;
+
+-- The failed descendants of jobs, as far as their parents could still use a result. With `swept_only`,
+-- just those that were cancelled for an ancestor's sake, by an abort or a deadline.
+create or replace function failed_below(tops bigint[], swept_only boolean) returns bigint[] language plpgsql stable as $$
+begin
+  return array(
+    with recursive below as (
+      select id, has_children, returned, false as failed from job where id = any(tops)
+      union all
+      select child.* from below, lateral (
+        select id, has_children, returned, finished_at is not null from job_status
+        where parent = below.id and id + 0 >= coalesce(below.returned, 0) and state not in ('running', 'succeeded')
+          and (cancelled_by is not null or not swept_only)
+        offset 0) child
+      where below.has_children and not (below.failed and below.id in (select unnest(tops))))
+    select id from below where failed);
+end $$;
+
+create or replace function retake_keys(target bigint, revived bigint[]) returns void language plpgsql as $$
+declare
+  keyed record;
+  holder bigint;
+begin
+  select array_agg(type) as types, array_agg(unique_key) as keys, array_agg(id) as jobs into keyed
+  from job where id = any(revived) and unique_key is not null;
+  if keyed.jobs is not null then
+    holder := (select min(job) from unnest(reserve_keys(keyed.types, keyed.keys, keyed.jobs)) job);
+    if holder is not null then
+      perform refuse(
+        'job %s cannot be retried, because job %s now holds a unique key that it needs. Cancel that job or wait for it.',
+        target, holder);
+    end if;
+  end if;
+end $$;
+
+-- Makes jobs live again, with fresh attempts, and makes their parents wait for them.
+create or replace function revive(target bigint, revived bigint[]) returns void language plpgsql as $$
+declare
+  woken constant bigint[] := live_jobs(array(
+    select parent from job where id = any(revived) and (select true from waiting where job = parent) is null));
+  claimed bigint;
+begin
+  perform retake_keys(target, revived);
+  claimed := (withdraw(woken))[1];
+  if claimed is not null then
+    perform refuse('job %s cannot be retried, because job %s, which takes its result, is running.', target, claimed);
+  end if;
+  delete from outcome where job = any(revived);
+  delete from progress where job = any(revived);
+  update job set attempts = (returned is not null)::integer, strikes = 0, run_at = greatest(run_at, clock())
+  where id = any(revived);
+  insert into waiting
+  select parent, children, case when (select true from waiting where job = parent) then -children else (
+      select count(*) from children(parent, coalesce(returned, 0)) child
+      where (select state <> 'succeeded' from outcome where job = child.id)) end,
+    case when deadline > 0 then clock() + seconds(deadline) end
+  from (select parent, count(*) as children from job where id = any(revived) group by parent) family,
+  lateral (select returned, deadline from job where id = family.parent offset 0) settings
+  on conflict (job) do update set pending = waiting.pending + excluded.pending, failed = waiting.failed + excluded.failed;
+  perform offer_anew(array(select id from unnest(revived) id where (select true from waiting where job = id) is null));
+end $$;
+
+create or replace function retry_job(target bigint) returns integer language plpgsql as $$
+declare
+  status job_status;
+  revived bigint[];
+  fallen bigint[] := '{}';
+  top bigint;
+begin
+  select * into status from job_status where id = target;
+  if status.state in ('running', 'succeeded') then
+    perform refuse('job %s %s, so there is nothing to retry.', target,
+      case status.state when 'running' then 'is running' else 'has succeeded' end);
+  end if;
+  revived := failed_below(array[target], false);
+  if status.finished_at is not null then
+    fallen := fallen_ancestors(target);
+    -- A live parent that no longer waits may have been woken by its deadline.
+    top := (select parent from job where id = coalesce(fallen[cardinality(fallen)], target));
+    revived := array(
+      select unnest(revived || target || fallen)
+      union select unnest(failed_below(fallen || array(select top where (select true from waiting where job = top) is null), true)));
+  elsif revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
+    -- It is waiting out a backoff, which is cut short.
+    revived := recall(array[target]);
+    update job set run_at = clock() where id = any(revived);
+    perform offer(revived, 'group');
+    return cardinality(revived);
+  end if;
+  if revived <> '{}' then
+    perform revive(target, revived);
+  end if;
+  return cardinality(revived);
+end $$;

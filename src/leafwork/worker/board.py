@@ -1,0 +1,57 @@
+"""Memory that a worker process shares with its supervisor, who can read it even while the process hangs."""
+
+import mmap
+import os
+import struct
+from typing import NamedTuple
+
+_HEADER = struct.Struct("dd")
+_ROW = struct.Struct("qqddd")
+
+
+class Timed(NamedTuple):
+    """A running job that has a timeout. Times are of the monotonic clock, which processes share."""
+
+    lease: int
+    job: int
+    deadline: float
+    timeout: float
+    backoff: float
+
+
+class Reading(NamedTuple):
+    ticked_at: float = 0  # when the event loop last turned; 0 until the worker serves
+    give_up_at: float = 0  # when to stop waiting for a handler that was told to stop; 0 if there is none
+    timed: tuple[Timed, ...] = ()
+
+
+class Board:
+    """The worker's side. Rows may be posted and cleared on any thread."""
+
+    def __init__(self, descriptor: int, rows: int) -> None:
+        os.ftruncate(descriptor, _HEADER.size + rows * _ROW.size)
+        self._memory = mmap.mmap(descriptor, 0)
+        self._free = list(range(_HEADER.size, len(self._memory), _ROW.size))
+
+    def tick(self, now: float, give_up_at: float) -> None:
+        self._memory[: _HEADER.size] = _HEADER.pack(now, give_up_at)
+
+    def post(self, lease: int, job: int, deadline: float, timeout: float, backoff: float) -> int:
+        row = self._free.pop()
+        _ROW.pack_into(self._memory, row, lease, job, deadline, timeout, backoff)
+        return row
+
+    def clear(self, row: int) -> None:
+        self._memory[row : row + _ROW.size] = bytes(_ROW.size)
+        self._free.append(row)
+
+
+def read(descriptor: int) -> Reading:
+    """The supervisor's side."""
+    data = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+    if not data:
+        return Reading()
+    ticked_at, give_up_at = _HEADER.unpack_from(data)
+    return Reading(
+        ticked_at, give_up_at, tuple(Timed(*row) for row in _ROW.iter_unpack(data[_HEADER.size :]) if row[2])
+    )

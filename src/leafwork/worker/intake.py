@@ -1,0 +1,62 @@
+"""The jobs that a worker has in hand, from a claim's answer to a slot."""
+
+import time
+from collections.abc import Callable
+
+from leafwork.jobs.tasks import TaskDefinition
+from leafwork.store.claims import Claim
+from leafwork.worker.batches import Gatherer
+from leafwork.worker.holdings import Holdings
+from leafwork.worker.run import Run, Runtime
+from leafwork.worker.slots import Slots
+
+START_MARGIN = 0.05  # what rate_expiry() in limits.sql allows for
+
+
+class Intake:
+    def __init__(
+        self,
+        served: list[TaskDefinition],
+        runtime: Runtime,
+        holdings: Holdings,
+        slots: Slots,
+        runs_alone: Callable[[Run], bool],
+    ) -> None:
+        self.types = [task.name for task in served]
+        self.sizes = [task.batching.size if task.batching else 1 for task in served]
+        self.holdings, self.slots = holdings, slots
+        self._served, self._runtime, self._runs_alone = served, runtime, runs_alone
+        self._gatherer = Gatherer(self._supply)
+        self._supplied_at = 0.0
+
+    def accept(self, claim: Claim) -> None:
+        runtime, start_by = self._runtime, time.monotonic() + START_MARGIN
+        for position, lease, rated, jobs in claim.groups:
+            task = self._served[position]
+            runs = [Run(job, lease, task, runtime) for job in jobs]
+            self.holdings.add(lease, runs)
+            if rated:
+                for run in runs:
+                    run.start_by = start_by
+            if task.batching:
+                self._supply([run for run in runs if self._runs_alone(run)])
+                if together := [run for run in runs if not self._runs_alone(run)]:
+                    self._gatherer.add(together, may_wait=self.slots.open and not rated)
+            else:
+                # A scarce start must not run out behind the backlog.
+                self._supply(runs, first=rated and len(runs) < 8)
+
+    def _supply(self, runs: list[Run], first: bool = False) -> None:
+        self._supplied_at = time.monotonic()
+        self.slots.add(runs, first)
+
+    def give_back_older_than(self, age: float) -> bool:
+        if stale := bool(self.slots.backlog) and time.monotonic() - self._supplied_at > age:
+            self.slots.give_back()
+        return stale
+
+    def close(self) -> None:
+        """Gives back all that has not started, and whatever comes from now on."""
+        self.slots.open = False
+        self._gatherer.flush_all()
+        self.slots.give_back()
