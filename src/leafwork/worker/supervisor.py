@@ -41,10 +41,8 @@ class Supervisor:
 
     def _stop(self) -> None:
         if not self._stopping.is_set():
-            log.info(
-                "running jobs have %g seconds to end. Signal again to stop now.",
-                self._assignment.settings.grace,
-            )
+            grace = self._assignment.settings.grace
+            log.info("stopping: running jobs have %g seconds. Signal again to stop now.", grace)
         for process in self._processes:
             process.kill() if self._stopping.is_set() else process.stop()
         self._stopping.set()

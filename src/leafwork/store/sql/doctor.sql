@@ -57,10 +57,10 @@ create or replace function examine() returns json language sql stable set search
       select name from unnest('{fsync,synchronous_commit,full_page_writes,autovacuum}'::text[]) name
       where current_setting(name) = 'off'),
     'unserved', array(
-      select json_build_array(name, count(*)) from placement join job on id = job join known_type on index = type
+      select json_build_array(known_type.name, count(*)) from placement join job on id = job join known_type on index = type
       where place in ('ready', 'scheduled', 'key_line', 'group_line') and run_at <= clock()
         and not exists (select from worker where known_type.name = any(types) and seen_at + lease > clock())
-      group by name order by name),
+      group by known_type.name order by known_type.name),
     'paused_types', array(select name from paused_type join known_type on index = type order by name),
     'snapshots', array(
       select json_build_array(holder, date_part('epoch', clock() - since)::bigint, behind) from (
