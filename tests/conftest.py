@@ -81,7 +81,9 @@ def new_app():
 def app(dsn, new_app):
     app = new_app(dsn, f"test{next(numbers)}")
     app.migrate()
-    return app
+    yield app
+    with psycopg.connect(dsn) as conn:
+        assert conn.execute(f"select {app.schema}.broken_invariants()").fetchone() == ({},)
 
 
 @pytest.fixture
@@ -157,7 +159,7 @@ def spawn():
 
 @pytest.fixture
 def spawn_worker(spawn, new_app):
-    def start(app, *arguments, module="sample", **options):
+    def start(app, *arguments, module="troublemakers", **options):
         location = "--database-url", app.url, "--schema", app.schema
         return spawn("-m", "leafwork", "worker", f"{module}:app", *location, *arguments, **options)
 
@@ -174,3 +176,31 @@ def cli(spawn):
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
     return run
+
+
+class Diary:
+    """A file in which handlers in other processes note what they do: (word, process id, time) a line."""
+
+    def __init__(self, path):
+        self.file, self.path = path, str(path)
+        path.touch()
+
+    def entries(self, word=""):
+        lines = [line.split() for line in self.file.read_text().splitlines()]
+        return [(w, int(pid), float(at)) for w, pid, at in lines if w.startswith(word)]
+
+    def pids(self):
+        return [pid for _, pid, _ in self.entries("start")]
+
+    def go(self):
+        self.file.with_suffix(".go").touch()
+
+
+@pytest.fixture
+def new_diary(tmp_path):
+    return lambda: Diary(tmp_path / f"diary{next(numbers)}")
+
+
+@pytest.fixture
+def diary(new_diary):
+    return new_diary()

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from sample import describe, double, explode, total, triple
+from sample import describe, double, explode, nap, total, triple
 
 from leafwork import DuplicateJob
 
@@ -88,3 +88,46 @@ def test_bulk_inserts_with_the_same_keys_in_opposite_order_do_not_deadlock(app):
             forward, backward = pool.map(app.enqueue_many, [jobs, jobs[::-1]])
             assert [h.id for h in forward] == [h.id for h in reversed(backward)]
             assert sum(not h.duplicate for h in [*forward, *backward]) == 3000
+
+
+def test_unique_for_keeps_a_key_after_a_success_only(app, move_clock, sql):
+    first = app.enqueue(keyed("k", unique_for=3600, keep=0))
+    app.enqueue(explode.job().options(unique="k", unique_for=3600))
+    app.work(drain=True)
+    assert not app.enqueue(explode.job().options(unique="k")).duplicate
+    move_clock("59 minutes")
+    app.work(drain=True)
+    assert app.enqueue(keyed("k", 5, on_duplicate="replace")).result(0) == first.result(0) == 2
+    move_clock("61 minutes")
+    assert not app.enqueue(keyed("k")).duplicate
+
+
+def test_replace_gives_the_waiting_job_the_new_arguments_and_options(app):
+    first = app.enqueue(keyed("k", 1, delay=1000, group="old"))
+    later = app.enqueue_many(
+        keyed("k", n, on_duplicate="replace", priority=n, limit_key="new") for n in (2, 3)
+    )
+    assert [(handle.id, handle.duplicate) for handle in later] == [(first.id, True)] * 2
+    app.work(drain=True)
+    assert first.result() == 6
+
+
+def test_replace_leaves_a_job_that_runs_or_has_children(app, serve, wait_until):
+    running = app.enqueue(nap.job(100).options(unique="k"))
+    parent = app.enqueue(keyed("k", 1) << [app.job("unserved")])
+    serve(app)
+    wait_until(lambda: running.status().state == "running")
+    for job in nap.job(0), double.job(2):
+        assert app.enqueue(job.options(unique="k", on_duplicate="replace")).duplicate
+    assert (running.status().state, parent.status().state) == ("running", "waiting")
+    app.task("unserved")(lambda: None)
+    app.work(drain=True, types=["unserved", "double"])
+    assert parent.result() == 2
+
+
+def test_a_refused_call_replaces_nothing(app):
+    first = app.enqueue(keyed("k", 1))
+    with pytest.raises(DuplicateJob):
+        app.enqueue_many([keyed("k", 2, on_duplicate="replace"), keyed("k", on_duplicate="error")])
+    app.work(drain=True)
+    assert first.result() == 2

@@ -20,6 +20,10 @@ async def growing(n: int) -> int | Tree[int]: return total.job(1) << [number.job
 @app.finalizer
 def total(children: Results[int], start: int) -> int: return start + sum(children.values())
 
+@app.batch(size=10)
+async def lengths(items: list[str]) -> list[int | Exception]: return [len(item) for item in items]
+
+assert_type(app.enqueue(lengths.job("a")).result(), int)
 assert_type(app.enqueue(word.job(1)).result(), str)
 assert_type(app.enqueue(growing.job(1)).result(), int)
 assert_type(app.enqueue(total.job(0) << {"a": number.job("a"), "b": growing.job(2)}).result(), int)
@@ -28,6 +32,7 @@ assert_type(app.enqueue_many([rollup(word.job(1), [leaf(number.job("a"))])])[0].
 total.job(0) << [app.job("elsewhere", x=1)]
 
 number.job(1)  # wrong
+lengths.job(1)  # wrong
 number.job(txt="a")  # wrong
 total.job()  # wrong
 total.job(0) << [word.job(1)]  # wrong

@@ -92,7 +92,7 @@ declare
   status job_status;
   revived bigint[];
   fallen bigint[] := '{}';
-  top bigint;
+  woken bigint[];
 begin
   select * into status from job_status where id = target;
   if status.state in ('running', 'succeeded') then
@@ -103,10 +103,10 @@ begin
   if status.finished_at is not null then
     fallen := fallen_ancestors(target);
     -- A live parent that no longer waits may have been woken by its deadline.
-    top := (select parent from job where id = coalesce(fallen[cardinality(fallen)], target));
-    revived := array(
-      select unnest(revived || target || fallen)
-      union select unnest(failed_below(fallen || array(select top where (select true from waiting where job = top) is null), true)));
+    woken := array(
+      select parent from job where id = coalesce(fallen[cardinality(fallen)], target)
+      and parent is not null and (select true from waiting where job = parent) is null);
+    revived := array(select unnest(revived || target || fallen) union select unnest(failed_below(fallen || woken, true)));
   elsif revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
     -- It is waiting out a backoff, which is cut short.
     revived := recall(array[target]);

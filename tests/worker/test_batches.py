@@ -1,0 +1,104 @@
+import asyncio
+import threading
+
+import pytest
+from sample import describe, explode, total
+
+from leafwork import ConfigurationError, InvalidValue, Permanent, current
+
+
+def test_items_are_gathered_up_to_the_size_and_each_job_gets_its_own_result(app):
+    sizes = []
+
+    @app.batch("square", size=100, wait=0.05)
+    def square(items: list[int]) -> list[int]:
+        sizes.append(len(items))
+        return [n * n for n in items]
+
+    handle = app.enqueue(total.job() << map(square.job, range(1050)))
+    app.work(drain=True, concurrency=1)
+    assert (handle.result(), sizes) == (sum(n * n for n in range(1050)), [100] * 10 + [50])
+    with pytest.raises(InvalidValue, match=r"Expected `int`, got `str` - at `\$.item`"):
+        square.job("1")
+
+
+def test_items_that_trickle_in_share_a_batch_while_it_waits(app, serve, wait_until):
+    @app.batch(size=3, wait=60)
+    async def together(items: list[str]) -> list[str]:
+        return ["".join(items)] * len(items)
+
+    serve(app)
+    handles = []
+    for item in "abc":
+        handles.append(app.enqueue(together.job(item)))
+        wait_until(lambda: handles[-1].status().state != "ready")
+    assert [handle.result(30) for handle in handles] == ["abc"] * 3
+
+
+def test_an_exception_fails_its_own_item_and_a_raised_one_the_whole_batch(app):
+    calls = []
+
+    @app.batch(wait=0, backoff=0, max_attempts=3)
+    async def check(items: list[int]) -> list[int | Exception]:
+        calls.append(items)
+        if len(calls) == 1:
+            raise OSError
+        return [
+            Permanent("odd") if n == 1 else ValueError("later") if n == 2 and len(calls) == 2 else n
+            for n in items
+        ]
+
+    unfit, guarded = app.job("check", item="x"), app.job("check", item=9) << [explode.job()]
+    handle = app.enqueue(describe.job() << [*map(check.job, range(3)), unfit, guarded])
+    app.work(drain=True)
+    assert handle.result()[:3] == ["0", "dead: Permanent: odd", "2"]
+    assert ["$.item" in handle.result()[3], "ChildFailed" in handle.result()[4]] == [True, True]
+    assert calls == [[0, 1, 2], [0, 1, 2], [2]]
+
+
+def test_a_wrong_number_of_results_is_dead_at_once_and_none_stands_for_all(app):
+    short = app.batch("short", wait=0)(lambda items: items[1:])
+    silent = app.batch("silent", wait=0)(lambda items: None)
+    handles = app.enqueue_many(task.job(n) for task in (short, silent) for n in range(2))
+    app.work(drain=True)
+    assert "one result for each of its 2 items, not 1 results" in handles[0].status().error
+    assert [h.status().state for h in handles] == ["dead", "dead", "succeeded", "succeeded"]
+    with pytest.raises(ConfigurationError, match="one parameter"):
+        app.batch("two")(lambda items, more: None)
+
+
+def test_a_cancelled_item_does_not_stop_the_others_and_a_timeout_fails_them_all(app, serve):
+    started, release = threading.Event(), threading.Event()
+
+    @app.batch(size=2)
+    def slow(items: list[int]) -> list[int]:
+        started.set()
+        release.wait(30)
+        return items
+
+    @app.batch(size=2, timeout=0.05, max_attempts=1)
+    async def endless(items: list[int]) -> None:
+        await asyncio.sleep(100)
+
+    handle = app.enqueue(describe.job() << [slow.job(1), slow.job(2), endless.job(1), endless.job(2)])
+    serve(app)
+    assert started.wait(30)
+    app.handle(handle.jobs[1].id).cancel()
+    release.set()
+    assert [line[:18] for line in handle.result(30)] == [
+        "cancelled: Cancell",
+        "2",
+        *["dead: TimeoutError"] * 2,
+    ]
+
+
+def test_batches_keep_to_groups_and_commit_with_their_transaction(app, sql):
+    sql("create table written (items integer[])")
+
+    @app.batch(wait=0)
+    def write(items: list[int]) -> None:
+        current().connection().execute(f"insert into {app.schema}.written values (%s)", [items])
+
+    app.enqueue_many(write.job(n).options(group=str(n % 2)) for n in range(6))
+    app.work(drain=True)
+    assert sql("select items from written") == [([0, 1],), ([2, 3],), ([4, 5],)]

@@ -1,0 +1,262 @@
+"""What a handler can do with `current()`, with exceptions and through hooks."""
+
+import asyncio
+import threading
+import time
+
+import psycopg
+import pytest
+from sample import describe, done, double, explode, total
+
+from leafwork import ConfigurationError, JobFailed, Retry, Snooze, Tree, current
+
+
+@pytest.fixture
+def written(app, sql):
+    sql("create table written (n integer unique deferrable initially deferred)")
+    return lambda: [n for [n] in sql("select n from written order by n")]
+
+
+@pytest.fixture(params=["sync", "async"])
+def writer(request, app):
+    """Makes a task that writes a number in its own transaction, and then calls a function."""
+    insert = f"insert into {app.schema}.written values (%s)"
+
+    def define(then, **options):
+        def write(n: int) -> int | Tree[int] | None:
+            with current().connection() as conn:
+                conn.execute(insert, [n])
+            return then(n)
+
+        async def awrite(n: int) -> int | Tree[int] | None:
+            await (await current().aconnection()).execute(insert, [n])
+            return await asyncio.to_thread(then, n)
+
+        return app.task("write", backoff=0, **options)(write if request.param == "sync" else awrite)
+
+    return define
+
+
+def test_a_handlers_writes_commit_with_its_completion_and_not_with_a_failure(app, writer, written):
+    def then(n):
+        if current().attempt < n % 4:
+            raise OSError
+        return n
+
+    handles = app.enqueue_many(map(writer(then, max_attempts=2).job, range(40)))
+    app.work(drain=True)
+    assert (
+        written()
+        == [h.result() for h in handles if h.status().state == "succeeded"]
+        == [n for n in range(40) if n % 4 < 3]
+    )
+
+
+def test_a_job_cancelled_just_before_its_commit_leaves_no_write(app, writer, written):
+    handle = app.enqueue(writer(lambda n: app.handle(current().id).cancel()).job(1))
+    app.work(drain=True)
+    assert (written(), handle.status().state) == ([], "cancelled")
+
+
+def test_a_commit_that_fails_is_a_failed_attempt(app, writer, written, sql):
+    sql("insert into written values (1)")
+    handle = app.enqueue(writer(lambda n: n, max_attempts=2).job(1))
+    app.work(drain=True)
+    assert (handle.status().attempt, "UniqueViolation" in handle.status().error) == (2, True)
+
+
+def test_a_refused_tree_takes_the_handlers_writes_with_it(app, writer, written):
+    app.enqueue(app.job("unserved").options(unique="1"))
+    write = writer(
+        lambda n: (
+            total.job()
+            << [double.job(n), app.job("unserved" if n == 1 else "triple", n=n).options(unique="1")]
+        )
+    )
+    refused, grown = app.enqueue_many([write.job(1), write.job(2)])
+    app.work(drain=True)
+    assert (written(), grown.result(), refused.status().error[:12]) == ([2], 10, "DuplicateJob")
+
+
+def test_a_handler_cannot_commit_by_itself_or_take_the_wrong_connection(app, written):
+    @app.task(max_attempts=1)
+    def eager() -> None:
+        current().connection().execute(f"insert into {app.schema}.written values (1)")
+        current().connection().commit()
+
+    @app.task(max_attempts=1)
+    async def blocking() -> None:
+        current().connection()
+
+    handle = app.enqueue(describe.job() << [eager.job(), blocking.job()])
+    app.work(drain=True)
+    assert ["commit() forbidden" in handle.result()[0], "aconnection()" in handle.result()[1], written()] == [
+        True,
+        True,
+        [],
+    ]
+
+
+def test_detached_trees_exist_only_if_their_job_completes(app):
+    @app.task(max_attempts=2, backoff=0)
+    def fan_out(needs: int) -> str:
+        for n in range(3):
+            current().enqueue(
+                total.job() << [double.job(needs * 10 + n).options(unique=str(n // 2 + needs * 10))][: n != 1]
+            )
+        assert current().attempt >= needs
+        return "sent"
+
+    good, _ = app.enqueue_many([fan_out.job(2), fan_out.job(3)])
+    app.work(drain=True)
+    assert (good.result(), good.status().counts) == ("sent", {"succeeded": 1})
+    assert [app.handle(job.id).result() for job in app.jobs(type="total").list()] == [44, 0, 40]
+
+
+def test_progress_shows_while_the_job_runs_and_after(app, serve, wait_until):
+    seen = threading.Event()
+
+    @app.task
+    def crunch() -> None:
+        for n in range(10_001):
+            current().progress(n, 20_000)
+        seen.wait(30)
+        current().progress(20_000, 20_000)
+
+    handle = app.enqueue(crunch.job())
+    assert handle.status().progress is None
+    serve(app)
+    wait_until(lambda: handle.status().progress == (10_000, 20_000))
+    seen.set()
+    handle.result(30)
+    assert handle.status().progress.done == 20_000
+
+
+def test_retry_spends_an_attempt_and_snooze_does_not(app, sql):
+    calls = []
+
+    @app.task(max_attempts=2, backoff=1000)
+    def picky(how: str) -> None:
+        calls.append((how, current().attempt))
+        if how == "retry":
+            raise Retry("not yet", delay=0.01)
+        if how == "wrong":
+            raise Snooze("soon")
+        if calls.count(("snooze", 1)) < 4:
+            raise Snooze(0.01)
+
+    retried, snoozed, wrong = app.enqueue_many(map(picky.job, ["retry", "snooze", "wrong"]))
+    app.work(drain=True)
+    assert (retried.status().error, retried.status().attempt) == ("Retry: not yet", 2)
+    assert (snoozed.status().state, snoozed.status().attempt, snoozed.status().failures) == (
+        "succeeded",
+        1,
+        [],
+    )
+    assert "the delay of Snooze must be seconds" in wrong.status().error
+
+
+def test_each_failed_attempt_is_kept_with_its_traceback_up_to_a_bound(app):
+    @app.task(max_attempts=30, backoff=0)
+    def failing() -> None:
+        raise KeyError("x" * 50_000)
+
+    handle = app.enqueue(failing.job())
+    app.work(drain=True)
+    failures = handle.status().failures
+    assert [failure.attempt for failure in failures] == list(range(6, 31))
+    assert failures[-1].traceback.splitlines()[1].endswith("in failing")
+    assert len(failures[-1].traceback) < 17_000
+
+
+def test_a_sync_handler_sees_its_timeout_and_keeps_its_slot_until_it_returns(app):
+    order = []
+
+    @app.task(timeout=0.05, max_attempts=1)
+    def polite() -> str:
+        while not current().cancelled:
+            time.sleep(0.005)
+        time.sleep(0.1)
+        order.append("returned")
+        return "half done"
+
+    app.task("next")(lambda: order.append("next"))
+    handle, _ = app.enqueue_many([polite.job().options(priority=1), app.job("next")])
+    app.work(drain=True, concurrency=1)
+    with pytest.raises(JobFailed, match="TimeoutError"):
+        handle.result()
+    assert order == ["returned", "next"]
+
+
+def test_a_job_can_lift_its_tasks_timeout(app):
+    app.task("slow", timeout=0.01, max_attempts=1)(lambda: time.sleep(0.2))
+    handles = app.enqueue_many([app.job("slow"), app.job("slow").options(timeout=None)])
+    app.work(drain=True)
+    assert [handle.status().state for handle in handles] == ["dead", "succeeded"]
+
+
+def test_hooks_surround_the_worker_and_each_job(app):
+    events = []
+
+    @app.on_worker_start
+    def outer():
+        events.append("up")
+        yield
+        events.append("down")
+
+    @app.on_worker_start
+    async def inner():
+        events.append("async up")
+        yield
+        events.append("async down")
+
+    @app.around_job
+    def trace(job):
+        try:
+            yield
+            events.append(f"{job.type} ok")
+        except ValueError as error:
+            events.append(f"{job.type} {error}")
+            raise
+
+    handle = app.enqueue(double.job(1) >> explode.job())
+    app.work(drain=True)
+    assert events == ["up", "async up", "double ok", "explode boom", "async down", "down"]
+    assert handle.status().state == "dead"
+    with pytest.raises(ConfigurationError, match="must be a generator"):
+        app.around_job(lambda job: None)
+
+
+def test_on_dead_hears_of_every_death_once_even_where_no_handler_ran(app, caplog):
+    deaths = []
+    app.on_dead(lambda job: 1 / 0)
+
+    @app.on_dead
+    async def note(job):
+        deaths.append((job.type, job.args, job.error.split(":")[0], job.root_id))
+
+    app.work(drain=True)
+    cancelled = app.enqueue(app.job("unserved") >> done.job())
+    app.handle(cancelled.jobs[1].id).cancel()
+    failed = app.enqueue(explode.job("why") >> done.job())
+    app.work(drain=True)
+    app.work(drain=True)
+    assert sorted(deaths, key=str) == [
+        ("done", {}, "ChildFailed", cancelled.id),
+        ("done", {}, "ChildFailed", failed.id),
+        ("explode", {"message": "why"}, "ValueError", failed.id),
+    ]
+    assert "an on_dead hook failed" in caplog.text
+
+
+def test_a_tree_that_an_open_transaction_has_locked_holds_up_no_other_job(app, serve):
+    held = app.enqueue(total.job() << [double.job(1)])
+    with psycopg.connect(app.dsn) as conn:
+        app.enqueue(double.job(2), conn=conn, parent=held.id)
+        others = app.enqueue_many(map(double.job, range(10)))
+        serve(app)
+        assert [handle.result(30) for handle in (*others, app.enqueue(double.job(10)))] == list(
+            range(0, 22, 2)
+        )
+        assert held.status().counts == {"waiting": 1, "running": 1}
+    assert held.result(30) == 6
