@@ -1,0 +1,154 @@
+"""The requirement graph, and one evaluation of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from leafwork.dmn.errors import DecisionFailed
+from leafwork.dmn.trace import EvaluatedDecision, explained
+from leafwork.feel import FeelError, nodes
+from leafwork.feel.expression import Variables, scope_of
+from leafwork.feel.serial import to_text
+from leafwork.feel.types import Type, anything, coerce
+from leafwork.feel.values import Function, Node, Scope, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """`prefix` is the name of the import that the target comes from, if it is in another file."""
+
+    target: Vertex
+    prefix: str = ""
+
+
+@dataclass(eq=False)
+class Vertex:
+    """`variable` is the name that expressions know it by."""
+
+    id: str
+    name: str
+    variable: str
+    type_name: str = ""
+    conforms: Type = anything
+    requirements: list[Requirement] = field(default_factory=list)
+
+    def compute(self, run: Run) -> Value:
+        raise NotImplementedError
+
+    def aliases(self) -> tuple[str, ...]:
+        return (self.variable,)
+
+    def accept(self, given: Value) -> Value:
+        """Checks a value that comes from outside the graph."""
+        if not self.conforms(given) and coerce(given, self.conforms) is None:
+            raise DecisionFailed(
+                f"input '{self.variable}' is {to_text([given])[1:-1][:80]}, which is not a valid "
+                f"{self.type_name}. Pass another value, or change the input's type."
+            )
+        return coerce(given, self.conforms)
+
+
+class InputData(Vertex):
+    def compute(self, run: Run) -> Value:
+        return self.accept(scope_of(run.variables, [self.variable]).get(self.variable))
+
+
+@dataclass(eq=False)
+class KnowledgeModel(Vertex):
+    logic: Node = field(default=nodes.constant(None))
+
+    def compute(self, run: Run) -> Value:
+        scope = run.required_by(self, {})
+        scope[self.variable] = self.logic(scope)
+        return scope[self.variable]
+
+
+@dataclass(eq=False)
+class DecisionVertex(Vertex):
+    logic: Node | None = None
+    kind: str = ""
+    reads: frozenset[str] = frozenset()
+
+    def aliases(self) -> tuple[str, ...]:
+        # Camunda's models name a required decision by its id.
+        return self.id, self.name, self.variable
+
+    def compute(self, run: Run) -> Value:
+        account = EvaluatedDecision(self.id, self.name, self.kind)
+        token = explained.set(None if run.accounts is None else account)
+        try:
+            account.value = self._decide(run)
+        except (DecisionFailed, FeelError) as error:
+            if isinstance(error, DecisionFailed) and error.decision_id:
+                raise
+            raise DecisionFailed(f"Decision '{self.name}' failed: {error}", self.id) from error
+        finally:
+            explained.reset(token)
+        if run.accounts is not None:
+            run.accounts.append(account)
+        return account.value
+
+    def _decide(self, run: Run) -> Value:
+        if self.logic:
+            # Camunda's models declare no input data, so a decision sees any variable that it names.
+            return coerce(
+                self.logic(run.required_by(self, scope_of(run.variables, self.reads))), self.conforms
+            )
+        if self.variable in run.variables:
+            return self.accept(scope_of(run.variables, [self.variable])[self.variable])
+        raise DecisionFailed(f"it has no logic. Give it some, or pass its result as '{self.variable}'.")
+
+
+@dataclass(eq=False)
+class Service(Vertex):
+    """Its requirements are its output decisions."""
+
+    inputs: list[Vertex] = field(default_factory=list)
+
+    def compute(self, run: Run) -> Value:
+        def invoke(arguments: Scope) -> Value:
+            try:
+                given = self.given(arguments)
+            except DecisionFailed:
+                return None
+            return self.outcome(Run(arguments, run.accounts, given))
+
+        return Function.of([vertex.variable for vertex in self.inputs], invoke)
+
+    def given(self, variables: Variables) -> dict[Vertex, Value]:
+        scope = scope_of(variables, [vertex.variable for vertex in self.inputs])
+        return {vertex: vertex.accept(scope.get(vertex.variable)) for vertex in self.inputs}
+
+    def outcome(self, run: Run) -> Value:
+        results = {output.target.variable: run.value(output.target) for output in self.requirements}
+        return coerce(next(iter(results.values())) if len(results) == 1 else results, self.conforms)
+
+
+@dataclass(slots=True)
+class Run:
+    """Computes each vertex at most once. `accounts` is None when nobody asked for an explanation."""
+
+    variables: Variables
+    accounts: list[EvaluatedDecision] | None
+    values: dict[Vertex, Value] = field(default_factory=dict)
+
+    def result(self, vertex: Vertex) -> Value:
+        if isinstance(vertex, Service):
+            self.values = vertex.given(self.variables)
+            return vertex.outcome(self)
+        return self.value(vertex)
+
+    def value(self, vertex: Vertex) -> Value:
+        if vertex not in self.values:
+            self.values[vertex] = vertex.compute(self)
+        return self.values[vertex]
+
+    def required_by(self, vertex: Vertex, scope: Scope) -> Scope:
+        for requirement in vertex.requirements:
+            target, prefix = requirement.target, requirement.prefix
+            if prefix:
+                known = scope.get(prefix)
+                scope[prefix] = (known if type(known) is dict else {}) | {target.variable: self.value(target)}
+            else:
+                scope.update(dict.fromkeys(target.aliases(), self.value(target)))
+        return scope

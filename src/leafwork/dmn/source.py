@@ -1,0 +1,98 @@
+"""One file while it is compiled: its names, its types and the problems found so far."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from leafwork.dmn.xml import Element, child_text, children, tag_of
+from leafwork.feel import FeelError, nodes
+from leafwork.feel.compiler import Compiler, Test
+from leafwork.feel.scanner import unusual
+from leafwork.feel.types import TYPES, Type, anything
+from leafwork.feel.values import Node
+
+T = TypeVar("T")
+
+# XML Schema's names, which DMN 1.1 and Camunda Modeler write.
+_ALIASES = {
+    "integer": "number",
+    "long": "number",
+    "double": "number",
+    "dateTime": "date and time",
+    "dayTimeDuration": "days and time duration",
+    "yearMonthDuration": "years and months duration",
+}
+_PREFIX = re.compile(r"^[\w.-]+:(?=\w)")
+
+
+def name_of(element: Element) -> str:
+    """As FEEL reads it, where any run of white space is one space."""
+    return " ".join(element.get("name", "").split())
+
+
+class Source:
+    """`shapes` are types without their allowed values, which `instance of` disregards."""
+
+    def __init__(self, root: Element) -> None:
+        self.root = root
+        self.types = TYPES | {alias: TYPES[name] for alias, name in _ALIASES.items()}
+        self.shapes = self.types.copy()
+        self.problems: list[str] = []
+        self.reads: set[str] = set()
+        own = [name_of(element) for element in root.iterfind(".//*[@name]")]
+        ids = [element.get("id", "") for element in root.iterchildren("{*}decision")]
+        self.names = unusual([*own, *ids])
+
+    def include(self, imported: "Source", prefix: str) -> None:
+        for item in children(imported.root, "itemDefinition"):
+            name = name_of(item)
+            qualified = f"{prefix}.{name}" if prefix else name
+            self.types[qualified], self.shapes[qualified] = imported.types[name], imported.shapes[name]
+            self.names |= unusual([qualified])
+        self.names |= imported.names
+
+    def report(self, element: Element, problem: str) -> None:
+        owner = [element, *element.iterancestors()][:-1] or [element]
+        label = name_of(owner[-1]) or owner[-1].get("id", "")
+        self.problems.append(f"line {element.sourceline}, {tag_of(owner[-1])} '{label}': {problem}")
+
+    def type(self, element: Element, reference: str | None) -> Type:
+        name = " ".join((reference or "").split())
+        name = name if name in self.types else _PREFIX.sub("", name)
+        if not name or name in self.types:
+            return self.types.get(name, anything)
+        try:
+            return Compiler(name, self.names, self.types).type()
+        except FeelError:
+            self.report(element, f"there is no type '{name}'. Use one of FEEL's, or add an itemDefinition.")
+            return anything
+
+    def declared_type(self, element: Element | None) -> Type:
+        return anything if element is None else self.type(element, element.get("typeRef"))
+
+    def expression(self, element: Element | None) -> Node:
+        if element is None or not child_text(element, "text"):
+            return nodes.constant(None)
+        return self._compile(element, Compiler.expression) or nodes.constant(None)
+
+    def unary_tests(self, element: Element) -> Test:
+        return self._compile(element, Compiler.unary_tests) or (lambda value, scope: None)
+
+    def each_test(self, element: Element | None) -> list[Test]:
+        if element is None or not child_text(element, "text"):
+            return []
+        return self._compile(element, Compiler.each_test) or []
+
+    def _compile(self, element: Element, build: Callable[[Compiler], T]) -> T | None:
+        language = element.get("expressionLanguage") or self.root.get("expressionLanguage") or "FEEL"
+        if "feel" not in language.lower():
+            self.report(element, f"the expression language {language} is not supported. Rewrite it in FEEL.")
+            return None
+        compiler = Compiler(child_text(element, "text"), self.names, self.shapes)
+        try:
+            compiled = build(compiler)
+        except FeelError as error:
+            self.report(element, str(error))
+            return None
+        self.reads |= compiler.reads
+        return compiled

@@ -1,0 +1,45 @@
+"""Reads XML that nobody has vouched for: no entities, no network, and bounded in size and depth."""
+
+from typing import TypeAlias
+
+from lxml import etree
+
+from leafwork.dmn.errors import InvalidModel
+
+Element: TypeAlias = etree._Element
+
+MAX_BYTES = 32 * 2**20
+
+
+def read_xml(content: bytes, filename: str) -> Element:
+    """Gives the root element. libxml2 finds the encoding, and refuses more than 256 levels."""
+    if len(content) > MAX_BYTES:
+        raise InvalidModel(filename, [f"it is larger than {MAX_BYTES >> 20} MiB. Split the model."])
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(content, parser)
+    except etree.XMLSyntaxError as error:
+        problem = f"it is not well-formed XML: {error.msg}. Save it again from the modeler."
+        raise InvalidModel(filename, [problem]) from None
+    if root.getroottree().docinfo.doctype:
+        raise InvalidModel(filename, ["it has a DOCTYPE, which could declare entities. Remove that."])
+    return root
+
+
+def tag_of(element: Element) -> str:
+    return etree.QName(element).localname
+
+
+def children(element: Element, *tags: str) -> list[Element]:
+    """The children with these tags in the element's own namespace, whatever prefix the file gives it."""
+    namespace = etree.QName(element).namespace or ""
+    return list(element.iterchildren([f"{{{namespace}}}{tag}" for tag in tags]))
+
+
+def child(element: Element, *tags: str) -> Element | None:
+    return next(iter(children(element, *tags)), None)
+
+
+def child_text(element: Element | None, tag: str) -> str:
+    found = None if element is None else child(element, tag)
+    return "" if found is None else (found.text or "").strip()

@@ -1,0 +1,18 @@
+"""The built-in functions, a module to a topic: those of DMN 1.5, and Camunda's additions."""
+
+from leafwork.feel.library import (
+    contexts,
+    conversions,
+    lists,
+    logic,
+    numbers,
+    patterns,
+    ranges,
+    strings,
+    temporal,
+)
+from leafwork.feel.library.signatures import overloaded
+
+_TOPICS = contexts, conversions, lists, logic, numbers, patterns, ranges, strings, temporal
+
+LIBRARY = {name: overloaded(forms) for module in _TOPICS for name, forms in module.topic.functions.items()}

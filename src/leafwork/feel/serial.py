@@ -1,0 +1,76 @@
+"""FEEL values as JSON and as text, with numbers kept exact."""
+
+from datetime import date, time, timedelta
+from decimal import Decimal
+
+import msgspec
+
+from leafwork.errors import InvalidValue
+from leafwork.feel.iso8601 import format_temporal
+from leafwork.feel.limits import spend, spend_on
+from leafwork.feel.values import Function, Range, Value, YearsMonths, to_feel
+
+_encoder = msgspec.json.Encoder(decimal_format="number")
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
+
+
+def to_plain(value: object) -> Value:
+    """JSON's types only: whole numbers as int, the others as Decimal, temporal values as strings."""
+    spend_on(value)
+    match value:
+        case None | bool() | str() | int():
+            return value
+        case Decimal() if value.is_finite():
+            return int(value) if value == value.to_integral_value() else Decimal(to_text(value))
+        case list():
+            return [to_plain(item) for item in value]
+        case dict():
+            return {key: to_plain(item) for key, item in value.items()}
+        case date() | time() | timedelta() | YearsMonths() | Range():
+            return to_text(to_feel(value))
+        case Function():
+            return None
+    return to_plain(to_feel(value))
+
+
+def to_json(value: object) -> str:
+    try:
+        return _encoder.encode(to_plain(value)).decode()
+    except ValueError as error:
+        raise InvalidValue(f"The value cannot be written as JSON: {error}") from error
+
+
+def from_json(document: str | bytes) -> Value:
+    try:
+        return to_feel(_decoder.decode(document))
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InvalidValue(f"The text cannot be read as JSON: {error}") from error
+
+
+def to_text(value: Value) -> str:
+    """What `string(value)` gives."""
+    match value:
+        case str():
+            return value
+        case None | bool():
+            return to_json(value)
+        case Decimal():
+            digits = f"{value:f}" if value else "0"
+            return digits.rstrip("0").rstrip(".") if "." in digits else digits
+        case list():
+            return f"[{', '.join(map(_literal, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{key}: {_literal(item)}" for key, item in value.items()) + "}"
+        case Range(start, end, operator=None):
+            opening, closing = "(["[value.start_included], ")]"[value.end_included]
+            return f"{opening}{_literal(start)}..{_literal(end)}{closing}"
+        case Range(start, end):
+            return f"{value.operator} {_literal(end if start is None else start)}"
+        case Function():
+            return "function"
+    return format_temporal(value)
+
+
+def _literal(value: Value) -> str:
+    spend(1)
+    return to_json(value) if type(value) is str else to_text(value)
