@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs.codec import Codec
 from leafwork.jobs.cron import CatchUp, Cron, Overlap
+from leafwork.jobs.documents import untyped_job
 from leafwork.jobs.hooks import Hooks
 from leafwork.jobs.limits import MAX_BATCH_SIZE
-from leafwork.jobs.names import checked_name, nearest
-from leafwork.jobs.options import Duration, Kind, TaskOptions, seconds, whole_number
+from leafwork.jobs.names import nearest
+from leafwork.jobs.options import Duration, TaskOptions, seconds, whole_number
 from leafwork.jobs.results import Results
 from leafwork.jobs.tasks import Batching, BatchTask, Finalizer, Task, TaskDefinition
 from leafwork.jobs.trees import PlainJob, Tree
@@ -116,8 +116,7 @@ class Catalog:
 
     def job(self, type: str, /, **args: object) -> PlainJob[Any]:
         """A job of a type that is served elsewhere."""
-        kind = Kind(checked_name(type))
-        return PlainJob(kind, Codec(Any, f"the arguments of {type!r}").encode(args), None)
+        return untyped_job(type, args)
 
     def _decorator(self, cls: type[TaskDefinition], name: Any, options: Mapping[str, Any]) -> Any:
         if callable(name):

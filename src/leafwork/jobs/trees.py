@@ -85,7 +85,7 @@ class Job(Tree[R_co]):
         """A copy of the arguments, by name, as JSON has them."""
         return msgspec.json.decode(self._args, type=dict[str, Any])
 
-    def options(self, **options: Unpack[JobOptions]) -> Self:
+    def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """The same job with these options."""
         return self.__class__(with_job_options(self._kind, options), self._args, self._task)
 

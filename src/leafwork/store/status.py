@@ -1,7 +1,7 @@
 """Reading where jobs stand."""
 
 from datetime import datetime
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
@@ -60,6 +60,45 @@ class JobRef(msgspec.Struct, frozen=True, array_like=True):
     id: int
     type: str | None
     parent_id: int | None
+
+
+class Detail(msgspec.Struct, frozen=True):
+    """What a job was given and what it gave, as JSON."""
+
+    id: int
+    root_id: int
+    parent_id: int | None
+    name: str | None
+    args: msgspec.Raw
+    result: msgspec.Raw
+    released: bool
+    created_at: datetime
+    run_at: datetime
+    finished_at: datetime | None
+    options: dict[str, Any]
+
+
+class ChildSummary(msgspec.Struct, frozen=True):
+    id: int
+    type: str | None
+    name: str | None
+    state: State
+    paused: bool
+    has_children: bool
+    error: str | None
+    progress: Progress | None
+    run_at: datetime
+    finished_at: datetime | None
+
+
+def detail(id: int) -> Operation[Detail | None]:
+    return call("read_detail", ("bigint", id), returns=Detail | None)
+
+
+def children(id: int, after: int, most: int) -> Operation[list[ChildSummary]]:
+    return call(
+        "read_children", ("bigint", id), ("bigint", after), ("integer", most), returns=list[ChildSummary]
+    )
 
 
 def outcome(id: int) -> Operation[StoredOutcome | None]:

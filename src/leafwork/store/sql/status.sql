@@ -66,6 +66,37 @@ begin
     from job_status where id = job_id);
 end $$;
 
+-- What a job was given and what it gave. The options are those stored with the job, without its task's.
+create or replace function read_detail(job_id bigint) returns json language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select json_build_object(
+      'id', id, 'root_id', root, 'parent_id', parent, 'name', name, 'args', args::json,
+      'result', case when not released then result::json end, 'released', released and state = 'succeeded',
+      'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
+      'options', json_strip_nulls(json_build_object(
+        'priority', nullif(priority, 0), 'max_attempts', max_attempts, 'timeout', timeout, 'keep', keep,
+        'unique', split_part(unique_key, chr(31), -1), 'unique_for', unique_for, 'group', group_key,
+        'tenant', nullif(tenant, ''), 'limit_key', limit_key, 'on_failure', on_failure, 'deadline', deadline)))
+    from job_status, lateral (select (select state = 'succeeded' from outcome where job = parent) is true) r (released)
+    where id = job_id);
+end $$;
+
+-- Up to `most` of a job's children after a given one, in order.
+create or replace function read_children(job_id bigint, after bigint, most integer)
+returns json language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select coalesce(json_agg(json_build_object(
+      'id', id, 'type', (select name from named_index where index = type), 'name', name, 'state', state,
+      'paused', paused and finished_at is null, 'has_children', has_children,
+      'error', coalesce(error, case when finished_at is null and attempts > 0 then (
+        select error from failure where job = job_status.id order by failure.id desc limit 1) end),
+      'progress', (select json_build_array(done, total) from progress where job = id),
+      'run_at', run_at, 'finished_at', finished_at) order by id), '[]')
+    from job_status where id = any(array(select id from children(job_id, after + 1) limit most)));
+end $$;
+
 create or replace function read_subtree(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (

@@ -1,0 +1,56 @@
+"""Trees from JSON documents: {"type", "args", "children": [...] or {name: ...}, ...options}."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.codec import Codec
+from leafwork.jobs.limits import MAX_VALUE_DEPTH
+from leafwork.jobs.names import checked_name
+from leafwork.jobs.options import Kind
+from leafwork.jobs.trees import PlainJob, Tree, rollup
+
+_ARGUMENTS = Codec(dict[str, Any], "args")
+
+
+def untyped_job(type: str, args: Mapping[str, object]) -> PlainJob[Any]:
+    """A job of a type whose task is not known here."""
+    return PlainJob(Kind(checked_name(type)), _ARGUMENTS.encode(args), None)
+
+
+def _time(value: object) -> Any:
+    try:
+        return msgspec.convert(value, datetime) if isinstance(value, str) else value
+    except msgspec.ValidationError:
+        raise InvalidValue(f"{value!r} is not a time such as 2030-01-31T09:00:00Z") from None
+
+
+def tree_from_document(document: object, path: str = "$", depth: int = 0) -> Tree[Any]:
+    """Raises InvalidValue, which names the place in the document."""
+    if depth > MAX_VALUE_DEPTH:
+        raise InvalidValue(f"a tree in JSON may be nested {MAX_VALUE_DEPTH} levels deep at most.")
+    if not isinstance(document, dict) or "type" not in document:
+        raise InvalidValue(f'expected an object with a "type" - at `{path}`')
+    options = dict(document)
+    type, args, given = options.pop("type"), options.pop("args", {}), options.pop("children", None)
+    children: Any = []
+    if isinstance(given, dict):
+        children = {k: tree_from_document(v, f"{path}.children.{k}", depth + 1) for k, v in given.items()}
+    elif isinstance(given, list):
+        children = [tree_from_document(v, f"{path}.children[{n}]", depth + 1) for n, v in enumerate(given)]
+    elif given is not None:
+        raise InvalidValue(f"expected an array or an object - at `{path}.children`")
+    try:
+        on_failure, deadline = options.pop("on_failure", None), _time(options.pop("deadline", None))
+        if "run_at" in options:
+            options["run_at"] = _time(options["run_at"])
+        job = untyped_job(type, args)
+        job = job.options(**options) if options else job
+        if given is None and on_failure is None and deadline is None:
+            return job
+        return rollup(job, children, on_failure=on_failure, deadline=deadline)
+    except (ConfigurationError, InvalidValue) as error:
+        raise InvalidValue(f"{error} - in `{path}`") from None
