@@ -10,7 +10,7 @@ from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
 from leafwork.worker.slots import Slots
 
-START_MARGIN = 0.05  # what rate_expiry() in limits.sql allows for
+START_MARGIN = 0.05  # what count_starts() in limits.sql allows for
 
 
 class Intake:

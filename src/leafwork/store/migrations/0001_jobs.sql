@@ -122,13 +122,14 @@ create table rate_use (
   primary key (type, key, expires_at)
 );
 
--- Asks the next claim to look at a line: a group's (type -1) or a limit key's. Senders only ever insert
+-- Asks the next claim to look at some lines: groups' (type -1) or limit keys'. Senders only ever insert
 -- here, so they neither wait for a worker nor hold one up, however long their transactions are.
 create table knock (
   type integer,
-  due timestamptz default 'epoch',
-  id bigint generated always as identity (cache 100),
-  key text collate "C" not null,
+  due timestamptz,
+  id bigint generated always as identity,
+  size integer not null,
+  keys text[] collate "C" not null,
   primary key (type, due, id)
 );
 

@@ -5,7 +5,8 @@
 --
 -- Statistics here are wrong most of the time, since a table is empty in one second and huge in the next.
 -- So no statement leaves the planner a choice: a table is reached by `= any(array)` on its key, or by a
--- lateral subquery that `offset 0` or `limit` keeps from being turned into a join.
+-- lateral subquery that `offset 0` or `limit` keeps from being turned into a join. And no query of a
+-- `for ... in select` loop subscripts a large array: it gets a flat copy, in which a subscript may be a scan.
 --
 -- THE LOCK ORDER
 --   1. Rows of new job types, by name, and then a schedule's row.

@@ -7,6 +7,7 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     select id, parent, group_key, limit_key, unique_key, type, paused or lingering as on_hold
     from job where not exists (select from outcome where job = id)
   ), places as materialized (select * from placement),
+  knocked as materialized (select type, unnest(keys) as key from knock),
   counted as (
     select waiting.job, count(*) filter (where state is null) as pending, count(*) filter (where state <> 'succeeded') as failed
     from waiting join job parent on parent.id = waiting.job
@@ -37,12 +38,12 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
       and not exists (select from revoked where revoked.job = holder.job)
     union all
     select 'a group with a line has a head or a knock', min(job) from group_line line
-    where not exists (select from group_head where key = line.key) and not exists (select from knock where (type, key) = (-1, line.key))
+    where not exists (select from group_head where key = line.key) and not exists (select from knocked where (type, key) = (-1, line.key))
     group by key
     union all
     select 'a limit key with a line has a job under way or a knock', min(job) from key_line line
     where not exists (select from key_pass where (type, key) = (line.type, line.key))
-      and not exists (select from knock where (type, key) = (line.type, line.key))
+      and not exists (select from knocked where (type, key) = (line.type, line.key))
     group by type, key
   )
   select coalesce(json_object_agg(rule, jobs), '{}') from (

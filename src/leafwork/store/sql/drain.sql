@@ -18,8 +18,9 @@ begin
     select from unnest(types) wanted where is_open(wanted, soon) and (
       (select true from ready where type = wanted limit 1)
       or (select true from scheduled where type = wanted and run_at <= soon limit 1)
-      or (select true from knock where type = wanted and due <= soon
-        and (select true from key_line where (type, key) = (wanted, knock.key) limit 1) limit 1))
+      or ((select true from key_line where type = wanted limit 1) and (
+        select true from knock, unnest(keys) k where type = wanted and due <= soon
+        and (select true from key_line where (type, key) = (wanted, k) limit 1) limit 1)))
   ) or exists (
     select from knock where type = -1 and due <= soon
   ) or exists (

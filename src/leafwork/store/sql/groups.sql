@@ -1,10 +1,13 @@
 -- Ordered groups. A job joins its group's line, and a claim makes the first in line the head.
 
 create or replace function join_group_lines(jobs bigint[]) returns void language plpgsql as $$
+declare
+  keys text[];
 begin
   with joined as (
     insert into group_line select group_key, coalesce(turn, id), id from job where id = any(jobs) returning key, turn)
-  insert into knock (type, key) select -1, key from joined group by key order by min(turn);
+  select array(select key from joined group by key order by min(turn)) into keys;
+  perform knock_for(-1, keys);
 end $$;
 
 create or replace function group_line_rows(jobs bigint[]) returns tid[] language plpgsql stable as $$
@@ -16,15 +19,18 @@ end $$;
 
 -- Ends the turn of those jobs that are the head of a group.
 create or replace function free_groups(jobs bigint[]) returns void language plpgsql as $$
+declare
+  keys text[];
 begin
-  -- It knocks even where the line looks empty, since somebody may be joining it.
   with freed as (
     delete from group_head where ctid = any(array(
       select (select ctid from group_head where key = group_key and job = id)
       from job where id = any(jobs) and group_key is not null))
     returning key)
-  insert into knock (type, key) select -1, key from freed;
-  if found then
+  select array_agg(key) into keys from freed;
+  -- It knocks even where the line looks empty, since somebody may be joining it.
+  if keys is not null then
+    perform knock_for(-1, keys);
     perform ring();
   end if;
 end $$;
@@ -45,9 +51,9 @@ begin
   select array(select job from moved) into heads;
   if cardinality(heads) < cardinality(firsts) then
     -- Somebody is cancelling or pausing a first in line. Until that is settled, nobody may pass it.
-    insert into knock (type, due, key)
-    select -1, clock() + seconds(0.05), wanted from unnest(keys) wanted
-    where (select true from group_head where key = wanted) is null;
+    perform knock_for(-1, array(
+      select wanted from unnest(keys) wanted where (select true from group_head where key = wanted) is null
+    ), clock() + seconds(0.05));
   end if;
   perform offer(heads, 'group');
 end $$;

@@ -91,8 +91,10 @@ begin
     continue when stored is not distinct from declared;
     delete from task where type = declared.type;
     insert into task select declared.*;
-    -- A key's limits may have risen.
-    insert into knock (type, key) select distinct type, key from key_line where type = declared.type;
+    if coalesce(stored.key_concurrency, stored.key_rate) is not null then
+      -- A key's limits may have risen.
+      perform knock_for(declared.type, array(select distinct key from key_line where type = declared.type));
+    end if;
   end loop;
 end $$;
 

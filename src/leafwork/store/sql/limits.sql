@@ -1,16 +1,5 @@
 -- Concurrency and rate limits. A type's are applied as its jobs are claimed. A key's are applied before:
--- only as many of its jobs are ready as may start. Both happen under the type's lock, which is never
--- waited for.
-
-create or replace function try_gate(type integer) returns boolean language plpgsql as $$
-begin
-  if not try_lock('type ' || type) then
-    return false;
-  end if;
-  -- The lock lasts until the answer has been sent, so a client that has stopped reading must be dropped.
-  perform set_config('tcp_user_timeout', '10s', true);
-  return true;
-end $$;
+-- only as many of its jobs are ready as may start. Both happen under the type's gate (try_gate).
 
 create or replace function rate_spent(limited_type integer, limit_key text, at timestamptz)
 returns table (spent bigint) language sql stable as $$
@@ -36,45 +25,63 @@ begin
   end if;
 end $$;
 
--- When a start stops counting. It is rounded up to a hundredth of the period, which bounds the rows of one
--- rate, and has a margin for the time between the claim and the start, to which workers keep.
-create or replace function rate_expiry(period double precision) returns timestamptz language sql as $$
-  select date_bin(
-    seconds(period / 100), clock() + (clock_timestamp() - statement_timestamp()) + seconds(period * 1.01 + 0.05), 'epoch')
-$$;
+-- Counts one start for each entry of `keys`, for a period. The end is rounded up to a hundredth of the period,
+-- which bounds the rows of one rate, and has a margin for the time from claim to start, to which workers keep.
+create or replace function count_starts(wanted integer, keys text[], period double precision)
+returns void language plpgsql as $$
+declare
+  until constant timestamptz := date_bin(
+    seconds(period / 100), clock() + (clock_timestamp() - statement_timestamp()) + seconds(period * 1.01 + 0.05), 'epoch');
+begin
+  with counted as (
+    insert into rate_use select wanted, k, until, count(*) from unnest(keys) k group by k
+    on conflict (type, key, expires_at) do update set jobs = rate_use.jobs + excluded.jobs
+    returning key, xmax = 0 as is_new)
+  select array_agg(key) into keys from counted where is_new;
+  perform knock_for(wanted, keys, until);
+end $$;
 
 -- Counts claimed jobs against their rates. Returns the seconds until they stop counting.
 create or replace function charge_rates(wanted integer, taken bigint[]) returns double precision language plpgsql as $$
 declare
   limits task;
-  uses rate_use[] := '{}';
+  keys text[];
 begin
   select * into limits from task where type = wanted;
-  if limits.key_rate is not null then
+  if limits.key_rate is not null and limits.key_concurrency is null then
+    with started as (delete from key_pass where ctid = any(key_pass_rows(taken)) returning key)
+    select array_agg(key) into keys from started;
+  elsif limits.key_rate is not null then
     with started as (update key_pass set started = true where ctid = any(key_pass_rows(taken)) returning key)
-    select array(
-      select (wanted, key, (select rate_expiry(limits.key_period)), count(*))::rate_use from started group by key)
-    into uses;
+    select array_agg(key) into keys from started;
+  end if;
+  if keys is not null then
+    perform count_starts(wanted, keys, limits.key_period);
   end if;
   if limits.rate is not null then
-    uses := array_append(uses, (wanted, '', rate_expiry(limits.period), cardinality(taken))::rate_use);
+    perform count_starts(wanted, array_fill(''::text, array[cardinality(taken)]), limits.period);
   end if;
-  if uses = '{}' then
-    return null;
-  end if;
-  with counted as (
-    insert into rate_use select * from unnest(uses)
-    on conflict (type, key, expires_at) do update set jobs = rate_use.jobs + excluded.jobs
-    returning *, xmax = 0 as is_new)
-  insert into knock (type, due, key) select type, expires_at, key from counted where is_new;
   return least(limits.period, limits.key_period);
 end $$;
 
-create or replace function join_key_lines(jobs bigint[]) returns void language plpgsql as $$
+create or replace function forget_old_starts(wanted integer, keys text[]) returns void language plpgsql as $$
 begin
-  with joined as (
-    insert into key_line select type, limit_key, -priority, id from job where id = any(jobs) returning *)
-  insert into knock (type, key) select type, key from joined group by type, key order by min(job);
+  delete from rate_use where ctid = any(array(
+    select lapsed.ctid from unnest(keys) k, lateral (
+      select ctid from rate_use where (type, key) = (wanted, k) and expires_at <= clock() offset 0) lapsed));
+end $$;
+
+create or replace function join_key_lines(jobs bigint[]) returns void language plpgsql as $$
+declare
+  line record;
+begin
+  for line in
+    with joined as (insert into key_line select type, limit_key, -priority, id from job where id = any(jobs) returning *)
+    select type, array_agg(key order by first) as keys
+    from (select type, key, min(job) as first from joined group by type, key) joiner group by type
+  loop
+    perform knock_for(line.type, line.keys);
+  end loop;
 end $$;
 
 create or replace function leave_key_lines(jobs bigint[]) returns bigint[] language plpgsql as $$
@@ -98,27 +105,33 @@ begin
 end $$;
 
 create or replace function free_passes(jobs bigint[]) returns void language plpgsql as $$
+declare
+  line record;
 begin
-  with freed as (delete from key_pass where ctid = any(key_pass_rows(jobs)) returning type, key)
-  insert into knock (type, key) select distinct type, key from freed;
-  if found then
+  for line in
+    with freed as (delete from key_pass where ctid = any(key_pass_rows(jobs)) returning type, key)
+    select type, array_agg(distinct key) as keys from freed group by type
+  loop
+    perform knock_for(line.type, line.keys);
     perform ring();
-  end if;
+  end loop;
 end $$;
 
 -- Makes as many jobs of these keys ready as their limits allow.
 create or replace function advance_keys(wanted integer, keys text[]) returns void language plpgsql as $$
 declare
   limits task;
-  share constant integer := greatest(4, 4000 / cardinality(keys));
+  share integer;
   admitted bigint[];
+  unfinished text[];
+  obstructed text[];
 begin
-  select * into limits from task where type = wanted;
-  if (select true from rate_use where type = wanted order by key desc limit 1) then
-    delete from rate_use where ctid = any(array(
-      select lapsed.ctid from unnest(keys) k, lateral (
-        select ctid from rate_use where (type, key) = (wanted, k) and expires_at <= clock() offset 0) lapsed));
+  keys := array(select k from unnest(keys) k where (select true from key_line where (type, key) = (wanted, k) limit 1));
+  if keys = '{}' then
+    return;
   end if;
+  share := greatest(4, 4000 / cardinality(keys));
+  select * into limits from task where type = wanted;
   with line as materialized (
     select k, room, array(
       select ctid from key_line where (type, key) = (wanted, k) order by rank, job limit least(room, share)
@@ -133,49 +146,14 @@ begin
     delete from key_line where ctid = any(array(select unnest(places) from line)) returning key, job
   ), passed as (
     insert into key_pass (type, key, job) select wanted, key, job from moved
-  ), unfinished as (
-    -- The share ran out, or somebody has locked jobs and may yet put them back.
-    insert into knock (type, due, key)
-    select wanted, case when cardinality(places) = share then 'epoch' else clock() + seconds(0.05) end, k from line
-    where cardinality(places) < room
-      and (select true from key_line where (type, key) = (wanted, k) order by rank, job offset cardinality(places) limit 1)
+  ), left_behind as (
+    select k, cardinality(places) = share as got_its_share from line where cardinality(places) < room
+    and (select true from key_line where (type, key) = (wanted, k) order by rank, job offset cardinality(places) limit 1)
   )
-  select array_agg(job) into admitted from moved;
+  select array(select job from moved), array_agg(k) filter (where got_its_share), array_agg(k) filter (where not got_its_share)
+  into admitted, unfinished, obstructed from left_behind;
+  perform knock_for(wanted, unfinished);
+  -- Somebody has locked these keys' jobs, and may yet put them back.
+  perform knock_for(wanted, obstructed, clock() + seconds(0.05));
   perform offer(admitted, 'key');
-end $$;
-
--- Looks at the groups, and at these types' keys, that were knocked for. Whatever changes a line after the
--- look leaves a knock of its own. Returns the seconds until the next knock is due.
-create or replace function answer_knocks(types integer[]) returns double precision language plpgsql as $$
-declare
-  gate integer;
-  keys text[];
-  next_at timestamptz;
-  soonest double precision;
-begin
-  if (select true from knock order by type desc, due desc limit 1) is null then
-    return null;
-  end if;
-  foreach gate in array -1 || types loop
-    next_at := (select min(due) from knock where type = gate);
-    if next_at <= clock() then
-      if try_gate(gate) then
-        with answered as (
-          delete from knock where ctid = any(array(
-            select ctid from knock where type = gate and due <= clock() order by due, id limit 2000))
-          returning key)
-        select array_agg(distinct key) into keys from answered;
-        if gate = -1 then
-          perform advance_groups(keys);
-        elsif keys is not null then
-          perform advance_keys(gate, keys);
-        end if;
-        next_at := (select min(due) from knock where type = gate);
-      else
-        next_at := clock() + seconds(0.005);
-      end if;
-    end if;
-    soonest := least(soonest, date_part('epoch', next_at - clock()));
-  end loop;
-  return soonest;
 end $$;

@@ -120,9 +120,9 @@ begin
     end if;
   end loop;
 
-  for k in
+  foreach k in array array(
     select place from generate_subscripts(keys, 1) place
-    where holders[place] is null and ids[takers[place]] is distinct from reserved_for[place]
+    where holders[place] is null and ids[takers[place]] is distinct from reserved_for[place])
   loop
     delete from unique_key where type = key_types[k] and key = keys[k];
     insert into unique_key select key_types[k], keys[k], ids[takers[k]] where takers[k] is not null;
