@@ -3,10 +3,10 @@
 create or replace function knock_for(gate integer, keys text[], due timestamptz default 'epoch')
 returns void language plpgsql as $$
 begin
-  for first in 1 .. coalesce(cardinality(keys), 0) by 500 loop
+  for place in 1 .. coalesce(cardinality(keys), 0) by 500 loop
     insert into knock (type, due, size, keys)
-    values (gate, due, least(500, cardinality(keys) - first + 1), array(select keys[n] from generate_series(
-      first, least(first + 499, cardinality(keys))) n));
+    values (gate, due, least(500, cardinality(keys) - place + 1), array(select keys[n] from generate_series(
+      place, least(place + 499, cardinality(keys))) n));
   end loop;
 end $$;
 
