@@ -1,0 +1,59 @@
+"""`python -m soak`."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from soak.run import Run
+from soak.settings import Settings
+from soak.summary import summarize
+
+FAULTS_SHOWN = 30
+OPTIONS = {
+    "seed": "decides the trees and the blows, though not how they interleave",
+    "jobs": "run at least this many jobs",
+    "kills": "SIGKILLs of worker processes; stops and blows to supervisors come in proportion",
+    "crashes": "crashes of PostgreSQL",
+    "lease": "the workers' lease in seconds",
+    "patience": "the seconds without an ending after which work counts as stuck",
+}
+
+
+def parse() -> Settings:
+    parser = argparse.ArgumentParser("python -m soak", description=sys.modules["soak"].__doc__)
+    for name, text in OPTIONS.items():
+        default = getattr(Settings, name)
+        parser.add_argument(f"--{name}", type=type(default), default=default, help=f"{text} ({default:,})")
+    settings = Settings(**vars(parser.parse_args()))
+    if min(settings.jobs, settings.lease) < 1 or min(settings.kills, settings.crashes) < 0:
+        parser.error("--jobs and --lease must be at least 1, and --kills and --crashes at least 0")
+    return settings
+
+
+def main() -> int:
+    settings, began = parse(), time.monotonic()
+    # As an exception, so that no worker is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    folder = Path(tempfile.mkdtemp(prefix="leafwork-soak-"))
+    folder.chmod(0o711)  # root's server runs as another user
+    print(f"The logs and the database are in {folder}, which stays if the run fails.", file=sys.stderr)
+    with closing(Run(settings, folder)) as run:
+        run.play()
+        faults = run.faults()
+        print(summarize(run, time.monotonic() - began))
+    if faults:
+        print(f"FAILED with {len(faults):,} faults, all listed in {folder / 'faults.txt'}:")
+        print(*faults[:FAULTS_SHOWN], sep="\n")
+        (folder / "faults.txt").write_text("\n".join(faults) + "\n")
+        return 1
+    print("Nothing was lost, doubled or stuck.")
+    shutil.rmtree(folder)
+    return 0
+
+
+sys.exit(main())

@@ -1,0 +1,120 @@
+"""The `leafwork worker` commands, and the signals that they are sent."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+
+from soak import roll
+
+COMMANDS = 3
+PROCESSES = 2
+
+
+class Command:
+    """A supervisor with its worker processes. Its folder holds their roll, and its log lies beside that."""
+
+    def __init__(self, folder: Path, dsn: str, lease: float) -> None:
+        self.folder = folder
+        folder.mkdir()
+        options = ["--database-url", dsn, "--processes", str(PROCESSES), "--lease", str(lease)]
+        with folder.with_suffix(".log").open("w") as log:
+            self.supervisor = subprocess.Popen(
+                [sys.executable, "-m", "leafwork", "worker", "soak.workloads:app", *options],
+                cwd=Path(__file__).parent.parent,
+                env={**os.environ, roll.VARIABLE: str(folder)},
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+
+    def workers(self) -> list[Path]:
+        return sorted(filter(roll.is_alive, self.folder.iterdir()))
+
+    def signal_all(self, number: int) -> None:
+        self.supervisor.send_signal(number)
+        for worker in self.workers():
+            roll.send(worker, number)
+
+
+class Fleet:
+    """Each blow says whether it found a victim."""
+
+    def __init__(self, folder: Path, dsn: str, lease: float) -> None:
+        self._new = (Command(folder / f"command-{n}", dsn, lease) for n in itertools.count())
+        self._commands = [next(self._new) for _ in range(COMMANDS)]
+        self._ended: list[Command] = []
+        self._timers: list[threading.Timer] = []
+        self.faults: list[str] = []
+
+    def tend(self) -> None:
+        """Starts commands again that have ended. Only one that began during an outage may do so."""
+        for command in list(self._commands):
+            if (status := command.supervisor.poll()) is not None:
+                if any(command.folder.iterdir()):
+                    self.faults.append(f"{command.folder.name} ended by itself, with status {status}")
+                self._replace(command)
+
+    def kill_worker(self, random: Random) -> bool:
+        worker = self._some_worker(random)
+        return worker is not None and roll.send(worker, signal.SIGKILL)
+
+    def stop_worker(self, random: Random, seconds: float) -> bool:
+        worker = self._some_worker(random)
+        if worker is None or not roll.send(worker, signal.SIGSTOP):
+            return False
+        self._later(seconds, lambda: roll.send(worker, signal.SIGCONT))
+        return True
+
+    def kill_supervisor(self, random: Random) -> bool:
+        if command := self._some_command(random):
+            command.supervisor.kill()
+            command.supervisor.wait()
+            self._replace(command)
+        return command is not None
+
+    def stop_supervisor(self, random: Random, seconds: float) -> bool:
+        """Half of the time its workers stop with it, as when a machine is suspended."""
+        if command := self._some_command(random):
+            random.choice([command.signal_all, command.supervisor.send_signal])(signal.SIGSTOP)
+            self._later(seconds, lambda: command.signal_all(signal.SIGCONT))
+        return command is not None
+
+    def await_continuation(self) -> None:
+        for timer in self._timers:
+            timer.join()
+
+    def survivors(self) -> list[str]:
+        return [
+            f"worker process {worker.name} outlived its supervisor, {command.folder.name}"
+            for command in self._ended
+            for worker in command.workers()
+        ]
+
+    def close(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
+        for command in self._commands + self._ended:
+            command.signal_all(signal.SIGKILL)
+            command.supervisor.wait()
+
+    def _some_worker(self, random: Random) -> Path | None:
+        workers = [worker for command in self._commands for worker in command.workers()]
+        return random.choice(workers) if workers else None
+
+    def _some_command(self, random: Random) -> Command | None:
+        serving = [command for command in self._commands if command.workers()]
+        return random.choice(serving) if serving else None
+
+    def _replace(self, command: Command) -> None:
+        self._ended.append(command)
+        self._commands[self._commands.index(command)] = next(self._new)
+
+    def _later(self, seconds: float, action: Callable[[], object]) -> None:
+        self._timers.append(timer := threading.Timer(seconds, action))
+        timer.start()

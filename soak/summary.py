@@ -1,0 +1,31 @@
+"""What really happened in a run, by the database's account wherever it has one."""
+
+from soak.run import Run
+
+_FACTS = """
+select current_setting('server_version'), (select count(*) from leafwork.job),
+  (select count(*) from leafwork.job where returned is not null), (select count(*) from written),
+  (select count(*) from leafwork.failure), (select count(*) from leafwork.job where strikes > 0)
+"""
+
+
+def summarize(run: Run, seconds: float) -> str:
+    [(version, jobs, grown, writes, failures, struck)] = run.server.rows(_FACTS)
+    states = run.server.rows("select state::text, count(*) from leafwork.outcome group by 1 order by 2 desc")
+    counts, logged = run.counts, run.server.times_logged
+    lines = {
+        "seed": f"{run.settings.seed}, on PostgreSQL {version}",
+        "jobs": f"{jobs:,} from {len(run.ledger.expected):,} trees; {grown:,} returned a tree",
+        "endings": ", ".join(f"{count:,} {state}" for state, count in states),
+        "attempts": f"{failures:,} failed; {struck:,} jobs bear the mark of a lost worker",
+        "writes": f"{writes:,}",
+        "kills": f"{counts['worker kills']} of workers, {counts['supervisor kills']} of supervisors",
+        "stops": f"{counts['worker stops']} of workers, {counts['supervisor stops']} of supervisors; "
+        f"{counts['long stops']} longer than the lease",
+        "crashes": f"{counts['crashes']}, with {logged('automatic recovery in progress')} recoveries logged "
+        f"and {counts['enqueues in doubt']} enqueues cut off",
+        "operator": ", ".join(f"{counts[n]:,} {n}" for n in ("cancels", "retries", "pauses", "resumes")),
+        "deadlocks": f"{logged('ERROR:  deadlock detected')}",
+        "time": f"{seconds:.0f} s",
+    }
+    return "\n".join(f"{name:<10} {text}" for name, text in lines.items())

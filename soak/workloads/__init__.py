@@ -1,0 +1,9 @@
+"""The kinds of work. To add one, write a module that defines its tasks on `app`, and list its `draw`."""
+
+from soak.app import app
+from soak.case import Workload
+from soak.workloads import trees
+
+__all__ = ["WORKLOADS", "app"]
+
+WORKLOADS: list[Workload] = [trees.draw]
