@@ -4,11 +4,23 @@ from leafwork.cli.output import complain, print_json, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.doctor import Finding
 from leafwork.errors import DatabaseError, SchemaError
+from leafwork.store.schema import Schema
 
 
-def migrate(*, target: Target = ENVIRONMENT) -> None:
-    """Install or upgrade the schema."""
+def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
+    """Install or upgrade the schema.
+
+    Parameters
+    ----------
+    sql
+        Print the SQL for Alembic or another tool to run, without connecting.
+    """
+    from leafwork.store.migrate import script
+
     with target.open() as app:
+        if sql:
+            print(script(Schema(app.schema)), end="")
+            return
         print(f"Schema {app.schema} {'was migrated' if app.migrate() else 'is up to date'}.")
         for collision in app.job_types.dropped():
             complain(f"warning: {collision}. Run `leafwork types --repair`.")

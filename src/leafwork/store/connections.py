@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -53,14 +53,22 @@ def tuned(dsn: str) -> str:
         ) from None
 
 
-def explain(error: psycopg.Error, schema: Schema) -> LeafworkError | None:
+class Report(NamedTuple):
+    """What the server said of an error, whichever driver heard it."""
+
+    sqlstate: str | None
+    message: str | None
+    context: str | None
+
+
+def explain(error: Report, schema: Schema) -> LeafworkError | None:
     """The errors that are about Leafwork itself, on whichever connection they happen."""
     if error.sqlstate == _WRONG_ISOLATION:
-        return ConfigurationError(error.diag.message_primary)
+        return ConfigurationError(error.message)
     if error.sqlstate == _WRONG_REVISION:
-        return SchemaError(error.diag.message_primary)
+        return SchemaError(error.message)
     # An error with a context comes from inside a function, which therefore exists.
-    if error.sqlstate in _NO_SCHEMA and not error.diag.context:
+    if error.sqlstate in _NO_SCHEMA and not error.context:
         return SchemaError(
             f"schema {schema.name} is not installed in this database, or belongs to another release of "
             "Leafwork. Run `leafwork migrate`."
@@ -75,7 +83,7 @@ def translate(error: psycopg.Error, schema: Schema) -> LeafworkError:
         return LockTimeout(f"another transaction is in the way: {text}")
     if lost or (error.sqlstate or "").startswith(_PASSING):
         return DatabaseUnavailable(f"the database is not available: {text}")
-    return explain(error, schema) or DatabaseError(text)
+    return explain(Report(error.sqlstate, text, error.diag.context), schema) or DatabaseError(text)
 
 
 @contextmanager

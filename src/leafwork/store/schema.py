@@ -4,7 +4,7 @@ import re
 from importlib.resources import files
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs import names
+from leafwork.jobs import limits, names
 
 # Raised with every change to a table, a function or the reserved types.
 REVISION = 1
@@ -66,6 +66,8 @@ class Schema:
     def _value(self, mark: str) -> str:
         if mark == "collisions":
             return self.collisions()
+        if mark.startswith("MAX_"):
+            return str(getattr(limits, mark))
         reserved = [f"select {index}, {_literal(name)}" for index, name in enumerate(names.RESERVED_TYPES)]
         return {
             "schema": self.quoted,

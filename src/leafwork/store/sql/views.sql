@@ -1,0 +1,41 @@
+-- The public view. Its columns are only ever added to, at the end.
+
+-- A view lends neither its owner's rights nor a search path to the functions that it calls, and finding a
+-- live job's state needs both, as well as pinned plans.
+create or replace function live_state(job_id bigint) returns job_state
+language plpgsql stable security definer {{entry}} as $$
+begin
+  return (select state from job_status where id = job_id);
+end $$;
+
+create or replace view jobs as
+  select
+    id,
+    (select name from named_index where index = job.type) as type,
+    (select queue from task where type = job.type) as queue,
+    found.state::text as state,
+    finished_at is null and (paused or (select true from paused_type where type = job.type) is true) as paused,
+    parent as parent_id,
+    root as root_id,
+    name,
+    args::json as args,
+    case when (select state = 'succeeded' from outcome where outcome.job = parent) is not true then result::json end as result,
+    case when finished_at is not null then error
+      else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as error,
+    attempts + (found.state in ('running', 'succeeded') and returned is null)::integer as attempt,
+    priority,
+    nullif(tenant, '') collate "default" as tenant,
+    split_part(unique_key, chr(31), -1) as unique_key,
+    group_key,
+    limit_key,
+    created_at,
+    run_at,
+    finished_at
+  from job_status job, lateral (
+    select coalesce((select state from outcome where outcome.job = job.id), live_state(job.id)) offset 0) found (state);
+
+-- When a running job was claimed, and by which worker.
+create or replace function read_claim(job_id bigint) returns json language sql stable {{entry}} as $$
+  select json_build_object('at', claimed_at, 'worker', (select name from worker where id = lease.worker))
+  from lease where jobs @> job_id order by claimed_at desc limit 1
+$$;
