@@ -9,6 +9,8 @@ from leafwork.jobs.limits import MAX_NAME_LENGTH
 
 # A type's index is its position, and stored jobs carry it: only ever append, and only a type that works.
 RESERVED_TYPES: tuple[str, ...] = ()
+# The reserved types that a worker may pull over HTTP. People or the engine serve the others.
+PULLABLE_TYPES: tuple[str, ...] = ()
 
 _UNSTORABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

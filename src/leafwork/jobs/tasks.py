@@ -41,7 +41,7 @@ class TaskDefinition:
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
         self.queue: str = settings.pop("queue", "default")
-        self._backoff: Backoff = settings.pop("backoff", 1.0)
+        self.backoff: Backoff = settings.pop("backoff", 1.0)
         self.concurrency: int | None = settings.pop("concurrency", None)
         self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
         self.rate: Rate | None = settings.pop("rate", None)
@@ -56,9 +56,9 @@ class TaskDefinition:
 
     def retry_delay(self, attempt: int) -> float:
         """The seconds to wait after the given attempt has failed. A backoff function may raise."""
-        if callable(self._backoff):
-            return seconds(self._backoff(attempt), f"the backoff of {self.name!r}")
-        first = seconds(self._backoff, "backoff")
+        if callable(self.backoff):
+            return seconds(self.backoff(attempt), f"the backoff of {self.name!r}")
+        first = seconds(self.backoff, "backoff")
         delay = min(first * 2.0 ** min(attempt - 1, 64), max(first, LONGEST_BACKOFF))
         return delay * random.uniform(0.75, 1.25)
 

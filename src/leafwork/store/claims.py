@@ -79,6 +79,7 @@ class Failure(msgspec.Struct):
 class Completion(NamedTuple):
     accepted: int
     refusal: str | None
+    unaccepted: list[int]  # positions, from 1
 
 
 def claim(worker: UUID, types: list[str], sizes: list[int], most: int, marks: Marks) -> Operation[Claim]:

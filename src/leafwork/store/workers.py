@@ -70,5 +70,10 @@ def take_obituaries(types: list[str], heard: list[int]) -> Operation[list[tuple[
     return call("take_obituaries", ("text[]", types), ("bigint[]", heard), returns=returns)
 
 
+def roll_up(most: int) -> Operation[bool]:
+    """Gives whether more may be left."""
+    return call("roll_up", ("integer", most), returns=bool)
+
+
 def prune(most: int) -> Operation[bool]:
     return call("prune", ("integer", most), returns=bool)

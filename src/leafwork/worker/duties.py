@@ -14,6 +14,7 @@ log = logging.getLogger("leafwork")
 Duty = Callable[[Link], Awaitable[float]]
 
 PRUNE_BATCH = 5000
+ROLL_UP_BATCH = 5000
 
 
 def heartbeat(worker: workers.Registration, declaration: Operation[None]) -> Duty:
@@ -43,6 +44,10 @@ def reaper(lease: float) -> Duty:
 
 async def prune(link: Link) -> float:
     return 0 if await link.run(workers.prune(PRUNE_BATCH)) else 2
+
+
+async def roll_up(link: Link) -> float:
+    return 0 if await link.run(workers.roll_up(ROLL_UP_BATCH)) else 1
 
 
 async def enforce_deadlines(link: Link) -> float:

@@ -56,7 +56,7 @@ def timeout_error(limit: float) -> str:
     return f"TimeoutError: the job ran past its timeout of {limit:g} seconds"
 
 
-def _storable(text: str, limit: int) -> str:
+def storable(text: str, limit: int) -> str:
     """Text that PostgreSQL can hold. Both ends of a long one are kept, as the cause may be at either."""
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
@@ -218,7 +218,7 @@ class Run(JobContext):
         if text is None:
             self.failure = Failure(None, None, delay)
             return
-        trace = _storable(_traceback(error), MAX_TRACEBACK) if error else None
-        self.failure = Failure(text := _storable(text, MAX_ERROR), trace, delay)
+        trace = storable(_traceback(error), MAX_TRACEBACK) if error else None
+        self.failure = Failure(text := storable(text, MAX_ERROR), trace, delay)
         detail = f"\n{trace.rstrip()}" if trace and not isinstance(error, Retry) else ""
         log.warning("job %s (%s) failed on attempt %s: %s%s", self.id, self.type, self.attempt, text, detail)

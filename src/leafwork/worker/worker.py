@@ -152,6 +152,7 @@ class Worker:
             heartbeat,
             duties.reaper(self._settings.lease),
             duties.prune,
+            duties.roll_up,
             duties.enforce_deadlines,
             *crons,
         ]

@@ -40,7 +40,9 @@ create or replace function new_lease(worker_id uuid, jobs bigint[], limited inte
 returns bigint language plpgsql as $$
 begin
   id := coalesce(id, uuid_hash_extended(gen_random_uuid(), 0));
-  insert into lease values (id, worker_id, clock(), limited, id_set(jobs));
+  -- Most leases over HTTP are gone before the reaper first looks, so their deadlines are never worked out.
+  insert into lease values (id, worker_id, clock(), limited, id_set(jobs), (
+    select clock() + least(term, interval '0.5 seconds') from worker where worker.id = worker_id and term is not null));
   return id;
 end $$;
 

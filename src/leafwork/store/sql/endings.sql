@@ -23,7 +23,7 @@ begin
   select array_agg(job) into awaited from woken, announce('ended', job::text);
 
   for batch in
-    select type, keep, max(unique_for) as unique_for,
+    select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
       array_agg(id) filter (where parent is null) as roots,
       array_agg(parent) filter (where parent is not null) as parents,
       array_agg(id) filter (where unique_key is not null) as keyed,
@@ -32,6 +32,7 @@ begin
     from job where id = any(jobs) group by type, keep
   loop
     parents := parents || batch.parents;
+    insert into tally values (clock(), batch.sample, batch.type, state::text::job_event, batch.size);
     -- A dead root stays for somebody to see. Any other outlasts its key, and gives a waiter time to read it.
     if batch.roots is not null and state <> 'dead' then
       insert into expiry (expires_at, finished_at, jobs)

@@ -15,6 +15,8 @@ create or replace function accept(leases bigint[], jobs bigint[]) returns intege
 declare
   report record;
   leased int8multirange;
+  since timestamptz;
+  holder uuid;
   cancelled int8multirange;
   returned int8multirange := '{}';
   accepted integer[] := '{}';
@@ -24,8 +26,9 @@ begin
     select lease, range_agg(only_job(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
-    select lease.jobs into leased from lease where id = report.lease for no key update;
+    select lease.jobs, claimed_at, worker into leased, since, holder from lease where id = report.lease for no key update;
     continue when not found;
+    insert into stint values (clock(), since, (select name from worker where id = holder), report.jobs * leased);
     with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
     select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
     if not report.jobs <@ leased or cancelled <> '{}' then
@@ -81,7 +84,8 @@ begin
   accepted := array(select unnest(accepted) except select unnest(returning_jobs || refused));
 end $$;
 
--- Returns how many of the reports were accepted, and why the first tree that was refused was.
+-- Returns how many of the reports were accepted, why the first tree that was refused was, and the
+-- positions of the other reports.
 --
 -- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
 -- can put its jobs aside (locked_jobs) and report the others.
@@ -102,7 +106,7 @@ begin
     select * into succeeded, refusal from grow(jobs, accepted, forest);
   end if;
   perform end_jobs(array(select (jobs[n], 'succeeded', texts[n], null, null)::ending from unnest(succeeded) n));
-  return json_build_array(cardinality(accepted), refusal);
+  return json_build_array(cardinality(accepted), refusal, unaccepted(jobs, accepted));
 end $$;
 
 -- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
@@ -138,11 +142,12 @@ begin
     update job set attempts = attempts + (failed.error is not null)::integer, strikes = 0,
       run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
-    returning attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
+    returning type, attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
     into spent;
     if failed.error is not null then
       insert into failure (job, failed_at, attempt, error, traceback)
       values (failed.job, clock(), spent.attempts, failed.error, failed.traceback);
+      insert into tally values (clock(), failed.job, spent.type, 'failed', 1);
       delete from failure
       where job = failed.job and id <= (select id from failure where job = failed.job order by id desc offset 25 limit 1);
     end if;

@@ -106,19 +106,25 @@ end $$;
 
 -- Gives up on workers that have been silent. One is first only marked as missed, and has a third of its
 -- lease from then on. So after an outage, when all are overdue, each gets time to return.
--- Returns the leases that no worker holds.
+-- One that pulls over HTTP stays for as long as it holds a lease, since its jobs have deadlines of their own.
+-- Returns the leases that no worker holds, and those in which such a deadline may have passed.
 create or replace function find_lost_leases() returns json language plpgsql {{entry}} as $$
 begin
   update worker set missed_at = clock() where id = any(array(
     select id from worker where missed_at is null and seen_at + lease / 2 < clock() for update skip locked));
   delete from worker where id = any(array(
-    select id from worker where missed_at + lease / 3 < clock() for update skip locked));
-  return to_json(array(select id from lease where (select true from worker where id = lease.worker) is null));
+    select id from worker where missed_at + lease / 3 < clock() and (term is null or id not in (select held.worker from lease held))
+    for update skip locked));
+  return to_json(array(
+    select id from lease where review_at <= clock() or (select true from worker where id = lease.worker) is null));
 end $$;
 
 -- One lease at a time, so that a locked tree holds up no other lease. Returns how many jobs it freed.
 create or replace function reap(lease_id bigint) returns integer language plpgsql {{entry}} set lock_timeout = '200ms' as $$
 begin
+  if (select review_at is not null from lease where id = lease_id) then
+    return expire(lease_id);
+  end if;
   return release_leases(
     array(select id from lease where id = lease_id and (select true from worker where id = lease.worker) is null),
     'the loss of its worker');
