@@ -88,7 +88,8 @@ def test_a_document_is_stored_as_python_stores_it(app, sql):
     def stored(root):
         return sql(
             "select id - root, parent - root, args::jsonb, case when run_at <> created_at then run_at end, "
-            "to_jsonb(job) - '{id,root,parent,args,created_at,run_at}'::text[] from job where root = %s order by id",
+            "to_jsonb(job) - '{id,root,parent,args,created_at,run_at}'::text[] "
+            "from job where root = %s order by id",
             root,
         )
 
