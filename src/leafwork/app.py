@@ -31,9 +31,11 @@ class App(Catalog):
     then DATABASE_URL are read at first use. `pool_size` bounds the connections of the app's own calls.
     """
 
+    _new_database = Database
+
     def __init__(self, url: str | None = None, schema: str = "leafwork", pool_size: int = 10) -> None:
         super().__init__()
-        self._database = Database(url, schema, pool_size)
+        self._database = self._new_database(url, schema, pool_size)
         self._client = Client(self._database, self, Watcher(self._database))
         self.job_types = JobTypes(self._database)
         self.schedules = Schedules(self._client)

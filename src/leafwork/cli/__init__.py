@@ -27,10 +27,10 @@ for command in (
     commands.command(command)
 
 
-def main() -> None:
+def main(tokens: list[str] | None = None) -> None:
     """Exits with 0 for success, 1 for an error or a finding, and 2 for a command line that makes no sense."""
     try:
-        sys.exit(commands(exit_on_error=False))
+        sys.exit(commands(tokens, exit_on_error=False))
     except cyclopts.CycloptsError:
         sys.exit(2)
     except LeafworkError as error:
