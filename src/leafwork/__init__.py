@@ -5,6 +5,7 @@ from leafwork.client.handles import Handle
 from leafwork.client.job_types import collisions
 from leafwork.errors import (
     ActionRefused,
+    BpmnError,
     ChildFailed,
     ConfigurationError,
     DatabaseError,
@@ -39,6 +40,7 @@ __all__ = [
     "ActionRefused",
     "App",
     "BatchTask",
+    "BpmnError",
     "ChildFailed",
     "Collision",
     "ConfigurationError",

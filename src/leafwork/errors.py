@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -111,3 +112,11 @@ class Permanent(LeafworkError):
 
 class ChildFailed(Permanent):
     """A child has no value. No retry of its parent could change that, so there is none."""
+
+
+class BpmnError(Permanent):
+    """Raised by the handler of a model's task, to leave it by the error event that catches `code`."""
+
+    def __init__(self, code: str, message: str = "", variables: Mapping[str, object] | None = None) -> None:
+        super().__init__(f"{code}: {message}" if message else code)
+        self.code, self.message, self.variables = str(code), str(message), variables
