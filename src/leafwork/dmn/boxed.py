@@ -8,9 +8,9 @@ from leafwork.dmn.tables import Table
 from leafwork.dmn.xml import Element, child, child_text, children, tag_of
 from leafwork.feel import nodes
 from leafwork.feel.library import LIBRARY
-from leafwork.feel.serial import to_text
+from leafwork.feel.serial import to_literal
 from leafwork.feel.types import Type, anything
-from leafwork.feel.values import Function, Node, Scope, Value
+from leafwork.feel.values import Node, Scope, Value
 
 
 def logic_of(holder: Element | None) -> Element | None:
@@ -54,9 +54,7 @@ def _invocation(source: Source, element: Element) -> Node:
         for binding in children(element, "binding")
         for parameter in children(binding, "parameter")
     }
-    return nodes.named_call(
-        lambda scope: own if type(own := named(scope)) is Function else built_in, arguments
-    )
+    return nodes.named_call(nodes.callee(named, built_in), arguments)
 
 
 def _items(source: Source, element: Element) -> list[Node]:
@@ -83,7 +81,7 @@ def _condition(source: Source, element: Element, tag: str) -> Node:
         value = node(scope)
         if value is not None and type(value) is not bool:
             raise DecisionFailed(
-                f"the '{tag}' box on line {element.sourceline} gives {to_text(value)[:80]}. "
+                f"the '{tag}' box on line {element.sourceline} gives {to_literal(value)[:80]}. "
                 "Make it give a boolean."
             )
         return value

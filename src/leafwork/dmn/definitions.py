@@ -76,7 +76,10 @@ class Definitions:
                 for each in required
                 if each.target is not vertex or not isinstance(vertex, KnowledgeModel)
             ]
-        self.source.reads = set()
+        visible = [each.target for each in vertex.requirements] + [vertex] * isinstance(
+            vertex, KnowledgeModel
+        )
+        self.source.enter(element, [name for each in visible for name in each.aliases()])
         match vertex:
             case DecisionVertex() if (logic := boxed.logic_of(element)) is not None:
                 vertex.logic, vertex.kind = boxed.inside(self.source, element), tag_of(logic)

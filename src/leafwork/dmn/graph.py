@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 
 from leafwork.dmn.errors import DecisionFailed
 from leafwork.dmn.trace import EvaluatedDecision, explained
+from leafwork.errors import InvalidValue
 from leafwork.feel import FeelError, nodes
 from leafwork.feel.expression import Variables, scope_of
-from leafwork.feel.serial import to_text
+from leafwork.feel.serial import to_literal
 from leafwork.feel.types import Type, anything, coerce
 from leafwork.feel.values import Function, Node, Scope, Value
+
+FAILURES = DecisionFailed, FeelError, InvalidValue
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,22 +38,31 @@ class Vertex:
     def compute(self, run: Run) -> Value:
         raise NotImplementedError
 
+    def read(self, variables: Variables) -> Value:
+        return self.checked(scope_of(variables, [self.variable]).get(self.variable))
+
     def aliases(self) -> tuple[str, ...]:
         return (self.variable,)
 
-    def accept(self, given: Value) -> Value:
-        """Checks a value that comes from outside the graph."""
-        if not self.conforms(given) and coerce(given, self.conforms) is None:
+    def failure(self, error: Exception) -> DecisionFailed:
+        """Blames this vertex, unless one that it requires has been blamed already."""
+        if isinstance(error, DecisionFailed) and error.decision_id:
+            return DecisionFailed(str(error), error.decision_id)
+        return DecisionFailed(f"Decision '{self.name}' failed: {error}", self.id)
+
+    def checked(self, value: Value) -> Value:
+        conforming = coerce(value, self.conforms)
+        if conforming is None and value is not None:
             raise DecisionFailed(
-                f"input '{self.variable}' is {to_text([given])[1:-1][:80]}, which is not a valid "
-                f"{self.type_name}. Pass another value, or change the input's type."
+                f"'{self.variable}' is {to_literal(value)[:80]}, which is not a valid {self.type_name}. "
+                "Change the value, or the variable's type."
             )
-        return coerce(given, self.conforms)
+        return conforming
 
 
 class InputData(Vertex):
     def compute(self, run: Run) -> Value:
-        return self.accept(scope_of(run.variables, [self.variable]).get(self.variable))
+        return self.read(run.variables)
 
 
 @dataclass(eq=False)
@@ -78,10 +90,8 @@ class DecisionVertex(Vertex):
         token = explained.set(None if run.accounts is None else account)
         try:
             account.value = self._decide(run)
-        except (DecisionFailed, FeelError) as error:
-            if isinstance(error, DecisionFailed) and error.decision_id:
-                raise
-            raise DecisionFailed(f"Decision '{self.name}' failed: {error}", self.id) from error
+        except FAILURES as error:
+            raise self.failure(error) from error.__cause__ or error
         finally:
             explained.reset(token)
         if run.accounts is not None:
@@ -91,11 +101,9 @@ class DecisionVertex(Vertex):
     def _decide(self, run: Run) -> Value:
         if self.logic:
             # Camunda's models declare no input data, so a decision sees any variable that it names.
-            return coerce(
-                self.logic(run.required_by(self, scope_of(run.variables, self.reads))), self.conforms
-            )
+            return self.checked(self.logic(run.required_by(self, scope_of(run.variables, self.reads))))
         if self.variable in run.variables:
-            return self.accept(scope_of(run.variables, [self.variable])[self.variable])
+            return self.read(run.variables)
         raise DecisionFailed(f"it has no logic. Give it some, or pass its result as '{self.variable}'.")
 
 
@@ -116,8 +124,7 @@ class Service(Vertex):
         return Function.of([vertex.variable for vertex in self.inputs], invoke)
 
     def given(self, variables: Variables) -> dict[Vertex, Value]:
-        scope = scope_of(variables, [vertex.variable for vertex in self.inputs])
-        return {vertex: vertex.accept(scope.get(vertex.variable)) for vertex in self.inputs}
+        return {vertex: vertex.read(variables) for vertex in self.inputs}
 
     def outcome(self, run: Run) -> Value:
         results = {output.target.variable: run.value(output.target) for output in self.requirements}

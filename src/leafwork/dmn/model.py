@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from leafwork.dmn.definitions import Definitions
 from leafwork.dmn.errors import DecisionNotFound, InvalidModel
-from leafwork.dmn.graph import DecisionVertex, Run, Service, Vertex
+from leafwork.dmn.graph import FAILURES, DecisionVertex, Run, Service, Vertex
 from leafwork.dmn.trace import EvaluatedDecision, Evaluation
 from leafwork.dmn.xml import MAX_BYTES, Element, read_xml
 from leafwork.feel.expression import NO_VARIABLES, Variables
@@ -45,12 +45,19 @@ class Model:
 
     def evaluate(self, decision: str, variables: Variables = NO_VARIABLES) -> Value:
         """The result of the decision or decision service that has this id or, failing that, this name."""
-        return bounded(Run(variables, None).result, self._find(decision))
+        return self._run(decision, Run(variables, None))
 
     def explain(self, decision: str, variables: Variables = NO_VARIABLES) -> Evaluation:
         """Like `evaluate`, with an account of each decision that ran and the rules that matched."""
         accounts: list[EvaluatedDecision] = []
-        return Evaluation(bounded(Run(variables, accounts).result, self._find(decision)), accounts)
+        return Evaluation(self._run(decision, Run(variables, accounts)), accounts)
+
+    def _run(self, decision: str, run: Run) -> Value:
+        vertex = self._find(decision)
+        try:
+            return bounded(run.result, vertex)
+        except FAILURES as error:
+            raise vertex.failure(error) from error.__cause__ or error
 
     def _find(self, decision: str) -> Vertex:
         found = self._entries.get(decision) or self._entries.get(" ".join(decision.split()), [])

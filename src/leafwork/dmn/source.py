@@ -1,7 +1,7 @@
 """One file while it is compiled: its names, its types and the problems found so far."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from leafwork.dmn.xml import Element, child_text, children, tag_of
@@ -22,6 +22,13 @@ _ALIASES = {
     "dayTimeDuration": "days and time duration",
     "yearMonthDuration": "years and months duration",
 }
+_FIELDS = (
+    "{*}itemDefinition",
+    ".//{*}itemComponent",
+    ".//{*}column",
+    ".//{*}output",
+    ".//{*}contextEntry/{*}variable",
+)
 _PREFIX = re.compile(r"^[\w.-]+:(?=\w)")
 
 
@@ -39,17 +46,23 @@ class Source:
         self.shapes = self.types.copy()
         self.problems: list[str] = []
         self.reads: set[str] = set()
-        own = [name_of(element) for element in root.iterfind(".//*[@name]")]
-        ids = [element.get("id", "") for element in root.iterchildren("{*}decision")]
-        self.names = unusual([*own, *ids])
+        # Fields may be reached by a path from anywhere. Other names count only where they are in scope.
+        self.fields = unusual(name_of(element) for path in _FIELDS for element in root.iterfind(path))
+        self.names = self.fields
+
+    def enter(self, element: Element, required: Iterable[str]) -> None:
+        """Starts on the logic of one decision or knowledge model."""
+        parameters = map(name_of, element.iter("{*}formalParameter"))
+        self.names = self.fields | unusual([*required, *parameters])
+        self.reads = set()
 
     def include(self, imported: "Source", prefix: str) -> None:
         for item in children(imported.root, "itemDefinition"):
             name = name_of(item)
             qualified = f"{prefix}.{name}" if prefix else name
             self.types[qualified], self.shapes[qualified] = imported.types[name], imported.shapes[name]
-            self.names |= unusual([qualified])
-        self.names |= imported.names
+            self.fields |= unusual([qualified])
+        self.names = self.fields = self.fields | imported.fields | unusual([prefix])
 
     def report(self, element: Element, problem: str) -> None:
         owner = [element, *element.iterancestors()][:-1] or [element]

@@ -107,14 +107,14 @@ class Table:
         rows = [[conclusion(scope) for conclusion in rule.conclusions] for rule in rules]
         self._explain(values, rules, rows)
         self._check_overlap(rules, rows)
-        if not rows and any(output.default for output in self.outputs):
-            return self._result([output.default and output.default(scope) for output in self.outputs])
+        if not rows:
+            return self._default(scope)
         if any(output.priorities for output in self.outputs):
             rows.sort(
                 key=lambda row: [out.rank(value, scope) for out, value in zip(self.outputs, row, strict=True)]
             )
         if self.policy in _SINGLE_HIT:
-            return self._result(rows[0]) if rows else None
+            return self._result(rows[0])
         results = list(map(self._result, rows))
         return LIBRARY[self.aggregation.lower()].by_position([results]) if self.aggregation else results
 
@@ -141,6 +141,11 @@ class Table:
             f"rules {numbers} match, but hit policy {self.policy} {fault}. "
             "Remove the overlap, or choose another hit policy."
         )
+
+    def _default(self, scope: Scope) -> Value:
+        if any(output.default for output in self.outputs):
+            return self._result([output.default and output.default(scope) for output in self.outputs])
+        return None
 
     def _result(self, row: list[Value]) -> Value:
         if len(row) == 1:

@@ -11,6 +11,7 @@ from leafwork.feel.comparison import RELATIONS, at_most, comparison_range, negat
 from leafwork.feel.errors import FeelSyntaxError
 from leafwork.feel.iso8601 import parse_temporal
 from leafwork.feel.library import LIBRARY
+from leafwork.feel.limits import TERMS_PER_STEP, bounded
 from leafwork.feel.parser import Syntax, parse
 from leafwork.feel.properties import member
 from leafwork.feel.types import Type
@@ -38,7 +39,10 @@ class Compiler:
         self._constants: dict[Node, Value] = {}
 
     def expression(self) -> Node:
-        return self._node(parse(self.text, "expression", self.names))
+        if self.text.lstrip().startswith("="):
+            problem = "a leading = marks an expression in a model, and is not part of it. Remove it."
+            raise FeelSyntaxError(problem, self.text, self.text.index("="))
+        return bounded(self._node, parse(self.text, "expression", self.names))
 
     def unary_tests(self) -> Test:
         if self.text.strip() in ("", "-"):
@@ -59,6 +63,11 @@ class Compiler:
     def _node(self, tree: Syntax) -> Node:
         node: Node = getattr(self, f"_on_{tree.data}")(*tree.children)
         return node
+
+    def _repeated(self, tree: Syntax) -> Node:
+        """For what may run many times, where a long expression must cost more than a short one."""
+        node, steps = self._node(tree), sum(1 for _ in tree.iter_subtrees()) // TERMS_PER_STEP
+        return nodes.costing(steps, node) if steps else node
 
     def _constant(self, value: Value) -> Node:
         node = nodes.constant(value)
@@ -162,31 +171,32 @@ class Compiler:
         return nodes.context([(entry.children[0].value, self._node(entry.children[1])) for entry in entries])
 
     def _on_filter(self, source: Syntax, selector: Syntax) -> Node:
-        return nodes.filtered(self._node(source), self._node(selector))
+        return nodes.filtered(self._node(source), self._repeated(selector))
 
     def _on_conditional(self, *parts: Syntax) -> Node:
         return nodes.conditional(*map(self._node, parts))
 
     def _on_for_each(self, *parts: Syntax) -> Node:
         body = parts[-1]
-        return nodes.for_each(self._iterations(parts[:-1]), self._node(body), _mentions(body, "partial"))
+        return nodes.for_each(self._iterations(parts[:-1]), self._repeated(body), _mentions(body, "partial"))
 
     def _on_some(self, *parts: Syntax) -> Node:
-        return nodes.quantified(True, self._iterations(parts[:-1]), self._node(parts[-1]))
+        return nodes.quantified(True, self._iterations(parts[:-1]), self._repeated(parts[-1]))
 
     def _on_every(self, *parts: Syntax) -> Node:
-        return nodes.quantified(False, self._iterations(parts[:-1]), self._node(parts[-1]))
+        return nodes.quantified(False, self._iterations(parts[:-1]), self._repeated(parts[-1]))
 
     def _iterations(self, trees: Sequence[Syntax]) -> list[nodes.Iteration]:
         return [(tree.children[0].value, self._domain(*tree.children[1:])) for tree in trees]
 
     def _domain(self, first: Syntax, last: Syntax | None = None) -> Node:
-        return nodes.binary(nodes.steps, self._node(first), self._node(last)) if last else self._node(first)
+        start = self._repeated(first)
+        return nodes.binary(nodes.steps, start, self._repeated(last)) if last else start
 
     def _on_function(self, *parts: Syntax) -> Node:
         declared = (parameter.children for parameter in parts[:-1])
         parameters = {name.value: self._type(*kind) if kind else types.anything for name, *kind in declared}
-        return nodes.function(parameters, self._node(parts[-1]))
+        return nodes.function(parameters, self._repeated(parts[-1]))
 
     def _on_call(self, callee: Syntax, *arguments: Syntax) -> Node:
         return nodes.call(self._callee(callee), [self._argument(callee, tree) for tree in arguments])
@@ -196,11 +206,7 @@ class Compiler:
         return nodes.named_call(self._callee(callee), arguments)
 
     def _callee(self, tree: Syntax) -> Node:
-        node, built_in = self._node(tree), self._built_in(tree)
-        if not built_in:
-            return node
-        # A variable called `date` or `count` must not hide the function.
-        return lambda scope: own if isinstance(own := node(scope), Function) else built_in
+        return nodes.callee(self._node(tree), self._built_in(tree))
 
     def _argument(self, callee: Syntax, tree: Syntax) -> Node:
         # Only a user's function is given built-ins by name: `is defined(date)` asks about a variable.

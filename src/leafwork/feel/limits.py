@@ -7,10 +7,12 @@ from typing import TypeVar
 from leafwork.feel.errors import FeelLimitExceeded
 
 MAX_LENGTH = 200_000
-MAX_NESTING = 200
+MAX_NESTING = 150
+MAX_UNUSUAL_KEYS = 200
 MAX_STEPS = 1_000_000
 ITEMS_PER_STEP = 10
 CHARACTERS_PER_STEP = 50
+TERMS_PER_STEP = 10
 STEPS_PER_SECOND = 200_000
 MAX_PATTERN_SIZE = 100_000
 MAX_PATTERN_SECONDS = 1.0
@@ -22,8 +24,8 @@ _steps_left: ContextVar[list[float] | None] = ContextVar("steps_left", default=N
 
 
 def bounded(work: Callable[[A], R], argument: A) -> R:
-    """Runs one evaluation, with a fresh allowance of steps."""
-    token = _steps_left.set([MAX_STEPS])
+    """Runs one evaluation, with a fresh allowance of steps unless it is part of another."""
+    token = _steps_left.set(_steps_left.get() or [MAX_STEPS])
     try:
         return work(argument)
     except RecursionError:
@@ -50,4 +52,4 @@ def spend_on(value: object) -> None:
     if type(value) is str:
         spend(len(value) / CHARACTERS_PER_STEP)
     elif type(value) is list or type(value) is dict:
-        spend(len(value) / ITEMS_PER_STEP)
+        spend(1 + len(value) / ITEMS_PER_STEP)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TypeAlias
 
 from leafwork.feel.comparison import settle
-from leafwork.feel.limits import ITEMS_PER_STEP, spend
+from leafwork.feel.limits import ITEMS_PER_STEP, MAX_STEPS, spend
 from leafwork.feel.types import Type, anything, coerce
 from leafwork.feel.values import Function, Node, Range, Scope, Value
 
@@ -19,6 +19,14 @@ class _NotIterable(Exception):
 
 def constant(value: Value) -> Node:
     return lambda scope: value
+
+
+def costing(steps: int, node: Node) -> Node:
+    def evaluate(scope: Scope) -> Value:
+        spend(steps)
+        return node(scope)
+
+    return evaluate
 
 
 def binary(operation: Callable[[Value, Value], Value], left: Node, right: Node) -> Node:
@@ -71,6 +79,11 @@ def function(parameters: Mapping[str, Type], body: Node) -> Node:
     return define
 
 
+def callee(own: Node, built_in: Function | None) -> Node:
+    """Only a function hides a built-in: a variable called `date` or `count` does not."""
+    return lambda scope: found if type(found := own(scope)) is Function else built_in
+
+
 def call(callee: Node, arguments: Sequence[Node]) -> Node:
     def evaluate(scope: Scope) -> Value:
         found = callee(scope)
@@ -119,7 +132,7 @@ def steps(first: Value, last: Value) -> list[Value] | None:
         start, end, make = int(first), int(last), Decimal
     else:
         return None
-    spend(abs(end - start) // ITEMS_PER_STEP)
+    spend(min(abs(end - start), MAX_STEPS + 1))
     step = 1 if start <= end else -1
     return list(map(make, range(start, end + step, step)))
 

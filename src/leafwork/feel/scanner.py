@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from lark import Token
 
-from leafwork.feel.errors import FeelSyntaxError
+from leafwork.feel.errors import FeelLimitExceeded, FeelSyntaxError
+from leafwork.feel.limits import MAX_UNUSUAL_KEYS
 
 _LETTER = r"[\w?$\u0300-\u036f\u0900-\u0dff\u200c\u200d\u2070-\u218f\u3001-\ud7ff\U00010000-\U000effff]"
 _END = rf"(?!{_LETTER})"
@@ -19,10 +20,11 @@ _OTHER = re.compile(
     r"""(?P<NUMBER>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | "(?P<STRING>(?:[^"\\]|\\.)*+)"
       | `(?P<NAME>[^`]+)`
-      | \*\* | \.\. | -> | [<>!]= | [-+*/=<>()\[\]{},.:@]""",
+      | \*\* | \.\. | -> | [<>!]= | =(?!=) | [-+*/<>()\[\]{},.:@]""",
     re.VERBOSE | re.DOTALL,
 )
 _NO_OPERAND = re.compile(rf"\s*(?:$|[,)\]}}=!]|\.(?!\d)|{_INFIX})")
+_JUNCTION_CALL = re.compile(r"(?:and|or)(?=\s*\()")
 _LITERAL = re.compile(r'\s*[\d"@]')
 _ESCAPE = re.compile(r"""\\(?:u[0-9a-fA-F]{4}|U0[0-9a-fA-F]{5}|U10[0-9a-fA-F]{4}|["'\\nrt])""")
 _OPERAND_ENDS = {"NAME", "NUMBER", "STRING", "OPEN_END", ")", "]", "}", "true", "false", "null"}
@@ -31,6 +33,7 @@ _HINTS = {
     '"': 'this string is never closed. End it with ".',
     "`": "this name is never closed. End it with `.",
     "'": "strings take double quotes.",
+    "=": "equality is a single =.",
     "&": "write `and`.",
     "|": "write `or`.",
     "!": "write `not(...)` or `!=`.",
@@ -67,6 +70,7 @@ class Scanner:
     def __init__(self, text: str, names: frozenset[str]) -> None:
         self.text = text
         self.names = names | _BUILT_IN
+        self.keys: set[str] = set()
         self.previous = ""
         self.brackets: list[str] = []
 
@@ -89,9 +93,12 @@ class Scanner:
         at_key = self.previous in ("{", ",") and self.brackets[-1:] == ["{"]
         if at_key and (key := _KEY.match(self.text, position)):
             name = " ".join(key[0].split())
-            self.names |= unusual([name])
+            if is_unusual(name) and self.text.find(name, key.end()) >= 0:
+                self._learn(name)
             return "NAME", name, key.end()
         known = _any_of(self.names).match(self.text, position)
+        if not self._after_operand() and (junction := _JUNCTION_CALL.match(self.text, position)):
+            return "NAME", junction[0], junction.end()
         keyword = None if known or self.previous == "." else _KEYWORD.match(self.text, position)
         plain = _PLAIN_NAME.match(self.text, position)
         word = keyword or max(filter(None, (known, plain)), key=re.Match.end, default=None)
@@ -99,6 +106,18 @@ class Scanner:
             return None
         spelling = " ".join(word[0].split())
         return spelling if keyword else "NAME", spelling, word.end()
+
+    def _learn(self, key: str) -> None:
+        self.keys.add(key)
+        self.names |= {key}
+        if len(self.keys) > MAX_UNUSUAL_KEYS:
+            raise FeelLimitExceeded(
+                f"More than {MAX_UNUSUAL_KEYS} keys hold an operator or a keyword. Put them in quotes."
+            )
+
+    def _after_operand(self) -> bool:
+        # The last two end types, as in `list<number>`.
+        return self.previous in _OPERAND_ENDS or self.previous in (">", "function")
 
     def _other(self, position: int) -> tuple[str, str, int]:
         match = _OTHER.match(self.text, position)
@@ -116,9 +135,12 @@ class Scanner:
 
     def _symbol(self, symbol: str, end: int) -> str:
         """Tells the outward brackets of `]1..5[` from those of lists and filters."""
-        after_operand = self.previous in _OPERAND_ENDS or self.previous in (">", "function")
         if symbol == "[" and self.previous in _OPERAND_ENDS and _NO_OPERAND.match(self.text, end):
             return "OPEN_END"
-        if symbol == "]" and not after_operand and (self.previous != "[" or _LITERAL.match(self.text, end)):
+        if (
+            symbol == "]"
+            and not self._after_operand()
+            and (self.previous != "[" or _LITERAL.match(self.text, end))
+        ):
             return "OPEN_START"
         return symbol

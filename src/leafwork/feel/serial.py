@@ -7,7 +7,7 @@ import msgspec
 
 from leafwork.errors import InvalidValue
 from leafwork.feel.iso8601 import format_temporal
-from leafwork.feel.limits import spend, spend_on
+from leafwork.feel.limits import bounded, spend, spend_on
 from leafwork.feel.values import Function, Range, Value, YearsMonths, to_feel
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
@@ -16,6 +16,10 @@ _decoder = msgspec.json.Decoder(float_hook=Decimal)
 
 def to_plain(value: object) -> Value:
     """JSON's types only: whole numbers as int, the others as Decimal, temporal values as strings."""
+    return bounded(_plain, value)
+
+
+def _plain(value: object) -> Value:
     spend_on(value)
     match value:
         case None | bool() | str() | int():
@@ -23,14 +27,14 @@ def to_plain(value: object) -> Value:
         case Decimal() if value.is_finite():
             return int(value) if value == value.to_integral_value() else Decimal(to_text(value))
         case list():
-            return [to_plain(item) for item in value]
+            return [_plain(item) for item in value]
         case dict():
-            return {key: to_plain(item) for key, item in value.items()}
+            return {key: _plain(item) for key, item in value.items()}
         case date() | time() | timedelta() | YearsMonths() | Range():
             return to_text(to_feel(value))
         case Function():
             return None
-    return to_plain(to_feel(value))
+    return _plain(to_feel(value))
 
 
 def to_json(value: object) -> str:
@@ -58,19 +62,21 @@ def to_text(value: Value) -> str:
             digits = f"{value:f}" if value else "0"
             return digits.rstrip("0").rstrip(".") if "." in digits else digits
         case list():
-            return f"[{', '.join(map(_literal, value))}]"
+            return f"[{', '.join(map(to_literal, value))}]"
         case dict():
-            return "{" + ", ".join(f"{key}: {_literal(item)}" for key, item in value.items()) + "}"
+            return "{" + ", ".join(f"{key}: {to_literal(item)}" for key, item in value.items()) + "}"
         case Range(start, end, operator=None):
             opening, closing = "(["[value.start_included], ")]"[value.end_included]
-            return f"{opening}{_literal(start)}..{_literal(end)}{closing}"
+            return f"{opening}{to_literal(start)}..{to_literal(end)}{closing}"
         case Range(start, end):
-            return f"{value.operator} {_literal(end if start is None else start)}"
+            return f"{value.operator} {to_literal(end if start is None else start)}"
         case Function():
             return "function"
     return format_temporal(value)
 
 
-def _literal(value: Value) -> str:
+def to_literal(value: Value) -> str:
+    """As `to_text`, but a string is in quotes."""
     spend(1)
+    spend_on(value)
     return to_json(value) if type(value) is str else to_text(value)

@@ -22,6 +22,10 @@ class YearsMonths:
 
     months: int
 
+    def __post_init__(self) -> None:
+        if abs(self.months) >= 10**12:
+            raise OverflowError("a duration has fewer than 10**12 months")
+
     def __neg__(self) -> "YearsMonths":
         return YearsMonths(-self.months)
 
@@ -83,9 +87,14 @@ def to_feel(value: object) -> Value:
     if isinstance(value, Enum):
         return to_feel(value.value)
     if isinstance(value, float | Decimal):
-        number = Decimal(str(value))
-        return number if number.is_finite() and abs(number.adjusted()) <= DECIMAL128.Emax else None
+        return _in_range(Decimal(str(value)))
     return _without_subclass(value)
+
+
+def _in_range(number: Decimal) -> Decimal | None:
+    if not number.is_finite() or number.adjusted() > DECIMAL128.Emax:
+        return None
+    return number if number.adjusted() >= DECIMAL128.Emin else DECIMAL128.create_decimal(number)
 
 
 def _without_subclass(value: object) -> Value:
@@ -101,6 +110,6 @@ def _without_subclass(value: object) -> Value:
         case timedelta():
             return timedelta(value.days, value.seconds, value.microseconds)
     raise InvalidValue(
-        f"FEEL has no value for a {type(value).__name__}. Pass numbers, strings, booleans, None, "
+        f"FEEL has no value of type {type(value).__name__}. Pass numbers, strings, booleans, None, "
         "dates, times, durations, and lists and dicts of those."
     )

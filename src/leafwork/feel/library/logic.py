@@ -15,12 +15,12 @@ def not_(negand: Value) -> bool | None:
     return negate(negand)
 
 
-@topic("all", spread=True)
+@topic("all", "and", spread=True)
 def all_(list: list[bool | None]) -> bool | None:
     return settle(False, list)
 
 
-@topic("any", spread=True)
+@topic("any", "or", spread=True)
 def any_(list: list[bool | None]) -> bool | None:
     return settle(True, list)
 

@@ -1,6 +1,5 @@
 """Regular expressions in XPath's dialect, run by the `regex` module because it can be given a time limit."""
 
-import math
 import time
 from functools import lru_cache
 from itertools import islice
@@ -24,7 +23,8 @@ _FLAGS = {"i": regex.IGNORECASE, "s": regex.DOTALL, "m": regex.MULTILINE, "x": 0
 _CLASS = r"\[(?:\\.|-\[(?:\\.|[^\]\\])*+\]|[^\]\\])*+\]"
 _CLASS_OR_SPACE = regex.compile(rf"(\\[\[\\]|{_CLASS})|\s+")
 _ESCAPE_OR_CLASS = regex.compile(rf"\\.|{_CLASS}|\$")
-_REPEAT = regex.compile(r"\{(\d+)")
+_BLOCK = regex.compile(r"(?<=\\[pP]\{)Is([\w-]+)")
+_PART = regex.compile(rf"(?P<recursion>\(\?(?:R|[+-]?\d|&|P>))|\{{(?P<count>\d+)[\d,]*\}}|\\.|{_CLASS}|\S")
 _REFERENCE = regex.compile(r"\\([\\$])|\$(\d)")
 
 
@@ -37,6 +37,15 @@ def _translate(part: regex.Match[str], multiline: bool) -> str:
     return regex.sub(r"(?<!\\)-\[", "--[", text) if text.startswith("[") else text
 
 
+def _as_block(name: regex.Match[str]) -> str:
+    """`IsX` names a Unicode block in XPath, and a script or a property in Camunda's Java."""
+    try:
+        regex.compile(rf"\p{{Block={name[1]}}}")
+    except regex.error:
+        return name[0]
+    return f"Block={name[1]}"
+
+
 @lru_cache(maxsize=256)
 def _compile(pattern: str, flags: str) -> regex.Pattern[str]:
     if not set(flags) <= _FLAGS.keys():
@@ -46,7 +55,9 @@ def _compile(pattern: str, flags: str) -> regex.Pattern[str]:
     elif "x" in flags:
         pattern = _CLASS_OR_SPACE.sub(lambda part: part[1] or "", pattern)
     _check_size(pattern)
-    translated = _ESCAPE_OR_CLASS.sub(lambda part: _translate(part, "m" in flags), pattern)
+    translated = _ESCAPE_OR_CLASS.sub(
+        lambda part: _translate(part, "m" in flags), _BLOCK.sub(_as_block, pattern)
+    )
     try:
         return regex.compile(f"(?-f){translated}", regex.VERSION1 | sum(_FLAGS[flag] for flag in set(flags)))
     except regex.error as error:
@@ -54,16 +65,24 @@ def _compile(pattern: str, flags: str) -> regex.Pattern[str]:
 
 
 def _check_size(pattern: str) -> None:
-    # Compiling unrolls counted repeats and has no time limit. Those of groups may multiply.
-    counts = [
-        (pattern[: repeat.start()].endswith(")"), int(repeat[1])) for repeat in _REPEAT.finditer(pattern)
-    ]
-    flat = len(pattern) + sum(count for of_group, count in counts if not of_group)
-    if flat * math.prod(count or 1 for of_group, count in counts if of_group) > MAX_PATTERN_SIZE:
-        raise FeelLimitExceeded(
-            f"The pattern {pattern[:60]!r} unrolls to more than {MAX_PATTERN_SIZE:,} parts. "
-            "Use + or * in place of large counts."
-        )
+    """Compiling unrolls counted repeats, which multiply when they nest, and has no time limit."""
+    sizes, last = [len(pattern)], 1
+    for part in _PART.finditer(pattern):
+        if part["recursion"]:
+            raise ValueError("XPath has no recursive patterns")
+        if part[0] == "(":
+            sizes.append(0)
+            continue
+        if part["count"]:
+            last *= int(part["count"]) or 1
+        else:
+            last = sizes.pop() if part[0] == ")" and len(sizes) > 1 else 1
+        sizes[-1] += last
+        if sizes[-1] > MAX_PATTERN_SIZE:
+            raise FeelLimitExceeded(
+                f"The pattern {pattern[:60]!r} unrolls to more than {MAX_PATTERN_SIZE:,} parts. "
+                "Use + or * in place of large counts."
+            )
 
 
 def _find(pattern: str, text: str, flags: str | None = None, most: int = MAX_STEPS) -> list[regex.Match[str]]:

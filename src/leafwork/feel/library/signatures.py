@@ -94,13 +94,14 @@ class Signature:
     def _run(self, arguments: Sequence[Value]) -> Value:
         if not self.checked:
             return to_feel(self.implementation(*arguments))
+        for argument in arguments:
+            spend_on(argument)
         try:
             with localcontext(DECIMAL128):
                 result = self.implementation(*arguments)
         except (ArithmeticError, ValueError):
             return None
-        for value in (*arguments, result):
-            spend_on(value)
+        spend_on(result)
         return Decimal(result) if type(result) is int else result
 
 
