@@ -1,0 +1,1 @@
+"""FEEL and DMN beside the other Python implementations."""
