@@ -1,0 +1,26 @@
+"""`manage.py leafwork COMMAND`: the `leafwork` command, for the project's app."""
+
+import argparse
+import os
+import sys
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from leafwork import cli
+
+
+class Command(BaseCommand):
+    help = "Runs a Leafwork command, such as worker, migrate or doctor, on this project's tasks and database."
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("args", nargs=argparse.REMAINDER, metavar="COMMAND", help="and its options")
+
+    def handle(self, *args: str, **options: Any) -> None:
+        # A worker's processes do not start from manage.py, and must still find the project's modules.
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+        try:
+            cli.main([*args, "--app", "leafwork.django.project:app"] if args else ["--help"])
+        except SystemExit as end:
+            if end.code:
+                raise

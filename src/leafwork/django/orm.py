@@ -1,0 +1,80 @@
+"""Giving a job the care for connections that Django gives a request."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.db import connections
+
+from leafwork.jobs.context import JobContext, running_job
+
+# The persistent connections of threads that are between jobs.
+_idle: set[Any] = set()
+_idle_lock = threading.Lock()
+
+
+def _close_stale() -> list[Any]:
+    """Returns this thread's connections, but for those in a transaction: a test may run jobs inside its
+    own, which Django would take for a reason to close."""
+    free = [each for each in connections.all(initialized_only=True) if not each.in_atomic_block]
+    for connection in free:
+        connection.close_if_unusable_or_obsolete()
+    return free
+
+
+def fresh_connections(job: JobContext) -> Iterator[None]:
+    """An `around_job` hook. It sees the connections of a sync handler's thread."""
+    with _idle_lock:
+        _idle.difference_update(connections.all(initialized_only=True))
+    for connection in _close_stale():
+        connection.queries_log.clear()  # which grows under DEBUG
+    try:
+        yield
+    finally:
+        kept = [each for each in _close_stale() if each.connection is not None]
+        with _idle_lock:
+            _idle.update(kept)
+
+
+def close_at_exit() -> Iterator[None]:
+    """An `on_worker_start` hook. A worker's threads end with it, and their connections would not."""
+    try:
+        yield
+    finally:
+        # Django refuses to close a connection on a thread that runs an event loop.
+        closer = threading.Thread(target=_close_idle)
+        closer.start()
+        closer.join()
+
+
+def _close_idle() -> None:
+    with _idle_lock:
+        while _idle:
+            if not (connection := _idle.pop()).in_atomic_block:
+                connection.inc_thread_sharing()
+                connection.close()
+                connection.dec_thread_sharing()
+
+
+def on_own_thread(handler: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """Gives an async handler's ORM calls a thread of their own, as ASGI does for a request.
+
+    On the one thread that they would share, a slow query would hold up every job, and there would be no
+    moment at which its connection could be closed.
+    """
+
+    @functools.wraps(handler)
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if running_job.get(None) is None:
+            return await handler(*args, **kwargs)
+        async with ThreadSensitiveContext() as context:
+            try:
+                return await handler(*args, **kwargs)
+            finally:
+                if context.token:  # else another handler has called this one, and the thread is that one's
+                    await asyncio.shield(sync_to_async(connections.close_all)())
+
+    return wrapper

@@ -1,0 +1,65 @@
+"""An App that takes its database and its transactions from Django."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from inspect import iscoroutinefunction
+from typing import Any, TypeVar
+
+from leafwork.app import App
+from leafwork.client.handles import Handle
+from leafwork.django import conf, orm
+from leafwork.jobs.tasks import TaskDefinition
+from leafwork.jobs.trees import Tree
+from leafwork.store import connections
+from leafwork.store.database import Database
+from leafwork.store.operation import Operation
+
+T = TypeVar("T")
+
+
+class ProjectDatabase(Database):
+    @property
+    def url(self) -> str:
+        return self.given_url or conf.dsn()
+
+    def run(self, operation: Operation[T], conn: object = None) -> T:
+        if conn is not None or self.given_url:
+            return super().run(operation, conn)
+        # No pool: Django could not drop its test database while one held a connection to it.
+        with connections.own_errors(self.schema), connections.connect(self.url) as own:
+            connections.pin_isolation(own)
+            with connections.transaction_if_pinned(own):
+                return connections.execute(own, self.schema, operation)
+
+
+class ProjectApp(App):
+    _new_database = ProjectDatabase
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.around_job(orm.fresh_connections)
+        self.on_worker_start(orm.close_at_exit)
+
+    def enqueue(self, tree: Tree[T], conn: object = None, *, parent: int | None = None) -> Handle[T]:
+        return super().enqueue(tree, self._or_djangos(conn), parent=parent)
+
+    async def aenqueue(self, tree: Tree[T], conn: object = None, *, parent: int | None = None) -> Handle[T]:
+        return await super().aenqueue(tree, self._or_djangos(conn), parent=parent)
+
+    def enqueue_many(self, trees: Iterable[Tree[T]], conn: object = None) -> Sequence[Handle[T]]:
+        return super().enqueue_many(trees, self._or_djangos(conn))
+
+    async def aenqueue_many(self, trees: Iterable[Tree[T]], conn: object = None) -> Sequence[Handle[T]]:
+        return await super().aenqueue_many(trees, self._or_djangos(conn))
+
+    def _or_djangos(self, conn: object) -> object:
+        """An app that was pointed elsewhere, as by --database-url, uses Django's only to join `atomic`."""
+        if conn is not None:
+            return conn
+        djangos, url = conf.connection(), self._database.given_url
+        return djangos if url is None or djangos.in_atomic_block or url == conf.dsn() else None
+
+    def _decorator(self, cls: type[TaskDefinition], name: Any, options: Mapping[str, Any]) -> Any:
+        if callable(name):
+            return super()._decorator(cls, name, options)
+        define = super()._decorator(cls, name, options)
+        return lambda handler: define(orm.on_own_thread(handler) if iscoroutinefunction(handler) else handler)

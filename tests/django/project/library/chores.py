@@ -1,0 +1,6 @@
+from library.tasks import task
+
+
+@task
+def dust():
+    return "dusted"

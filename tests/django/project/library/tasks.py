@@ -1,0 +1,81 @@
+import asyncio
+
+import django
+from django.db import connection
+
+from leafwork import Results
+from leafwork.django import app
+from library.models import Book
+
+if django.VERSION >= (6, 0):
+    from django.tasks import task
+else:
+    from django_tasks import task
+
+
+class Overdue(Exception):
+    pass
+
+
+@task
+def shelve(title, /, *more, suffix=""):
+    return Book.objects.create(title=" ".join([title, *more]) + suffix).title
+
+
+@task(queue_name="mail", priority=5)
+def remind():
+    return ("sent", 1)
+
+
+@task
+async def count_books():
+    return await Book.objects.acount()
+
+
+@task
+def lose():
+    raise Overdue("no such book")
+
+
+@task
+async def alose():
+    raise Overdue("no such book")
+
+
+@task(timeout=0.05)
+async def dawdle():
+    await asyncio.sleep(60)
+
+
+@task(backend="patient", takes_context=True)
+def third_time_lucky(context):
+    if context.attempt < 3:
+        raise Overdue(context.attempt)
+    return [context.task_result.id, len(context.task_result.errors)]
+
+
+@task(takes_context=True)
+def look_at_itself(context):
+    seen = look_at_itself.get_result(context.task_result.id)
+    return [
+        seen.status,
+        seen.attempts,
+        seen.started_at is not None,
+        seen.worker_ids == context.task_result.worker_ids,
+    ]
+
+
+@task
+def lose_the_connection():
+    with connection.cursor() as cursor:
+        cursor.execute("select pg_terminate_backend(pg_backend_pid())")
+
+
+@app.task
+async def measure(id: int) -> int:
+    return len((await Book.objects.aget(id=id)).title)
+
+
+@app.finalizer
+def add_up(lengths: Results[int]) -> int:
+    return sum(lengths.values())
