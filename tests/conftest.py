@@ -15,7 +15,6 @@ from hypothesis import HealthCheck, settings
 from psycopg.conninfo import make_conninfo
 
 from leafwork import App
-from leafwork.embedded import EmbeddedServer
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -46,9 +45,8 @@ def new_folder(scratch):
 
 
 @pytest.fixture(scope="session")
-def dsn(scratch):
-    with EmbeddedServer(scratch / "shared") as dsn:
-        yield dsn
+def dsn(leafwork_server):
+    return leafwork_server
 
 
 @pytest.fixture

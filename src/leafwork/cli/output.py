@@ -1,6 +1,6 @@
 """Tables for people and JSON for scripts. Users' text is never read as markup or as terminal codes."""
 
-import logging
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -12,14 +12,8 @@ def printable(text: object) -> str:
 
 
 def complain(message: str) -> None:
-    print(printable(message), file=sys.stderr)
-
-
-def log_to_stderr() -> None:
-    """Unless the app's module has set up logging itself."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    if not logging.getLogger("leafwork").level:
-        logging.getLogger("leafwork").setLevel(logging.INFO)
+    """A mistyped command line is quoted back, so an address in it loses its password here."""
+    print(printable(re.sub(r"(://[^:/@\s]*:)\S*(?=@)|(password=)\S+", r"\1\2***", message)), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

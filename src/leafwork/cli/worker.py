@@ -2,15 +2,19 @@
 
 import asyncio
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from leafwork.cli.output import log_to_stderr
 from leafwork.cli.target import ENVIRONMENT, Location, load_app
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import whole_number
+from leafwork.worker.logs import LogSettings
 from leafwork.worker.settings import Settings, WorkerOptions
+
+Logging = Annotated[LogSettings, Parameter(name="*", group="Logs")]
+DEFAULT_LOGGING = LogSettings()
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -31,6 +35,8 @@ def worker(
     lease: float = Settings.lease,
     drain: bool = False,
     health: str | None = None,
+    reload: bool = False,
+    logging: Logging = DEFAULT_LOGGING,
     location: Location = ENVIRONMENT,
 ) -> int:
     """Serve an app's tasks.
@@ -55,6 +61,8 @@ def worker(
         Exit when no work is left.
     health
         Answer HTTP liveness probes on PORT (of 127.0.0.1) or HOST:PORT.
+    reload
+        Restart when a Python file in the working folder changes.
     """
     from leafwork.worker.process import Assignment
     from leafwork.worker.supervisor import Supervisor
@@ -67,7 +75,15 @@ def worker(
         # A mistake in the options, the annotations or the address is reported once, and here.
         loaded.worker(**options)
         loaded.job_types.all()
-        log_to_stderr()
+        logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
-        assignment = Assignment(command, app, loaded.url, loaded.schema, Settings.of(options))
-        return 0 if asyncio.run(Supervisor(loaded._database, assignment, count).run(address or None)) else 1
+        assignment = Assignment(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
+        return (
+            0
+            if asyncio.run(
+                Supervisor(loaded._database, assignment, count).run(
+                    address or None, Path.cwd() if reload else None
+                )
+            )
+            else 1
+        )

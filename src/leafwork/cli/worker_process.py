@@ -10,7 +10,7 @@ import threading
 import msgspec
 import uvloop
 
-from leafwork.cli.output import complain, log_to_stderr
+from leafwork.cli.output import complain
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
 from leafwork.worker.process import Assignment
@@ -37,7 +37,7 @@ def main() -> None:
     _die_with_the_starter(assignment.lifeline)
     with load_app(assignment.app) as app:
         app.configure(assignment.url, assignment.schema)
-        log_to_stderr()
+        assignment.logging.apply()
         worker = Worker(app._database, app, assignment.settings, assignment)
         # A service manager may signal every process besides the supervisor, which is not a second request.
         stop_once = functools.cache(worker.stop)

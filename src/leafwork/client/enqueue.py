@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from leafwork.client import tracing
 from leafwork.client.handles import Client, Handle, Planting, job_id
 from leafwork.errors import (
     ConfigurationError,
@@ -33,6 +34,14 @@ class Insert:
         self._forest.add(gather(trees), ROOT if host is None else UNDER_HOST)
 
     def run(self, conn: object) -> list[Handle[Any]]:
+        with tracing.enqueueing(self._forest):
+            return self._run(conn)
+
+    async def arun(self, conn: object) -> list[Handle[Any]]:
+        with tracing.enqueueing(self._forest):
+            return await self._arun(conn)
+
+    def _run(self, conn: object) -> list[Handle[Any]]:
         if not self._forest.nodes:
             return []
         database = self._client.database
@@ -43,7 +52,7 @@ class Insert:
             inserted = database.run(inserts.enqueue(self._forest, self._host, may_intern=True), conn)
         return self._handles(inserted)
 
-    async def arun(self, conn: object) -> list[Handle[Any]]:
+    async def _arun(self, conn: object) -> list[Handle[Any]]:
         if not self._forest.nodes:
             return []
         database = self._client.database

@@ -1,7 +1,10 @@
 """Trees laid flat in pre-order, as the database takes them. Depth therefore costs no recursion."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
+
+import msgspec
 
 from leafwork.jobs.options import Kind
 from leafwork.jobs.trees import Tree, measure
@@ -18,6 +21,7 @@ class Forest:
         self.parents: list[int] = []
         self.owners: list[int] = []
         self.names: dict[int, str] = {}
+        self.traces: dict[int, str] = {}  # by owner
 
     def add(self, trees: tuple[Tree[Any], ...], parent: int = ROOT, owner: int = 1) -> None:
         nodes, parents = self.nodes, self.parents
@@ -49,5 +53,11 @@ class Forest:
     def kinds(self) -> tuple[list[Kind], list[int]]:
         """The distinct kinds, and each node's position among them."""
         found: dict[Kind, int] = {}
-        positions = [found.setdefault(node._kind, len(found) + 1) for node in self.nodes]
+        kinds = [node._kind for node in self.nodes]
+        if self.traces:
+            traced = functools.cache(
+                lambda kind, owner: msgspec.structs.replace(kind, trace=self.traces.get(owner))
+            )
+            kinds = list(map(traced, kinds, self.owners))
+        positions = [found.setdefault(kind, len(found) + 1) for kind in kinds]
         return list(found), positions

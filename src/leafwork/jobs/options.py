@@ -64,6 +64,7 @@ class Kind(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
     on_failure: OnFailure | None = None
     deadline: float | None = None
     deadline_at: datetime | None = None
+    trace: str | None = None
 
 
 class Rate(NamedTuple):

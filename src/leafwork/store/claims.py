@@ -41,6 +41,7 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     timeout: float | None = None
     on_failure: OnFailure | None = None
     family: ChildrenPage | None = None
+    trace: str | None = None
 
 
 class Marks(NamedTuple):

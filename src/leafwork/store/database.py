@@ -10,12 +10,12 @@ import os
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from leafwork.jobs.options import whole_number
 from leafwork.store import location
 from leafwork.store.job_types import Collision
-from leafwork.store.operation import Operation, Plan
+from leafwork.store.operation import Operation, Plan, afollow, follow
 from leafwork.store.schema import Schema
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Database:
         self.pool_size = whole_number(pool_size, "pool_size")
         self._server: EmbeddedServer | None = None
         self._pool: Pool | None = None
+        self.stand_in: object = None  # a connection that a test has put in the pool's place
         self._start_afresh()
         self.point_at(url, schema)
         _databases.add(self)
@@ -48,6 +49,7 @@ class Database:
     def point_at(self, url: str | None, schema: str) -> None:
         self.given_url = location.anchored(url) if url else None
         self.schema = Schema(schema)
+        self.clock_ahead = 0.0  # the seconds that a test has skipped
 
     @property
     def url(self) -> str:
@@ -72,13 +74,15 @@ class Database:
             return self._server.start()
 
     def run(self, operation: Operation[T], conn: object = None) -> T:
-        if conn is None:
+        if conn is None and (conn := self.stand_in) is None:
             return (self._pool or self._open_pool()).run(operation)
         from leafwork.store import callers
 
         return callers.run(conn, self.schema, operation)
 
     async def arun(self, operation: Operation[T], conn: object = None) -> T:
+        if conn is None and self.stand_in is not None:
+            return self.run(operation)
         if conn is None:
             # One pool behind threads serves every event loop, and outlives each of them.
             return await asyncio.get_running_loop().run_in_executor(self._threads, self.run, operation)
@@ -87,20 +91,10 @@ class Database:
         return await callers.arun(conn, self.schema, operation)
 
     def follow(self, plan: Plan[T], conn: object = None) -> T:
-        answer = None
-        try:
-            while True:
-                answer = self.run(plan.send(answer), conn)
-        except StopIteration as end:
-            return cast(T, end.value)
+        return follow(plan, lambda operation: self.run(operation, conn))
 
     async def afollow(self, plan: Plan[T], conn: object = None) -> T:
-        answer = None
-        try:
-            while True:
-                answer = await self.arun(plan.send(answer), conn)
-        except StopIteration as end:
-            return cast(T, end.value)
+        return await afollow(plan, lambda operation: self.arun(operation, conn))
 
     def _open_pool(self) -> Pool:
         from leafwork.store.pool import Pool

@@ -3,8 +3,13 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+)
+from typing import Any, Protocol
 
 import psycopg
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
@@ -12,18 +17,29 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool
 from leafwork.store import connections
 from leafwork.store.database import Database
 from leafwork.store.pool import was_closed
+from leafwork.store.schema import Schema
 
 FOR_EVER = 365 * 86400.0  # a handler waits its turn; only its job's timeout ends that
 
 
-class _Connection(psycopg.Connection[Any]):
+class LentConnection(psycopg.Connection[Any]):
     def __exit__(self, *_: object) -> None:
         """`with current().connection()` must neither commit nor close: the worker does that."""
 
 
-class _AsyncConnection(psycopg.AsyncConnection[Any]):
+class LentAsyncConnection(psycopg.AsyncConnection[Any]):
     async def __aexit__(self, *_: object) -> None:
         """As for the sync one."""
+
+
+class Transactions(Protocol):
+    """Where handlers' transactions come from. Leaving one without an error commits it."""
+
+    schema: Schema
+
+    def transaction(self) -> AbstractContextManager[psycopg.Connection[Any]]: ...
+
+    def atransaction(self) -> AbstractAsyncContextManager[psycopg.AsyncConnection[Any]]: ...
 
 
 class HandlerPools:
@@ -52,7 +68,7 @@ class HandlerPools:
         with self._lock:
             pool = self._sync = self._sync or ConnectionPool(
                 self._dsn,
-                connection_class=_Connection,
+                connection_class=LentConnection,
                 reconnect_failed=ConnectionPool.check,
                 open=True,
                 **self._options,
@@ -77,7 +93,7 @@ class HandlerPools:
 
         pool = self._async = self._async or AsyncConnectionPool(
             dsn,
-            connection_class=_AsyncConnection,
+            connection_class=LentAsyncConnection,
             reconnect_failed=AsyncConnectionPool.check,
             open=False,
             **self._options,

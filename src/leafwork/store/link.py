@@ -14,7 +14,7 @@ import psycopg
 from leafwork.errors import DatabaseUnavailable, EmbeddedServerError, SchemaError
 from leafwork.store import connections
 from leafwork.store.database import Database
-from leafwork.store.operation import Operation
+from leafwork.store.operation import Operation, Plan, afollow
 
 T = TypeVar("T")
 
@@ -79,6 +79,9 @@ class Link:
                 return await self.run(operation)
             except PASSING as error:
                 await self.pause(error)
+
+    async def follow(self, plan: Plan[T]) -> T:
+        return await afollow(plan, self.persist)
 
     async def pause(self, error: Exception) -> None:
         """Waits before the next try, a little longer each time. Only the first of a run is logged."""

@@ -3,10 +3,10 @@
 Parameters go in as text and the answer is one JSON text, so that no driver needs a type adapter.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
@@ -71,3 +71,21 @@ def json_of_parts(parts: Sequence[bytes]) -> str:
 def array(values: object) -> str:
     """An array literal. JSON writes numbers, and text without control characters, as PostgreSQL does."""
     return f"{{{json(values)[1:-1]}}}"
+
+
+def follow(plan: Plan[T], run: Callable[[Operation[Any]], Any]) -> T:
+    answer = None
+    try:
+        while True:
+            answer = run(plan.send(answer))
+    except StopIteration as end:
+        return cast(T, end.value)
+
+
+async def afollow(plan: Plan[T], run: Callable[[Operation[Any]], Awaitable[Any]]) -> T:
+    answer = None
+    try:
+        while True:
+            answer = await run(plan.send(answer))
+    except StopIteration as end:
+        return cast(T, end.value)

@@ -60,8 +60,9 @@ def reap(lease: int) -> Operation[int]:
     return call("reap", ("bigint", lease), returns=int)
 
 
-def enforce_deadlines() -> Operation[float | None]:
-    return call("enforce_deadlines", returns=float | None)
+def enforce_deadlines() -> Operation[tuple[int, float | None]]:
+    """Gives how many have passed, and the seconds until the next."""
+    return call("enforce_deadlines", returns=tuple[int, float | None])
 
 
 def take_obituaries(types: list[str], heard: list[int]) -> Operation[list[tuple[int, DeadJob | None]]]:

@@ -50,7 +50,7 @@ class Batch(Run):
             if isinstance(result, BaseException):
                 run.fail(result)
             else:
-                run.detached = self.detached
+                run.detached, run.trace = self.detached, self.trace
                 run.succeed(result)
                 if run.result is not None:
                     self.detached = ()

@@ -1,14 +1,15 @@
-"""Completing jobs: as one statement for many, or in a handler's own transaction."""
+"""The statements that report runs: for many at once, or in a handler's own transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import psycopg
 
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.store import claims, connections
 from leafwork.store.operation import Operation
-from leafwork.worker.run import Run
+from leafwork.worker.run import Run, Runtime
 from leafwork.worker.transaction import Transaction
 
 
@@ -19,11 +20,40 @@ def tokens(runs: Sequence[Run]) -> tuple[list[int], list[int]]:
 def completion(runs: Sequence[Run]) -> Operation[claims.Completion]:
     forest = Forest()
     for owner, run in enumerate(runs, 1):
+        if trace := run.trace or run.job.trace:
+            forest.traces[owner] = trace
         if run.returned:
             forest.add((run.returned,), UNDER_HOST, owner)
         if run.detached:
             forest.add(tuple(run.detached), ROOT, owner)
     return claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest)
+
+
+def _failure(runs: Sequence[Run]) -> Operation[Any]:
+    return claims.fail(*tokens(runs), [run.failure for run in runs if run.failure])
+
+
+def _release(runs: Sequence[Run]) -> Operation[Any]:
+    return claims.release(*tokens(runs))
+
+
+Statement = Callable[[Sequence[Run]], Operation[Any]]
+
+# Each sort of report, and the runs that it is for. A refused completion becomes a failure, hence the order.
+REPORTS: list[tuple[Statement, Callable[[Run], object]]] = [
+    (completion, lambda run: run.result is not None and not run.committed),
+    (_failure, lambda run: run.result is None and run.failure),
+    (_release, lambda run: run.result is None and not run.failure),
+]
+
+
+def progress(runtime: Runtime) -> Operation[None] | None:
+    """Takes the progress that is not yet written."""
+    latest = {run.id: (run, runtime.progress.pop(run)) for run in list(runtime.progress)}
+    if not latest:
+        return None
+    runs, marks = zip(*latest.values(), strict=True)
+    return claims.progress(*tokens(runs), marks)
 
 
 def _check(runs: list[Run], answer: claims.Completion) -> None:

@@ -51,7 +51,7 @@ async def roll_up(link: Link) -> float:
 
 
 async def enforce_deadlines(link: Link) -> float:
-    next_due = await link.run(workers.enforce_deadlines())
+    _, next_due = await link.run(workers.enforce_deadlines())
     return 0.25 if next_due is None else min(max(next_due, 0.01), 0.25)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from types import CoroutineType
 from typing import Any
@@ -12,6 +12,13 @@ from typing import Any
 from leafwork.jobs.context import running_job
 from leafwork.worker import completion
 from leafwork.worker.run import Run
+
+# Runs a coroutine on the event loop, from a thread, and waits for it.
+OnLoop = Callable[[Coroutine[Any, Any, Any]], Any]
+
+
+def waiting_on(loop: asyncio.AbstractEventLoop) -> OnLoop:
+    return lambda coroutine: asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
 
 def _surroundings(run: Run) -> ExitStack[bool | None]:
@@ -23,7 +30,7 @@ def _surroundings(run: Run) -> ExitStack[bool | None]:
                 for each in run.members or (run,):
                     row = board.post(each.lease, each.id, run.deadline, run.timeout, each.backoff())
                     stack.callback(board.clear, row)
-        for hook in run.runtime.catalog.hooks.around:
+        for hook in run.runtime.around:
             stack.enter_context(hook(run))
         return stack.pop_all()
 
@@ -32,7 +39,7 @@ async def on_loop(run: Run, task: asyncio.Task[None] | None) -> None:
     running_job.set(run)
     run.coroutine = task
     try:
-        if run.timeout or run.runtime.catalog.hooks.around:
+        if run.timeout or run.runtime.around:
             value = None
             with _surroundings(run):
                 value = await run.call()
@@ -48,28 +55,28 @@ async def on_loop(run: Run, task: asyncio.Task[None] | None) -> None:
         await completion.asettle(run, run.transaction)
 
 
-def on_thread(run: Run, loop: asyncio.AbstractEventLoop) -> None:
+def on_thread(run: Run, wait_for: OnLoop) -> None:
     running_job.set(run)
     try:
-        if run.timeout or run.runtime.catalog.hooks.around:
+        if run.timeout or run.runtime.around:
             value = None
             with _surroundings(run):
-                value = _call(run, loop)
+                value = _call(run, wait_for)
         else:
-            value = _call(run, loop)
+            value = _call(run, wait_for)
         run.succeed(value)
     except BaseException as error:
         run.fail(error)
     if run.transaction:
         completion.settle(run, run.transaction)
         if run.transaction.aconn:
-            asyncio.run_coroutine_threadsafe(completion.asettle(run, run.transaction), loop).result()
+            wait_for(completion.asettle(run, run.transaction))
 
 
-def _call(run: Run, loop: asyncio.AbstractEventLoop) -> Any:
+def _call(run: Run, wait_for: OnLoop) -> Any:
     value = run.call()
     if type(value) is CoroutineType:  # an async handler under a plain decorator
-        return asyncio.run_coroutine_threadsafe(_await(run, value), loop).result()
+        return wait_for(_await(run, value))
     return value
 
 

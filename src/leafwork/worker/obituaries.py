@@ -3,11 +3,12 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from leafwork.jobs.hooks import DeadJob
 from leafwork.store import workers
-from leafwork.store.link import Link
+from leafwork.store.operation import Operation
 
 log = logging.getLogger("leafwork")
 
@@ -15,8 +16,13 @@ LOOK_EVERY = 0.5
 
 
 class Obituaries:
-    def __init__(self, link: Link, types: list[str], hooks: Sequence[Callable[[DeadJob], object]]) -> None:
-        self._link, self._types, self._hooks = link, types, hooks
+    def __init__(
+        self,
+        run: Callable[[Operation[Any]], Awaitable[Any]],
+        types: list[str],
+        hooks: Sequence[Callable[[DeadJob], object]],
+    ) -> None:
+        self._run, self._types, self._hooks = run, types, hooks
         self._turn = asyncio.Lock()
 
     async def serve(self) -> None:
@@ -27,9 +33,7 @@ class Obituaries:
     async def deliver(self) -> None:
         async with self._turn:
             heard: list[int] = []
-            while self._hooks and (
-                taken := await self._link.persist(workers.take_obituaries(self._types, heard))
-            ):
+            while self._hooks and (taken := await self._run(workers.take_obituaries(self._types, heard))):
                 heard = [id for id, _ in taken]
                 for job in filter(None, (job for _, job in taken)):
                     await self._tell(job)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from leafwork.store import claims
 from leafwork.store.link import Link
+from leafwork.store.operation import Plan
 from leafwork.worker import family
 from leafwork.worker.process import Assignment, WorkerProcess
 from leafwork.worker.run import Run
@@ -15,6 +16,17 @@ log = logging.getLogger("leafwork")
 
 ISOLATED = 2  # strikes; workers.sql has the scale
 HEAD_START = 10.0
+
+
+def loading(run: Run) -> Plan[None]:
+    """Fetches the arguments and children that were too large to come with the claim."""
+    job = run.job
+    if job.args == claims.NOT_LOADED:
+        job.args = yield claims.load_args(job.id)
+    while job.family and family.is_incomplete(job, run.task):
+        page = yield claims.load_children(job.id, job.family.children[-1].id if job.family.children else 0)
+        job.family.children += page.children
+        job.family.more = page.more
 
 
 class Preparation:
@@ -37,7 +49,7 @@ class Preparation:
             await self._run_alone(run, self._assignment)
             return False
         for each in run.members or (run,):
-            await self._load(each)
+            await self._link.follow(loading(each))
             if each.job.strikes and self._assignment:
                 await self._link.persist(claims.strike(each.lease, each.id))
         return True
@@ -46,16 +58,6 @@ class Preparation:
         self._stopping = True
         for process in self._processes:
             process.stop()
-
-    async def _load(self, run: Run) -> None:
-        job = run.job
-        if job.args == claims.NOT_LOADED:
-            job.args = await self._link.persist(claims.load_args(job.id))
-        while job.family and family.is_incomplete(job, run.task):
-            last = job.family.children[-1].id if job.family.children else 0
-            page = await self._link.persist(claims.load_children(job.id, last))
-            job.family.children += page.children
-            job.family.more = page.more
 
     async def _run_alone(self, run: Run, assignment: Assignment) -> None:
         # One at a time, since a job that exhausts the machine's memory would take the others with it. A long

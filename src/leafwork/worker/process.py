@@ -19,6 +19,7 @@ from leafwork.errors import LeafworkError
 from leafwork.store import claims, workers
 from leafwork.store.link import Link
 from leafwork.worker import board
+from leafwork.worker.logs import LogSettings
 from leafwork.worker.run import timeout_error
 from leafwork.worker.settings import Settings
 
@@ -36,6 +37,7 @@ class Assignment(msgspec.Struct, frozen=True):
     url: str
     schema: str
     settings: Settings
+    logging: LogSettings
     alone: tuple[int, int] | None = None  # the lease and id of the one job that it is to run
     id: uuid.UUID = uuid.UUID(int=0)
     board: int = -1

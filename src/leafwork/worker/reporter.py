@@ -4,15 +4,13 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.jobs.results import describe_error
 from leafwork.store import claims
 from leafwork.store.link import PASSING, Link
-from leafwork.store.operation import Operation
 from leafwork.worker.alarm import Alarm
-from leafwork.worker.completion import completion, tokens
+from leafwork.worker.completion import REPORTS, Statement, progress
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
 
@@ -23,19 +21,11 @@ MAX_BYTES = 32 * 2**20
 LOOK_EVERY = 0.25  # for progress, and for trees that are no longer locked
 
 
-def _failure(runs: list[Run]) -> Operation[None]:
-    return claims.fail(*tokens(runs), [run.failure for run in runs if run.failure])
-
-
-def _release(runs: list[Run]) -> Operation[None]:
-    return claims.release(*tokens(runs))
-
-
 class Reporter:
     def __init__(self, link: Link, holdings: Holdings, runtime: Runtime) -> None:
         self.link = link
         self.pending: deque[Run] = deque()
-        self._holdings, self._progress = holdings, runtime.progress
+        self._holdings, self._runtime = holdings, runtime
         self._alarm = Alarm()
         self._set_aside: list[Run] = []
         self._retry_at = 0.0
@@ -51,10 +41,8 @@ class Reporter:
             await self._write_progress()
             while runs := await self._take():
                 await self._write_progress()
-                await self._send(completion, [r for r in runs if r.result is not None and not r.committed])
-                if rest := [run for run in runs if run.result is None]:
-                    await self._send(_failure, [run for run in rest if run.failure])
-                    await self._send(_release, [run for run in rest if not run.failure])
+                for statement, belongs in REPORTS:
+                    await self._send(statement, list(filter(belongs, runs)))
                 aside = set(self._set_aside)
                 self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
                 reported()
@@ -81,7 +69,7 @@ class Reporter:
         self._set_aside += [run for run in runs if run.id in locked]
         return [run for run in runs if run.id not in locked]
 
-    async def _send(self, statement: Callable[[list[Run]], Operation[Any]], runs: list[Run]) -> None:
+    async def _send(self, statement: Statement, runs: list[Run]) -> None:
         while runs:
             try:
                 await self.link.run(statement(runs))
@@ -94,9 +82,7 @@ class Reporter:
                 await self._single_out(statement, runs, error)
                 return
 
-    async def _single_out(
-        self, statement: Callable[[list[Run]], Operation[Any]], runs: list[Run], error: DatabaseError
-    ) -> None:
+    async def _single_out(self, statement: Statement, runs: list[Run], error: DatabaseError) -> None:
         """Halves a batch that the database refuses, so that one bad report cannot hold up the others."""
         if len(runs) > 1:
             await self._send(statement, runs[: len(runs) // 2])
@@ -107,7 +93,5 @@ class Reporter:
             log.error("job %s could not be reported: %s", runs[0].id, error)
 
     async def _write_progress(self) -> None:
-        if self._progress:
-            latest = {run.id: (run, self._progress.pop(run)) for run in list(self._progress)}
-            runs, marks = zip(*latest.values(), strict=True)
-            await self.link.persist(claims.progress(*tokens(runs), marks))
+        if statement := progress(self._runtime):
+            await self.link.persist(statement)

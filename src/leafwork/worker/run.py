@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
@@ -21,9 +22,10 @@ from leafwork.jobs.results import describe_error
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree, measure
 from leafwork.store.claims import NOT_LOADED, ClaimedJob, Failure
-from leafwork.store.handler_pools import HandlerPools
+from leafwork.store.handler_pools import Transactions
 from leafwork.worker import family
 from leafwork.worker.board import Board
+from leafwork.worker.logs import about
 from leafwork.worker.transaction import Transaction
 
 log = logging.getLogger("leafwork")
@@ -47,7 +49,8 @@ class Runtime:
     """What all the runs of a worker share."""
 
     catalog: Catalog
-    pools: HandlerPools
+    around: list[Callable[[Run], AbstractContextManager[object]]]
+    pools: Transactions
     board: Board | None
     progress: dict[Run, tuple[int, int | None]]  # not yet written
 
@@ -85,6 +88,7 @@ class Run(JobContext):
     committed = False  # in the handler's own transaction, so that there is nothing left to report
     transaction: Transaction | None = None
     members: Sequence[Run] = ()  # of a batch
+    trace: str | None = None  # of its own span
     start_by = 0.0
     deadline = 0.0
     halted: Halt | None = None
@@ -221,4 +225,12 @@ class Run(JobContext):
         trace = storable(_traceback(error), MAX_TRACEBACK) if error else None
         self.failure = Failure(text := storable(text, MAX_ERROR), trace, delay)
         detail = f"\n{trace.rstrip()}" if trace and not isinstance(error, Retry) else ""
-        log.warning("job %s (%s) failed on attempt %s: %s%s", self.id, self.type, self.attempt, text, detail)
+        log.warning(
+            "job %s (%s) failed on attempt %s: %s%s",
+            self.id,
+            self.type,
+            self.attempt,
+            text,
+            detail,
+            extra=about(self),
+        )

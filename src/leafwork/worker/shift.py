@@ -52,7 +52,7 @@ class Shift:
         self._intake = Intake(served, runtime, self._holdings, self._slots, self._preparation.isolates)
         alone = assignment.alone if assignment else None
         self._claimer = Claimer(database, id, settings, self._intake, self._reporter.pending, hungry, alone)
-        self._obituaries = Obituaries(self.link, self._intake.types, runtime.catalog.hooks.on_dead)
+        self._obituaries = Obituaries(self.link.persist, self._intake.types, runtime.catalog.hooks.on_dead)
         self._parts: list[asyncio.Task[None]] = []
         self.alarm = Alarm()
 

@@ -37,6 +37,7 @@ class Slots:
     ) -> None:
         self._prepare, self._report, self._hungry = prepare, report, hungry
         self._loop = asyncio.get_running_loop()
+        self._wait_for = execution.waiting_on(self._loop)
         # Each job gets a copy, so that nothing which one handler sets is seen by the next.
         self._context = contextvars.copy_context()
         self._slots = [_Slot() for _ in range(count)]
@@ -128,7 +129,7 @@ class Slots:
             while run and run.prepared and not run.task.is_async:
                 slot.run = run
                 run.fail(None) if run.halted else self._context.copy().run(
-                    execution.on_thread, run, self._loop
+                    execution.on_thread, run, self._wait_for
                 )
                 run = self._finish(slot, run)
             with suppress(RuntimeError):  # the loop has closed

@@ -5,6 +5,7 @@ import logging
 import signal
 import time
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 
 from leafwork.errors import ConfigurationError
 from leafwork.store.database import Database
@@ -25,13 +26,17 @@ class Supervisor:
         self._processes: set[WorkerProcess] = set()
         self._stopping = asyncio.Event()
         self._ever_served = False
+        self._changed_at = 0.0
 
-    async def run(self, health: tuple[str, int] | None) -> bool:
+    async def run(self, health: tuple[str, int] | None, reload: Path | None = None) -> bool:
         """Returns when all have drained or were stopped, and False if none ever got as far as serving."""
         for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
         async with AsyncExitStack() as stack:
             stack.callback(self._link.close)
+            if reload:
+                self._ever_served = True  # a mistake in the code is about to be mended
+                stack.callback(asyncio.create_task(self._restart_on_change(reload)).cancel)
             if health:
                 try:
                     stack.callback((await asyncio.start_server(self._answer_probe, *health)).close)
@@ -59,12 +64,22 @@ class Supervisor:
             if not self._ever_served and process.failed_to_start:
                 self._stop()
                 return False
-            if time.monotonic() - process.started_at > SETTLED_AFTER:
+            if max(self._changed_at, time.monotonic() - SETTLED_AFTER) > process.started_at:
                 pause = FIRST_PAUSE
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
             pause = min(2 * pause, LONGEST_PAUSE)
         return True
+
+    async def _restart_on_change(self, folder: Path) -> None:
+        import watchfiles
+
+        changes = watchfiles.awatch(folder, watch_filter=watchfiles.PythonFilter(), stop_event=self._stopping)
+        async for _ in changes:
+            log.info("the code has changed, so the workers restart")
+            self._changed_at = time.monotonic()
+            for process in self._processes:
+                process.stop()
 
     async def _answer_probe(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The database plays no part in this: restarting a worker would not bring it back."""
@@ -73,6 +88,6 @@ class Supervisor:
             healthy = sum(process.healthy for process in self._processes)
             body = f"{healthy} of {self._count} worker processes serve\n"
             status = "200 OK" if healthy else "503 Service Unavailable"
-            head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\nConnection: close"
+            head = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close"
             writer.write(f"{head}\r\n\r\n{body}".encode())
         writer.close()

@@ -7,13 +7,13 @@ from typing import Any
 
 import psycopg
 
-from leafwork.store.handler_pools import HandlerPools
+from leafwork.store.handler_pools import Transactions
 
 
 class Transaction:
     """One of the two stacks holds the open transaction. Closing it commits, unless an error is under way."""
 
-    def __init__(self, pools: HandlerPools) -> None:
+    def __init__(self, pools: Transactions) -> None:
         self.pools = pools
         self.stack = ExitStack()
         self.astack = AsyncExitStack()

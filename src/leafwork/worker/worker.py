@@ -8,12 +8,11 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 
 import uvloop
 
-from leafwork.jobs import names
-from leafwork.jobs.catalog import Catalog, select_tasks
+from leafwork.jobs.catalog import Catalog
 from leafwork.store import job_types, workers
 from leafwork.store.database import Database
 from leafwork.store.handler_pools import HandlerPools
@@ -22,6 +21,7 @@ from leafwork.store.loop_thread import LoopThread
 from leafwork.worker import duties
 from leafwork.worker.board import Board
 from leafwork.worker.cron import Timekeeper
+from leafwork.worker.equipment import around_jobs, enter_lifespans, served_tasks
 from leafwork.worker.process import Assignment
 from leafwork.worker.run import Runtime
 from leafwork.worker.settings import Settings
@@ -56,18 +56,9 @@ class Worker:
     def __init__(
         self, database: Database, catalog: Catalog, settings: Settings, assignment: Assignment | None = None
     ) -> None:
-        self._database, self._catalog, self._settings, self._assignment = (
-            database,
-            catalog,
-            settings,
-            assignment,
-        )
-        self._served = []
-        for task in select_tasks(catalog, settings.queues, settings.types):
-            if task.name in names.RESERVED_TYPES:
-                log.error("the job type %r is built in, so your task of that name is not served", task.name)
-            elif task.signature:  # a wrong annotation is reported now, not by each job
-                self._served.append(task)
+        self._database, self._catalog = database, catalog
+        self._settings, self._assignment = settings, assignment
+        self._served = served_tasks(catalog, settings)
         self._timekeeper = Timekeeper(() if settings.drain else catalog.crons.values())
         self._registration = workers.Registration(
             assignment.id if assignment else uuid.uuid4(),
@@ -107,13 +98,9 @@ class Worker:
     async def _live(self) -> None:
         settings = self._settings
         async with AsyncExitStack() as stack:
-            for lifespan in self._catalog.hooks.lifespans:
-                if isinstance(manager := lifespan(), AbstractAsyncContextManager):
-                    await stack.enter_async_context(manager)
-                else:
-                    stack.enter_context(manager)
-            runtime = Runtime(self._catalog, HandlerPools(self._database), self._board(), {})
-            stack.push_async_callback(runtime.pools.close)
+            await enter_lifespans(self._catalog, stack)
+            stack.push_async_callback((pools := HandlerPools(self._database)).close)
+            runtime = Runtime(self._catalog, around_jobs(self._catalog), pools, self._board(), {})
             self._shift = shift = Shift(
                 self._database,
                 self._registration.id,

@@ -64,6 +64,7 @@ create table job (
   limit_key text,
   on_failure failure_policy, -- null leaves it to the task that serves the job
   deadline double precision, -- the seconds that its children have
+  trace text, -- the W3C trace context of whoever inserted it
   returned bigint -- the root of the tree that the handler returned
 );
 create index job_children on job (parent, id) where parent is not null;
@@ -263,7 +264,8 @@ create type kind as (
   limit_key text,
   on_failure failure_policy,
   deadline double precision,
-  deadline_at timestamptz
+  deadline_at timestamptz,
+  trace text
 );
 
 -- Trees, flat and in pre-order. All fields but the first have one element for each node.

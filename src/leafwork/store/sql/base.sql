@@ -16,8 +16,9 @@
 --   5. The narrow tables, in the order in which a job passes them.
 -- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
 
+-- A test can put its own connection's clock ahead. Where this is needed for each row, write `(select clock())`.
 create or replace function clock() returns timestamptz language sql stable as $$
-  select statement_timestamp()
+  select statement_timestamp() + coalesce(nullif(current_setting('leafwork.clock_ahead', true), '')::interval, '0')
 $$;
 
 create or replace function seconds(n double precision) returns interval language sql immutable as $$

@@ -29,9 +29,10 @@ begin
     select string_agg(concat(
       '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', run_at) * 1e6)::bigint, ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
-      case when has_children or timeout is not null or strikes > 0 then concat(
+      case when has_children or timeout is not null or strikes > 0 or trace is not null then concat(
         ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
-        case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end) end,
+        case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end,
+        ',', coalesce(to_json(trace), 'null')) end,
       ']'), ',')
     from (select * from job where id = any(jobs) order by id) job);
 end $$;

@@ -16,7 +16,7 @@ declare
   parents bigint[] := '{}';
 begin
   with recorded as (
-    insert into outcome select job, clock(), e.state, result, error, cancelled_by
+    insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
   with woken as (delete from watched where job = any(jobs) returning job)
@@ -166,8 +166,9 @@ begin
   end loop;
 end $$;
 
--- Cancels the descendants of parents whose deadline has passed. Returns the seconds until the next one.
-create or replace function enforce_deadlines() returns double precision
+-- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
+-- were, and the seconds until the next deadline.
+create or replace function enforce_deadlines() returns json
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   late bigint[] := array(select job from waiting where deadline <= clock() order by deadline limit 500);
@@ -178,5 +179,5 @@ begin
     perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
     perform end_jobs(settle(late));
   end if;
-  return date_part('epoch', (select min(deadline) from waiting) - clock());
+  return json_build_array(cardinality(late), date_part('epoch', (select min(deadline) from waiting) - clock()));
 end $$;

@@ -16,7 +16,7 @@ begin
 end $$;
 
 create or replace function due_time(kind kind, otherwise timestamptz) returns timestamptz language sql stable as $$
-  select coalesce(kind.run_at, clock() + seconds(kind.delay), otherwise)
+  select coalesce(kind.run_at, case when kind.delay is not null then clock() + seconds(kind.delay) end, otherwise)
 $$;
 
 -- Writes the nodes that have an id.
@@ -55,19 +55,20 @@ begin
   with written as (
     insert into job (
       id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
-      max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline)
+      max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline, trace)
     select
       ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
-      clock(), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
+      (select clock()), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
       coalesce(tenants[n], ''), args::text, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
       scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
-      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - clock()))
+      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - (select clock()))),
+      (kind).trace
     from (
       select args, n::integer, kinds[kind_of[n]] as kind
       from json_array_elements(forest.args) with ordinality node (args, n) where ids[n] is not null offset 0
     ) node)
   insert into waiting
-  select id, children, 0, coalesce((kinds[k]).deadline_at, clock() + seconds((kinds[k]).deadline))
+  select id, children, 0, coalesce((kinds[k]).deadline_at, (select clock()) + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
   perform offer(array(

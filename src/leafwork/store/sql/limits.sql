@@ -68,7 +68,7 @@ create or replace function forget_old_starts(wanted integer, keys text[]) return
 begin
   delete from rate_use where ctid = any(array(
     select lapsed.ctid from unnest(keys) k, lateral (
-      select ctid from rate_use where (type, key) = (wanted, k) and expires_at <= clock() offset 0) lapsed));
+      select ctid from rate_use where (type, key) = (wanted, k) and expires_at <= (select clock()) offset 0) lapsed));
 end $$;
 
 create or replace function join_key_lines(jobs bigint[]) returns void language plpgsql as $$
@@ -125,6 +125,7 @@ declare
   admitted bigint[];
   unfinished text[];
   obstructed text[];
+  now constant timestamptz := clock();
 begin
   keys := array(select k from unnest(keys) k where (select true from key_line where (type, key) = (wanted, k) limit 1));
   if keys = '{}' then
@@ -140,7 +141,7 @@ begin
       select greatest(0, least(
         share + 1, limits.key_concurrency - count(*),
         case when limits.key_rate is not null then
-          limits.key_rate - count(*) filter (where not started) - (select spent from rate_spent(wanted, k, clock())) end)) as room
+          limits.key_rate - count(*) filter (where not started) - (select spent from rate_spent(wanted, k, now)) end)) as room
       from key_pass where (type, key) = (wanted, k)) passes
   ), moved as (
     delete from key_line where ctid = any(array(select unnest(places) from line)) returning key, job

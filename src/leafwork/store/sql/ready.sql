@@ -26,7 +26,7 @@ begin
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
-        when run_at > clock() then 'scheduled'
+        when run_at > (select clock()) then 'scheduled'
         when limit_key is not null then 'key_line'
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64

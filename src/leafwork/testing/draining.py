@@ -1,0 +1,96 @@
+"""Running an app's jobs inside a test.
+
+pytest imports this package in every run, so what needs psycopg is imported on demand.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from leafwork.app import App
+from leafwork.errors import ConfigurationError
+from leafwork.jobs.options import Duration
+
+if TYPE_CHECKING:
+    from leafwork.store.borrowed import Borrowed
+
+
+@contextmanager
+def bound(app: App, conn: object = None) -> Iterator[Borrowed]:
+    """Has all of the app's own calls use one connection, so that handles see its uncommitted jobs."""
+    from leafwork.store import connections
+    from leafwork.store.borrowed import Borrowed
+
+    database = app._database
+    with ExitStack() as stack:
+        if (conn := database.stand_in if conn is None else conn) is None:
+            with connections.own_errors(database.schema):
+                conn = stack.enter_context(connections.connect(app.dsn))
+        stack.callback(setattr, database, "stand_in", database.stand_in)
+        borrowed = Borrowed(conn, database.schema)
+        database.stand_in = borrowed.conn
+        yield borrowed
+
+
+def drain(
+    app: App, conn: object = None, *, ahead: Duration | None = None, types: Collection[str] = ()
+) -> int:
+    """Runs jobs on the calling thread until none is left, and returns how many attempts that took.
+
+    When nothing is ready it skips ahead over delays, backoff, deadlines and rates: by `ahead` at most, and at
+    most a thousand times. With `conn` it works inside that connection's transaction.
+    """
+    from leafwork.testing.rehearsal import Rehearsal
+    from leafwork.worker import execution
+    from leafwork.worker.equipment import enter_lifespans
+
+    _refuse_a_running_loop()
+    lifespans, context = AsyncExitStack(), contextvars.copy_context()
+    with bound(app, conn) as borrowed, asyncio.Runner() as runner, ExitStack() as stack:
+        stack.callback(lambda: runner.run(lifespans.aclose(), context=context))
+        runner.run(enter_lifespans(app, lifespans), context=context)
+        rehearsal = stack.enter_context(Rehearsal(app, borrowed, ahead, types))
+        for run in rehearsal.runs():
+            if run.task.is_async:
+                runner.run(rehearsal.on_loop(run), context=context.copy())
+            else:
+                context.copy().run(
+                    execution.on_thread, run, lambda c: runner.run(c, context=contextvars.copy_context())
+                )
+        runner.run(rehearsal.obituaries.deliver(), context=context)
+        return rehearsal.attempts
+
+
+async def adrain(
+    app: App, conn: object = None, *, ahead: Duration | None = None, types: Collection[str] = ()
+) -> int:
+    """As `drain`, on the running event loop. Sync handlers run on a thread, one at a time."""
+    from leafwork.testing.rehearsal import Rehearsal
+    from leafwork.worker import execution
+    from leafwork.worker.equipment import enter_lifespans
+
+    async with AsyncExitStack() as stack:
+        borrowed = stack.enter_context(bound(app, conn))
+        await enter_lifespans(app, stack)
+        rehearsal = stack.enter_context(Rehearsal(app, borrowed, ahead, types))
+        for run in rehearsal.runs():
+            if run.task.is_async:
+                await asyncio.create_task(rehearsal.on_loop(run))
+            else:
+                await asyncio.to_thread(
+                    execution.on_thread, run, execution.waiting_on(asyncio.get_running_loop())
+                )
+        await rehearsal.obituaries.deliver()
+        return rehearsal.attempts
+
+
+def _refuse_a_running_loop() -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise ConfigurationError("drain() cannot run inside an event loop. Use `await adrain(app)`.")

@@ -1,0 +1,95 @@
+"""A worker without threads or waiting: the same statements and the same runs, one after another."""
+
+import asyncio
+import math
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Self
+
+from leafwork.app import App
+from leafwork.jobs.options import Duration, seconds
+from leafwork.store import claims, job_types, workers
+from leafwork.store.borrowed import Borrowed, set_clock_ahead
+from leafwork.worker import completion, execution
+from leafwork.worker.batches import Batch
+from leafwork.worker.equipment import around_jobs, served_tasks
+from leafwork.worker.obituaries import Obituaries
+from leafwork.worker.preparation import loading
+from leafwork.worker.run import Run, Runtime
+from leafwork.worker.settings import Settings
+
+MAX_SKIPS = 1000
+SLOTS = 100
+FOR_EVER = 100 * 365 * 86400.0  # a lease that no debugger outlasts
+
+
+class Rehearsal:
+    def __init__(self, app: App, borrowed: Borrowed, ahead: Duration | None, types: Collection[str]) -> None:
+        self._database = app._database
+        self._served = served_tasks(app, Settings(types=types))
+        self._types = [task.name for task in self._served]
+        self._runtime = Runtime(app, around_jobs(app), borrowed, None, {})
+        self._id = uuid.uuid4()
+        self._limit = self._database.clock_ahead + (math.inf if ahead is None else seconds(ahead, "ahead"))
+        self._declaration = job_types.declare(self._served, wants_obituaries=bool(app.hooks.on_dead))
+        self.obituaries = Obituaries(self._database.arun, self._types, app.hooks.on_dead)
+        self.attempts = 0
+
+    def __enter__(self) -> Self:
+        self._database.run(
+            workers.heartbeat(workers.Registration(self._id, "drain", self._types, [], 1, FOR_EVER))
+        )
+        self._database.run(self._declaration)
+        self._set_clock(self._database.clock_ahead)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        # After an error the transaction may be past use, and that error is the one to see.
+        with suppress(*([Exception] if kind else [])):
+            self._database.run(workers.retire(self._id))
+            self._database.run(set_clock_ahead(0))
+
+    async def on_loop(self, run: Run) -> None:
+        await execution.on_loop(run, asyncio.current_task())
+
+    def runs(self) -> Iterator[Run]:
+        """Each run is to be executed before the next is asked for."""
+        database, skips, marks = self._database, 0, claims.Marks()
+        sizes = [task.batching.size if task.batching else 1 for task in self._served]
+        while True:
+            claim = database.run(claims.claim(self._id, self._types, sizes, SLOTS, marks))
+            marks = claim.marks.from_the_start()
+            for share in claim.groups:
+                yield from self._work_through(share, sizes[share.position])
+            if claim.groups or (claim.next_due is not None and claim.next_due <= 0):
+                continue
+            passed, deadline = database.run(workers.enforce_deadlines())
+            if passed:
+                continue
+            due = database.clock_ahead + min(
+                math.inf if wait is None else wait for wait in (claim.next_due, deadline)
+            )
+            if skips == MAX_SKIPS or due == math.inf or due > self._limit:
+                break
+            skips += 1
+            self._set_clock(due)
+        if self._limit < math.inf:
+            self._set_clock(self._limit)
+
+    def _work_through(self, share: claims.Share, size: int) -> Iterator[Run]:
+        database, task = self._database, self._served[share.position]
+        runs = [Run(job, share.lease, task, self._runtime) for job in share.jobs]
+        for run in runs:
+            database.follow(loading(run))
+        yield from [Batch(runs[n : n + size]) for n in range(0, len(runs), size)] if task.batching else runs
+        self.attempts += len(runs)
+        if progress := completion.progress(self._runtime):
+            database.run(progress)
+        for statement, belongs in completion.REPORTS:
+            if some := list(filter(belongs, runs)):
+                database.run(statement(some))
+
+    def _set_clock(self, ahead: float) -> None:
+        self._database.clock_ahead = ahead
+        self._database.run(set_clock_ahead(ahead))
