@@ -1,11 +1,14 @@
 """The `leafwork` command."""
 
+import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
+from typing import Literal
 
 import cyclopts
 
-from leafwork.cli import database, demo, job_types, schedules, worker
+from leafwork.cli import database, demo, enqueue, job_types, jobs, psql, schedules, show, worker
 from leafwork.cli.output import complain
 from leafwork.errors import LeafworkError
 
@@ -16,25 +19,40 @@ commands = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
 )
-for command in (
+_COMMANDS: tuple[Callable[..., object], ...] = (
     demo.demo,
     database.migrate,
     worker.worker,
+    enqueue.enqueue,
+    jobs.jobs,
+    show.show,
+    *jobs.ACTIONS,
     job_types.types,
     schedules.schedules,
     database.doctor,
-):
+    psql.psql,
+)
+for command in _COMMANDS:
     commands.command(command)
+
+
+@commands.command
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that makes a shell complete these commands."""
+    print(commands.generate_completion(shell=shell))
 
 
 def main(tokens: list[str] | None = None) -> None:
     """Exits with 0 for success, 1 for an error or a finding, and 2 for a command line that makes no sense."""
     try:
-        sys.exit(commands(tokens, exit_on_error=False))
-    except cyclopts.CycloptsError:
+        sys.exit(commands(tokens, exit_on_error=False, print_error=False))
+    except cyclopts.CycloptsError as error:
+        complain(f"error: {' '.join(str(error).split())} See --help.")
         sys.exit(2)
     except LeafworkError as error:
         complain(f"error: {error}")
         sys.exit(1)
+    except BrokenPipeError:  # as with `| head`
+        os._exit(141)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -99,6 +99,20 @@ class Handle(Generic[T_co]):
     async def astatus(self) -> Status:
         return self._found(await self._client.database.arun(store.status(self.id)))
 
+    def detail(self) -> store.Detail:
+        """What the job was given and what it gave, as JSON, and its times."""
+        return self._found(self._client.database.run(store.detail(self.id)))
+
+    async def adetail(self) -> store.Detail:
+        return self._found(await self._client.database.arun(store.detail(self.id)))
+
+    def children(self, limit: int = 100, after: int = 0) -> list[store.ChildSummary]:
+        """A page of the job's children with their states, in order."""
+        return self._client.database.run(store.children(self.id, after, limit))
+
+    async def achildren(self, limit: int = 100, after: int = 0) -> list[store.ChildSummary]:
+        return await self._client.database.arun(store.children(self.id, after, limit))
+
     def result(self, timeout: Duration | None = None) -> T_co:
         """Waits for the job to end. Raises JobFailed, JobCancelled, ResultReleased or TimeoutError."""
         deadline = _deadline(timeout)
@@ -174,9 +188,7 @@ class Handle(Generic[T_co]):
 
     def _found(self, answer: T | None) -> T:
         if answer is None:
-            raise JobNotFound(
-                f"there is no job {self.id}. It is not committed yet, or its tree was pruned or deleted."
-            )
+            raise missing_job(self.id)
         return answer
 
     def _value(self, outcome: StoredOutcome) -> T_co:
@@ -199,6 +211,10 @@ class Handle(Generic[T_co]):
 
     def __repr__(self) -> str:
         return f"<Handle of job {self.id}>"
+
+
+def missing_job(id: int) -> JobNotFound:
+    return JobNotFound(f"there is no job {id}. It is not committed yet, or its tree was pruned or deleted.")
 
 
 def _deadline(timeout: Duration | None) -> float | None:

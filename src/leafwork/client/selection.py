@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import math
+import time
 from collections.abc import Collection
 from typing import TypedDict, get_args
 
@@ -14,7 +16,7 @@ from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import one_of, whole_number
 from leafwork.jobs.results import FinalState, LiveState, State
 from leafwork.store import control, job_types
-from leafwork.store.control import Action, Effect, Filter, JobSummary
+from leafwork.store.control import Action, Effect, Filter, JobSummary, Page
 from leafwork.store.database import Database
 from leafwork.store.operation import Plan
 
@@ -37,22 +39,35 @@ class JobFilter(TypedDict, total=False):
     tenant: str | None
     error: str | None
     """Text that the error of a dead or cancelled job contains."""
+    cause: str | None
+    """That error's first line with # for each number, by which the dashboard groups dead jobs."""
+    args: str | None
+    """Text that the arguments contain, as JSON without spaces."""
     roots: bool
 
 
-def _checked(given: JobFilter) -> Filter:
+def checked_filter(given: JobFilter) -> Filter:
     for name in given.keys() - JobFilter.__optional_keys__:
         raise ConfigurationError(
             f"jobs have no filter {name!r}. {nearest(name, JobFilter.__optional_keys__)}"
         )
     state = given.get("state")
     states = [state] if isinstance(state, str) else state
-    type, tenant, error = (
+    type, tenant, error, cause, args = (
         None if (text := given.get(name)) is None else checked_name(text, f"the filter {name}")
-        for name in ("type", "tenant", "error")
+        for name in ("type", "tenant", "error", "cause", "args")
     )
     checked = None if states is None else [one_of(each, "state", State) for each in states]
-    return Filter(type, checked, tenant, error, given.get("roots", False))
+    return Filter(type, checked, tenant, error, given.get("roots", False), cause, args)
+
+
+def search(filter: Filter, before: int, limit: int, seconds: float = math.inf) -> Plan[Page]:
+    """Goes back from an id until it has `limit` jobs, has reached the oldest, or has used up its time."""
+    found, deadline = Page([], before), time.monotonic() + seconds
+    while found.next and len(found.jobs) < limit and (found.next == before or time.monotonic() < deadline):
+        page = yield control.find(filter, found.next, limit - len(found.jobs))
+        found = Page(found.jobs + page.jobs, page.next)
+    return found
 
 
 class Selection:
@@ -61,7 +76,7 @@ class Selection:
 
     def __init__(self, database: Database, filter: JobFilter) -> None:
         self._database = database
-        self._filter = _checked(filter)
+        self._filter = checked_filter(filter)
 
     def list(self, limit: int = 100, before: int | None = None) -> builtins.list[JobSummary]:
         """The newest jobs, or the newest before an id."""
@@ -104,20 +119,22 @@ class Selection:
 
     def _listing(self, limit: int, before: int | None) -> Plan[builtins.list[JobSummary]]:
         whole_number(limit, "limit")
-        jobs: builtins.list[JobSummary] = []
         before = NEWEST if before is None else whole_number(before, "before", 0, NEWEST)
-        while before and len(jobs) < limit:
-            page = yield control.find(self._filter, before, limit - len(jobs))
-            jobs += page.jobs
-            before = page.next
-        return jobs
+        return (yield from search(self._filter, before, limit)).jobs
+
+    def targets(self, action: Action, limit: int) -> builtins.list[JobSummary]:
+        """The newest of the jobs that an action would be applied to."""
+        return self._database.follow(search(self._filter_for(action), NEWEST, limit)).jobs
+
+    def _filter_for(self, action: Action) -> Filter:
+        filter = self._filter
+        states = [*_TARGETS[action]] if filter.states is None else filter.states
+        return msgspec.structs.replace(filter, states=states, roots=filter.roots or action == "delete")
 
     def _acting(self, action: Action) -> Plan[Effect]:
-        filter = self._filter
+        filter = self._filter_for(action)
         if filter.type and (yield job_types.index_of(filter.type)) is None:
             raise (yield from unknown_type(filter.type))
-        states = [*_TARGETS[action]] if filter.states is None else filter.states
-        filter = msgspec.structs.replace(filter, states=states, roots=filter.roots or action == "delete")
         effects, before = [], NEWEST
         while before:
             page = yield control.find(filter, before, STEP)

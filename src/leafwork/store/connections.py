@@ -53,6 +53,12 @@ def tuned(dsn: str) -> str:
         ) from None
 
 
+def without_password(dsn: str) -> tuple[str, str]:
+    """The address, and the password that it held."""
+    parts = conninfo_to_dict(tuned(dsn))
+    return make_conninfo("", **{**parts, "password": None}), str(parts.get("password", ""))
+
+
 class Report(NamedTuple):
     """What the server said of an error, whichever driver heard it."""
 

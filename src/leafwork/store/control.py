@@ -27,6 +27,8 @@ class Filter(msgspec.Struct, frozen=True):
     tenant: str | None = None
     error: str | None = None
     roots: bool = False
+    cause: str | None = None
+    args: str | None = None
 
 
 class JobSummary(msgspec.Struct, frozen=True):
@@ -49,6 +51,10 @@ class Page(msgspec.Struct):
 
 def act(action: Action, jobs: list[int]) -> Operation[Effect]:
     return call("act", ("text", action), ("bigint[]", jobs), returns=Effect)
+
+
+def retry_edited(id: int, args: bytes) -> Operation[Effect]:
+    return call("retry_edited", ("bigint", id), ("text", args.decode()), returns=Effect)
 
 
 def find(filter: Filter, before: int, most: int) -> Operation[Page]:

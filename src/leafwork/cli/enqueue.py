@@ -1,0 +1,95 @@
+"""`leafwork enqueue`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+
+from leafwork.cli.output import print_json
+from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.documents import tree_from_document
+from leafwork.jobs.limits import MAX_INSERT_BYTES
+from leafwork.jobs.names import nearest
+
+
+def _parse(text: str | bytes, what: str) -> Any:
+    import json  # the standard parser, since it knows byte-order marks and UTF-16
+
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidValue(f"{what} is not JSON: {error}") from None
+
+
+def _read(file: Path) -> Any:
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+            data = stream.read(MAX_INSERT_BYTES + 1)
+    except OSError as error:
+        raise ConfigurationError(f"cannot read {file}: {error.strerror}.") from None
+    if len(data) > MAX_INSERT_BYTES:
+        raise InvalidValue(f"{file} is past the limit of {MAX_INSERT_BYTES >> 20} MiB.")
+    return _parse(data, str(file))
+
+
+def enqueue(
+    type: str | None = None,
+    args: str = "{}",
+    /,
+    *,
+    file: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    priority: int | None = None,
+    delay: float | None = None,
+    unique: str | None = None,
+    group: str | None = None,
+    tenant: str | None = None,
+    wait: bool = False,
+    timeout: float | None = None,
+    json: bool = False,
+    target: Target = ENVIRONMENT,
+) -> None:
+    """Enqueue a job or a tree, and print its id.
+
+    Parameters
+    ----------
+    type
+        The job's type.
+    args
+        Its arguments, as a JSON object. With --app they are checked against the task.
+    file
+        Instead, a tree as {"type", "args", "children", ...options}. Use - for standard input.
+    delay
+        In seconds.
+    wait
+        Wait for the job, and print its result as JSON. Exit with 1 if it has none.
+    timeout
+        The seconds to wait at most.
+    json
+        Print JSON.
+    """
+    if (type is None) == (file is None):
+        raise ConfigurationError("give either a job type or --file.")
+    document = _read(file) if file else {"type": type, "args": _parse(args, "the text of the arguments")}
+    options = {"priority": priority, "delay": delay, "unique": unique, "group": group, "tenant": tenant}
+    if isinstance(document, dict):
+        document |= {name: value for name, value in options.items() if value is not None}
+    tree = tree_from_document(document)
+    with target.open() as app:
+        if task := app.tasks.get(tree.job.type):
+            task.signature.decode_arguments(msgspec.json.encode(tree.job.args))
+        elif app.job_types.index(tree.job.type) is None and app.tasks:
+            raise ConfigurationError(
+                f"there is no job type {tree.job.type!r}. {nearest(tree.job.type, app.tasks)}"
+            )
+        handle = app.enqueue(tree)
+        if wait:
+            print(f"Waiting for job {handle.id}.", file=sys.stderr)
+            handle.result(timeout)
+            print_json(handle.detail().result)
+        elif json:
+            print_json({"id": handle.id, "duplicate": handle.duplicate})
+        else:
+            print(handle.id)

@@ -1,0 +1,164 @@
+"""`leafwork jobs`, and the commands that act on jobs: retry, cancel, pause, resume and delete."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from leafwork.app import App
+from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.client.selection import Selection
+from leafwork.errors import ActionRefused, ConfigurationError, JobNotFound
+from leafwork.jobs.results import State
+from leafwork.store.control import Action, Effect, JobSummary
+
+PREVIEW = 1000
+
+_DONE: dict[Action, str] = {
+    "retry": "Retried",
+    "cancel": "Cancelled",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "delete": "Deleted",
+}
+
+
+@Parameter(name="*", group="Filters")
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    type: str | None = None
+    state: Annotated[tuple[State, ...], Parameter(show_default=False)] = ()
+    """May be repeated."""
+    tenant: str | None = None
+    error: str | None = None
+    """Text that the error of a dead or cancelled job contains."""
+    roots: bool = False
+    """Only jobs that have no parent."""
+
+    def select(self, app: App) -> Selection:
+        return app.jobs(
+            type=self.type, state=self.state or None, tenant=self.tenant, error=self.error, roots=self.roots
+        )
+
+
+NONE = Filters()
+
+
+def _table(found: list[JobSummary]) -> None:
+    rows = [
+        (
+            job.id,
+            job.type or "(orphaned)",
+            f"{job.state}, paused" if job.paused else job.state,
+            job.parent_id or "",
+            f"{job.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
+            (job.error or "").partition("\n")[0][:80],
+        )
+        for job in found
+    ]
+    print_table([">Id", "Type", "State", ">Parent", "Created", "Error"], rows)
+
+
+def jobs(
+    *,
+    limit: int = 30,
+    before: int | None = None,
+    json: bool = False,
+    filters: Filters = NONE,
+    target: Target = ENVIRONMENT,
+) -> None:
+    """List jobs, newest first.
+
+    Parameters
+    ----------
+    before
+        Only jobs older than the one with this id, for the next page.
+    json
+        Print JSON.
+    """
+    with target.open() as app:
+        found = filters.select(app).list(limit, before)
+    if json:
+        print_json(found)
+    elif found:
+        _table(found)
+    else:
+        print("No jobs match." if filters != NONE else "No jobs.")
+
+
+def _confirm(action: Action, selection: Selection) -> None:
+    if not (found := selection.targets(action, PREVIEW)):
+        return
+    count = f"{len(found):,}{' or more' if len(found) == PREVIEW else ''}"
+    if not sys.stdin.isatty():
+        raise ConfigurationError(f"this would {action} {count} jobs. Add --yes to go ahead.")
+    _table(found[:5])
+    try:
+        answer = input(f"{action.capitalize()} {count} jobs, with their subtrees? [y/N] ")
+    except EOFError:
+        answer = ""
+    if answer.strip().lower() not in ("y", "yes"):
+        raise ActionRefused("nothing was changed.")
+
+
+def _act_on_each(app: App, action: Action, ids: tuple[int, ...]) -> Effect:
+    changed, refusals = 0, []
+    for id in ids:
+        try:
+            changed += getattr(app.handle(id), action)()
+        except (ActionRefused, JobNotFound) as error:
+            refusals.append(str(error))
+    return Effect(len(ids), changed, refusals)
+
+
+def _report(action: Action, effect: Effect, json: bool) -> int:
+    if json:
+        print_json(effect)
+    else:
+        for refusal in effect.refusals[:10]:
+            complain(f"error: {refusal}")
+        refused = f" {len(effect.refusals):,} refused." if len(effect.refusals) > 1 else ""
+        print(f"{_DONE[action]} {effect.changed:,} job{'s' * (effect.changed != 1)}.{refused}")
+    return 1 if effect.refusals else 0
+
+
+def _command(action: Action, summary: str) -> Callable[..., int]:
+    def command(
+        *ids: int,
+        yes: Annotated[
+            bool, Parameter(("--yes", "-y"), help="Do not ask before acting on what filters match.")
+        ] = False,
+        json: Annotated[bool, Parameter(help="Print JSON.")] = False,
+        filters: Filters = NONE,
+        target: Target = ENVIRONMENT,
+    ) -> int:
+        if bool(ids) == (filters != NONE):
+            raise ConfigurationError(f"say what to {action}: either job ids, or filters such as --type.")
+        with target.open() as app:
+            if ids:
+                return _report(action, _act_on_each(app, action, ids), json)
+            if action in ("pause", "resume") and filters.type and filters == Filters(type=filters.type):
+                getattr(app.job_types, action)(filters.type)
+                paused = {"type": filters.type, "paused": action == "pause"}
+                print_json(paused) if json else print(printable(f"{_DONE[action]} the type {filters.type}."))
+                return 0
+            if not yes:
+                _confirm(action, filters.select(app))
+            return _report(action, getattr(filters.select(app), action)(), json)
+
+    command.__name__, command.__doc__ = action, summary
+    return command
+
+
+ACTIONS = [
+    _command(
+        "retry", "Run dead or cancelled jobs again. Filters take only dead ones, unless --state is given."
+    ),
+    _command("cancel", "Cancel jobs with their subtrees, running ones too."),
+    _command("pause", "Keep jobs from starting. With --type alone, also those that are yet to come."),
+    _command("resume", "Undo a pause."),
+    _command("delete", "Delete finished trees, by their roots."),
+]

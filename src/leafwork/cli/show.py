@@ -1,0 +1,130 @@
+"""`leafwork show`."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Any, get_args
+
+import msgspec
+
+from leafwork.app import App
+from leafwork.cli.output import print_json, printable
+from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.jobs.results import FinalState
+from leafwork.store.status import ChildSummary, Status
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.text import Text
+    from rich.tree import Tree
+
+SCANNED = 2000  # children of one parent, among which the drawn ones are chosen
+SIBLINGS = 12
+
+_COLOURS = {"succeeded": "green", "dead": "red", "cancelled": "yellow", "running": "cyan"}
+_NOTABLE = {"dead": 0, "running": 1, "waiting": 2, "cancelled": 3, "succeeded": 5}
+
+
+def _line(job: Status | ChildSummary, name: str | None) -> Text:
+    from rich.text import Text
+
+    done, total = job.progress or (None, None)
+    return Text.assemble(
+        (f"{job.id} ", "dim"),
+        printable(f"{name}: " if name else ""),
+        (printable(job.type or "(orphaned)"), "bold"),
+        (f" {job.state}{', paused' * job.paused}", _COLOURS.get(job.state, "")),
+        "" if done is None or job.state == "succeeded" else f" {done:,}" + (f"/{total:,}" if total else ""),
+        (printable("  " + job.error.partition("\n")[0][:120]) if job.error else "", "red"),
+    )
+
+
+def _tree(app: App, top: Status, most: int) -> Tree:
+    """Level by level, up to `most` lines. Of many siblings, those in trouble or at work are shown."""
+    from rich.text import Text
+    from rich.tree import Tree
+
+    pending = deque([(top.id, root := Tree(_line(top, None)))])
+    while pending:
+        id, branch = pending.popleft()
+        children = app.handle(id).children(SCANNED if most > 0 else 1)
+        room = max(0, min(most, SIBLINGS))
+        shown = sorted(children, key=lambda child: _NOTABLE.get(child.state, 4))[:room]
+        for child in sorted(shown, key=lambda child: child.id):
+            twig = branch.add(_line(child, child.name))
+            if child.has_children:
+                pending.append((child.id, twig))
+        if rest := len(children) - len(shown):
+            exact = most > 0 and len(children) < SCANNED
+            branch.add(Text(f"... {rest:,} more" if exact else "... more", "dim"))
+        most -= len(shown)
+    return root
+
+
+def _view(app: App, status: Status, most: int) -> RenderableType:
+    from rich.console import Group
+    from rich.table import Table
+    from rich.text import Text
+
+    detail = app.handle(status.id).detail()
+    result = "released" if detail.released else bytes(detail.result).decode()
+    facts = {
+        "Arguments": bytes(detail.args).decode()[:2000],
+        "Result": result[:2000] if status.state == "succeeded" else None,
+        "Options": " ".join(f"{name}={value}" for name, value in detail.options.items()),
+        "Parent": detail.parent_id and f"{detail.parent_id}, in the tree of {detail.root_id}",
+        "Attempts": status.attempt,
+        "Created": f"{detail.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
+        "Due": status.state == "scheduled" and f"{detail.run_at.astimezone():%Y-%m-%d %H:%M:%S}",
+        "Finished": detail.finished_at and f"{detail.finished_at.astimezone():%Y-%m-%d %H:%M:%S}",
+        "Jobs": sum(status.counts.values()) > 1
+        and ", ".join(f"{n:,} {state}" for state, n in status.counts.items()),
+    }
+    grid = Table.grid(padding=(0, 2))
+    for label, value in facts.items():
+        if value:
+            grid.add_row(Text(label, "dim"), Text(printable(value), overflow="fold"))
+    trace = status.failures[-1].traceback if status.failures and status.state != "succeeded" else None
+    lines = ["", *(trace or "").splitlines()] if trace else []
+    return Group(_tree(app, status, most), "", grid, *(Text(printable(line)) for line in lines))
+
+
+def _document(app: App, status: Status) -> dict[str, Any]:
+    handle = app.handle(status.id)
+    return {
+        **msgspec.structs.asdict(status),
+        **msgspec.structs.asdict(handle.detail()),
+        "jobs": [msgspec.structs.asdict(job) for job in handle.jobs],
+    }
+
+
+def show(
+    id: int, /, *, follow: bool = False, lines: int = 40, json: bool = False, target: Target = ENVIRONMENT
+) -> int:
+    """Show a job and draw its tree.
+
+    Parameters
+    ----------
+    follow
+        Keep it up to date until the job ends, and exit with 1 unless it succeeded.
+    lines
+        About how many jobs to draw.
+    json
+        Print JSON.
+    """
+    from rich.console import Console
+    from rich.live import Live
+
+    with target.open() as app:
+        handle = app.handle(id)
+        status = handle.status()
+        if follow:
+            with Live(console=Console(stderr=json), auto_refresh=False, transient=True) as live:
+                while status.state not in get_args(FinalState):
+                    started = time.monotonic()
+                    live.update(_view(app, status := handle.status(), lines), refresh=True)
+                    # Counting a large tree is slow, and is not to keep the database busy.
+                    time.sleep(max(0.25, 3 * (time.monotonic() - started)))
+        print_json(_document(app, status)) if json else Console().print(_view(app, status, lines))
+    return int(follow and status.state != "succeeded")
