@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-django lint format bench bench-flow bench-expressions soak
 
 demo: .venv/installed
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
 
 test: .venv/installed
 	$(BIN)/pytest $(ARGS)
+
+# django.tasks came with Django 6, which needs Python 3.12. On 3.11, `make test` uses its backport.
+test-django:
+	$(PYTHON) -m venv .venv/django6
+	.venv/django6/bin/python -m pip install --quiet --disable-pip-version-check \
+		--editable '.[django,embedded]' 'django>=6' hypothesis pytest pytest-timeout
+	.venv/django6/bin/pytest tests/django tests/examples/test_django_site.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -21,6 +28,16 @@ format: .venv/installed
 
 bench: .venv/peers
 	$(BIN)/python -m bench $(ARGS)
+
+bench-flow: .venv/installed
+	$(BIN)/python -m bench.flow $(ARGS)
+
+bench-expressions: .venv/installed
+	$(BIN)/python -m pip install --quiet --requirement bench/expressions/requirements.txt
+	$(BIN)/python -m bench.expressions $(ARGS)
+
+soak: .venv/installed
+	$(BIN)/python -m soak $(ARGS)
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Leafwork needs Python 3.11 or later. Name one with PYTHON=.")'

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from psycopg import errors
+from psycopg.conninfo import make_conninfo
 from sample import describe, double, explode, total
 
 from leafwork import InvalidValue
@@ -191,6 +192,19 @@ def test_a_role_needs_only_the_documented_grants(app, outside):
     assert outside("select state from leafwork.jobs where id = %s", id) == "ready"
     with pytest.raises(errors.InsufficientPrivilege):
         outside("delete from leafwork.job")
+
+
+def test_a_role_with_the_documented_grants_on_tables_can_enqueue_and_work(app, outside, new_app):
+    role = f"{app.schema}_worker"
+    outside(f"""
+        create role {role};
+        grant usage on schema {app.schema} to {role};
+        grant select, insert, update, delete on all tables in schema {app.schema} to {role};
+        grant usage, update on all sequences in schema {app.schema} to {role}""")
+    limited = new_app(make_conninfo(app.dsn, options=f"-c role={role}"), app.schema)
+    handle = limited.enqueue(total.job() << [double.job(2).options(unique="k", group="g")])
+    limited.work(drain=True)
+    assert handle.result(0) == 4
 
 
 def test_the_view_shows_where_jobs_stand(app, outside):

@@ -4,29 +4,33 @@ import asyncio
 import functools
 import threading
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
-from leafwork.jobs.context import JobContext, running_job
+from leafwork.jobs.context import running_job
 
 # The persistent connections of threads that are between jobs.
 _idle: set[Any] = set()
 _idle_lock = threading.Lock()
 
+# A test's connections, which async handlers are to use in place of their own.
+lent: ContextVar[tuple[Any, ...]] = ContextVar("leafwork.django.lent", default=())
+
 
 def _close_stale() -> list[Any]:
-    """Returns this thread's connections, but for those in a transaction: a test may run jobs inside its
-    own, which Django would take for a reason to close."""
-    free = [each for each in connections.all(initialized_only=True) if not each.in_atomic_block]
-    for connection in free:
+    opened: list[Any] = connections.all(initialized_only=True)
+    for connection in opened:
         connection.close_if_unusable_or_obsolete()
-    return free
+    return opened
 
 
-def fresh_connections(job: JobContext) -> Iterator[None]:
-    """An `around_job` hook. It sees the connections of a sync handler's thread."""
+@contextmanager
+def fresh_connections() -> Iterator[None]:
+    """Surrounds a job. It sees the connections of a sync handler's thread."""
     with _idle_lock:
         _idle.difference_update(connections.all(initialized_only=True))
     for connection in _close_stale():
@@ -53,10 +57,14 @@ def close_at_exit() -> Iterator[None]:
 def _close_idle() -> None:
     with _idle_lock:
         while _idle:
-            if not (connection := _idle.pop()).in_atomic_block:
-                connection.inc_thread_sharing()
-                connection.close()
-                connection.dec_thread_sharing()
+            (connection := _idle.pop()).inc_thread_sharing()
+            connection.close()
+            connection.dec_thread_sharing()
+
+
+def _adopt_lent() -> None:
+    for connection in lent.get():
+        connections[connection.alias] = connection
 
 
 def on_own_thread(handler: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -71,6 +79,9 @@ def on_own_thread(handler: Callable[..., Awaitable[Any]]) -> Callable[..., Await
         if running_job.get(None) is None:
             return await handler(*args, **kwargs)
         async with ThreadSensitiveContext() as context:
+            if lent.get():
+                await sync_to_async(_adopt_lent)()
+                return await handler(*args, **kwargs)
             try:
                 return await handler(*args, **kwargs)
             finally:

@@ -1,12 +1,14 @@
 """An App that takes its database and its transactions from Django."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from leafwork.app import App
 from leafwork.client.handles import Handle
 from leafwork.django import conf, orm
+from leafwork.jobs.context import JobContext
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree
 from leafwork.store import connections
@@ -22,7 +24,7 @@ class ProjectDatabase(Database):
         return self.given_url or conf.dsn()
 
     def run(self, operation: Operation[T], conn: object = None) -> T:
-        if conn is not None or self.given_url:
+        if conn is not None or self.stand_in is not None or self.given_url:
             return super().run(operation, conn)
         # No pool: Django could not drop its test database while one held a connection to it.
         with connections.own_errors(self.schema), connections.connect(self.url) as own:
@@ -36,7 +38,7 @@ class ProjectApp(App):
 
     def __init__(self) -> None:
         super().__init__()
-        self.around_job(orm.fresh_connections)
+        self.around_job(self._care_for_connections)
         self.on_worker_start(orm.close_at_exit)
 
     def enqueue(self, tree: Tree[T], conn: object = None, *, parent: int | None = None) -> Handle[T]:
@@ -50,6 +52,11 @@ class ProjectApp(App):
 
     async def aenqueue_many(self, trees: Iterable[Tree[T]], conn: object = None) -> Sequence[Handle[T]]:
         return await super().aenqueue_many(trees, self._or_djangos(conn))
+
+    def _care_for_connections(self, job: JobContext) -> Iterator[None]:
+        # A test that drains the app runs jobs on its own connections, which must stay open.
+        with orm.fresh_connections() if self._database.stand_in is None else nullcontext():
+            yield
 
     def _or_djangos(self, conn: object) -> object:
         """An app that was pointed elsewhere, as by --database-url, uses Django's only to join `atomic`."""

@@ -12,6 +12,7 @@ from django.utils import timezone
 from leafwork import JobCancelled
 from leafwork.django import app
 from leafwork.django.framework import InvalidTask, TaskResultDoesNotExist, base, signals
+from leafwork.django.testing import drain
 from library import tasks
 from library.models import Book
 
@@ -59,6 +60,13 @@ class InATransaction(TestCase):
         assert (await tasks.count_books.aget_result(sent.id)).status == Status.READY
         assert await (await app.aenqueue(tasks.measure.job(1))).acancel(conn=connections["default"]) == 1
 
+    def test_drain_runs_uncommitted_jobs_on_the_tests_own_rows(self):
+        tasks.shelve.enqueue("Emma")
+        counted = tasks.count_books.using(run_after=timezone.now() + timedelta(days=1)).enqueue()
+        assert drain() == 2
+        counted.refresh()
+        assert (counted.return_value, Book.objects.get().title) == (1, "Emma")
+
     def test_other_ids_have_no_result(self):
         for id in "", "abc", "9" * 30, "123456789", str(app.enqueue(tasks.measure.job(1)).id):
             with self.assertRaisesMessage(TaskResultDoesNotExist, id):
@@ -96,6 +104,12 @@ class WithAWorker(TransactionTestCase):
         assert (result.status, result.return_value, tree.result(0)) == (Status.SUCCESSFUL, "Bleak House!", 8)
         assert result.enqueued_at < result.started_at == result.last_attempted_at < result.finished_at
         assert (result.attempts, result.errors) == (1, [])
+
+    def test_drain_keeps_the_connection_that_it_runs_on(self):
+        connection.ensure_connection()
+        connection.close_at = 0
+        tasks.shelve.enqueue("Emma")
+        assert (drain(), Book.objects.count()) == (1, 1)
 
     def test_higher_priorities_go_first(self):
         for priority in 0, 100, -100, 50:
