@@ -58,6 +58,24 @@ def test_a_job_cancelled_just_before_its_commit_leaves_no_write(app, writer, wri
     assert (written(), handle.status().state) == ([], "cancelled")
 
 
+@pytest.mark.parametrize("notices", [True, False])
+def test_a_job_whose_own_connection_breaks_runs_again(app, writer, written, sql, notices):
+    def then(n):
+        if not cuts:
+            cuts.append(
+                sql(
+                    "select pg_terminate_backend(pid, 999) from pg_locks where relation = 'written'::regclass"
+                )
+            )
+            assert not notices
+        return n
+
+    cuts = []
+    handle = app.enqueue(writer(then).job(1))
+    app.work(drain=True, concurrency=1)
+    assert (cuts, written(), handle.status().attempt) == ([[(True,)]], [1], 1 + notices)
+
+
 def test_a_commit_that_fails_is_a_failed_attempt(app, writer, written, sql):
     sql("insert into written values (1)")
     handle = app.enqueue(writer(lambda n: n, max_attempts=2).job(1))

@@ -71,7 +71,9 @@ def _committing(run: Run) -> Iterator[list[Run]]:
     runs = [each for each in run.members or (run,) if each.result is not None]
     try:
         yield runs
-    except psycopg.Error as error:
+    except psycopg.Rollback:
+        pass  # it gets this far only on a broken connection, which has rolled back by itself
+    except Exception as error:
         for each in runs:
             # An outage is not the job's fault. If the commit went through after all, the fence says so.
             each.fail(None if isinstance(error, psycopg.OperationalError) else error)

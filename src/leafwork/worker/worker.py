@@ -16,7 +16,7 @@ from leafwork.jobs.catalog import Catalog
 from leafwork.store import job_types, workers
 from leafwork.store.database import Database
 from leafwork.store.handler_pools import HandlerPools
-from leafwork.store.link import Link
+from leafwork.store.link import PASSING, Link
 from leafwork.store.loop_thread import LoopThread
 from leafwork.worker import duties
 from leafwork.worker.board import Board
@@ -128,7 +128,15 @@ class Worker:
         """Returns the duties that this worker is to carry out."""
         declaration = job_types.declare(self._served, wants_obituaries=bool(self._catalog.hooks.on_dead))
         heartbeat = duties.heartbeat(self._registration, declaration)
-        await heartbeat(link)
+        while True:
+            try:
+                await heartbeat(link)
+                break
+            except PASSING as error:
+                # A supervisor has checked the address already, so for its process this is an outage.
+                if not self._assignment or self._stops:
+                    raise
+                await link.pause(error)
         if self._assignment and self._assignment.alone:
             return [heartbeat]
         for collision in await link.run(job_types.collisions()):
