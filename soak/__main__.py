@@ -1,6 +1,7 @@
 """`python -m soak`."""
 
 import argparse
+import logging
 import shutil
 import signal
 import sys
@@ -39,6 +40,7 @@ def main() -> int:
     settings, began = parse(), time.monotonic()
     # As an exception, so that no worker is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it warns of every crash
     folder = Path(tempfile.mkdtemp(prefix="leafwork-soak-"))
     folder.chmod(0o711)  # root's server runs as another user
     print(f"The logs and the database are in {folder}, which stays if the run fails.", file=sys.stderr)

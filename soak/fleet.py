@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
@@ -14,6 +14,7 @@ from soak import roll
 
 COMMANDS = 3
 PROCESSES = 2
+UNHANDLED = ("Exception in thread", "exception was never retrieved")
 
 
 class Command:
@@ -21,9 +22,10 @@ class Command:
 
     def __init__(self, folder: Path, dsn: str, lease: float) -> None:
         self.folder = folder
+        self.log = folder.with_suffix(".log")
         folder.mkdir()
         options = ["--database-url", dsn, "--processes", str(PROCESSES), "--lease", str(lease)]
-        with folder.with_suffix(".log").open("w") as log:
+        with self.log.open("w") as log:
             self.supervisor = subprocess.Popen(
                 [sys.executable, "-m", "leafwork", "worker", "soak.workloads:app", *options],
                 cwd=Path(__file__).parent.parent,
@@ -50,14 +52,14 @@ class Fleet:
         self._commands = [next(self._new) for _ in range(COMMANDS)]
         self._ended: list[Command] = []
         self._timers: list[threading.Timer] = []
-        self.faults: list[str] = []
+        self._faults: list[str] = []
 
     def tend(self) -> None:
         """Starts commands again that have ended. Only one that began during an outage may do so."""
         for command in list(self._commands):
             if (status := command.supervisor.poll()) is not None:
                 if any(command.folder.iterdir()):
-                    self.faults.append(f"{command.folder.name} ended by itself, with status {status}")
+                    self._faults.append(f"{command.folder.name} ended by itself, with status {status}")
                 self._replace(command)
 
     def kill_worker(self, random: Random) -> bool:
@@ -89,12 +91,16 @@ class Fleet:
         for timer in self._timers:
             timer.join()
 
-    def survivors(self) -> list[str]:
-        return [
-            f"worker process {worker.name} outlived its supervisor, {command.folder.name}"
-            for command in self._ended
-            for worker in command.workers()
-        ]
+    def faults(self) -> Iterator[str]:
+        yield from self._faults
+        for command in self._ended:
+            for worker in command.workers():
+                yield f"worker process {worker.name} outlived its supervisor, {command.folder.name}"
+        # A job that sticks in a dead thread is freed by the next kill, so only the log tells of it.
+        for command in self._commands + self._ended:
+            for line in command.log.read_text().splitlines():
+                if any(sign in line for sign in UNHANDLED):
+                    yield f"unhandled: {command.log.name} says {line!r}"
 
     def close(self) -> None:
         for timer in self._timers:

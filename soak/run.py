@@ -62,8 +62,7 @@ class Run:
         self._faults.append(f"stuck: no tree ended for {settings.patience:g} seconds")
 
     def faults(self) -> list[str]:
-        found = self._faults + self._fleet.faults + verdict.judge(self.server, self.ledger.expected)
-        return found + self._fleet.survivors()
+        return [*self._faults, *self._fleet.faults(), *verdict.judge(self.server, self.ledger.expected)]
 
     def _inspect(self) -> None:
         """Most invariants are about live jobs, of which the end has none."""

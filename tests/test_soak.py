@@ -16,9 +16,13 @@ A_LEAF = "(select min(id) from leafwork.job where parent is not null and not has
 
 
 @pytest.fixture(scope="module")
-def run(scratch):
-    folder = scratch / "soak"
-    folder.mkdir(mode=0o711)
+def folder(scratch):
+    (scratch / "soak").mkdir(mode=0o711)
+    return scratch / "soak"
+
+
+@pytest.fixture(scope="module")
+def run(folder):
     with closing(Run(Settings(jobs=3000, kills=2, crashes=1, lease=1.5, patience=45), folder)) as run:
         run.play()
         yield run
@@ -53,3 +57,12 @@ def test_the_verdict_names_damage(run, damage, complaint):
             return run.faults()
 
     assert complaint in "\n".join(run.server.persist(judge_damaged))
+
+
+def test_the_verdict_names_a_thread_that_died(run, folder):
+    log = folder / "command-0.log"
+    before = log.read_text()
+    log.write_text(f"{before}Exception in thread leafwork-job:\n")
+    faults = run.faults()
+    log.write_text(before)
+    assert "unhandled: command-0.log" in "\n".join(faults)
