@@ -8,7 +8,19 @@ from typing import Literal
 
 import cyclopts
 
-from leafwork.cli import database, demo, enqueue, job_types, jobs, psql, schedules, show, worker
+from leafwork.cli import (
+    database,
+    demo,
+    enqueue,
+    job_types,
+    jobs,
+    psql,
+    schedules,
+    serve,
+    show,
+    worker,
+    workers,
+)
 from leafwork.cli.output import complain
 from leafwork.errors import LeafworkError
 
@@ -23,11 +35,13 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     demo.demo,
     database.migrate,
     worker.worker,
+    serve.serve,
     enqueue.enqueue,
     jobs.jobs,
     show.show,
     *jobs.ACTIONS,
     job_types.types,
+    workers.workers,
     schedules.schedules,
     database.doctor,
     psql.psql,

@@ -2,22 +2,26 @@
 
 import logging
 import os
+import sys
 import sysconfig
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leafwork.app import App
 from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.serve import require_extra, serve_app
 from leafwork.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from leafwork.cli.folder_count import Count
 
 
-def demo(folder: Path | None = None, /, *, json: bool = False) -> None:
+def demo(folder: Path | None = None, /, *, json: bool = False, serve: bool = False, port: int = 0) -> None:
     """Count a folder's files, lines and bytes as a tree of jobs, on a throwaway server.
 
     Parameters
@@ -26,18 +30,27 @@ def demo(folder: Path | None = None, /, *, json: bool = False) -> None:
         By default, Python's standard library.
     json
         Print only the totals, as JSON.
+    serve
+        Watch the tree in the dashboard instead, until Ctrl-C.
+    port
+        The dashboard's port. By default a free one.
     """
     from leafwork.cli.folder_count import app, scan_folder, seen
 
     folder = (folder or Path(sysconfig.get_path("stdlib"))).resolve()
     if not folder.is_dir():
         raise ConfigurationError(f"{folder} is not a folder.")
+    if serve:
+        require_extra()
     logging.getLogger("leafwork").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="leafwork-demo-") as name, app:
         scratch = Path(name).resolve()
         scratch.chmod(0o711)  # for root, the server may have to run as another user
         app.configure(f"embedded:{scratch / 'server'}")
         handle = app.enqueue(scan_folder.job(bytes(folder), skip=bytes(scratch)))
+        if serve:
+            _watch(app, handle.id, port)
+            return
         started = time.perf_counter()
         with _progress(seen):
             app.work(drain=True)
@@ -53,6 +66,25 @@ def demo(folder: Path | None = None, /, *, json: bool = False) -> None:
     else:
         _show(folder, count)
         print(f"\nThat was one tree of {jobs:,} jobs, run in {seconds:.1f} seconds.")
+
+
+def _watch(app: App, root: int, port: int) -> None:
+    import webbrowser
+
+    worker = app.worker(grace=0)
+    working = threading.Thread(target=worker.run)
+
+    def begin(link: str) -> None:
+        print("Press Ctrl-C to stop.", flush=True)
+        if sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+
+    working.start()
+    try:
+        serve_app(app, "127.0.0.1", port, page=f"jobs/{root}", started=begin)
+    finally:
+        worker.stop()
+        working.join()
 
 
 @contextmanager

@@ -1,0 +1,70 @@
+"""`leafwork workers`."""
+
+from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.client.census import Census, limits_in_words, span, take_census
+
+
+def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
+    """Show every job type with who serves it and its backlog, and then every worker.
+
+    Parameters
+    ----------
+    json
+        Print JSON.
+    """
+    with target.open() as app:
+        census = app._database.follow(take_census())
+    if json:
+        print_json(census)
+        return
+    for collision in census.collisions:
+        complain(f"warning: {collision}. Run `leafwork types --repair`.")
+    for orphan in census.orphans:
+        complain(f"warning: {orphan}. {orphan.advice}")
+    _print_types(census)
+    print()
+    _print_workers(census)
+
+
+def _print_types(census: Census) -> None:
+    if not census.types:
+        print("No job types yet.")
+        return
+    print_table(
+        [">Index", "Type", "Served by", ">Ready", ">Running", ">Dead", ">Oldest", ">Per min", "Limits"],
+        [
+            (
+                type.index,
+                f"{type.name} (reserved)" if type.reserved else type.name,
+                ", ".join(type.served_by) or "nobody",
+                *(f"{jobs:,}" for jobs in (type.ready, type.running, type.dead)),
+                span(type.oldest_age),
+                f"{type.succeeded_last_minute:,}",
+                ", ".join(["paused"] * type.paused + limits_in_words(type)),
+            )
+            for type in census.types
+        ],
+    )
+    for type in census.types:
+        if type.waits_because:
+            print(printable(f"{type.name} waits because {type.waits_because}."))
+
+
+def _print_workers(census: Census) -> None:
+    if not census.workers:
+        print("No workers. Start one with `leafwork worker module:app`.")
+        return
+    print_table(
+        ["Worker", "Kind", "Types", ">Load", "Last seen"],
+        [
+            (
+                worker.name,
+                worker.kind,
+                ", ".join(worker.types),
+                f"{worker.jobs:,}/{worker.capacity:,}",
+                f"{span(worker.silent_for)} ago{'' if worker.alive else ', silent'}",
+            )
+            for worker in census.workers
+        ],
+    )

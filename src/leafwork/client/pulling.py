@@ -1,0 +1,142 @@
+"""Jobs for workers that pull, and what those report. Every HTTP interface is a translation onto this."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from leafwork.client.long_poll import LongPoll
+from leafwork.errors import ActionRefused
+from leafwork.jobs import names
+from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.jobs.trees import Tree
+from leafwork.store import claims
+from leafwork.store import pulling as store
+from leafwork.store.claims import ClaimedJob, Failure
+from leafwork.store.database import Database
+from leafwork.store.operation import Plan
+from leafwork.store.pulling import Order
+
+MAX_LOADED_BYTES = 64 * 2**20  # past this, an answer takes no further job with large arguments or children
+
+
+class Token(NamedTuple):
+    """A job with the claim that it is held under."""
+
+    lease: int
+    job: int
+
+
+class Pulled(NamedTuple):
+    lease: int
+    type: str
+    job: ClaimedJob  # with all of its arguments and children
+
+    @property
+    def token(self) -> Token:
+        return Token(self.lease, self.job.id)
+
+
+class Setback(NamedTuple):
+    """An attempt without a result. Without an error it spends nothing."""
+
+    error: str | None
+    traceback: str | None = None
+    delay: float | None = None  # by default the backoff of the type's task
+    permanent: bool = False
+
+
+class Puller:
+    """A report takes each token once, and gives the tokens that it refused: those whose job was reported
+    already, was cancelled or has expired."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._long_poll = LongPoll(database, self._claim)
+        self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
+
+    async def pull(self, order: Order, wait: float, hung_up: asyncio.Future[Any]) -> list[Pulled]:
+        """Waits up to `wait` seconds for a job. Once `hung_up` is done it gives none, and keeps none."""
+        for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
+            raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
+        order = order._replace(types=sorted(set(order.types)))
+        jobs = await self._claim(order) or await self._long_poll.wait(order, wait, hung_up)
+        if any(map(_is_partial, jobs)):
+            jobs = await self._database.afollow(_load(jobs))
+        if jobs and hung_up.done():
+            await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
+            return []
+        return jobs
+
+    async def _claim(self, order: Order) -> list[Pulled]:
+        claim = await self._database.arun(store.pull(order, [self._turns.get(t) for t in order.types]))
+        for share in claim.groups:
+            self._turns[order.types[share.position]] = (claim.marks.turns or [])[share.position] or ""
+        return [Pulled(s.lease, order.types[s.position], job) for s in claim.groups for job in s.jobs]
+
+    async def complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
+        """A result is JSON, or a tree whose result is to become the job's."""
+        forest = Forest()
+        for owner, result in enumerate(results.values(), 1):
+            if not isinstance(result, bytes):
+                forest.add((result,), UNDER_HOST, owner)
+        texts = [result if isinstance(result, bytes) else b"null" for result in results.values()]
+        completion = await self._database.arun(claims.complete(*_columns(results), texts, forest))
+        self._long_poll.slot_freed()
+        return _at(completion.unaccepted, results)
+
+    async def fail(self, setbacks: Mapping[Token, Setback]) -> set[Token]:
+        failures = [
+            Failure(s.error, s.traceback, None if s.permanent else s.delay) for s in setbacks.values()
+        ]
+        backs_off = [s.delay is None and not s.permanent for s in setbacks.values()]
+        refused = await self._database.arun(store.fail(*_columns(setbacks), failures, backs_off))
+        self._long_poll.slot_freed()
+        return _at(refused, setbacks)
+
+    async def extend(self, terms: Mapping[Token, float | None]) -> set[Token]:
+        """Gives each job so many seconds from now, by default as many as it was pulled with."""
+        return _at(await self._database.arun(store.extend(*_columns(terms), list(terms.values()))), terms)
+
+    async def note_progress(self, marks: Mapping[Token, tuple[int, int | None]]) -> None:
+        if marks:
+            await self._database.arun(claims.progress(*_columns(marks), list(marks.values())))
+
+    async def close(self) -> None:
+        await self._long_poll.close()
+
+
+def _columns(tokens: Collection[Token]) -> tuple[list[int], list[int]]:
+    return [token.lease for token in tokens], [token.job for token in tokens]
+
+
+def _at(positions: list[int], tokens: Collection[Token]) -> set[Token]:
+    listed = list(tokens) if positions else []
+    return {listed[position - 1] for position in positions}
+
+
+def _is_partial(pulled: Pulled) -> bool:
+    return pulled.job.args == claims.NOT_LOADED or bool(pulled.job.family and pulled.job.family.more)
+
+
+def _load(jobs: list[Pulled]) -> Plan[list[Pulled]]:
+    """Fetches what a claim leaves out, and gives back the jobs that would make the answer too large."""
+    loaded, surplus, size = [], [], 0
+    for pulled in jobs:
+        job = pulled.job
+        if size > MAX_LOADED_BYTES and _is_partial(pulled):
+            surplus.append(pulled.token)
+            continue
+        if job.args == claims.NOT_LOADED:
+            job.args = yield claims.load_args(job.id)
+            size += len(job.args)
+        while job.family and job.family.more:
+            page = yield claims.load_children(
+                job.id, job.family.children[-1].id if job.family.children else 0
+            )
+            job.family.children += page.children
+            job.family.more = page.more
+            size += sum(len(child.result) + 100 for child in page.children)
+        loaded.append(pulled)
+    if surplus:
+        yield claims.release(*_columns(surplus))
+    return loaded

@@ -1,0 +1,192 @@
+"""What an operator reads and does: actions on jobs, job types, workers and schedules."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Annotated, Any, get_args
+
+from msgspec import Meta, Struct
+from starlette.requests import Request
+
+from leafwork.client.census import take_census
+from leafwork.client.doctor import Finding
+from leafwork.client.handles import missing_job
+from leafwork.errors import ActionRefused, InvalidValue
+from leafwork.jobs.codec import Codec
+from leafwork.jobs.limits import MAX_BATCH_SIZE
+from leafwork.server.api.endpoints import Endpoint
+from leafwork.server.api.jobs import Filter, handle_of
+from leafwork.server.api.shapes import Id, Input, text_id
+from leafwork.server.messages import read_json
+from leafwork.server.service import service_of
+from leafwork.store import control
+from leafwork.store.census import TypeCensus, WorkerCensus, workers
+from leafwork.store.control import Action, Effect
+from leafwork.store.job_types import Collision, Move, Orphan
+
+Handler = Callable[[Request], Awaitable[object]]
+
+_ARGUMENTS = Codec(dict[str, Any], "args")
+
+
+class Retry(Input):
+    args: dict[str, Any] | None = None
+
+
+class Targets(Input):
+    """Either `ids` or a `filter`. An empty filter passes every job."""
+
+    ids: Annotated[list[Id], Meta(max_length=MAX_BATCH_SIZE)] | None = None
+    filter: Filter | None = None
+
+
+class JobTypes(Struct):
+    types: list[TypeCensus]
+    collisions: list[Collision]
+    orphans: list[Orphan]
+
+
+class Workers(Struct):
+    workers: list[WorkerCensus]
+
+
+class Repairs(Struct):
+    moves: list[Move]
+
+
+class Schedule(Struct):
+    """`active` says whether a live worker declares it. Only such a worker starts its runs."""
+
+    name: str
+    expression: str
+    tz: str
+    paused: bool
+    active: bool
+    next_at: datetime
+    last_at: datetime | None
+    last_job: str | None
+
+
+class Schedules(Struct):
+    schedules: list[Schedule]
+
+
+class Done(Struct, omit_defaults=True):
+    """`id` is that of the job which was started, if one was."""
+
+    id: str | None = None
+
+
+class Findings(Struct):
+    findings: list[Finding]
+
+
+def _named(handler: Handler, name: str, summary: str) -> Handler:
+    handler.__name__, handler.__doc__ = name, summary
+    return handler
+
+
+def _only(effect: Effect, id: int) -> Effect:
+    if effect.refusals:
+        raise ActionRefused(effect.refusals[0])
+    if not effect.found:
+        raise missing_job(id)
+    return effect
+
+
+def _on_job(action: Action, summary: str) -> Handler:
+    async def act(request: Request) -> Effect:
+        id = handle_of(request).id
+        return _only(await service_of(request).database.arun(control.act(action, [id])), id)
+
+    return _named(act, f"{action}_job", summary)
+
+
+async def retry_job(request: Request) -> Effect:
+    """Revive what failed in a job's subtree. With `args`, a dead or cancelled job gets those first."""
+
+    def encoded(retry: Retry) -> bytes | None:
+        return None if retry.args is None else _ARGUMENTS.encode(retry.args)
+
+    id, args = handle_of(request).id, await read_json(request, Retry, encoded)
+    operation = control.act("retry", [id]) if args is None else control.retry_edited(id, args)
+    return _only(await service_of(request).database.arun(operation), id)
+
+
+def _on_jobs(action: Action) -> Handler:
+    async def act(request: Request) -> Effect:
+        service = service_of(request)
+        targets: Targets = await read_json(request, Targets, lambda body: body)
+        if targets.ids is not None and targets.filter is None:
+            return await service.database.arun(control.act(action, list(map(int, targets.ids))))
+        if targets.filter is None or targets.ids is not None:
+            raise InvalidValue('give either "ids" or a "filter".')
+        effect: Effect = await getattr(service.app.jobs(**targets.filter.as_given()), f"a{action}")()
+        return effect
+
+    return _named(act, f"{action}_jobs", f"{action.title()} many jobs, and list why any was left out.")
+
+
+def _on_name(part: str, action: str, summary: str) -> Handler:
+    async def act(request: Request) -> Done:
+        handle = await getattr(getattr(service_of(request).app, part), f"a{action}")(
+            request.path_params["name"]
+        )
+        return Done(handle and str(handle.id))
+
+    return _named(act, f"{action}_{part.removesuffix('s')}", summary)
+
+
+async def list_job_types(request: Request) -> JobTypes:
+    """List the job types in index order, with their jobs, workers, throughput and limits."""
+    census = await service_of(request).database.afollow(take_census())
+    return JobTypes(census.types, census.collisions, census.orphans)
+
+
+async def list_workers(request: Request) -> Workers:
+    """List the workers, Python and HTTP."""
+    return Workers(await service_of(request).database.arun(workers()))
+
+
+async def repair_job_types(request: Request) -> Repairs:
+    """Move each colliding type, with its jobs, to a fresh index."""
+    return Repairs(await service_of(request).app.job_types.arepair())
+
+
+async def list_schedules(request: Request) -> Schedules:
+    """List the cron schedules."""
+    return Schedules(
+        [
+            Schedule(
+                s.name, s.expression, s.tz, s.paused, s.active, s.next_at, s.last_at, text_id(s.last_job)
+            )
+            for s in await service_of(request).app.schedules.alist()
+        ]
+    )
+
+
+async def diagnose(request: Request) -> Findings:
+    """Look the store over, as `leafwork doctor` does. This reads whole tables."""
+    return Findings(await service_of(request).app.adiagnose())
+
+
+_TYPE, _SCHEDULE = "/job-types/{name:path}", "/schedules/{name:path}"
+
+ENDPOINTS = [
+    *(Endpoint("POST", f"/jobs/{action}", _on_jobs(action), Effect, Targets) for action in get_args(Action)),
+    Endpoint("POST", "/jobs/{id}/retry", retry_job, Effect, body=Retry),
+    Endpoint("POST", "/jobs/{id}/cancel", _on_job("cancel", "Cancel a job and its descendants."), Effect),
+    Endpoint("POST", "/jobs/{id}/pause", _on_job("pause", "Keep a subtree's jobs from starting."), Effect),
+    Endpoint("POST", "/jobs/{id}/resume", _on_job("resume", "Resume a paused subtree."), Effect),
+    Endpoint("DELETE", "/jobs/{id}", _on_job("delete", "Delete a finished tree, by its root."), Effect),
+    Endpoint("GET", "/job-types", list_job_types, JobTypes),
+    Endpoint("POST", "/job-types/repair", repair_job_types, Repairs),
+    Endpoint("POST", f"{_TYPE}/pause", _on_name("job_types", "pause", "Pause a job type."), Done),
+    Endpoint("POST", f"{_TYPE}/resume", _on_name("job_types", "resume", "Resume a job type."), Done),
+    Endpoint("GET", "/workers", list_workers, Workers),
+    Endpoint("GET", "/schedules", list_schedules, Schedules),
+    Endpoint("POST", f"{_SCHEDULE}/pause", _on_name("schedules", "pause", "Pause a schedule."), Done),
+    Endpoint("POST", f"{_SCHEDULE}/resume", _on_name("schedules", "resume", "Resume a schedule."), Done),
+    Endpoint("POST", f"{_SCHEDULE}/fire", _on_name("schedules", "fire", "Start a run now."), Done),
+    Endpoint("POST", f"{_SCHEDULE}/delete", _on_name("schedules", "delete", "Forget a schedule."), Done),
+    Endpoint("GET", "/diagnosis", diagnose, Findings),
+]

@@ -1,0 +1,62 @@
+"""The ASGI app: the routes, behind one gate."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from leafwork.app import App
+from leafwork.server import api, dashboard, metrics, problems
+from leafwork.server.access import Access, Authorize
+from leafwork.server.gate import Gate, answer_error
+from leafwork.server.service import Service
+
+
+class Server:
+    """An ASGI app, to be run by itself or mounted under a prefix.
+
+    `token` gives full access, and is LEAFWORK_TOKEN by default. `read_token` only reads, and is
+    LEAFWORK_READ_TOKEN by default. `authorize` is asked about each request that has neither: it takes a
+    Starlette request, and returns "write", "read" or None. It may be async.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        token: str | None = None,
+        read_token: str | None = None,
+        authorize: Authorize | None = None,
+    ) -> None:
+        access = Access(
+            token or os.environ.get("LEAFWORK_TOKEN"),
+            read_token or os.environ.get("LEAFWORK_READ_TOKEN"),
+            authorize,
+        )
+        self._service = Service(app)
+        self._routes = Starlette(
+            routes=[*api.ROUTES, Route("/metrics", metrics.metrics), *dashboard.ROUTES],
+            middleware=[Middleware(Gate, access)],
+            exception_handlers=dict.fromkeys(problems.HANDLED, answer_error),
+            lifespan=self._lifespan,
+        )
+        self._routes.state.service = self._service
+        self._routes.state.readings = dashboard.Readings(self._service.database)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Not in the lifespan, of which a mounted app hears nothing.
+        self._service.start()
+        await self._routes(scope, receive, send)
+
+    async def aclose(self) -> None:
+        """Answers the requests that wait, and ends the background duties. It leaves the app open."""
+        await self._service.close()
+
+    @asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        yield
+        await self.aclose()

@@ -1,0 +1,59 @@
+"""Values as the pages write them."""
+
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from markupsafe import Markup, escape
+
+from leafwork.client.census import span
+
+SHOWN_BYTES = 100_000
+
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(:)?|-?[0-9][0-9.eE+-]*|true|false|null')
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def moment(when: datetime | None, now: datetime) -> Markup:
+    """Relative to the database's clock, with the exact time for a pointer and a screen reader."""
+    if when is None:
+        return Markup("")
+    seconds = (now - when).total_seconds()
+    length = span(round(abs(seconds))).replace(".0s", "s")
+    words = "just now" if abs(seconds) < 1 else f"{length} ago" if seconds > 0 else f"in {length}"
+    when = when.astimezone(UTC)
+    return Markup('<time datetime="{}" title="{} UTC">{}</time>').format(
+        when.isoformat(), f"{when:%Y-%m-%d %H:%M:%S}", words
+    )
+
+
+def between(start: datetime | None, end: datetime | None) -> str:
+    return span(max(0, (end - start).total_seconds())) if start and end else ""
+
+
+class ShownJson(NamedTuple):
+    text: str
+    size: int
+    whole: bool
+
+
+def shown_json(value: msgspec.Raw) -> ShownJson:
+    """Indented without being parsed, so that numbers of any size stay as they are."""
+    data = msgspec.json.format(value) if len(value) <= SHOWN_BYTES else bytes(value)
+    whole = len(value) <= SHOWN_BYTES
+    return ShownJson((data if whole else data[:SHOWN_BYTES]).decode(errors="ignore"), len(value), whole)
+
+
+def coloured(json: str) -> Markup:
+    if len(json) > SHOWN_BYTES // 5:
+        return escape(json)
+    parts, position = [], 0
+    for token in _JSON_TOKEN.finditer(json):
+        kind = "key" if token[2] else "string" if token[1] else "literal"
+        parts += [json[position : token.start()], Markup('<span class="{}">{}</span>').format(kind, token[0])]
+        position = token.end()
+    return Markup("").join([*parts, json[position:]])

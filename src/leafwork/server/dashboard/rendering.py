@@ -1,0 +1,70 @@
+"""Turning a template into a page. Whatever is put into one is escaped."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from leafwork.client.census import limits_in_words, span
+from leafwork.server.access import prefix_of
+from leafwork.server.dashboard import assets, formats
+from leafwork.server.service import service_of
+
+
+class Section(NamedTuple):
+    path: str
+    title: str
+    icon: str  # in icons.svg
+    key: str  # pressed after g
+
+
+NAVIGATION = [
+    Section("", "Overview", "chart", "o"),
+    Section("jobs", "Jobs", "list", "j"),
+    Section("dead", "Dead", "alert", "d"),
+    Section("workers", "Workers", "server", "w"),
+    Section("schedules", "Schedules", "clock", "s"),
+]
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters.update(
+    number=formats.number,
+    moment=formats.moment,
+    between=formats.between,
+    coloured=formats.coloured,
+    span=span,
+    limits=limits_in_words,
+    segment=lambda name: quote(name, safe=""),
+)
+
+
+def _address(path: str, query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "", False)}
+    return f"{path}?{urlencode(given, safe=',')}" if given else path
+
+
+def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    base = prefix_of(request)
+    query = dict(request.query_params)
+    html = templates.get_template(template).render(
+        base=base,
+        static=f"{base}static/{assets.version()}/",
+        navigation=NAVIGATION,
+        schema=service_of(request).app.schema,
+        writable=request.scope["leafwork.role"] == "write",
+        signed_in=request.scope["leafwork.access"].role_of_cookie(request) is not None,
+        link=lambda path, **query: _address(base + path, query),
+        here=lambda **changes: _address("", {**query, **changes}) or "?",
+        **values,
+    )
+    return HTMLResponse(html, status)

@@ -1,0 +1,50 @@
+// Keyboard shortcuts. Everything that they do can also be reached with Tab.
+
+let afterG = false;
+
+const section = (key) => [...document.querySelectorAll("[data-key]")].find((link) => link.dataset.key === key);
+const currentRow = () => document.activeElement.closest("[data-row]");
+const showHelp = () => document.getElementById("shortcuts").showModal();
+
+function step(by) {
+  const rows = [...document.querySelectorAll("[data-row]")];
+  rows[rows.indexOf(currentRow()) + by]?.querySelector("a:not(.toggle), button")?.focus();
+}
+
+function setBranch(open) {
+  currentRow()?.querySelector(`[aria-expanded="${!open}"]`)?.click();
+}
+
+function search() {
+  const field = document.querySelector("#search [name=args]");
+  field ? field.focus() : section("j").click();
+}
+
+const SHORTCUTS = {
+  j: () => step(1),
+  k: () => step(-1),
+  x: () => currentRow()?.querySelector("[type=checkbox]")?.click(),
+  "/": search,
+  "?": showHelp,
+};
+const IN_A_ROW = {
+  ArrowDown: () => step(1),
+  ArrowUp: () => step(-1),
+  ArrowRight: () => setBranch(true),
+  ArrowLeft: () => setBranch(false),
+};
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (target.closest("dialog, textarea, select, input:not([type=checkbox])")) return;
+  const link = afterG ? section(key) : key === " " && target.closest("a[role=button]");
+  const shortcut = link ? () => link.click() : (SHORTCUTS[key] ?? (currentRow() && IN_A_ROW[key]));
+  afterG = key === "g";
+  if (shortcut) {
+    event.preventDefault();
+    shortcut();
+  }
+});
+
+document.getElementById("help").addEventListener("click", showHelp);

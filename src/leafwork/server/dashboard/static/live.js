@@ -1,0 +1,80 @@
+// Keeps the page current: fetches it again, and changes only what differs, so focus and scroll stay.
+
+const EVERY = 2000;
+
+const main = document.getElementById("main");
+const toggle = document.getElementById("live");
+let live = sessionStorage.leafworkLive !== "off";
+let latest = 0;
+
+const callbacks = {
+  beforeNodeMorphed(old, fresh) {
+    if (old.matches?.("[data-chart]")) old.dataset.series = fresh.dataset.series;
+    return !old.matches?.("[data-keep], [data-chart]");
+  },
+  beforeAttributeUpdated: (name, node) => !(name === "open" && node.matches("details")),
+};
+
+function showState(trouble) {
+  toggle.setAttribute("aria-pressed", live);
+  toggle.classList.toggle("bad", Boolean(trouble));
+  toggle.lastChild.textContent = trouble ?? (live ? "Live" : "Frozen");
+}
+
+export async function refresh() {
+  const turn = ++latest;
+  try {
+    const response = await fetch(location.href, { headers: { Accept: "text/html" } });
+    if (response.status === 401) return location.reload();
+    if (response.status >= 500) return showState("No data");
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (turn !== latest) return;
+    Idiomorph.morph(main, page.getElementById("main").childNodes, { morphStyle: "innerHTML", callbacks });
+  } catch {
+    return showState("Offline");
+  }
+  showState();
+  document.dispatchEvent(new Event("refreshed"));
+  goOnward();
+}
+
+function swapTo(link) {
+  history.replaceState(null, "", link.href);
+  return refresh();
+}
+
+// A search looks at a bounded number of jobs for each request, and goes on by itself while it has found none.
+function goOnward() {
+  const link = main.querySelector("[data-onward]");
+  if (link) swapTo(link);
+}
+
+// Nothing moves while somebody is picking rows, copying text or answering a question.
+function isBusy() {
+  return document.hidden || !getSelection().isCollapsed || document.querySelector("dialog[open], [name=job]:checked");
+}
+
+async function tick() {
+  if (live && !isBusy()) await refresh();
+  setTimeout(tick, EVERY);
+}
+
+toggle.addEventListener("click", () => {
+  live = !live;
+  sessionStorage.leafworkLive = live ? "on" : "off";
+  showState();
+});
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-swap]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  swapTo(link);
+});
+
+// A refresh that is under way must not undo a tick that is made meanwhile.
+main.addEventListener("change", () => latest++);
+
+showState();
+goOnward();
+setTimeout(tick, EVERY);

@@ -1,0 +1,94 @@
+"""The visible rows of a tree. Which branches are open is in the address, so a view can be shared, and a
+refresh costs as much as what is on the screen."""
+
+import time
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from leafwork.jobs.results import State
+from leafwork.store import inspection
+from leafwork.store.inspection import Branch, Node
+from leafwork.store.operation import Plan
+
+PAGE = 50
+MOST_BRANCHES = 12
+OPENED_DEPTH = 3  # down to which an only child is open without being asked
+SEARCH_SECONDS = 0.05
+
+Show = Literal["all", "live", "running", "failed"]
+FILTERS: dict[Show, list[State] | None] = {
+    "all": None,
+    "live": ["waiting", "scheduled", "blocked", "ready", "running"],
+    "running": ["waiting", "running"],
+    "failed": ["dead", "cancelled"],
+}
+
+SHUT = -1
+
+
+class TreeQuery(msgspec.Struct):
+    show: Show = "all"
+    # Pairs of a parent and the child that its page starts after, or -1 for a parent that is shut.
+    open: Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,18}_(-1|[0-9]{1,18})(,|$))*$")] = ""
+
+
+class Row(NamedTuple):
+    """A job, or with `branch` the foot of that job's page of children."""
+
+    node: Node
+    depth: int
+    open: bool = False
+    branch: Branch | None = None
+
+
+class Outline:
+    def __init__(self, query: TreeQuery) -> None:
+        self.show = query.show
+        pairs = (pair.split("_") for pair in query.open.split(",") if pair)
+        self._starts = {int(id): int(after) for id, after in list(pairs)[-MOST_BRANCHES:]}
+        self._deadline = time.monotonic() + SEARCH_SECONDS
+
+    def start_of(self, parent: int) -> int:
+        return self._starts.get(parent, 0)
+
+    def changed(self, parent: int, start: int) -> str:
+        """The `open` parameter with one branch changed. Past the limit, the one changed longest ago goes."""
+        pairs = [*((id, after) for id, after in self._starts.items() if id != parent), (parent, start)]
+        return ",".join(f"{id}_{after}" for id, after in pairs[-MOST_BRANCHES:])
+
+    def rows(self, node: Node, depth: int = 0, only_child: bool = True) -> Plan[list[Row]]:
+        start = self._starts.get(node.id, 0 if only_child and depth <= OPENED_DEPTH else SHUT)
+        if start == SHUT or not node.children:
+            return [Row(node, depth)]
+        rows = [Row(node, depth, open=True)]
+        branch = yield from self._branch(node, start)
+        for child in branch.nodes:
+            rows += yield from self.rows(child, depth + 1, node.children == 1)
+        if start or branch.next or not branch.nodes:
+            rows.append(Row(node, depth + 1, branch=branch))
+        return rows
+
+    def _branch(self, parent: Node, start: int) -> Plan[Branch]:
+        # An only child is never filtered out, since what is looked for may be below it.
+        states = FILTERS[self.show] if parent.children > 1 else None
+        found: Branch = yield inspection.branch(parent.id, start, states, PAGE)
+        while found.next and len(found.nodes) < PAGE and time.monotonic() < self._deadline:
+            more = yield inspection.branch(parent.id, found.next, states, PAGE - len(found.nodes))
+            found = Branch(found.nodes + more.nodes, more.next)
+        return found
+
+
+class Timeline(NamedTuple):
+    start: datetime
+    end: datetime
+
+    def bar(self, start: datetime, end: datetime | None) -> dict[str, str]:
+        """An SVG rectangle's attributes. It is wide enough to be seen, however short the time."""
+        left, right = self._percent(start), self._percent(end or self.end)
+        return {"x": f"{min(left, 99):.2f}%", "width": f"{max(right - left, 1):.2f}%"}
+
+    def _percent(self, moment: datetime) -> float:
+        whole = (self.end - self.start).total_seconds() or 1
+        return min(100, max(0, 100 * (moment - self.start).total_seconds() / whole))

@@ -1,0 +1,74 @@
+"""What every request passes: the access check on its way in, and the security headers on its way out."""
+
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from leafwork.server import problems
+from leafwork.server.access import SAFE_METHODS, Access, prefix_of
+from leafwork.server.dashboard import entrance
+
+# Paths for programs, which get a problem document even if they accept HTML.
+FOR_PROGRAMS = re.compile(r"api/|metrics$")
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def _own_path(request: Request) -> str:
+    path: str = request.scope["path"]
+    return path.removeprefix(prefix_of(request)).removeprefix("/")
+
+
+def _is_browsing(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not FOR_PROGRAMS.match(_own_path(request))
+
+
+async def answer_error(request: Request, error: Exception) -> Response:
+    if _is_browsing(request):
+        return entrance.error_page(request, problems.problem_of(request, error))
+    return await problems.answer_problem(request, error)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope, receive)
+        scope["leafwork.access"] = self._access
+        try:
+            await (await self._decide(request))(scope, receive, send_secured)
+        except Exception as error:
+            await (await answer_error(request, error))(scope, receive, send_secured)
+
+    async def _decide(self, request: Request) -> ASGIApp:
+        path = _own_path(request)
+        if path == "healthz":
+            return PlainTextResponse("ok\n")
+        if not FOR_PROGRAMS.match(path) and (response := await entrance.handle(request, path, self._access)):
+            return response
+        writes = request.method not in SAFE_METHODS
+        request.scope["leafwork.role"] = await self._access.admit(request, writes)
+        return self._app

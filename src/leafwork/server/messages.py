@@ -1,0 +1,79 @@
+"""Reading requests within the stated limits, and writing JSON."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from leafwork.errors import InvalidValue
+from leafwork.jobs.limits import MAX_VALUE_DEPTH
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 32 * 2**20
+MAX_WAIT = 120
+LARGE = 256 * 2**10  # work on a body past this is done on a thread, so that other requests go on
+
+
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
+    too_large = HTTPException(413, f"the body is past the limit of {limit:,} bytes.", {"Connection": "close"})
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise too_large
+    return b"".join(chunks)
+
+
+async def read_json(request: Request, shape: Any, then: Callable[[Any], T]) -> T:
+    """Decodes the body, which counts as {} if it is empty, and gives what `then` makes of it."""
+    body = await read_body(request) or b"{}"
+
+    def read() -> T:
+        try:
+            return then(msgspec.json.decode(body, type=shape))
+        except msgspec.ValidationError as error:
+            raise InvalidValue(str(error)) from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise InvalidValue(f"the body is not JSON: {error}") from None
+        except RecursionError:
+            raise InvalidValue(
+                f"the body is nested too deeply. A tree and a value may each have {MAX_VALUE_DEPTH} levels."
+            ) from None
+
+    return await asyncio.to_thread(read) if len(body) > LARGE else read()
+
+
+def read_query(request: Request, shape: type[T]) -> T:
+    """A parameter that is empty counts as not given, as forms send them all."""
+    given = {name: value for name, value in request.query_params.items() if value}
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidValue(f"in the query: {error}") from None
+
+
+@asynccontextmanager
+async def hang_up_of(request: Request) -> AsyncIterator[asyncio.Future[None]]:
+    """Gives a future that is done once the client has gone. The body must have been read."""
+
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    listening = asyncio.create_task(listen())
+    try:
+        yield listening
+    finally:
+        listening.cancel()
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")

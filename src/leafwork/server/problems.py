@@ -1,0 +1,66 @@
+"""Errors as RFC 9457 problem documents."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from leafwork import errors
+
+log = logging.getLogger("leafwork")
+
+_STATUSES: dict[type[Exception] | tuple[type[Exception], ...], int] = {
+    (errors.InvalidValue, errors.ConfigurationError, ClientDisconnect): 400,
+    errors.NotFound: 404,
+    (errors.ActionRefused, errors.DuplicateJob, errors.ParentNotFound, errors.TypeCollision): 409,
+    (errors.DatabaseUnavailable, errors.SchemaError, errors.EmbeddedServerError): 503,
+}
+
+HANDLED = (HTTPException, ClientDisconnect, errors.LeafworkError)
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """An error. `code` names its kind, and `existing` the job in the way of a duplicate."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    instance: str
+    code: str
+    existing: str | None = None
+
+
+def problem_of(request: Request, error: Exception) -> Problem:
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    else:
+        status = next((status for kinds, status in _STATUSES.items() if isinstance(error, kinds)), 500)
+        detail = str(error)
+    title = HTTPStatus(status).phrase
+    code = type(error).__name__ if isinstance(error, errors.LeafworkError) else title.replace(" ", "")
+    if status == 500:
+        log.error("%s %r failed", request.method, request.scope["path"], exc_info=error)
+        detail = "the request failed inside Leafwork. The server's log has the cause."
+    problem = Problem(
+        "about:blank", title, status, _encodable(detail), _encodable(request.scope["path"]), code
+    )
+    if isinstance(error, errors.DuplicateJob) and error.existing:
+        problem.existing = str(error.existing.id)
+    return problem
+
+
+def _encodable(text: str) -> str:
+    return text[:2000].encode(errors="backslashreplace").decode()
+
+
+async def answer_problem(request: Request, error: Exception) -> Response:
+    problem = problem_of(request, error)
+    headers: Mapping[str, str] | None = error.headers if isinstance(error, HTTPException) else None
+    if problem.status == 503:
+        headers = {"Retry-After": "1"}
+    return Response(msgspec.json.encode(problem), problem.status, headers, "application/problem+json")

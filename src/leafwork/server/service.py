@@ -1,0 +1,56 @@
+"""What every route works with, and the duties that a server carries out while it runs."""
+
+import asyncio
+from typing import Any
+
+from starlette.requests import Request
+
+from leafwork.app import App
+from leafwork.client.pulling import Puller
+from leafwork.worker import duties
+
+PATIENCE = 60  # as a worker's lease, of which a statement may take a quarter
+REAPER_LEASE = 3  # has the reaper look five times a second, which is how late a job may expire
+
+
+class Service:
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.database = app._database
+        self.puller = Puller(self.database)
+        self._closing = False
+        self._ends: set[asyncio.Future[None]] = set()
+        self._duties: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        """There may be no Python worker to do these. Does nothing while they are running."""
+        if not self._closing and (self._duties is None or self._duties.done()):
+            chores = [duties.reaper(REAPER_LEASE), duties.prune, duties.roll_up, duties.enforce_deadlines]
+            self._duties = asyncio.create_task(duties.carry_out(chores, self.database, PATIENCE))
+
+    async def await_end(self, job: int, seconds: float, hung_up: asyncio.Future[Any]) -> None:
+        """Returns once the job has ended or is gone, the time is up, or nobody is left to tell."""
+        if self._closing:
+            return
+        self._ends.add(end := asyncio.wrap_future(self.app._client.watcher.end_of(job)))
+        try:
+            await asyncio.wait((end, hung_up), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if end.done() and not end.cancelled():
+                end.result()
+        finally:
+            self._ends.remove(end)
+            end.cancel()
+
+    async def close(self) -> None:
+        self._closing = True
+        for end in self._ends:
+            end.cancel()
+        await self.puller.close()
+        if self._duties and not self._duties.done():
+            self._duties.cancel()
+            await asyncio.wait([self._duties])
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

@@ -1,0 +1,105 @@
+"""What each job type has in store, who serves it, and what it has got through."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from leafwork.store.job_types import Collision
+from leafwork.store.operation import Operation, call
+
+
+class Limits(msgspec.Struct, omit_defaults=True):
+    concurrency: int | None = None
+    rate: int | None = None
+    period: float | None = None
+    concurrency_per_key: int | None = None
+    rate_per_key: int | None = None
+    period_per_key: float | None = None
+
+
+class TypeCensus(msgspec.Struct, kw_only=True):
+    """A job type, with its jobs counted by state. `oldest_age` is that of its oldest ready job."""
+
+    name: str | None
+    index: int
+    reserved: bool
+    queue: str | None
+    served_by: list[str] = []
+    paused: bool = False
+    waits_because: str | None = None
+    waiting: int = 0
+    scheduled: int = 0
+    blocked: int = 0
+    paused_jobs: int = 0
+    ready: int = 0
+    running: int = 0
+    dead: int = 0
+    oldest_age: float | None
+    succeeded_last_minute: int
+    failed_last_minute: int
+    mean_duration: float | None
+    limits: Limits
+
+    @property
+    def live(self) -> int:
+        return self.waiting + self.scheduled + self.blocked + self.paused_jobs + self.ready + self.running
+
+
+class WorkerCensus(msgspec.Struct):
+    """A worker. `capacity` is its concurrency, or over HTTP the most that it asks for at a time."""
+
+    name: str
+    kind: Literal["python", "http"]
+    types: list[str]
+    jobs: int
+    capacity: int
+    alive: bool
+    started_at: datetime
+    seen_at: datetime
+    silent_for: float
+
+
+class Count(msgspec.Struct):
+    now: datetime
+    types: list[TypeCensus]
+    workers: list[WorkerCensus]
+    collisions: list[Collision]
+
+
+class Period(NamedTuple):
+    start: float  # seconds since 1970
+    seconds: float  # less than its span if it is under way
+    succeeded: int
+    failed: int
+    dead: int
+    mean_duration: float | None
+
+
+class Total(NamedTuple):
+    type: str
+    event: Literal["succeeded", "dead", "cancelled", "failed"]
+    bucket: int  # a position among the bounds, from 1; 0 for jobs that did not run
+    jobs: int
+    seconds: float
+
+
+class Totals(msgspec.Struct):
+    bounds: list[float]  # the lower ones
+    totals: list[Total]
+
+
+def count() -> Operation[Count]:
+    return call("read_census", returns=Count)
+
+
+def workers() -> Operation[list[WorkerCensus]]:
+    return call("read_workers", returns=list[WorkerCensus])
+
+
+def activity(span: int, type: str | None) -> Operation[list[Period]]:
+    return call("read_activity", ("integer", span), ("text", type), returns=list[Period])
+
+
+def totals() -> Operation[Totals]:
+    return call("read_totals", returns=Totals)
