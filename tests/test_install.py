@@ -30,7 +30,7 @@ def built_wheel(folder):
 
 
 def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
+    return "git+" + ROOT.as_uri().replace("://", "://localhost")  # older pips want a host
 
 
 @pytest.mark.parametrize("source", [built_wheel, git_url])
