@@ -25,6 +25,13 @@ TESTS = Path(__file__).parent
 numbers = itertools.count()
 
 
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter.stats.get("skipped") and not session.exitstatus:
+        reporter.write_line("\nIn CI, no test may be skipped.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(autouse=True)
 def no_database_in_the_environment(monkeypatch):
     monkeypatch.delenv("LEAFWORK_DATABASE_URL", raising=False)
