@@ -65,6 +65,15 @@ WORKLOADS = [
         target=Target(3, ("pgqueuer",)),
     ),
     Workload(
+        name="drain-http",
+        title="Drain over HTTP, 100 jobs a request",
+        shape="drain_http",
+        count=100_000,
+        preloaded=True,
+        peers_run="drain",
+        target=Target(2, ("pgqueuer",)),
+    ),
+    Workload(
         name="enqueue",
         title="Bulk enqueue",
         shape="enqueue",

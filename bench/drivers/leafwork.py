@@ -1,6 +1,8 @@
 """Leafwork, at its defaults and through its public interface."""
 
+from bench.drivers import pulling
 from bench.drivers.trial import Trial
+from bench.servers.leafwork import serving
 from leafwork import App, Results
 
 trial = Trial.from_command_line()
@@ -41,6 +43,12 @@ def drain_sync() -> None:
         app.work(drain=True)
 
 
+def drain_http() -> None:
+    app.enqueue_many([note.job(number) for number in range(trial.count)])
+    with serving(app.url) as (url, token), trial.clock():
+        trial.seen = pulling.drain(url, token, note.name)
+
+
 def enqueue() -> None:
     with trial.clock():
         app.enqueue_many([note.job(number) for number in range(trial.count)])
@@ -68,7 +76,7 @@ def chain() -> None:
     trial.results = [root.result()]
 
 
-SHAPES = {shape.__name__: shape for shape in (drain, drain_sync, enqueue, trees, chain)}
+SHAPES = {shape.__name__: shape for shape in (drain, drain_sync, drain_http, enqueue, trees, chain)}
 
 app.migrate()
 try:

@@ -1,7 +1,6 @@
 """`leafwork demo`."""
 
 import logging
-import os
 import sys
 import sysconfig
 import tempfile
@@ -11,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
 from leafwork.app import App
 from leafwork.cli.output import complain, print_json, print_table, printable
@@ -47,7 +47,7 @@ def demo(folder: Path | None = None, /, *, json: bool = False, serve: bool = Fal
         scratch = Path(name).resolve()
         scratch.chmod(0o711)  # for root, the server may have to run as another user
         app.configure(f"embedded:{scratch / 'server'}")
-        handle = app.enqueue(scan_folder.job(bytes(folder), skip=bytes(scratch)))
+        handle = app.enqueue(scan_folder.job(quote(bytes(folder)), skip=quote(bytes(scratch))))
         if serve:
             _watch(app, handle.id, port)
             return
@@ -112,7 +112,12 @@ def _show(folder: Path, count: "Count") -> None:
         print_table(
             ["Largest folders", ">Files", ">Lines", ">Bytes"],
             [
-                (Path(os.fsdecode(c.folder or b"")).name, f"{c.files:,}", f"{c.lines:,}", f"{c.size:,}")
+                (
+                    Path(unquote(c.folder or "", errors="surrogateescape")).name,
+                    f"{c.files:,}",
+                    f"{c.lines:,}",
+                    f"{c.size:,}",
+                )
                 for c in count.largest
             ],
         )

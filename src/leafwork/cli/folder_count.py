@@ -1,11 +1,12 @@
 """The demo's app: counts a folder as a tree that grows one folder at a time.
 
-Paths are bytes, since a file's name need not be valid text.
+Paths are percent-encoded, since a file's name need not be valid text.
 """
 
 import os
 from collections import Counter
 from dataclasses import dataclass, field
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 from leafwork.app import App
 from leafwork.errors import Permanent
@@ -23,22 +24,22 @@ class Count:
     files: int = 0
     lines: int = 0
     size: int = 0
-    folder: bytes | None = None
+    folder: str | None = None
     unreadable: int = 0
     problems: list[str] = field(default_factory=list)
     largest: "list[Count]" = field(default_factory=list)
 
 
-def _unreadable(path: bytes, error: OSError) -> Permanent:
-    return Permanent(f"cannot read {path.decode(errors='backslashreplace')}: {error.strerror}")
+def _unreadable(path: str, error: OSError) -> Permanent:
+    return Permanent(f"cannot read {unquote(path, errors='backslashreplace')}: {error.strerror}")
 
 
 @app.task("count-file")
-def count_file(path: bytes) -> Count:
+def count_file(path: str) -> Count:
     count = Count(files=1)
     seen["done"] += 1
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        with open(unquote_to_bytes(path), "rb", buffering=0) as file:  # noqa: PTH123
             while chunk := file.read(1 << 18):
                 count.lines += chunk.count(b"\n")
                 count.size += len(chunk)
@@ -48,11 +49,11 @@ def count_file(path: bytes) -> Count:
 
 
 @app.task("scan-folder")
-def scan_folder(path: bytes, skip: bytes) -> Tree[Count]:
+def scan_folder(path: str, skip: str) -> Tree[Count]:
     try:
-        entries = list(os.scandir(path))
-        files = [count_file.job(e.path) for e in entries if e.is_file(follow_symlinks=False)]
-        folders = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.path != skip]
+        entries = {quote(entry.path): entry for entry in os.scandir(unquote_to_bytes(path))}
+        files = [count_file.job(p) for p, e in entries.items() if e.is_file(follow_symlinks=False)]
+        folders = [p for p, e in entries.items() if e.is_dir(follow_symlinks=False) and p != skip]
     except OSError as error:
         raise _unreadable(path, error) from None
     seen.update(found=len(files), folders=1)
@@ -60,7 +61,7 @@ def scan_folder(path: bytes, skip: bytes) -> Tree[Count]:
 
 
 @app.finalizer("add-up")
-def add_up(children: Results[Count], folder: bytes) -> Count:
+def add_up(children: Results[Count], folder: str) -> Count:
     counts = children.successes()
     problems = [(child.error or "").removeprefix("Permanent: ") for child in children.errors()]
     folders = [Count(c.files, c.lines, c.size, c.folder) for c in counts if c.folder]

@@ -13,8 +13,11 @@ from leafwork.store.inspection import Branch, Node
 from leafwork.store.operation import Plan
 
 PAGE = 50
-MOST_BRANCHES = 12
-OPENED_DEPTH = 3  # down to which an only child is open without being asked
+MOST_BRANCHES = 20
+# A branch is open without being asked if its children fit its share of the rows, or if it is an only child.
+OPENED_ROWS = 60
+OPENED_DEPTH = 3
+SMALLEST_SHARE = 6
 SEARCH_SECONDS = 0.05
 
 Show = Literal["all", "live", "running", "failed"]
@@ -58,14 +61,19 @@ class Outline:
         pairs = [*((id, after) for id, after in self._starts.items() if id != parent), (parent, start)]
         return ",".join(f"{id}_{after}" for id, after in pairs[-MOST_BRANCHES:])
 
-    def rows(self, node: Node, depth: int = 0, only_child: bool = True) -> Plan[list[Row]]:
-        start = self._starts.get(node.id, 0 if only_child and depth <= OPENED_DEPTH else SHUT)
+    def from_the_start(self) -> str:
+        """The `open` parameter with each open branch at its first page."""
+        return ",".join(f"{id}_{min(after, 0)}" for id, after in self._starts.items())
+
+    def rows(self, node: Node, depth: int = 0, share: int = OPENED_ROWS) -> Plan[list[Row]]:
+        fits = share == OPENED_ROWS or share >= max(node.children, SMALLEST_SHARE)
+        start = self._starts.get(node.id, 0 if fits and depth <= OPENED_DEPTH else SHUT)
         if start == SHUT or not node.children:
             return [Row(node, depth)]
         rows = [Row(node, depth, open=True)]
         branch = yield from self._branch(node, start)
         for child in branch.nodes:
-            rows += yield from self.rows(child, depth + 1, node.children == 1)
+            rows += yield from self.rows(child, depth + 1, share // node.children)
         if start or branch.next or not branch.nodes:
             rows.append(Row(node, depth + 1, branch=branch))
         return rows

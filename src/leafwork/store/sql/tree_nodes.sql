@@ -56,7 +56,8 @@ begin
     from job_status where id = job_id);
 end $$;
 
--- Up to `most` of a job's children after a given one, in some states or in any. `next` says where to go on.
+-- Up to `most` of a job's children after a given one: all, or those in some states. A parent that waits with a
+-- failed child counts as failed too. `next` says where to go on.
 create or replace function read_branch(parent_id bigint, after bigint, states text[], most integer)
 returns json language plpgsql stable {{entry}} as $$
 declare
@@ -65,7 +66,11 @@ declare
   hits bigint[] := candidates;
 begin
   if states is not null then
-    hits := array(select id from job_status where id = any(candidates) and state::text = any(states) order by id limit most + 1);
+    hits := case when states <@ '{dead,cancelled}' then array(
+      (select job from outcome where job = any(candidates) and state::text = any(states) order by job limit most + 1)
+      union (select job from waiting where job = any(candidates) and failed > 0 order by job limit most + 1)
+      order by job)
+    else array(select id from job_status where id = any(candidates) and state::text = any(states) order by id limit most + 1) end;
   end if;
   return json_build_object('nodes', tree_nodes(hits[:most], 1000), 'next', case
     when cardinality(hits) > most then hits[most]

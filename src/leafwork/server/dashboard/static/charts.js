@@ -39,7 +39,7 @@ function options({ lines, write }, width) {
     cursor: { y: false, drag: { x: false }, sync: { key: "overview" } },
     scales: { y: { range: (plot, least, most) => [0, most * 1.12 || 1] } },
     axes: [
-      { ...axis, grid: { show: false }, values: timeLabels, space: 80, size: 30 },
+      { ...axis, grid: { show: false }, values: timeLabels, space: 55, size: 30 },
       { ...axis, grid: { stroke: () => colour("line"), width: 1 }, values: (plot, ticks) => ticks.map(write), space: 40, size: 56 },
     ],
     series: [

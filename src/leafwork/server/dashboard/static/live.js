@@ -6,6 +6,7 @@ const main = document.getElementById("main");
 const toggle = document.getElementById("live");
 let live = sessionStorage.leafworkLive !== "off";
 let latest = 0;
+let aimedAt = -Infinity;
 
 const callbacks = {
   beforeNodeMorphed(old, fresh) {
@@ -49,9 +50,10 @@ function goOnward() {
   if (link) swapTo(link);
 }
 
-// Nothing moves while somebody is picking rows, copying text or answering a question.
+// Nothing moves while somebody is aiming at a row or picking some, copying text or answering a question.
 function isBusy() {
-  return document.hidden || !getSelection().isCollapsed || document.querySelector("dialog[open], [name=job]:checked");
+  const isEngaged = !getSelection().isCollapsed || document.querySelector("dialog[open], [name=job]:checked");
+  return document.hidden || isEngaged || performance.now() - aimedAt < EVERY;
 }
 
 async function tick() {
@@ -71,6 +73,12 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   swapTo(link);
 });
+
+for (const type of ["pointermove", "focusin"]) {
+  main.addEventListener(type, ({ target }) => {
+    if (target.closest(".jobs")) aimedAt = performance.now();
+  });
+}
 
 // A refresh that is under way must not undo a tick that is made meanwhile.
 main.addEventListener("change", () => latest++);
