@@ -22,6 +22,7 @@ from leafwork import (
     rollup,
 )
 from leafwork.store import workers
+from leafwork.testing import drain
 
 
 @pytest.fixture
@@ -301,3 +302,27 @@ def test_the_async_twins_act_too(app):
         return counts, effect.changed, await handle.adelete(), await app.jobs().alist()
 
     assert asyncio.run(main()) == ([1, 1, 1, 1], 1, 1, [])
+
+
+def test_a_step_whose_child_stays_dead_does_not_run_when_an_abort_is_undone(app, fragile):
+    fragile.broken.add(2)
+    handle = app.enqueue(
+        rollup(done.job(), [fragile.job(1) >> done.job(), fragile.job(2)], on_failure="abort")
+    )
+    drain(app)
+    fragile.broken.clear()
+    at(app, handle, 3).retry()
+    drain(app)
+    assert [at(app, handle, n).status().state for n in range(3)] == ["dead"] * 3
+    handle.retry()
+    drain(app)
+    assert handle.result() == "done"
+
+
+def test_a_job_retried_under_a_pause_stays_paused(app, fragile):
+    handle = app.enqueue(total.job() << [fragile.job(1), double.job(1)])
+    drain(app, types=["fragile"])
+    fragile.broken.clear()
+    assert (handle.pause(), handle.retry(), drain(app), handle.resume()) == (2, 1, 0, 3)
+    drain(app)
+    assert handle.result() == 3

@@ -28,6 +28,11 @@ class Point:
     label: str | None = None
 
 
+@dataclass
+class Spot(Point):
+    size: int = 0
+
+
 class Line(msgspec.Struct):
     ends: tuple[Point, Point]
 
@@ -106,6 +111,7 @@ def test_values_come_back_as_annotated_through_arguments_results_and_finalizers(
         (list[Point], [Point(math.nan)], r"at `\$.value\[0\].x`"),
         (Point, Point(1, "\udc80"), r"lone surrogates.* at `\$.value.label`"),
         (dict[str, int], {"\ud800": 1}, r"lone surrogates.* at `\$.value`"),
+        (list[Point], [Spot(1, None, 2)], r"has no field 'size' - at `\$.value\[0\]`"),
         (str, b"text", r"Expected `str`, got `bytes` - at `\$.value`"),
         (bytes, "text", r"Expected `bytes`, got `str` - at `\$.value`"),
         (Any, {1: "a", "1": "b"}, r"keys that are one in JSON - at `\$.value`"),

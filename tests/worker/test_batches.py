@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 import pytest
 from sample import describe, explode, total
@@ -102,3 +103,17 @@ def test_batches_keep_to_groups_and_commit_with_their_transaction(app, sql):
     app.enqueue_many(write.job(n).options(group=str(n % 2)) for n in range(6))
     app.work(drain=True)
     assert sql("select items from written") == [([0, 1],), ([2, 3],), ([4, 5],)]
+
+
+def test_a_batch_that_waits_to_fill_does_not_starve_behind_slow_jobs(app):
+    order = []
+
+    @app.batch(priority=1)
+    def urgent(items: list[int]) -> list[int] | None:
+        order.append("batch")
+        return items
+
+    app.task("slow")(lambda: order.append(time.sleep(0.3)))
+    handle, *_ = app.enqueue_many([urgent.job(1), app.job("slow"), app.job("slow")])
+    app.work(drain=True, concurrency=1)
+    assert (order, handle.result()) == (["batch", None, None], 1)

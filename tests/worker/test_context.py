@@ -278,3 +278,58 @@ def test_a_tree_that_an_open_transaction_has_locked_holds_up_no_other_job(app, s
         )
         assert held.status().counts == {"waiting": 1, "running": 1}
     assert held.result(30) == 6
+
+
+def test_a_unique_key_that_an_open_transaction_holds_stalls_only_the_job_that_wants_it(app, serve):
+    keyed = app.job("unserved").options(unique="k")
+    app.task("send")(lambda: current().enqueue(keyed))
+    with psycopg.connect(app.dsn) as conn:
+        app.enqueue(keyed, conn=conn)
+        sender, other = app.enqueue_many([app.job("send"), double.job(1)])
+        serve(app)
+        assert (other.result(30), app.enqueue(double.job(2)).result(30), sender.status().state) == (
+            2,
+            4,
+            "running",
+        )
+    assert sender.result(30) is None
+
+
+@pytest.mark.parametrize("on_duplicate", ["ignore", "replace"])
+def test_a_unique_job_can_enqueue_its_own_successor(app, on_duplicate):
+    runs = []
+
+    @app.task
+    def tick(n: int) -> None:
+        runs.append((n, current().id))
+        if n < 3:
+            current().enqueue(tick.job(n + 1).options(unique="k", on_duplicate=on_duplicate))
+
+    app.enqueue(tick.job(1).options(unique="k"))
+    app.work(drain=True)
+    assert runs == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_completion_that_times_out_in_the_handlers_transaction_spends_an_attempt(app, sql):
+    sql("alter table outcome add check (result is null or pg_sleep(5) is null)")
+
+    @app.task(max_attempts=2, backoff=0)
+    def hasty() -> None:
+        current().connection().execute("set local statement_timeout = 500")
+
+    handle = app.enqueue(hasty.job())
+    app.work(drain=True)
+    assert (handle.status().attempt, "statement timeout" in handle.status().error) == (2, True)
+
+
+def test_scheduled_for_is_the_same_in_every_attempt_and_a_wrong_progress_fails_only_its_job(app):
+    times = []
+
+    @app.task(max_attempts=2, backoff=0.01)
+    def careless() -> None:
+        times.append(current().scheduled_for)
+        current().progress(0, 0.0)
+
+    handle = app.enqueue(careless.job())
+    app.work(drain=True)
+    assert (times, "progress must be an int" in handle.status().error) == ([times[0]] * 2, True)

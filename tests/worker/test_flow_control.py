@@ -257,3 +257,29 @@ def test_a_mistyped_rate_is_refused_with_the_nearest_valid_one(app, rate, neares
     with pytest.raises(ConfigurationError, match=f"Did you mean '{nearest}'"):
         app.task("a", rate=rate)(lambda: None)
     assert app.task("b", rate=nearest)(lambda: None).rate
+
+
+def test_deleting_a_cancelled_job_that_still_runs_frees_its_group_and_key_when_it_stops(app, serve):
+    started, release = threading.Event(), threading.Event()
+    app.task("hold", concurrency_per_key=1)(lambda: started.set() or release.wait(30))
+    first, second = app.enqueue_many([app.job("hold").options(group="g", limit_key="k")] * 2)
+    serve(app)
+    assert (started.wait(30), first.cancel(), first.delete(), second.status().state) == (
+        True,
+        1,
+        1,
+        "blocked",
+    )
+    release.set()
+    assert second.result(30) is True
+
+
+@pytest.mark.parametrize("limit", ["rate", "rate_per_key"])
+def test_a_start_that_was_claimed_ahead_and_given_back_is_not_spent(app, limit):
+    started = []
+    app.task("slow", **{limit: "20/hour"})(lambda: started.append(time.sleep(0.08)))
+    app.enqueue_many(
+        [double.job(1).options(priority=1)] * 3000 + [app.job("slow").options(limit_key="k")] * 30
+    )
+    app.work(drain=True, concurrency=4)
+    assert len(started) == 20

@@ -186,3 +186,17 @@ def test_the_health_check_follows_the_processes(app, spawn_worker, diary, wait_u
     for number, status in (signal.SIGCONT, 200), (signal.SIGSTOP, 503), (signal.SIGCONT, 200):
         os.kill(pid, number)
         wait_until(lambda status=status: probe() == status)
+
+
+def test_a_job_that_runs_alone_is_not_blamed_for_the_crashes_of_the_process_that_started_it(
+    app, spawn_worker, diary, wait_until, sql
+):
+    handle = app.enqueue(tasks.until_told.job(diary.path))
+    sql("update job set strikes = 4")
+    spawn_worker(app, "--lease", 1000)
+    wait_until(diary.pids)
+    [(starter,)] = sql("select name from worker where starter is null")
+    os.kill(int(starter.rpartition(":")[2]), signal.SIGKILL)
+    wait_until(lambda: len(diary.pids()) == 2)
+    diary.go()
+    assert handle.result(30) == 1

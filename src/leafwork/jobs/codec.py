@@ -80,6 +80,19 @@ def _is_sound(plain: Any) -> bool:
     return False
 
 
+def _check_fields_kept(given: Any, kept: Any, path: str = "$") -> None:
+    if isinstance(given, dict) and isinstance(kept, dict):
+        if len(kept) < len(given):
+            raise ValueError(
+                f"its annotation has no field {min(map(repr, given.keys() - kept.keys()))} - at `{path}`"
+            )
+        for key, item in given.items():
+            _check_fields_kept(item, kept.get(key), f"{path}.{key}")
+    elif isinstance(given, list | tuple) and isinstance(kept, list | tuple) and given != kept:
+        for position, pair in enumerate(zip(given, kept, strict=False)):
+            _check_fields_kept(*pair, f"{path}[{position}]")
+
+
 def _builtins(value: Any) -> Any:
     return msgspec.to_builtins(value, builtin_types=(bytes, bytearray), enc_hook=_to_plain)
 
@@ -146,6 +159,7 @@ class Codec:
         if not _is_sound(plain):
             _check_plain(plain)
         # In JSON, text would pass for base64 and bytes for text.
-        msgspec.convert(
+        converted = msgspec.convert(
             plain, self.annotation, builtin_types=(bytes, bytearray), str_keys=True, dec_hook=_from_plain
         )
+        _check_fields_kept(plain, _builtins(converted))

@@ -38,7 +38,7 @@ class JobContext(ABC):
     @property
     @abstractmethod
     def scheduled_for(self) -> datetime:
-        """When this attempt was due, by the database's clock."""
+        """When the job was first due, by the database's clock. A retry does not change it."""
 
     @property
     @abstractmethod

@@ -40,6 +40,8 @@ def _is_error(annotation: Any) -> bool:
 
 def _element(annotation: Any) -> Any:
     """The T of `list[T]` or `Results[T]`."""
+    if get_origin(annotation) in (Union, types.UnionType):
+        return Union[tuple(map(_element, get_args(annotation)))]  # noqa: UP007 (built at run time)
     return annotation if annotation is types.NoneType else (*get_args(annotation), Any)[0]
 
 

@@ -141,5 +141,5 @@ def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int 
     )
 
 
-def release(leases: list[int], jobs: list[int]) -> Operation[None]:
-    return call("release", ("bigint[]", leases), ("bigint[]", jobs))
+def release(leases: list[int], jobs: list[int], unstarted: Sequence[int] = ()) -> Operation[None]:
+    return call("release", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", unstarted))

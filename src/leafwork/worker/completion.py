@@ -6,6 +6,7 @@ from typing import Any
 
 import psycopg
 
+from leafwork.errors import Snooze
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.store import claims, connections
 from leafwork.store.operation import Operation
@@ -34,7 +35,7 @@ def _failure(runs: Sequence[Run]) -> Operation[Any]:
 
 
 def _release(runs: Sequence[Run]) -> Operation[Any]:
-    return claims.release(*tokens(runs))
+    return claims.release(*tokens(runs), [run.id for run in runs if run.start_by])
 
 
 Statement = Callable[[Sequence[Run]], Operation[Any]]
@@ -65,6 +66,15 @@ def _check(runs: list[Run], answer: claims.Completion) -> None:
         raise psycopg.Rollback
 
 
+def _is_not_its_fault(error: Exception) -> bool:
+    """A lost connection, a shutdown, a failover, a deadlock, or a tree that somebody else has locked."""
+    if not isinstance(error, psycopg.Error):
+        return False
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith(("08", "57P", "25P03", "25006", "40P01", "55P03"))
+
+
 @contextmanager
 def _committing(run: Run) -> Iterator[list[Run]]:
     """Gives the runs that are to be completed, and notes what became of them."""
@@ -75,8 +85,8 @@ def _committing(run: Run) -> Iterator[list[Run]]:
         pass  # it gets this far only on a broken connection, which has rolled back by itself
     except Exception as error:
         for each in runs:
-            # An outage is not the job's fault. If the commit went through after all, the fence says so.
-            each.fail(None if isinstance(error, psycopg.OperationalError) else error)
+            # If the commit went through after all, the fence refuses this report.
+            each.fail(Snooze(0.25) if _is_not_its_fault(error) else error)
     for each in runs:
         each.committed = each.result is not None
 

@@ -43,6 +43,9 @@ class Intake:
                 if together := [run for run in runs if not self._runs_alone(run)]:
                     self._gatherer.add(together, may_wait=self.slots.open and not rated)
             else:
+                # Behind slow jobs, a batch that waits to fill would find no slot, and go back each time.
+                if len(runs) >= self.slots.free and not self.slots.low_water:
+                    self._gatherer.flush_all()
                 # A scarce start must not run out behind the backlog.
                 self._supply(runs, first=rated and len(runs) < 8)
 

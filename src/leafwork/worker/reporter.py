@@ -38,30 +38,33 @@ class Reporter:
     async def serve(self, reported: Callable[[], None]) -> None:
         while True:
             await self._alarm.wait(LOOK_EVERY)
+            fresh = self._take()
             await self._write_progress()
-            while runs := await self._take():
-                await self._write_progress()
-                for statement, belongs in REPORTS:
-                    await self._send(statement, list(filter(belongs, runs)))
-                aside = set(self._set_aside)
-                self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
+            if self._set_aside and (started := time.monotonic()) > self._retry_at:
+                runs, self._set_aside = self._set_aside, []
+                await self._report(await self._unlocked(runs))
+                self._retry_at = time.monotonic() + max(LOOK_EVERY, 3 * (time.monotonic() - started))
+                reported()
+            if fresh:
+                await self._report(await self._unlocked(fresh) if self._set_aside else fresh)
                 reported()
 
-    async def _take(self) -> list[Run]:
-        wary = bool(self._set_aside)
-        if wary and time.monotonic() > self._retry_at:
-            self.pending += self._set_aside
-            self._set_aside, self._retry_at = [], time.monotonic() + LOOK_EVERY
+    def _take(self) -> list[Run]:
         runs, size = [], 0
         for _ in range(min(len(self.pending), MAX_RUNS)):
             runs.append(run := self.pending.popleft())
             size += run.size
             if size > MAX_BYTES:
                 break
-        if wary and runs:
+        if self.pending:
             self._alarm.ring()
-            return await self._unlocked(runs)
         return runs
+
+    async def _report(self, runs: list[Run]) -> None:
+        for statement, belongs in REPORTS:
+            await self._send(statement, list(filter(belongs, runs)))
+        aside = set(self._set_aside)
+        self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
 
     async def _unlocked(self, runs: list[Run]) -> list[Run]:
         """Sets aside the runs whose tree somebody's open transaction has locked, so the others can go on."""
@@ -75,12 +78,26 @@ class Reporter:
                 await self.link.run(statement(runs))
                 return
             except LockTimeout:
-                runs = await self._unlocked(runs)
+                if len(free := await self._unlocked(runs)) == len(runs):
+                    await self._find_the_blocked(statement, runs)
+                    return
+                runs = free
             except PASSING as error:
                 await self.link.pause(error)
             except DatabaseError as error:
                 await self._single_out(statement, runs, error)
                 return
+
+    async def _find_the_blocked(self, statement: Statement, runs: list[Run]) -> None:
+        """No tree is locked, so an open transaction holds a unique key that some run's trees want."""
+        if len(runs) == 1:
+            self._set_aside += runs
+            return
+        runs = sorted(runs, key=lambda run: bool(run.returned or run.detached))
+        treeless = sum(not (run.returned or run.detached) for run in runs)
+        middle = treeless if 0 < treeless < len(runs) else len(runs) // 2
+        await self._send(statement, runs[:middle])
+        await self._send(statement, runs[middle:])
 
     async def _single_out(self, statement: Statement, runs: list[Run], error: DatabaseError) -> None:
         """Halves a batch that the database refuses, so that one bad report cannot hold up the others."""

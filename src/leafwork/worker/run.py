@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -89,7 +90,7 @@ class Run(JobContext):
     transaction: Transaction | None = None
     members: Sequence[Run] = ()  # of a batch
     trace: str | None = None  # of its own span
-    start_by = 0.0
+    start_by = 0.0  # set from a rate's counting it until it starts
     deadline = 0.0
     halted: Halt | None = None
     halted_at = 0.0
@@ -132,7 +133,7 @@ class Run(JobContext):
         return self.noticed_halt
 
     def progress(self, done: int, total: int | None = None) -> None:
-        for value in done, total or 0:
+        for value in (done,) if total is None else (done, total):
             whole_number(value, "progress", low=0, high=2**63 - 1)
         for run in self.members or (self,):
             self.runtime.progress[run] = done, total
@@ -156,6 +157,13 @@ class Run(JobContext):
             raise ConfigurationError("a sync handler takes its connection with `current().connection()`.")
         self.transaction = self.transaction or Transaction(self.runtime.pools)
         return await self.transaction.aconnection()
+
+    def starts_in_time(self) -> bool:
+        """Whether it is soon enough after its claim for a rate to have counted it rightly."""
+        if in_time := time.monotonic() <= self.start_by:
+            for run in self, *self.members:
+                run.start_by = 0
+        return in_time
 
     def call(self) -> Any:
         task, job = self.task, self.job

@@ -7,7 +7,6 @@ jobs without the loop's help, and only a change of side costs a hand-over.
 import asyncio
 import contextvars
 import threading
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -82,9 +81,10 @@ class Slots:
                 return None
             if len(self.backlog) == self.low_water:
                 self._hungry()
-            if not run.halted and not (run.start_by and run.start_by < time.monotonic()):
+            if run.halted or (run.start_by and not run.starts_in_time()):
+                self._report(run)
+            else:
                 return run
-            self._report(run)
 
     def _start(self, slot: _Slot, run: Run | None) -> None:
         slot.run = run

@@ -64,6 +64,7 @@ create table job (
   limit_key text,
   on_failure failure_policy, -- null leaves it to the task that serves the job
   deadline double precision, -- the seconds that its children have
+  first_due timestamptz, -- run_at as it was before a retry moved it
   trace text, -- the W3C trace context of whoever inserted it
   returned bigint -- the root of the tree that the handler returned
 );
@@ -153,7 +154,8 @@ create table worker (
   lease interval not null,
   started_at timestamptz not null,
   seen_at timestamptz not null,
-  missed_at timestamptz
+  missed_at timestamptz,
+  starter uuid -- the worker that started this one to run a job alone
 ) with (fillfactor = 30);
 
 -- One row for each claim. Its random id is the fencing token of the jobs that are still listed in it.

@@ -27,7 +27,7 @@ create or replace function describe(jobs bigint[]) returns text language plpgsql
 begin
   return (
     select string_agg(concat(
-      '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', run_at) * 1e6)::bigint, ',',
+      '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
       case when has_children or timeout is not null or strikes > 0 or trace is not null then concat(
         ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',

@@ -18,7 +18,8 @@ begin
   return doomed;
 end $$;
 
--- A running job goes on to its end, and whatever it returns or retries is paused.
+-- A running job goes on to its end, and whatever it returns or retries is paused. Dead and cancelled jobs
+-- are flagged too, for when they are retried.
 create or replace function set_paused(tops bigint[], pause boolean) returns integer language plpgsql as $$
 declare
   changed bigint[];
@@ -26,7 +27,7 @@ begin
   with flagged as (
     update job set paused = pause
     where id = any(array(select * from subtree(tops))) and paused <> pause
-      and (not pause or (select true from outcome where job = id) is null)
+      and (select state = 'succeeded' from outcome where job = id) is not true
     returning id)
   select array(select id from flagged) into changed;
   -- A claim that moves one of them out of its group's line now would go by the old flag.
@@ -36,7 +37,7 @@ begin
   else
     perform unhold(changed);
   end if;
-  return cardinality(changed);
+  return cardinality(live_jobs(changed));
 end $$;
 
 create or replace function delete_tree(top bigint) returns integer language plpgsql as $$
@@ -65,6 +66,7 @@ end $$;
 create or replace function act(action text, jobs bigint[]) returns json language plpgsql {{entry}} as $$
 declare
   top bigint;
+  ended int8multirange;
   changed integer := 0;
   refusals text[] := '{}';
 begin
@@ -76,7 +78,10 @@ begin
   elsif action in ('pause', 'resume') then
     changed := set_paused(jobs, action = 'pause');
   else
+    ended := id_set(jobs) - id_set(live_jobs(jobs));
     foreach top in array jobs loop
+      -- An earlier one's retry has taken it along.
+      continue when top <@ ended and live_jobs(array[top]) <> '{}';
       begin
         changed := changed + case action when 'retry' then retry_job(top) when 'delete' then delete_tree(top) end;
       exception when sqlstate 'LW003' then

@@ -64,6 +64,20 @@ begin
   return least(limits.period, limits.key_period);
 end $$;
 
+-- Takes back starts that did not happen, with rows of their own that end just before those which counted them.
+create or replace function refund_starts(leases bigint[], reported bigint[], unstarted int8multirange)
+returns void language plpgsql as $$
+begin
+  insert into rate_use
+  select limited_type, key, claimed_at + seconds(span), -count(*)
+  from unnest(leases, reported) report (lease_id, job_id),
+  lateral (select * from lease where id = lease_id and job_id <@ jobs * unstarted offset 0) lease,
+  lateral (select * from task where type = limited_type offset 0) limits,
+  lateral (values ('', period), ((select limit_key from job where id = job_id), key_period)) use (key, span)
+  where key is not null and span is not null group by 1, 2, 3
+  on conflict (type, key, expires_at) do update set jobs = rate_use.jobs + excluded.jobs;
+end $$;
+
 create or replace function forget_old_starts(wanted integer, keys text[]) returns void language plpgsql as $$
 begin
   delete from rate_use where ctid = any(array(

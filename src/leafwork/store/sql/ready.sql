@@ -154,7 +154,6 @@ end $$;
 -- Takes given jobs out of `ready`, and returns those that were there.
 create or replace function unready(jobs bigint[]) returns int8multirange language plpgsql as $$
 declare
-  unwanted constant int8multirange := id_set(jobs);
   hit record;
   cut boolean := true;
   run int8multirange;
@@ -164,18 +163,18 @@ begin
   while cut loop
     cut := false;
     for hit in
-      select distinct type, priority, tenant, last from job, ready_row(type, priority, tenant, id)
-      where id = any(jobs) order by 1, 2, 3, 4
+      select type, priority, tenant, last, range_agg(only_job(id)) as ids from job, ready_row(type, priority, tenant, id)
+      where id = any(jobs) group by 1, 2, 3, 4 order by 1, 2, 3, 4
     loop
       cut := true;
       delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
       returning int8multirange(int8range(first, last, '[]')) into run;
       insert into ready
-      select hit.type, hit.priority, lower(rest), upper(rest) - 1, hit.tenant from unnest(run - unwanted) rest;
-      removed := array_append(removed, run);
+      select hit.type, hit.priority, lower(rest), upper(rest) - 1, hit.tenant from unnest(run - hit.ids) rest;
+      removed := array_append(removed, run * hit.ids);
     end loop;
   end loop;
-  return (select coalesce(range_agg(part), '{}') * unwanted from unnest(removed) whole, unnest(whole) part);
+  return (select coalesce(range_agg(part), '{}') from unnest(removed) whole, unnest(whole) part);
 end $$;
 
 -- Takes jobs from the places between their group's line and a worker, and returns those that were there.

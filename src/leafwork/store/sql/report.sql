@@ -3,8 +3,22 @@
 
 -- Lets cancelled jobs go now that their handlers have ended. One that was retried meanwhile may run.
 create or replace function lay_to_rest(jobs bigint[]) returns void language plpgsql as $$
+declare
+  erased constant bigint[] := array(select unnest(jobs) except select id from job where id = any(jobs));
+  holder record;
 begin
   update job set lingering = false where id = any(jobs);
+  if erased <> '{}' then
+    -- Their keys went with their rows, so the whole tables are searched.
+    for holder in
+      with heads as (delete from group_head where job = any(erased) returning -1 as type, key),
+      passes as (delete from key_pass where job = any(erased) returning type, key)
+      select type, array_agg(key) as keys from (table heads union all table passes) freed group by type
+    loop
+      perform knock_for(holder.type, holder.keys);
+      perform ring();
+    end loop;
+  end if;
   perform free_groups(jobs);
   perform unhold(jobs);
 end $$;
@@ -57,13 +71,21 @@ create or replace function grow(jobs bigint[], inout accepted integer[], forest 
 language plpgsql as $$
 declare
   owners constant integer[] := forest.owners;
-  planted constant record := plant(forest, jobs, accepted, true, clock());
+  planted record;
   place integer;
   tree bigint;
   returning_jobs integer[] := '{}';
   refused integer[];
   errors json;
 begin
+  -- A job that is ending hands its unique key over first, so that it can enqueue its own successor.
+  perform free_keys(array(
+    select id from job where unique_key is not null and unique_for is null and id = any(array(
+      select jobs[n] from (
+        select unnest(accepted) intersect select unnest(owners)
+        except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)))
+  ), false);
+  planted := plant(forest, jobs, accepted, true, clock());
   for place, tree in
     select owner, id from unnest(owners, forest.parents, planted.ids) node (owner, parent, id)
     where parent < 0 and id is not null
@@ -140,7 +162,7 @@ begin
     ) failed (job, error, traceback, delay)
   loop
     update job set attempts = attempts + (failed.error is not null)::integer, strikes = 0,
-      run_at = coalesce(clock() + seconds(failed.delay), run_at)
+      first_due = coalesce(first_due, run_at), run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
     returning type, attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
     into spent;
@@ -171,12 +193,17 @@ begin
     array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n)));
 end $$;
 
--- Gives jobs back at no cost to them.
-create or replace function release(leases bigint[], jobs bigint[])
+-- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
+create or replace function release(leases bigint[], jobs bigint[], unstarted bigint[] default null)
 returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
-  accepted constant integer[] := accept(leases, jobs);
+  accepted integer[];
 begin
+  if unstarted <> '{}' then
+    perform lock_trees(jobs);
+    perform refund_starts(leases, jobs, id_set(unstarted));
+  end if;
+  accepted := accept(leases, jobs);
   perform offer(array(select jobs[n] from unnest(accepted) n), 'group');
 end $$;
 

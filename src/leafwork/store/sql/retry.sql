@@ -74,17 +74,21 @@ begin
   end if;
   delete from outcome where job = any(revived);
   delete from progress where job = any(revived);
-  update job set attempts = (returned is not null)::integer, strikes = 0, run_at = greatest(run_at, clock())
+  update job set attempts = (returned is not null)::integer, strikes = 0,
+    first_due = coalesce(first_due, run_at), run_at = greatest(run_at, clock())
   where id = any(revived);
+  -- A revived job waits even with no revived child, since a child that stays dead may still be its end.
   insert into waiting
-  select parent, children, case when (select true from waiting where job = parent) then -children else (
-      select count(*) from children(parent, coalesce(returned, 0)) child
+  select waiter, children, case when (select true from waiting where job = waiter) then -children else (
+      select count(*) from children(waiter, coalesce(returned, 0)) child
       where (select state <> 'succeeded' from outcome where job = child.id)) end,
     case when deadline > 0 then clock() + seconds(deadline) end
-  from (select parent, count(*) as children from job where id = any(revived) group by parent) family,
-  lateral (select returned, deadline from job where id = family.parent offset 0) settings
+  from (
+    select waiter, sum(child) as children from job, lateral (values (parent, 1), (id, 0)) link (waiter, child)
+    where id = any(revived) group by waiter) family,
+  lateral (select returned, deadline from job where id = waiter offset 0) settings
   on conflict (job) do update set pending = waiting.pending + excluded.pending, failed = waiting.failed + excluded.failed;
-  perform offer_anew(array(select id from unnest(revived) id where (select true from waiting where job = id) is null));
+  perform end_jobs(settle(array(select id from unnest(revived) id where (select pending = 0 from waiting where job = id))));
 end $$;
 
 create or replace function retry_job(target bigint) returns integer language plpgsql as $$
@@ -105,12 +109,12 @@ begin
     -- A live parent that no longer waits may have been woken by its deadline.
     woken := array(
       select parent from job where id = coalesce(fallen[cardinality(fallen)], target)
-      and parent is not null and (select true from waiting where job = parent) is null);
+      and parent + 0 is not null and (select true from waiting where job = parent) is null);
     revived := array(select unnest(revived || target || fallen) union select unnest(failed_below(fallen || woken, true)));
   elsif revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
     -- It is waiting out a backoff, which is cut short.
     revived := recall(array[target]);
-    update job set run_at = clock() where id = any(revived);
+    update job set first_due = coalesce(first_due, run_at), run_at = clock() where id = any(revived);
     perform offer(revived, 'group');
     return cardinality(revived);
   end if;

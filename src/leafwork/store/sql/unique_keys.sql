@@ -151,13 +151,14 @@ begin
   end if;
   perform require_fresh_snapshots();
   perform lock_trees(targets);
-  targets := array(select id from job_status where id = any(targets) and finished_at is null and not has_children);
+  targets := array(
+    select id from job_status where id = any(targets) and finished_at is null and state <> 'running' and not has_children);
   targets := array(select unnest(targets) except select unnest(withdraw(targets)));
   texts := array(select value::text from json_array_elements(forest.args));
   for wish in select * from unnest(wishes) where existing in (select unnest(targets)) loop
     wanted := kinds[kind_of[wish.node]];
     update job set
-      args = texts[wish.node], run_at = due_time(wanted, clock()), attempts = 0,
+      args = texts[wish.node], run_at = due_time(wanted, clock()), attempts = 0, first_due = null,
       priority = coalesce(wanted.priority, (select priority from task where type = job.type), priority),
       (max_attempts, timeout, keep, unique_for, group_key, limit_key)
         = (wanted.max_attempts, wanted.timeout, wanted.keep, wanted.unique_for, wanted.group_key, wanted.limit_key)

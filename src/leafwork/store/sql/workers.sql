@@ -78,6 +78,7 @@ begin
   update lease set jobs = jobs - id_set(array[job_id]) where id = lease_id;
   delete from lease where id = lease_id and jobs = '{}';
   update job set strikes = strikes + 1 where id = job_id;
+  update worker set starter = old.worker where id = worker_id;
   return concat(
     '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
     new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id]), ']]]}');
@@ -96,11 +97,16 @@ begin
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
+-- The processes that a worker started have gone down with it, through no fault of their jobs'.
 create or replace function retire(worker_id uuid, crash text) returns integer language plpgsql {{entry}} as $$
 declare
-  freed constant integer := release_leases(array(select id from lease where worker = worker_id), crash);
+  started constant uuid[] := array(select id from worker where starter = worker_id);
+  freed integer;
 begin
-  delete from worker where id = worker_id;
+  perform lock_trees(array(select job from lease, members(jobs) where worker = any(started || worker_id)));
+  freed := release_leases(array(select id from lease where worker = worker_id), crash);
+  perform release_leases(array(select id from lease where worker = any(started)), null);
+  delete from worker where id = any(started || worker_id);
   return freed;
 end $$;
 
