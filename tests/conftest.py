@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import drawing
 import psycopg
 import pytest
 import sample
@@ -209,3 +210,14 @@ def new_diary(tmp_path):
 @pytest.fixture
 def diary(new_diary):
     return new_diary()
+
+
+@pytest.fixture
+def run_model(app):
+    """Deploys files, starts the process `p` with the correlation key "k", and runs it until it waits."""
+
+    def run(*files, worker=(), **variables):
+        app.deploy(*files)
+        return drawing.Running(app, app.start("p", {"key": "k", **variables}), **dict(worker))
+
+    return run

@@ -13,8 +13,8 @@ from leafwork.client.job_types import JobTypes
 from leafwork.client.schedules import Schedules
 from leafwork.client.selection import JobFilter, Selection
 from leafwork.client.watcher import Watcher
-from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.trees import Tree
+from leafwork.models import Models
 from leafwork.store.database import Database
 from leafwork.worker.settings import Settings, WorkerOptions
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 
-class App(Catalog):
+class App(Models):
     """Building an app opens no connection.
 
     `url` is a postgresql:// URL, a libpq string or `embedded:PATH`. Without it, LEAFWORK_DATABASE_URL and

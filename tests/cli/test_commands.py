@@ -19,10 +19,13 @@ def test_migrate_then_a_draining_worker_then_types(cli, dsn, new_app):
     assert cli("worker", "sample:app", "--schema", "by_hand", "--drain", env=env).returncode == 0
     assert handle.result(0) == 55
     listed = json.loads(cli("types", "--json", "--database-url", dsn, "--schema", "by_hand").stdout)
-    assert listed[0] == {"name": "fibonacci", "index": 1000, "reserved": False}
+    assert listed[0] == {"name": "leafwork:process", "index": 0, "reserved": True}
+    assert {"name": "fibonacci", "index": 1000, "reserved": False} in listed
 
 
-def test_types_checks_reports_and_repairs_a_collision(cli, app, sql, tmp_path):
+def test_types_checks_reports_and_repairs_a_collision(cli, app, sql, tmp_path, monkeypatch):
+    monkeypatch.setattr("leafwork.jobs.names.RESERVED_TYPES", ())
+    app.migrate()
     (tmp_path / "next_release.py").write_text(NEXT_RELEASE)
     sql("insert into job_type values (0, 'double')")
     app.enqueue(double.job(1))

@@ -23,12 +23,29 @@ def reserve(app, monkeypatch):
     return release
 
 
+def stored(app):
+    return [known for known in app.job_types.all() if not known.reserved]
+
+
+def test_the_reserved_types_keep_their_indexes(app):
+    assert [(known.index, known.name) for known in app.job_types.all()] == [
+        (0, "leafwork:process"),
+        (1, "leafwork:timer"),
+        (2, "leafwork:signal"),
+        (3, "leafwork:decision"),
+        (4, "io.camunda.zeebe:userTask"),
+        (5, "io.camunda:http-json:1"),
+        (6, "leafwork:python"),
+        (7, "leafwork:javascript"),
+    ]
+
+
 def test_names_get_permanent_indexes_from_1000(app):
     types = app.job_types
-    assert (types.index("a"), types.name(1000), types.name(10**30), types.all()) == (None, None, None, [])
+    assert (types.index("a"), types.name(1000), types.name(10**30), stored(app)) == (None, None, None, [])
     assert [types.intern(name) for name in ("b", "a", "b")] == [1000, 1001, 1000]
     assert (types.index("a"), types.name(1000)) == (1001, "b")
-    assert types.all() == [JobType("b", 1000, False), JobType("a", 1001, False)]
+    assert stored(app) == [JobType("b", 1000, False), JobType("a", 1001, False)]
 
 
 def test_jobs_carry_the_index(app, sql):
@@ -58,7 +75,7 @@ def test_unfit_names_are_refused(app, name):
 
 def test_other_names_are_free_and_case_sensitive(app):
     free = [
-        "io.camunda:http-json:1",
+        "io.camunda:slack:1",
         "Mail",
         "mail",
         " mail",
@@ -80,7 +97,7 @@ def test_many_processes_that_intern_one_name_get_one_index(app, spawn):
     code = """
 import sys, leafwork
 types = leafwork.App(*sys.argv[1:]).job_types
-print(types.all(), flush=True)
+print([known for known in types.all() if not known.reserved], flush=True)
 input()
 print([types.intern(f"name{n}") for n in range(30)])
 """
@@ -99,7 +116,7 @@ def test_two_transactions_that_bring_two_names_in_opposite_order_do_not_block_ea
             conn.execute("set lock_timeout = '2s'")
         for conn, name in (one, "a"), (two, "b"), (one, "b"), (two, "a"):
             app.enqueue(app.job(name), conn=conn)
-    assert [known.name for known in app.job_types.all()] == ["a", "b"]
+    assert [known.name for known in stored(app)] == ["a", "b"]
 
 
 def test_single_inserts_with_new_names_in_opposite_order_do_not_deadlock(app):
@@ -174,6 +191,7 @@ def test_a_row_added_by_hand_ahead_of_the_sequence_is_stepped_over(app, sql):
 
 
 def test_a_contested_index_is_reported_and_unused_until_the_repair(app, sql, reserve, caplog):
+    reserve()
     sql("insert into job_type values (1, 'double')")
     waiting = app.enqueue(
         total.job() << [double.job(1).options(unique="k"), double.job(2).options(delay=0.2)]

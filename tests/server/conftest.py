@@ -73,7 +73,7 @@ class Api(httpx.Client):
         return id
 
     def types(self):
-        return {type["name"]: type for type in self.ok("GET", "/job-types")["types"]}
+        return {type["name"]: type for type in self.ok("GET", "/job-types")["types"] if not type["reserved"]}
 
     def workers(self):
         return {worker["name"]: worker for worker in self.ok("GET", "/workers")["workers"]}

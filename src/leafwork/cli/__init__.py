@@ -14,6 +14,7 @@ from leafwork.cli import (
     enqueue,
     job_types,
     jobs,
+    models,
     psql,
     schedules,
     serve,
@@ -43,6 +44,9 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     job_types.types,
     workers.workers,
     schedules.schedules,
+    models.inspect,
+    models.deploy,
+    models.start,
     database.doctor,
     psql.psql,
 )

@@ -34,6 +34,8 @@ def worker(
     grace: float = Settings.grace,
     lease: float = Settings.lease,
     drain: bool = False,
+    allow_scripts: bool = False,
+    allow_hosts: Annotated[tuple[str, ...], Parameter("--allow-host", show_default=False)] = (),
     health: str | None = None,
     reload: bool = False,
     logging: Logging = DEFAULT_LOGGING,
@@ -59,6 +61,10 @@ def worker(
         The seconds within which the jobs of a lost worker go to another.
     drain
         Exit when no work is left.
+    allow_scripts
+        Run models' Python and JavaScript script tasks. Whoever can deploy a model can then run code here.
+    allow_hosts
+        Serve models' HTTP connector, and let it call this host. May be repeated.
     health
         Answer HTTP liveness probes on PORT (of 127.0.0.1) or HOST:PORT.
     reload
@@ -71,6 +77,7 @@ def worker(
     options = WorkerOptions(
         concurrency=concurrency, queues=queues, types=types, grace=grace, lease=lease, drain=drain
     )
+    options.update({"allow_scripts": allow_scripts, "allow_hosts": allow_hosts})
     with location.apply(load_app(app)) as loaded:
         # A mistake in the options, the annotations or the address is reported once, and here.
         loaded.worker(**options)

@@ -118,6 +118,10 @@ class Catalog:
         """A job of a type that is served elsewhere."""
         return untyped_job(type, args)
 
+    def built_in_tasks(self, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:
+        """The tasks of reserved types that a worker with these permissions serves beside the app's own."""
+        return []
+
     def _decorator(self, cls: type[TaskDefinition], name: Any, options: Mapping[str, Any]) -> Any:
         if callable(name):
             return self._decorator(cls, None, options)(name)
@@ -134,14 +138,15 @@ class Catalog:
         return define
 
 
-def select_tasks(catalog: Catalog, queues: Collection[str], types: Collection[str]) -> list[TaskDefinition]:
+def select_tasks(
+    tasks: list[TaskDefinition], queues: Collection[str], types: Collection[str]
+) -> list[TaskDefinition]:
     """The tasks in any of these queues or of any of these types; all of them if neither is given."""
-    tasks = catalog.tasks.values()
     if not tasks:
         raise ConfigurationError("this app has no tasks. Import the modules that define them first.")
     for what, wanted, known in (
         ("queue", queues, {t.queue for t in tasks}),
-        ("type", types, set(catalog.tasks)),
+        ("type", types, {t.name for t in tasks}),
     ):
         if isinstance(wanted, str):
             raise ConfigurationError(f"{what}s must be a list of names, such as [{wanted!r}].")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import datetime
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from leafwork.errors import LeafworkError
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 class JobContext(ABC):
     """The job that is being run, as `current()` gives it."""
+
+    headers: Mapping[str, str] = MappingProxyType({})
+    """The task headers, if the job is that of a model's task."""
 
     @property
     @abstractmethod

@@ -5,12 +5,22 @@ import re
 from collections.abc import Iterable
 
 from leafwork.errors import ConfigurationError
+from leafwork.jobs import built_in
 from leafwork.jobs.limits import MAX_NAME_LENGTH
 
 # A type's index is its position, and stored jobs carry it: only ever append, and only a type that works.
-RESERVED_TYPES: tuple[str, ...] = ()
+RESERVED_TYPES: tuple[str, ...] = (
+    built_in.PROCESS,
+    built_in.TIMER,
+    built_in.SIGNAL,
+    built_in.DECISION,
+    built_in.USER_TASK,
+    built_in.HTTP,
+    built_in.PYTHON,
+    built_in.JAVASCRIPT,
+)
 # The reserved types that a worker may pull over HTTP. People or the engine serve the others.
-PULLABLE_TYPES: tuple[str, ...] = ()
+PULLABLE_TYPES: tuple[str, ...] = (built_in.HTTP,)
 
 _UNSTORABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -13,6 +13,8 @@ from leafwork.jobs.trees import Tree
 
 Parameter = inspect.Parameter
 
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
 
 def _struct_of(parameters: list[Parameter], hints: dict[str, Any], closed: bool) -> type[msgspec.Struct]:
     """A struct that is called like the function. An argument left out stays out, for the worker's default."""
@@ -112,12 +114,24 @@ class Signature:
         self.decode_arguments(data)
         return data
 
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The parameters, or None if it takes any."""
+        return None if self._rest else self._bind.__struct_fields__
+
+    def decode_variables(self, data: Json) -> dict[str, Any]:
+        """As `decode_arguments`, but passes over the variables that it has no parameter for."""
+        if (names := self.names) is not None:
+            variables = _decode_fields(data)
+            data = msgspec.json.encode({name: variables[name] for name in names if name in variables})
+        return self.decode_arguments(data)
+
     def decode_arguments(self, data: Json) -> dict[str, Any]:
         arguments = msgspec.structs.asdict(self._arguments.decode(data))
         if self._all_required:
             return arguments
         if self._rest:
-            for name, value in msgspec.json.decode(data, type=dict[str, msgspec.Raw]).items():
+            for name, value in _decode_fields(data).items():
                 if name not in arguments:
                     try:
                         arguments[name] = self._rest.decode(value)

@@ -33,6 +33,7 @@ class TaskDefinition:
 
     takes_results: ClassVar[bool] = False
     batching: Batching | None = None
+    takes_steps = False  # its jobs are instances, and its results are their steps
 
     def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]

@@ -31,6 +31,16 @@ class ChildrenPage(msgspec.Struct, array_like=True, gc=False):
     more: bool
 
 
+class Element(msgspec.Struct, array_like=True, gc=False):
+    """The task of a model that a job is for. The job's arguments are the variables that the task sees."""
+
+    instance: int
+    token: int
+    id: str
+    headers: dict[str, str]
+    retries: int  # the attempts left, this one included
+
+
 class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     id: int
     root_id: int
@@ -42,6 +52,7 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     on_failure: OnFailure | None = None
     family: ChildrenPage | None = None
     trace: str | None = None
+    element: Element | None = None
 
 
 class Marks(NamedTuple):
@@ -107,8 +118,9 @@ def strike(lease: int, id: int) -> Operation[None]:
     return call("strike", ("bigint", lease), ("bigint", id))
 
 
-def load_args(id: int) -> Operation[msgspec.Raw]:
-    return call("load_args", ("bigint", id), returns=msgspec.Raw)
+def load_args(id: int, variables: Sequence[str] | None = None) -> Operation[msgspec.Raw]:
+    """Of a model's task, only the named variables, if any are named."""
+    return call("load_args", ("bigint", id), ("text[]", variables), returns=msgspec.Raw)
 
 
 def load_children(id: int, after: int) -> Operation[ChildrenPage]:

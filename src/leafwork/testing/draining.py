@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from leafwork.app import App
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import Duration
+from leafwork.worker.settings import Settings
 
 if TYPE_CHECKING:
     from leafwork.store.borrowed import Borrowed
@@ -37,7 +38,13 @@ def bound(app: App, conn: object = None) -> Iterator[Borrowed]:
 
 
 def drain(
-    app: App, conn: object = None, *, ahead: Duration | None = None, types: Collection[str] = ()
+    app: App,
+    conn: object = None,
+    *,
+    ahead: Duration | None = None,
+    types: Collection[str] = (),
+    allow_scripts: bool = False,
+    allow_hosts: Collection[str] = (),
 ) -> int:
     """Runs jobs on the calling thread until none is left, and returns how many attempts that took.
 
@@ -53,7 +60,14 @@ def drain(
     with bound(app, conn) as borrowed, asyncio.Runner() as runner, ExitStack() as stack:
         stack.callback(lambda: runner.run(lifespans.aclose(), context=context))
         runner.run(enter_lifespans(app, lifespans), context=context)
-        rehearsal = stack.enter_context(Rehearsal(app, borrowed, ahead, types))
+        rehearsal = stack.enter_context(
+            Rehearsal(
+                app,
+                borrowed,
+                ahead,
+                Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts),
+            )
+        )
         for run in rehearsal.runs():
             if run.task.is_async:
                 runner.run(rehearsal.on_loop(run), context=context.copy())
@@ -66,7 +80,13 @@ def drain(
 
 
 async def adrain(
-    app: App, conn: object = None, *, ahead: Duration | None = None, types: Collection[str] = ()
+    app: App,
+    conn: object = None,
+    *,
+    ahead: Duration | None = None,
+    types: Collection[str] = (),
+    allow_scripts: bool = False,
+    allow_hosts: Collection[str] = (),
 ) -> int:
     """As `drain`, on the running event loop. Sync handlers run on a thread, one at a time."""
     from leafwork.testing.rehearsal import Rehearsal
@@ -76,7 +96,14 @@ async def adrain(
     async with AsyncExitStack() as stack:
         borrowed = stack.enter_context(bound(app, conn))
         await enter_lifespans(app, stack)
-        rehearsal = stack.enter_context(Rehearsal(app, borrowed, ahead, types))
+        rehearsal = stack.enter_context(
+            Rehearsal(
+                app,
+                borrowed,
+                ahead,
+                Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts),
+            )
+        )
         for run in rehearsal.runs():
             if run.task.is_async:
                 await asyncio.create_task(rehearsal.on_loop(run))

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
@@ -25,9 +25,9 @@ FOR_EVER = 100 * 365 * 86400.0  # a lease that no debugger outlasts
 
 
 class Rehearsal:
-    def __init__(self, app: App, borrowed: Borrowed, ahead: Duration | None, types: Collection[str]) -> None:
+    def __init__(self, app: App, borrowed: Borrowed, ahead: Duration | None, settings: Settings) -> None:
         self._database = app._database
-        self._served = served_tasks(app, Settings(types=types))
+        self._served = served_tasks(app, settings)
         self._types = [task.name for task in self._served]
         self._runtime = Runtime(app, around_jobs(app), borrowed, None, {})
         self._id = uuid.uuid4()

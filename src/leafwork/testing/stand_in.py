@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -21,6 +21,7 @@ class StandIn(JobContext):
     attempt: int = 1
     scheduled_for: datetime = datetime(2000, 1, 1, tzinfo=UTC)
     cancelled: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)
     conn: Any = None
     """What `connection()` and `aconnection()` give."""
     reported: list[tuple[int, int | None]] = field(default_factory=list)

@@ -20,7 +20,7 @@ class Batch(Run):
         self.prepared = all(run.prepared for run in members)
         self.timeout = min((run.timeout for run in members if run.timeout), default=None)
         self.start_by = first.start_by
-        self._called: list[Run] = []
+        self.called: list[Run] = []
 
     def call(self) -> Any:
         items = []
@@ -28,8 +28,8 @@ class Batch(Run):
             try:
                 family.require_success(run.job)
                 if not run.halted:
-                    items.append(self.task.signature.decode_arguments(run.job.args)["item"])
-                    self._called.append(run)
+                    items.append(run.arguments()["item"])
+                    self.called.append(run)
             except LeafworkError as error:
                 run.fail(error)
         if items:
@@ -37,15 +37,15 @@ class Batch(Run):
         return asyncio.sleep(0) if self.task.is_async else None
 
     def succeed(self, value: Any) -> None:
-        values = [None] * len(self._called) if value is None else value
-        if not isinstance(values, list | tuple) or len(values) != len(self._called):
+        values = [None] * len(self.called) if value is None else value
+        if not isinstance(values, list | tuple) or len(values) != len(self.called):
             got = (
                 f"{len(values)} results" if isinstance(values, list | tuple) else f"a {type(values).__name__}"
             )
-            wanted = f"a list with one result for each of its {len(self._called)} items"
+            wanted = f"a list with one result for each of its {len(self.called)} items"
             self.fail(Permanent(f"{self.type!r} must return {wanted}, not {got}"))
             return
-        for run, result in zip(self._called, values, strict=True):
+        for run, result in zip(self.called, values, strict=True):
             self._share_halt(run)
             if isinstance(result, BaseException):
                 run.fail(result)
@@ -56,7 +56,7 @@ class Batch(Run):
                     self.detached = ()
 
     def fail(self, error: BaseException | None) -> None:
-        for run in self._called or self.members:
+        for run in self.called or self.members:
             if not run.failure:
                 self._share_halt(run)
                 run.fail(error)

@@ -8,7 +8,7 @@ import psycopg
 
 from leafwork.errors import Snooze
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
-from leafwork.store import claims, connections
+from leafwork.store import claims, connections, instances
 from leafwork.store.operation import Operation
 from leafwork.worker.run import Run, Runtime
 from leafwork.worker.transaction import Transaction
@@ -30,6 +30,10 @@ def completion(runs: Sequence[Run]) -> Operation[claims.Completion]:
     return claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest)
 
 
+def _steps(runs: Sequence[Run]) -> Operation[Any]:
+    return instances.complete_steps(*tokens(runs), [run.result or b"" for run in runs])
+
+
 def _failure(runs: Sequence[Run]) -> Operation[Any]:
     return claims.fail(*tokens(runs), [run.failure for run in runs if run.failure])
 
@@ -42,7 +46,8 @@ Statement = Callable[[Sequence[Run]], Operation[Any]]
 
 # Each sort of report, and the runs that it is for. A refused completion becomes a failure, hence the order.
 REPORTS: list[tuple[Statement, Callable[[Run], object]]] = [
-    (completion, lambda run: run.result is not None and not run.committed),
+    (completion, lambda run: run.result is not None and not (run.committed or run.task.takes_steps)),
+    (_steps, lambda run: run.task.takes_steps and run.result is not None),
     (_failure, lambda run: run.result is None and run.failure),
     (_release, lambda run: run.result is None and not run.failure),
 ]

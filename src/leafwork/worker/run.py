@@ -15,13 +15,14 @@ from typing import Any
 
 import psycopg
 
-from leafwork.errors import ConfigurationError, InvalidValue, Permanent, Retry, Snooze
+from leafwork.errors import BpmnError, ConfigurationError, InvalidValue, Permanent, Retry, Snooze
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.context import JobContext
 from leafwork.jobs.options import seconds, whole_number
-from leafwork.jobs.results import describe_error
+from leafwork.jobs.results import Results, describe_error
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree, measure
+from leafwork.jobs.variables import checked_json, thrown_result
 from leafwork.store.claims import NOT_LOADED, ClaimedJob, Failure
 from leafwork.store.handler_pools import Transactions
 from leafwork.worker import family
@@ -165,8 +166,16 @@ class Run(JobContext):
                 run.start_by = 0
         return in_time
 
+    def arguments(self) -> dict[str, Any]:
+        if element := self.job.element:
+            self.headers = element.headers
+            return self.task.signature.decode_variables(self.job.args)
+        return self.task.signature.decode_arguments(self.job.args)
+
     def call(self) -> Any:
         task, job = self.task, self.job
+        if job.element:
+            return task.function(*[Results(())] * task.takes_results, **self.arguments())
         if task.takes_results:
             results = family.results(job, task, self.runtime.catalog)
             return task.function(results, **task.signature.decode_arguments(job.args))
@@ -192,6 +201,8 @@ class Run(JobContext):
                 self.returned, self.result = value, b"null"
             else:
                 self.result = self.task.signature.result.encode(value)
+                if self.job.element:
+                    self.result = checked_json(value)
             self.size = len(self.result)
             if self.returned or self.detached:
                 jobs, size = measure((*self.detached, *[value] * bool(self.returned)))
@@ -206,6 +217,11 @@ class Run(JobContext):
         elif self.halted or error is None:
             # A snooze clears the strike that this start got, which was through no fault of the job's.
             self.failure = Failure(None, None, 0) if self.job.strikes else None
+        elif isinstance(error, BpmnError) and self.job.element:
+            try:
+                self.result = thrown_result(error)
+            except InvalidValue as mistake:
+                self.record(describe_error(mistake), error, delay=None)
         elif isinstance(error, Snooze | Retry) and error.delay is not None:
             try:
                 delay = seconds(error.delay, f"the delay of {type(error).__name__}")

@@ -16,6 +16,8 @@ class WorkerOptions(TypedDict, total=False):
     drain: bool
     lease: Duration
     grace: Duration
+    allow_scripts: bool
+    allow_hosts: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Settings:
     drain: bool = False
     lease: float = 30.0
     grace: float = 20.0
+    allow_scripts: bool = False
+    allow_hosts: Collection[str] = ()
 
     @classmethod
     def of(cls, options: WorkerOptions) -> "Settings":
@@ -39,6 +43,8 @@ class Settings:
             options.get("drain", False),
             seconds(options.get("lease", cls.lease), "lease"),
             seconds(options.get("grace", cls.grace), "grace"),
+            options.get("allow_scripts", False),
+            options.get("allow_hosts", ()),
         )
         if settings.lease < 1:
             raise ConfigurationError(f"lease must be at least 1 second, not {settings.lease}.")

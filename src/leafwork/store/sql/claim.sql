@@ -26,14 +26,14 @@ $$;
 create or replace function describe(jobs bigint[]) returns text language plpgsql stable as $$
 begin
   return (
-    select string_agg(concat(
+    select string_agg(case when is_instance or wait is not null then (select described from describe_for_model(job)) else concat(
       '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
       case when has_children or timeout is not null or strikes > 0 or trace is not null then concat(
         ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
         case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end,
         ',', coalesce(to_json(trace), 'null')) end,
-      ']'), ',')
+      ']') end, ',')
     from (select * from job where id = any(jobs) order by id) job);
 end $$;
 
@@ -121,10 +121,6 @@ begin
     '{"groups":[', array_to_string(groups, ','), '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;
-
-create or replace function load_args(job_id bigint) returns text language sql stable {{entry}} as $$
-  select args from job where id = job_id
-$$;
 
 create or replace function load_children(job_id bigint, after bigint) returns text language plpgsql stable {{entry}} as $$
 begin

@@ -4,7 +4,7 @@
 create or replace function broken_invariants() returns json language sql stable
 set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as $$
   with live as materialized (
-    select id, parent, group_key, limit_key, unique_key, type, paused or lingering as on_hold
+    select id, parent, wait, group_key, limit_key, unique_key, type, paused or lingering as on_hold
     from job where not exists (select from outcome where job = id)
   ), places as materialized (select * from placement),
   knocked as materialized (select type, unnest(keys) as key from knock),
@@ -19,10 +19,21 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     select 'only live jobs stand in a queue', job from places where not exists (select from live where id = job)
     union all
     select 'a waiting parent has a live child, and its counts agree', job from waiting left join counted using (job)
-    where waiting.pending = 0 or (waiting.pending, waiting.failed) is distinct from (counted.pending, counted.failed)
+    where (waiting.pending = 0 or (waiting.pending, waiting.failed) is distinct from (counted.pending, counted.failed))
+      and not exists (select from instance where id = job) and not exists (select from user_task where user_task.job = waiting.job)
+    union all
+    select 'an instance with an event does not wait', job from waiting where exists (select from event where instance = job)
+    union all
+    select 'a live instance waits for each of its live jobs', id from live
+    where wait is not null and not exists (select from wait where job = live.id and instance in (select id from live))
+    union all
+    select 'a job that an instance waits for is live, or has left an event or an incident', instance from wait
+    where job is not null and not exists (select from live where id = job)
+      and not exists (select from event where (event.instance, event.wait) = (wait.instance, wait.id))
+      and not exists (select from incident where incident.job = wait.job and resolved_at is null)
     union all
     select 'the parent of a live job waits', id from live
-    where parent is not null and not exists (select from waiting where job = parent)
+    where parent is not null and wait is null and not exists (select from waiting where job = parent)
     union all
     select 'only paused jobs are held', job from held join live on id = job where not on_hold
     union all

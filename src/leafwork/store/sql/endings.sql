@@ -7,7 +7,7 @@ begin
   where job = any(array(select id from job where parent = any(parents))) and octet_length(result) > 64;
 end $$;
 
--- The one place where jobs end. Returns their parents, one entry for each job that has one.
+-- The one place where jobs end. Returns their parents, one entry for each job that a parent counts.
 create or replace function record_outcomes(endings ending[], state job_state) returns bigint[] language plpgsql as $$
 declare
   jobs bigint[];
@@ -25,10 +25,12 @@ begin
   for batch in
     select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
       array_agg(id) filter (where parent is null) as roots,
-      array_agg(parent) filter (where parent is not null) as parents,
+      array_agg(parent) filter (where parent is not null and wait is null) as parents,
       array_agg(id) filter (where unique_key is not null) as keyed,
       array_agg(id) filter (where group_key is not null and not lingering) as grouped,
-      array_agg(id) filter (where has_children) as with_children
+      array_agg(id) filter (where has_children) as with_children,
+      array_agg(id) filter (
+        where wait is not null or (is_instance and (state <> 'succeeded' or unique_key is not null))) as modelled
     from job where id = any(jobs) group by type, keep
   loop
     parents := parents || batch.parents;
@@ -48,6 +50,9 @@ begin
     end if;
     if batch.with_children is not null and state = 'succeeded' then
       perform release_results(batch.with_children);
+    end if;
+    if batch.modelled is not null then
+      perform after_model_jobs(batch.modelled, state);
     end if;
   end loop;
   if state = 'dead' then

@@ -148,7 +148,7 @@ begin
   if host is not null then
     perform lock_trees(array[host]);
     -- The lock makes a snapshot that is older than the host's waking fail instead of lie.
-    perform from waiting where job = host for no key update;
+    perform from waiting where job = host and pending > 0 for no key update;
     if not found then
       return json_build_object('refusals', array[(1, true, 'ParentNotFound', format(
         'job %s %s, so nothing was inserted. Only a job that still waits for a child can take another.', host,

@@ -5,9 +5,13 @@
 create or replace function erase(jobs bigint[]) returns void language plpgsql as $$
 declare
   parents bigint[];
+  instances bigint[];
 begin
-  with erased as (delete from job where id = any(jobs) returning id, has_children)
-  select array_agg(id) into parents from erased where has_children;
+  with erased as (delete from job where id = any(jobs) returning id, has_children, is_instance)
+  select array_agg(id), array_agg(id) filter (where is_instance) into parents, instances from erased where has_children;
+  if instances is not null then
+    perform erase_instances(instances);
+  end if;
   delete from outcome where job = any(jobs);
   delete from failure where job = any(jobs);
   delete from watched where job = any(jobs);
@@ -29,6 +33,7 @@ begin
       select ctid from unique_key where until <= clock() order by until limit most / 2 for update skip locked))
     returning job)
   select most - 2 * count(*) into most from lapsed;
+  most := most - sweep_messages(most / 2) * 2;
   while most > 0 loop
     delete from expiry where ctid = any(array(
       select ctid from expiry where expires_at <= clock() order by expires_at limit 1 for update skip locked))

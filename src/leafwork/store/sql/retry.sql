@@ -8,7 +8,7 @@ declare
   fallen bigint[] := '{}';
 begin
   loop
-    select * into above from job_status where id = (select parent from job where id = below);
+    select * into above from job_status where id = (select parent from job where id = below and wait is null);
     exit when not found;
     if above.state in ('running', 'succeeded') or below < above.returned
       or (above.state = 'cancelled' and above.cancelled_by is null)
@@ -37,7 +37,7 @@ begin
       select child.* from below, lateral (
         select id, has_children, returned, finished_at is not null from job_status
         where parent = below.id and id + 0 >= coalesce(below.returned, 0) and state not in ('running', 'succeeded')
-          and (cancelled_by is not null or not swept_only)
+          and (cancelled_by is not null or not swept_only) and (wait is null or finished_at is null or may_run_again(id))
         offset 0) child
       where below.has_children and not (below.failed and below.id in (select unnest(tops))))
     select id from below where failed);
@@ -64,9 +64,10 @@ end $$;
 create or replace function revive(target bigint, revived bigint[]) returns void language plpgsql as $$
 declare
   woken constant bigint[] := live_jobs(array(
-    select parent from job where id = any(revived) and (select true from waiting where job = parent) is null));
+    select parent from job where id = any(revived) and wait is null and (select true from waiting where job = parent) is null));
   claimed bigint;
 begin
+  perform resolve_by_retry(target, revived);
   perform retake_keys(target, revived);
   claimed := (withdraw(woken))[1];
   if claimed is not null then
@@ -74,8 +75,9 @@ begin
   end if;
   delete from outcome where job = any(revived);
   delete from progress where job = any(revived);
+  -- The backoff after its last attempt is void, while a delay that it has never got past still holds.
   update job set attempts = (returned is not null)::integer, strikes = 0,
-    first_due = coalesce(first_due, run_at), run_at = greatest(run_at, clock())
+    first_due = coalesce(first_due, run_at), run_at = greatest(case when attempts = 0 then run_at end, clock())
   where id = any(revived);
   -- A revived job waits even with no revived child, since a child that stays dead may still be its end.
   insert into waiting
@@ -85,7 +87,7 @@ begin
     case when deadline > 0 then clock() + seconds(deadline) end
   from (
     select waiter, sum(child) as children from job, lateral (values (parent, 1), (id, 0)) link (waiter, child)
-    where id = any(revived) group by waiter) family,
+    where id = any(revived) and (child = 0 or wait is null) group by waiter) family,
   lateral (select returned, deadline from job where id = waiter offset 0) settings
   on conflict (job) do update set pending = waiting.pending + excluded.pending, failed = waiting.failed + excluded.failed;
   perform end_jobs(settle(array(select id from unnest(revived) id where (select pending = 0 from waiting where job = id))));
@@ -109,7 +111,7 @@ begin
     -- A live parent that no longer waits may have been woken by its deadline.
     woken := array(
       select parent from job where id = coalesce(fallen[cardinality(fallen)], target)
-      and parent + 0 is not null and (select true from waiting where job = parent) is null);
+      and parent + 0 is not null and wait is null and (select true from waiting where job = parent) is null);
     revived := array(select unnest(revived || target || fallen) union select unnest(failed_below(fallen || woken, true)));
   elsif revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
     -- It is waiting out a backoff, which is cut short.

@@ -1,0 +1,177 @@
+"""What a token does at each kind of element. An action either opens a wait, or finishes the token."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+import msgspec
+
+from leafwork.bpmn import catching, loops, timers
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Assignment, Call, Job, Node, Source
+from leafwork.bpmn.state import Fault, Start, Thrown, Token, UserTask, Wait
+from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, to_json
+from leafwork.feel import Expression, to_plain
+from leafwork.jobs import built_in
+
+MAX_CALL_DEPTH = 1000
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _pass(instance: Instance, token: Token, node: Node) -> None:
+    instance.finish(token, token.payload)
+
+
+def _scope(instance: Instance, token: Token, node: Node) -> None:
+    assert node.start
+    instance.spawn(node.start, token, token.payload)
+    token.payload = None
+
+
+def _job(instance: Instance, token: Token, node: Node) -> None:
+    job, view, headers = node.work, instance.view(token), node.headers
+    assert isinstance(job, Job)
+    type = view.name(job.type, "the job type")
+    if type in built_in.INTERNAL and not job.decision:
+        raise Fault(EXTRACTION, f"The job type {type!r} is the engine's own.")
+    retries = None if job.retries is None else view.whole_number(job.retries, "retries", 999_999_999)
+    if job.decision:
+        id, key = instance.find(token, job.decision)
+        headers, retries = {"decisionId": id, "decisionKey": str(key)}, 1
+    instance.open(
+        token, Wait("work"), type=type, retries=retries, headers=_json(headers) if headers else None
+    )
+
+
+def _feel(instance: Instance, token: Token, node: Node) -> None:
+    assert isinstance(node.work, Expression)
+    instance.finish(token, {str(node.result_variable): to_json(instance.view(token).value(node.work))})
+
+
+def _call(instance: Instance, token: Token, node: Node) -> None:
+    call, variables = node.work, instance.variables
+    assert isinstance(call, Call)
+    id, key = instance.find(token, call.process)
+    passed = variables.visible(token) if call.passes_all else variables.local(token)
+    withheld = loops.collections_around(instance, token)
+    start = Start(
+        id,
+        {name: msgspec.Raw(value) for name, value in passed.items() if name not in withheld},
+        key,
+        catchers=catching.catchers_around(instance, token),
+        depth=instance.root.depth + 1,
+    )
+    if start.depth > MAX_CALL_DEPTH:
+        raise Fault("CALLED_ELEMENT_ERROR", f"Calls are nested past the limit of {MAX_CALL_DEPTH:,} levels.")
+    instance.open(token, Wait("work"), type=built_in.PROCESS, args=_json(start))
+
+
+def _user(instance: Instance, token: Token, node: Node) -> None:
+    work, view = node.work, instance.view(token)
+    assert isinstance(work, Assignment)
+    fields = work.fields
+    task = UserTask(
+        node.name,
+        _assignee(view, fields.get("assignee")),
+        _names(view, fields.get("candidateGroups"), "the candidate groups"),
+        _names(view, fields.get("candidateUsers"), "the candidate users"),
+        _date(view, fields.get("dueDate"), "the due date"),
+        _date(view, fields.get("followUpDate"), "the follow-up date"),
+        view.whole_number(fields.get("priority", "50"), "the priority", 100),
+        instance.find(token, work.form)[1] if work.form else None,
+        work.embedded_form,
+        view.name(work.external_form, "the form's reference") if work.external_form else None,
+    )
+    instance.open(token, Wait("work"), type=built_in.USER_TASK, task=task, headers=_json(node.headers))
+
+
+def _assignee(view: View, source: Source | None) -> str | None:
+    if source is None or view.value(source) in (None, ""):
+        return None
+    return view.name(source, "the assignee", numbers=True)
+
+
+def _names(view: View, source: Source | None, what: str) -> list[str] | None:
+    if source is None or (value := view.value(source)) is None:
+        return None
+    if isinstance(source, str):
+        value = [name.strip() for name in source.split(",") if name.strip()]
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise mismatch(source, value, what, "a list of strings")
+    return [checked(name, f"a name among {what}") for name in value]
+
+
+def _date(view: View, source: Source | None, what: str) -> datetime | None:
+    if source is None or (value := view.value(source)) in (None, ""):
+        return None
+    try:
+        return timers.moment(str(to_plain(value)).strip())
+    except (ValueError, OverflowError):
+        raise mismatch(source, value, what, "a date and time with a zone") from None
+
+
+def _catch(instance: Instance, token: Token, node: Node) -> None:
+    catching.listen(instance, token, [node])
+
+
+def _race(instance: Instance, token: Token, node: Node) -> None:
+    catching.listen(instance, token, [flow.target for flow in node.outgoing])
+
+
+def _signal(instance: Instance, token: Token, node: Node) -> None:
+    assert node.trigger
+    name = instance.view(token).name(node.trigger.name, "the signal's name")
+    variables = {name: msgspec.Raw(value) for name, value in instance.variables.local(token).items()}
+    args = _json({"name": name, "variables": variables})
+    instance.open(token, Wait("work"), type=built_in.SIGNAL, args=args)
+
+
+def _throw(instance: Instance, token: Token, node: Node) -> None:
+    assert node.trigger
+    code = instance.view(token).name(node.trigger.name, f"the {node.action}'s code", numbers=True)
+    variables = {name: msgspec.Raw(value) for name, value in instance.variables.local(token).items()}
+    if catching.throw(instance, token, Thrown(code, variables=variables, kind=node.action)):
+        instance.trail.append(node.id)
+    else:
+        instance.finish(token)
+
+
+def _terminate(instance: Instance, token: Token, node: Node) -> None:
+    scope = instance.parent(token)
+    instance.trail.append(node.id)
+    instance.empty(scope)
+    instance.finish(scope)
+
+
+def _compensate(instance: Instance, token: Token, node: Node) -> None:
+    """The handlers run side by side, inside this token, which ends with the last of them."""
+    assert node.trigger
+    scope = instance.parent(token)
+    for each in [scope, instance.parent(scope)] if instance.nodes[scope.node].by_event else [scope]:
+        done, each.undo = each.undo, []
+        for activity, handler in reversed(done):
+            if node.trigger.name in ("", activity):
+                instance.spawn(instance.nodes[handler], token)
+            else:
+                each.undo.insert(0, (activity, handler))
+    if not token.children:
+        instance.finish(token)
+
+
+ACTIONS: dict[str, Callable[[Instance, Token, Node], None]] = {
+    "pass": _pass,
+    "scope": _scope,
+    "job": _job,
+    "feel": _feel,
+    "call": _call,
+    "user": _user,
+    "catch": _catch,
+    "race": _race,
+    "signal": _signal,
+    "error": _throw,
+    "escalation": _throw,
+    "terminate": _terminate,
+    "compensate": _compensate,
+}

@@ -1,0 +1,122 @@
+"""Events: listening for them, what happens when one comes, and errors and escalations on their way out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from leafwork.bpmn import timers
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Node, Trigger
+from leafwork.bpmn.state import Catcher, Document, Fault, Phase, Thrown, Token, Wait, topic
+from leafwork.bpmn.variables import EXTRACTION, document
+from leafwork.jobs import built_in
+
+
+def listen(instance: Instance, token: Token, events: list[Node]) -> None:
+    """Opens a wait for each event, or raises before it has opened any."""
+    planned = [
+        plan for event in events if event.trigger and (plan := _plan(instance, token, event, event.trigger))
+    ]
+    for wait, details in planned:
+        instance.open(token, wait, **details)
+
+
+def _plan(
+    instance: Instance, token: Token, event: Node, trigger: Trigger
+) -> tuple[Wait, dict[str, Any]] | None:
+    view = instance.view(token)
+    if trigger.kind == "timer":
+        try:
+            timer = timers.first(trigger.form, view.value(trigger.name), instance.now)
+        except ValueError as error:
+            raise Fault(EXTRACTION, f"At {event.id!r}, {error}") from None
+        return _timer_wait(event, timer) if timer else None
+    if trigger.kind not in ("message", "signal"):
+        return None
+    name = view.name(trigger.name, f"the {trigger.kind}'s name")
+    # As in Camunda, a boundary event's key is not read from its activity's own variables.
+    outside = instance.view(instance.parent(token)) if event.attached_to else view
+    key = outside.name(trigger.key, "the correlation key", numbers=True)
+    return Wait("event", event.id), {
+        "topic": topic(trigger.kind, name, key),
+        "repeats": not event.interrupting,
+    }
+
+
+def _timer_wait(event: Node, timer: timers.Timer) -> tuple[Wait, dict[str, Any]]:
+    return Wait("event", event.id, timer), {"type": built_in.TIMER, "args": "{}", "due": timer.due}
+
+
+def occur(instance: Instance, token: Token, id: int, payload: Document) -> None:
+    """The event that a token's wait is for has come."""
+    wait = token.waits[id]
+    event = instance.nodes[wait.event]
+    if wait.timer:
+        instance.close(token, id)
+        if not event.interrupting and (timer := timers.following(wait.timer, instance.now)):
+            wait, details = _timer_wait(event, timer)
+            instance.open(token, wait, **details)
+    catch(instance, token, event, payload)
+
+
+def catch(instance: Instance, token: Token, event: Node, payload: Document) -> None:
+    if event.id == token.node:
+        instance.finish(token, payload)
+    elif event.kind == "startEvent" and event.parent:
+        if event.interrupting:
+            instance.empty(token)
+            token.interrupted = True
+            for id, wait in list(token.waits.items()):
+                if wait.event and instance.nodes[wait.event].kind == "startEvent":
+                    instance.close(token, id)
+        instance.spawn(event.parent, token, payload)
+    else:
+        if not event.attached_to:  # it has won at an event-based gateway
+            flows = instance.nodes[token.node].outgoing
+            instance.trail += token.node, next(flow.id for flow in flows if flow.target is event)
+        instance.spawn(event, instance.parent(token), payload).phase = Phase.FINISH
+        if event.interrupting:
+            instance.remove(token)
+
+
+def _catchers(instance: Instance, thrower: Token) -> Iterator[tuple[Token, Node, Catcher]]:
+    """From the inside out. Among events side by side, one with a code goes before one without."""
+    for token in instance.outwards(thrower):
+        node = instance.nodes[token.node]
+        inner = [] if token.progress or token.interrupted else node.handlers
+        for events in inner, [] if token.position else node.boundaries:
+            found = [
+                (token, event, Catcher(trigger.kind, str(trigger.name), event.interrupting))
+                for event in events
+                if (trigger := event.trigger) and trigger.kind in ("error", "escalation")
+            ]
+            yield from sorted(found, key=lambda each: not each[2].code)
+
+
+def catchers_around(instance: Instance, token: Token) -> list[Catcher]:
+    """What a called instance must know to tell whether anybody will catch what it throws."""
+    own = [catcher for _, _, catcher in _catchers(instance, token)]
+    return list(dict.fromkeys(own + instance.root.catchers))
+
+
+def throw(instance: Instance, thrower: Token, thrown: Thrown) -> bool:
+    """Returns whether the thrower is interrupted. An error that nobody catches is a fault."""
+
+    def fits(catcher: Catcher) -> bool:
+        return catcher.kind == thrown.kind and catcher.code in ("", thrown.code)
+
+    for token, event, catcher in _catchers(instance, thrower):
+        if fits(catcher):
+            catch(instance, token, event, document(thrown.variables))
+            return catcher.interrupting
+    for catcher in filter(fits, instance.root.catchers):
+        instance.effects.thrown.append(msgspec.json.encode(thrown).decode())
+        if catcher.interrupting:  # the caller is about to cancel this instance
+            instance.empty(instance.tokens[0])
+            instance.close_all(instance.tokens[0])
+        return catcher.interrupting
+    if thrown.kind == "error":
+        detail = f": {thrown.message}" if thrown.message else "."
+        raise Fault("UNHANDLED_ERROR_EVENT", f"No error event catches the code {thrown.code!r}{detail}")
+    return False

@@ -1,0 +1,150 @@
+"""Turns a BPMN file into processes, or into the list of all that is wrong with it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from leafwork.bpmn import activities, triggers, wiring
+from leafwork.bpmn.model import Assignment, Call, Flow, Job, Model, Node, Process, Reference
+from leafwork.bpmn.reading import BPMN, Reader, flag, local_id
+from leafwork.dmn import InvalidModel
+from leafwork.dmn.xml import Element, child_text, children, read_xml, tag_of
+from leafwork.jobs import built_in
+
+_EVENTS = ("startEvent", "endEvent", "boundaryEvent", "intermediateCatchEvent", "intermediateThrowEvent")
+_READERS: dict[str, Callable[[Reader, Element, Node], None] | None] = {
+    **dict.fromkeys(_EVENTS, triggers.read_event),
+    **dict.fromkeys(["exclusiveGateway", "parallelGateway", "inclusiveGateway", "eventBasedGateway"]),
+    **dict.fromkeys(["task", "manualTask", "subProcess"]),
+    "serviceTask": activities.read_job,
+    "sendTask": activities.read_job,
+    "receiveTask": triggers.read_receive_task,
+    "scriptTask": activities.read_script,
+    "businessRuleTask": activities.read_business_rule,
+    "userTask": activities.read_user_task,
+    "callActivity": activities.read_call,
+}
+_UNSUPPORTED = {
+    "adHocSubProcess": "ad-hoc subprocesses are not supported. Use an inclusive gateway.",
+    "transaction": "transactions are not supported. Use a subprocess with compensation.",
+    "complexGateway": "complex gateways are not supported. Use an inclusive gateway.",
+}
+# These draw or describe, and no token ever passes them.
+_INERT = frozenset(
+    "association auditing completionCondition dataInputAssociation dataObject dataObjectReference "  # noqa: SIM905
+    "dataOutputAssociation dataStoreReference documentation extensionElements group incoming "
+    "ioSpecification laneSet monitoring multiInstanceLoopCharacteristics outgoing property sequenceFlow "
+    "standardLoopCharacteristics textAnnotation".split()
+)
+
+
+def compile(content: bytes, filename: str) -> Model:
+    """Raises InvalidModel, which lists every problem."""
+    root = read_xml(content, filename)
+    if root.tag != f"{{{BPMN}}}definitions":
+        raise InvalidModel(filename, ["it is not a BPMN 2.0 file."])
+    reader = Reader(root)
+    ids = Counter(each.get("id") for each in root.iter(f"{{{BPMN}}}*"))
+    for id in (id for id, count in ids.items() if id and count > 1):
+        reader.refuse(reader.by_id[id], "another element has the same id.")
+    executable = [each for each in children(root, "process") if flag(each, "isExecutable")]
+    if not executable:
+        reader.problems.append("it has no executable process. Tick Executable in the modeler.")
+    processes = [_Builder(reader).process(each) for each in executable]
+    if reader.problems:
+        raise InvalidModel(filename, reader.problems)
+    return Model(processes, [f"{filename}: {warning}" for warning in reader.warnings])
+
+
+class _Builder:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._nodes: dict[str, Node] = {}
+
+    def process(self, element: Element) -> Process:
+        tag = self._reader.extension(element, "versionTag")
+        if not isinstance(self._reader.name(element, element.get("id"), "the process's id"), str):
+            self._reader.refuse(element, "a process's id cannot be an expression.")
+        root = self._node(element, None)
+        nodes = self._nodes.values()
+        return Process(
+            root.id,
+            root.name,
+            None if tag is None else tag.get("value"),
+            self._nodes,
+            list(dict.fromkeys(type for node in nodes if (type := _job_type(node)))),
+            [reference for node in nodes for reference in _references(node)],
+        )
+
+    def _node(self, element: Element, parent: Node | None) -> Node:
+        reader, kind = self._reader, tag_of(element)
+        node = Node(element.get("id", ""), kind, element.get("name", ""), parent)
+        self._nodes[node.id] = node
+        node.by_event, node.for_compensation = (
+            flag(element, "triggeredByEvent"),
+            flag(element, "isForCompensation"),
+        )
+        if parent and not kind.endswith("Gateway"):
+            activities.read_mappings(reader, element, node)
+            activities.read_headers(reader, element, node)
+            activities.read_loop(reader, element, node)
+        if read := _READERS.get(kind):
+            read(reader, element, node)
+        elif kind == "eventBasedGateway":
+            node.action = "race"
+        elif kind in ("process", "subProcess"):
+            node.action = "scope"
+            self._contents(element, node)
+        reader.refuse_unread_extensions(element)
+        return node
+
+    def _contents(self, element: Element, scope: Node) -> None:
+        reader = self._reader
+        for each in element.iterchildren(f"{{{BPMN}}}*"):
+            if (tag := tag_of(each)) in _INERT:
+                continue
+            if not each.get("id"):
+                reader.refuse(each, f"a {tag} in it has no id.")
+            elif tag in _READERS:
+                scope.children.append(self._node(each, scope))
+            else:
+                reader.refuse(each, _UNSUPPORTED.get(tag, "this kind of element is not supported."))
+                # A stand-in, so that its flows and boundary events are not reported as well.
+                scope.children.append(Node(each.get("id", ""), "task", "", scope))
+        inside = {node.id: node for node in scope.children}
+        for each in children(element, "sequenceFlow"):
+            self._flow(each, inside)
+        wiring.wire(reader, element, scope, inside)
+
+    def _flow(self, element: Element, inside: dict[str, Node]) -> None:
+        reader = self._reader
+        source, target = (inside.get(local_id(element.get(end))) for end in ("sourceRef", "targetRef"))
+        reader.refuse_unread_extensions(element)
+        if not source or not target or not element.get("id"):
+            reader.refuse(
+                element, "it must have an id, and join two elements of its own process or subprocess."
+            )
+            return
+        flow = Flow(element.get("id", ""), source, target, None)
+        condition = child_text(element, "conditionExpression")
+        if source.kind in ("exclusiveGateway", "inclusiveGateway"):
+            if reader.by_id[source.id].get("default") == flow.id:
+                source.default = flow
+            else:
+                flow.condition = reader.expression(element, condition, "the condition")
+        elif condition:
+            advice = "Only an exclusive or inclusive gateway chooses."
+            reader.warn(element, f"it is always taken, whatever its condition says. {advice}")
+        source.outgoing.append(flow)
+        target.incoming.append(flow)
+
+
+def _job_type(node: Node) -> str | None:
+    if isinstance(node.work, Job) and isinstance(node.work.type, str):
+        return node.work.type
+    return built_in.USER_TASK if isinstance(node.work, Assignment) else None
+
+
+def _references(node: Node) -> Iterator[Reference]:
+    match node.work:
+        case Job(decision=found) | Assignment(form=found) | Call(process=found) if found:
+            yield found

@@ -1,0 +1,82 @@
+"""Leaving an element: choosing flows, joining them, and ending a scope that has no token left."""
+
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Flow, Node
+from leafwork.bpmn.state import Fault, Token
+
+MAX_SPINS = 100_000
+
+
+def leave(instance: Instance, token: Token, node: Node) -> None:
+    scope = instance.parent(token)
+    chooses = node.kind in ("exclusiveGateway", "inclusiveGateway")
+    flows = _choose(instance, token, node) if chooses else node.outgoing
+    spins = instance.root.spins
+    spins[scope.id] = spins.get(scope.id, 0) + (len(flows) or 1)
+    if spins[scope.id] > MAX_SPINS:
+        raise Fault(
+            "UNKNOWN",
+            f"The instance has taken {MAX_SPINS:,} flows without waiting for anything, so it seems to be in "
+            "an endless loop. Resolve this incident to let it go on.",
+        )
+    instance.trail.append(node.id)
+    if token.undo and not node.by_event:
+        scope.undo += [(node.id, handler) for _, handler in token.undo]
+    if node.compensator:
+        scope.undo.append((node.id, node.compensator.id))
+    instance.remove(token)
+    if node.link:
+        instance.spawn(node.link, scope)
+    for flow in flows:
+        _take(instance, scope, flow)
+    if scope.arrived:
+        _join_inclusively(instance, scope)
+    if not scope.children and not scope.arrived:
+        instance.finish(scope)
+
+
+def _choose(instance: Instance, token: Token, gateway: Node) -> list[Flow]:
+    view, chosen = instance.view(token), []
+    for flow in gateway.outgoing:
+        if flow is not gateway.default and (flow.condition is None or view.holds(flow.condition)):
+            chosen.append(flow)
+            if gateway.kind == "exclusiveGateway":
+                break
+    if chosen or not gateway.outgoing:
+        return chosen
+    if not gateway.default:
+        raise Fault("CONDITION_ERROR", "No condition of the gateway is true, and it has no default flow.")
+    return [gateway.default]
+
+
+def _take(instance: Instance, scope: Token, flow: Flow) -> None:
+    instance.trail.append(flow.id)
+    target = flow.target
+    if len(target.incoming) < 2 or target.kind not in ("parallelGateway", "inclusiveGateway"):
+        instance.spawn(target, scope)
+        return
+    scope.arrived[flow.id] = scope.arrived.get(flow.id, 0) + 1
+    if all(each.id in scope.arrived for each in target.incoming):
+        _join(instance, scope, target)
+
+
+def _join(instance: Instance, scope: Token, gateway: Node) -> None:
+    for flow in gateway.incoming:
+        if (waiting := scope.arrived.pop(flow.id, 0)) > 1:
+            scope.arrived[flow.id] = waiting - 1
+    instance.spawn(gateway, scope)
+
+
+def joins_with_tokens(scope: Token, node: Node) -> list[Node]:
+    return [each for each in node.children if any(flow.id in scope.arrived for flow in each.incoming)]
+
+
+def _join_inclusively(instance: Instance, scope: Token) -> None:
+    """An inclusive join fires once no token can reach a flow of it that has none."""
+    joins = joins_with_tokens(scope, instance.nodes[scope.node])
+    for gateway in joins:
+        if gateway.kind == "inclusiveGateway":
+            places = {instance.tokens[id].node for id in scope.children} | {join.id for join in joins}
+            empty = [flow for flow in gateway.incoming if flow.id not in scope.arrived]
+            if all(places.isdisjoint(flow.upstream) for flow in empty):
+                _join(instance, scope, gateway)

@@ -1,0 +1,163 @@
+"""An instance during one step: its tokens, and the few things that can be done to them."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from leafwork.bpmn.model import Node, Process, Reference
+from leafwork.bpmn.state import (
+    Document,
+    Effects,
+    Fault,
+    FrameRow,
+    Opening,
+    Phase,
+    Root,
+    Storage,
+    Token,
+    VariableRow,
+    Wait,
+)
+from leafwork.bpmn.variables import Variables, View
+
+_encode = msgspec.json.Encoder().encode
+decode_frame = msgspec.json.Decoder(list[Token]).decode
+decode_root = msgspec.json.Decoder(Root).decode
+
+_NOT_FOUND = {
+    "process": "CALLED_ELEMENT_ERROR",
+    "decision": "CALLED_DECISION_ERROR",
+    "form": "FORM_NOT_FOUND",
+}
+
+
+class Instance:
+    def __init__(self, process: Process, root: Root, storage: Storage, now: datetime) -> None:
+        self.nodes, self.root, self.storage, self.now = process.nodes, root, storage, now
+        self.tokens = {token.id: token for token in root.tokens}
+        self.variables = Variables(self.tokens, storage)
+        self.agenda: deque[Token] = deque()
+        self.effects = Effects()
+        self.trail: list[str] = []
+        self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
+        self.outputs: dict[int, dict[int, str]] = {}
+        self._opened: dict[int, Opening] = {}
+        self._stored_frames: set[int] = set()
+        self._seen = {0}
+
+    def load(self, scopes: Collection[int], frames: list[FrameRow], variables: list[VariableRow]) -> None:
+        self._seen.update(scopes)
+        for frame in frames:
+            if frame.id not in self._stored_frames:
+                self._stored_frames.add(frame.id)
+                self.tokens.update({token.id: token for token in decode_frame(frame.tokens or "")})
+        self.variables.load(scopes, variables)
+
+    def fetch(self, scopes: Collection[int]) -> None:
+        if missing := set(scopes) - self._seen:
+            self.load(missing, *self.storage.scopes(missing))
+
+    def view(self, token: Token, extra: dict[str, Any] | None = None) -> View:
+        return View(self.variables, token, extra)
+
+    def parent(self, token: Token) -> Token:
+        return self.tokens[token.parent or 0]
+
+    def outwards(self, token: Token) -> Iterator[Token]:
+        yield token
+        while token.parent is not None:
+            yield (token := self.tokens[token.parent])
+
+    def scopes(self, token: Token) -> list[int]:
+        return [each.id for each in self.outwards(token)]
+
+    def find(self, token: Token, reference: Reference) -> tuple[str, int]:
+        id = self.view(token).name(reference.id, f"the {reference.kind}'s id")
+        if key := self.storage.find(reference._replace(id=id)):
+            return id, key
+        which = {"latest": "", "deployment": " with this process"}.get(reference.binding)
+        which = f" with the version tag {reference.version_tag!r}" if which is None else which
+        raise Fault(_NOT_FOUND[reference.kind], f"No {reference.kind} {id!r} is deployed{which}.")
+
+    def spawn(self, node: Node, parent: Token, payload: Document | None = None, position: int = 0) -> Token:
+        self.root.count = id = self.root.count + 1
+        token = Token(
+            id, node.id, parent.id, id if position else parent.frame, payload=payload, position=position
+        )
+        self.tokens[id] = token
+        if not position:
+            parent.children.append(id)
+        self.agenda.append(token)
+        return token
+
+    def finish(self, token: Token, payload: Document | None = None) -> None:
+        """Ends a token's wait, so that no other event can reach it."""
+        self.close_all(token)
+        token.phase, token.payload = Phase.FINISH, payload
+        self.agenda.append(token)
+
+    def open(self, token: Token, wait: Wait, **details: Any) -> None:
+        self.root.count = id = self.root.count + 1
+        token.waits[id] = wait
+        self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
+
+    def close(self, token: Token, id: int) -> None:
+        del token.waits[id]
+        if not self._opened.pop(id, None):
+            self.effects.closed.append(id)
+
+    def close_all(self, token: Token) -> None:
+        for id in list(token.waits):
+            self.close(token, id)
+
+    def raise_incident(self, token: Token, fault: Fault) -> None:
+        message = str(fault)[:2000].replace("\0", "\\x00")
+        self.open(token, Wait("incident"), incident=fault.kind, message=message)
+
+    def remove(self, token: Token) -> None:
+        """Takes a token away, with all that is inside it."""
+        self.empty(token)
+        self.close_all(token)
+        self.variables.end(token)
+        del self.tokens[token.id]
+        if token.progress:
+            self.inputs.pop(token.id, None)
+            self.outputs.pop(token.id, None)
+            if token.progress.stored:
+                self.effects.ended_bodies.append(token.id)
+        if not token.position:
+            self.parent(token).children.remove(token.id)
+
+    def empty(self, scope: Token) -> None:
+        if scope.progress and scope.progress.started > scope.progress.completed:
+            self.load((), self.storage.frames_of(scope.id), [])
+            for item in [token for token in self.tokens.values() if token.parent == scope.id]:
+                self.remove(item)
+            scope.progress.started = scope.progress.completed
+        while scope.children:
+            self.remove(self.tokens[scope.children[0]])
+        scope.arrived.clear()
+
+    def conclude(self) -> Effects:
+        effects, root = self.effects, self.root
+        frames: dict[int, list[Token]] = {}
+        for token in self.tokens.values():
+            frames.setdefault(token.frame, []).append(token)
+        root.tokens = frames.pop(0)
+        root.agenda = [self.scopes(token) for token in self.agenda if token.id in self.tokens]
+        if not root.agenda:
+            root.spins = {}
+        if frames or self._stored_frames:
+            effects.frames = [
+                FrameRow(id, self.tokens[id].parent, _encode(t).decode()) for id, t in frames.items()
+            ]
+            effects.frames += [FrameRow(id, None, None) for id in self._stored_frames - frames.keys()]
+        effects.root = _encode(root).decode() if effects.result is None else None
+        effects.more = bool(root.agenda)
+        effects.opened = list(self._opened.values())
+        effects.trail = _encode(self.trail).decode() if self.trail else None
+        self.variables.write(effects)
+        return effects

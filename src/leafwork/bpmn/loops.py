@@ -1,0 +1,129 @@
+"""Multi-instance activities. A body's token starts an item's token for each element of a collection."""
+
+import msgspec
+
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Loop, Node
+from leafwork.bpmn.state import Fault, ItemRow, Phase, Progress, Token
+from leafwork.bpmn.variables import EXTRACTION, mismatch, to_json
+
+STARTED_AT_ONCE = 100
+# Writing the output collection after every item takes quadratic time, so a longer one is written at the end.
+KEPT_CURRENT = 200
+
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def begin(instance: Instance, body: Token, loop: Loop) -> None:
+    items = instance.view(body).value(loop.collection)
+    if not isinstance(items, list):
+        raise mismatch(loop.collection, items, "the input collection", "a list")
+    instance.inputs[body.id] = {n: to_json(item) for n, item in enumerate(items, 1)} if loop.element else {}
+    body.progress = Progress(len(items))
+    if loop.output_collection:
+        instance.variables.set_local(body, {loop.output_collection: to_json([None] * len(items))})
+
+
+def go_on(instance: Instance, body: Token, node: Node, loop: Loop, progress: Progress) -> None:
+    """Starts the next items, or finishes the body if all have ended."""
+    body.phase = Phase.WAIT
+    if progress.completed == progress.total:
+        instance.finish(body)
+        return
+    first = progress.started + 1
+    progress.started = last = min(progress.total, first if loop.sequential else first + STARTED_AT_ONCE - 1)
+    inputs = instance.inputs.setdefault(body.id, {})
+    if loop.element and first not in inputs:
+        stored = {row.position: row.value for row in instance.storage.items(body.id, first, last)}
+    else:
+        stored = inputs
+    for position in range(first, last + 1):
+        # The output's variable is local, so that items which run side by side do not share it.
+        values = dict.fromkeys(_output_variable(loop), "null")
+        values["loopCounter"] = str(position)
+        if loop.element:
+            values[loop.element] = stored.pop(position)
+        instance.variables.set_local(instance.spawn(node, body, position=position), values)
+    if not loop.sequential and last < progress.total:
+        _resume(instance, body)
+
+
+def _resume(instance: Instance, body: Token) -> None:
+    body.phase = Phase.WORK
+    instance.agenda.append(body)
+
+
+def _output_variable(loop: Loop) -> list[str]:
+    path = loop.output_element.text.strip().split(".") if loop.output_element else []
+    plain = all(part.isidentifier() for part in path) and path[:1] != [loop.output_collection]
+    return path[:1] if plain else []
+
+
+def end_item(instance: Instance, item: Token, loop: Loop) -> None:
+    body = instance.parent(item)
+    progress = body.progress
+    assert progress
+    if name := loop.output_collection:
+        if (text := instance.variables.of(body)[name]) and not text.startswith("["):
+            raise _not_a_list(name, text)
+        output = to_json(instance.view(item).value(loop.output_element))
+        instance.outputs.setdefault(body.id, {})[item.position] = output
+        if progress.total <= KEPT_CURRENT or (loop.until and name in loop.until.names):
+            _collect(instance, body, name, progress)
+    counts = {
+        "numberOfInstances": progress.started if loop.sequential else progress.total,
+        "numberOfActiveInstances": progress.started - progress.completed - 1,
+        "numberOfCompletedInstances": progress.completed + 1,
+        "numberOfTerminatedInstances": 0,
+    }
+    enough = loop.until and instance.view(item, counts).holds(loop.until)
+    instance.trail.append(item.node)
+    body.undo += item.undo
+    instance.remove(item)
+    progress.completed += 1
+    if enough or progress.completed == progress.total:
+        instance.empty(body)
+        instance.finish(body)
+    elif loop.sequential:
+        _resume(instance, body)
+
+
+def end(instance: Instance, body: Token, loop: Loop, progress: Progress) -> None:
+    if name := loop.output_collection:
+        _collect(instance, body, name, progress)
+        instance.variables.propagate(instance.parent(body), {name: instance.variables.text(body, name)})
+
+
+def collections_around(instance: Instance, token: Token) -> set[str]:
+    """The output collections that are being filled. A called instance neither gets nor gives back one of
+    them, since its stale copy would undo the outputs of the other items."""
+    loops = (instance.nodes[each.node].loop for each in instance.outwards(token) if each.progress)
+    return {loop.output_collection for loop in loops if loop and loop.output_collection}
+
+
+def _not_a_list(name: str, text: str) -> Fault:
+    return Fault(EXTRACTION, f"The output collection {name!r} must be a list, but was set to {text[:200]}.")
+
+
+def _collect(instance: Instance, body: Token, name: str, progress: Progress) -> None:
+    """Writes the outputs so far into the collection."""
+    text = instance.variables.text(body, name)
+    if not text.startswith("["):
+        raise _not_a_list(name, text)
+    values = _decode_list(text)
+    values += [msgspec.Raw(b"null")] * (progress.total - len(values))
+    # Outputs are stored at the negative of their position, apart from the inputs.
+    long = progress.total > KEPT_CURRENT
+    rows = instance.storage.items(body.id, -progress.total, -1) if long and progress.stored else []
+    outputs = instance.outputs.get(body.id, {}) if long else instance.outputs.pop(body.id, {})
+    for position, value in ({-row.position: row.value for row in rows} | outputs).items():
+        values[position - 1] = msgspec.Raw(value)
+    instance.variables.set_local(body, {name: msgspec.json.encode(values).decode()})
+
+
+def store_items(instance: Instance) -> None:
+    for sign, bodies in (1, instance.inputs), (-1, instance.outputs):
+        for id, values in bodies.items():
+            if values and (progress := instance.tokens[id].progress):
+                progress.stored = True
+                instance.effects.items += [ItemRow(id, sign * n, value) for n, value in values.items()]

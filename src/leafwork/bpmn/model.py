@@ -1,0 +1,135 @@
+"""A compiled process. Nothing in it changes once it is built, so threads may share it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from leafwork.feel import Expression
+
+Source: TypeAlias = str | Expression  # an attribute: fixed text, or FEEL after an equals sign
+DefinitionKind: TypeAlias = Literal["process", "decision", "form"]
+
+
+class Mapping(NamedTuple):
+    source: Source | None
+    target: tuple[str, ...]
+
+
+class Reference(NamedTuple):
+    """Names a deployed process, decision or form, and says which of its versions is meant."""
+
+    kind: DefinitionKind
+    id: Source
+    binding: str = "latest"
+    version_tag: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """An event's definition. `name` is a message's, signal's or link's, a code, or a timer's time."""
+
+    kind: str
+    name: Source = ""
+    key: Source = ""  # a message's correlation key
+    form: str = ""  # timeDate, timeDuration or timeCycle
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    type: Source
+    retries: Source | None = None
+    decision: Reference | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    process: Reference
+    passes_all: bool
+    takes_all: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """A user task. `fields` has what the model sets of its assignee, candidates, dates and priority."""
+
+    fields: dict[str, Source]
+    form: Reference | None
+    embedded_form: str | None
+    external_form: Source | None
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    sequential: bool
+    collection: Expression
+    element: str | None
+    output_collection: str | None
+    output_element: Expression | None
+    until: Expression | None
+
+
+@dataclass(slots=True, eq=False)
+class Flow:
+    id: str
+    source: Node
+    target: Node
+    condition: Expression | None
+    upstream: frozenset[str] = frozenset()  # into an inclusive join: the nodes from which it can be reached
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """A process, or an element of one. `kind` is its tag, and `action` says what a token does there."""
+
+    id: str
+    kind: str
+    name: str
+    parent: Node | None
+    action: str = "pass"
+    incoming: list[Flow] = field(default_factory=list)
+    outgoing: list[Flow] = field(default_factory=list)
+    default: Flow | None = None
+    inputs: tuple[Mapping, ...] = ()
+    outputs: tuple[Mapping, ...] = ()
+    headers: dict[str, str] = field(default_factory=dict)
+    work: Job | Call | Assignment | Expression | None = None
+    result_variable: str | None = None
+    loop: Loop | None = None
+    trigger: Trigger | None = None
+    interrupting: bool = True
+    by_event: bool = False  # an event subprocess
+    for_compensation: bool = False
+    children: list[Node] = field(default_factory=list)
+    start: Node | None = None  # where a token enters this scope, unless an event says otherwise
+    handlers: list[Node] = field(default_factory=list)  # the start events of its event subprocesses
+    boundaries: list[Node] = field(default_factory=list)
+    attached_to: Node | None = None
+    compensator: Node | None = None
+    link: Node | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    id: str
+    name: str
+    version_tag: str | None
+    nodes: dict[str, Node]
+    job_types: list[str]  # in the order of the file, without those that an expression gives
+    references: list[Reference]
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[self.id]
+
+    @property
+    def start_events(self) -> list[Node]:
+        return [node for node in self.root.children if node.kind == "startEvent"]
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """The executable processes of one file. `warnings` names what it has that has no effect."""
+
+    processes: list[Process]
+    warnings: list[str]

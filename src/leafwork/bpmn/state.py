@@ -1,0 +1,200 @@
+"""What goes into a step and what comes out. Every value of a variable is JSON text.
+
+An instance numbers its tokens and their waits itself, from 0 for the process. A token is also a scope of
+variables. Tokens are stored in frames: one for the process, and one for each item of a multi-instance
+activity, so that a step reads and writes only the items that it moves.
+"""
+
+from collections.abc import Collection
+from datetime import datetime
+from enum import IntEnum
+from typing import Literal, Protocol, TypeAlias
+
+from msgspec import Raw, Struct
+
+from leafwork.bpmn.model import Reference
+from leafwork.bpmn.timers import Timer
+
+Document: TypeAlias = dict[str, str]
+
+
+class Fault(Exception):
+    """Stops a token with an incident. `kind` is one of Camunda's error types."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Phase(IntEnum):
+    """What a token does next. One that has an incident does it again when that is resolved."""
+
+    ENTER = 0
+    WORK = 1
+    WAIT = 2
+    FINISH = 3
+    LEAVE = 4
+
+
+class Wait(Struct, array_like=True, gc=False):
+    purpose: Literal["work", "event", "incident"]
+    event: str = ""  # the element that catches it
+    timer: Timer | None = None
+
+
+class Progress(Struct, array_like=True, gc=False):
+    """Of a multi-instance activity as a whole, which is called its body."""
+
+    total: int
+    started: int = 0
+    completed: int = 0
+    stored: bool = False  # whether some of its items are in rows
+
+
+class Token(Struct, omit_defaults=True, gc=False):
+    id: int
+    node: str
+    parent: int | None = None
+    frame: int = 0
+    phase: Phase = Phase.ENTER
+    children: list[int] = []  # a body does not list its items
+    waits: dict[int, Wait] = {}
+    arrived: dict[str, int] = {}  # by flow, the tokens in this scope that wait at a join
+    undo: list[tuple[str, str]] = []  # completed activities in this scope, each with a handler within it
+    payload: Document | None = None  # what the event or job that ends its wait has brought
+    progress: Progress | None = None
+    position: int = 0  # among the items of a body, from 1
+    interrupted: bool = False
+    has_variables: bool = False
+
+
+class Catcher(Struct, array_like=True, frozen=True):
+    """An error or escalation event of a calling instance. An empty code catches all."""
+
+    kind: str
+    code: str
+    interrupting: bool
+
+
+class Root(Struct, omit_defaults=True):
+    """The process's frame."""
+
+    tokens: list[Token] = []
+    count: int = 0
+    catchers: list[Catcher] = []
+    depth: int = 0  # how many instances have called it in turn
+    agenda: list[list[int]] = []  # the scopes of tokens that the last step had no time for
+    spins: dict[int, int] = {}  # by scope, the flows taken since the instance last waited
+
+
+class Start(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The arguments of an instance's job."""
+
+    process: str
+    variables: dict[str, Raw] = {}
+    definition: int | None = None
+    event: str | None = None  # the start event, if it has a trigger
+    catchers: list[Catcher] = []
+    depth: int = 0  # how many instances have called it in turn
+
+
+class Thrown(Struct, omit_defaults=True):
+    code: str
+    message: str = ""
+    variables: dict[str, Raw] = {}
+    kind: str = "error"
+
+
+class Event(Struct, array_like=True, gc=False):
+    kind: Literal["done", "caught", "resolved", "thrown", "set", "set local", "look"]
+    wait: int | None
+    scopes: list[int]  # the token that it is for, and those around it
+    data: Raw
+    id: int = 0
+
+
+class UserTask(Struct, omit_defaults=True):
+    name: str
+    assignee: str | None = None
+    candidate_groups: list[str] | None = None
+    candidate_users: list[str] | None = None
+    due_at: datetime | None = None
+    follow_up_at: datetime | None = None
+    priority: int | None = None
+    form_key: int | None = None
+    embedded_form: str | None = None
+    external_form: str | None = None
+
+
+class Opening(Struct, omit_defaults=True, gc=False):
+    """A new wait: for a job of a `type`, for a message or signal on a `topic`, or for an `incident`'s end."""
+
+    id: int
+    scopes: list[int]
+    element: str
+    type: str | None = None
+    args: str | None = None  # without them, the job is given the variables in its scopes
+    headers: str | None = None
+    retries: int | None = None
+    due: datetime | None = None
+    task: UserTask | None = None
+    topic: str | None = None
+    repeats: bool = False
+    incident: str | None = None
+    message: str | None = None
+
+
+class FrameRow(Struct, gc=False):
+    id: int
+    body: int | None
+    tokens: str | None  # None deletes it
+
+
+class VariableRow(Struct, gc=False):
+    scope: int
+    name: str
+    value: str | None  # as loaded, None for a large one
+
+
+class ItemRow(Struct, gc=False):
+    """An item's input until it starts, and its output once it has ended."""
+
+    body: int
+    position: int
+    value: str
+
+
+class Effects(Struct, omit_defaults=True, gc=False):
+    root: str | None = None
+    result: str | None = None  # the final variables, if the instance has ended
+    more: bool = False  # it has tokens left to move
+    opened: list[Opening] = []
+    closed: list[int] = []
+    frames: list[FrameRow] = []
+    variables: list[VariableRow] = []
+    ended_scopes: list[int] = []
+    items: list[ItemRow] = []
+    ended_bodies: list[int] = []
+    thrown: list[str] = []  # to the calling instance
+    trail: str | None = None  # the ids of the elements completed and the flows taken
+
+
+class Storage(Protocol):
+    """The rest of an instance, which a step reads only if it needs to."""
+
+    def scopes(self, ids: Collection[int]) -> tuple[list[FrameRow], list[VariableRow]]:
+        """The frames and the variables of these tokens."""
+
+    def value(self, scope: int, name: str) -> str: ...
+
+    def frames_of(self, body: int) -> list[FrameRow]: ...
+
+    def items(self, body: int, first: int, last: int) -> list[ItemRow]: ...
+
+    def find(self, reference: Reference) -> int | None:
+        """The key of the definition that a reference with a fixed id means."""
+
+
+def topic(kind: str, name: str, key: str = "") -> str:
+    """No name holds a control character."""
+    return f"{kind}\x1f{name}\x1f{key}"

@@ -1,0 +1,176 @@
+"""A step: an instance and its events go in, and effects come out. It does no I/O and reads no clock."""
+
+import msgspec
+
+from leafwork.bpmn import catching, flows, loops
+from leafwork.bpmn.actions import ACTIONS
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Call, Node
+from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, Thrown, Token
+from leafwork.bpmn.variables import EXTRACTION, as_json, document
+from leafwork.jobs.variables import THROWN
+
+# A step ends after about this many moves, so that no instance can keep a worker to itself.
+MOVES = 3000
+MOVES_PER_EVENT = 10
+
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw] | None).decode
+_decode_thrown = msgspec.json.Decoder(Thrown).decode
+
+
+def begin(instance: Instance, process: Node, start: Start) -> None:
+    """Puts the first tokens into an instance that has none. Raises Fault if it cannot start."""
+    event = instance.nodes.get(start.event) if start.event else process.start
+    if not event or event.parent is not process or event.kind != "startEvent":
+        raise Fault("UNKNOWN", f"the process {process.id!r} has no start event without a trigger")
+    root = instance.tokens[0] = Token(0, process.id, phase=Phase.WAIT)
+    instance.root.catchers, instance.root.depth = start.catchers, start.depth
+    variables = document(start.variables)
+    # An event's variables pass through its mappings, while a caller's are the process's own.
+    instance.variables.set_local(root, {} if start.event else variables)
+    instance.spawn(event, root, variables if start.event else None)
+
+
+def advance(instance: Instance, events: list[Event]) -> tuple[Effects, list[int]]:
+    """Also gives the ids of the events that came too late, since their wait was over."""
+    if carried := instance.root.agenda:
+        instance.fetch([id for scopes in carried for id in scopes])
+        instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]
+    moves, late = _run(instance, MOVES + MOVES_PER_EVENT * len(events)), []
+    for event in events:
+        if _apply(instance, event):
+            instance.root.spins.clear()
+            moves = _run(instance, moves)
+        else:
+            late.append(event.id)
+    loops.store_items(instance)
+    return instance.conclude(), late
+
+
+def _run(instance: Instance, moves: int) -> int:
+    agenda, tokens = instance.agenda, instance.tokens
+    while agenda and moves > 0:
+        token = agenda.popleft()
+        if token.id in tokens:
+            moves -= 1
+            try:
+                _move(instance, token, instance.nodes[token.node])
+            except Fault as fault:
+                instance.raise_incident(token, fault)
+    return moves
+
+
+def _move(instance: Instance, token: Token, node: Node) -> None:
+    if token.phase is Phase.ENTER:
+        _enter(instance, token, node)
+    elif token.phase is Phase.WORK:
+        _work(instance, token, node)
+    elif token.phase is Phase.FINISH:
+        _finish(instance, token, node)
+    if token.phase is not Phase.LEAVE:
+        return
+    if token.parent is None:
+        instance.effects.result = as_json(instance.variables.local(token))
+    elif token.position and node.loop:
+        loops.end_item(instance, token, node.loop)
+    else:
+        flows.leave(instance, token, node)
+
+
+def _enter(instance: Instance, token: Token, node: Node) -> None:
+    """Leaves nothing behind if it fails, since all of it is done again when the incident is resolved."""
+    is_body = node.loop and not token.position
+    inputs = instance.view(token).mapped(node.inputs, merge=False) if node.inputs and not is_body else {}
+    instance.variables.set_local(token, inputs)
+    try:
+        if node.boundaries and not token.position:
+            catching.listen(instance, token, node.boundaries)
+        if is_body and node.loop:
+            loops.begin(instance, token, node.loop)
+        _work(instance, token, node)
+    except Fault:
+        token.phase = Phase.ENTER
+        instance.close_all(token)
+        instance.variables.retract(token, inputs)
+        raise
+
+
+def _work(instance: Instance, token: Token, node: Node) -> None:
+    if token.progress and node.loop:
+        loops.go_on(instance, token, node, node.loop, token.progress)
+        return
+    ACTIONS[node.action](instance, token, node)
+    if token.phase < Phase.WAIT:
+        token.phase = Phase.WAIT
+
+
+def _finish(instance: Instance, token: Token, node: Node) -> None:
+    variables = instance.variables
+    if token.payload:
+        (variables.set_local if node.outputs else variables.propagate)(token, token.payload)
+        token.payload = None
+    if token.progress and node.loop:
+        loops.end(instance, token, node.loop, token.progress)
+    elif node.outputs:
+        outputs = instance.view(token).mapped(node.outputs, merge=True)
+        variables.propagate(token if token.position else instance.parent(token), outputs)
+    if node.kind == "startEvent" and node.parent and node.parent.handlers:
+        # Only now, since their keys may need the variables that the start event has brought.
+        catching.listen(instance, instance.parent(token), node.parent.handlers)
+    token.phase = Phase.LEAVE
+
+
+def _apply(instance: Instance, event: Event) -> bool:
+    instance.fetch(event.scopes)
+    token = instance.tokens.get(event.scopes[0]) if event.scopes else None
+    if not token or instance.effects.result is not None:
+        return False
+    if event.wait is None:
+        change = instance.variables.set_local if event.kind == "set local" else instance.variables.propagate
+        change(token, _variables(event))
+    elif not (wait := token.waits.get(event.wait)):
+        return False
+    elif wait.purpose == "event":
+        catching.occur(instance, token, event.wait, _variables(event))
+    elif event.kind == "resolved":
+        instance.close(token, event.wait)
+        token.phase = Phase.WORK if wait.purpose == "work" else token.phase
+        instance.agenda.append(token)
+    else:
+        _take_report(instance, token, event.wait, event)
+    return True
+
+
+def _variables(event: Event) -> Document:
+    return document(_decode_object(event.data) or {})
+
+
+def _take_report(instance: Instance, token: Token, wait: int, event: Event) -> None:
+    """A report that cannot be used is an incident, and resolving that does the work again."""
+    try:
+        if event.kind == "thrown":
+            catching.throw(instance, token, _decode_thrown(event.data))
+        elif isinstance(outcome := _outcome(instance, token, event.data), Thrown):
+            catching.throw(instance, token, outcome)
+        else:
+            instance.finish(token, outcome)
+    except Fault as fault:
+        instance.close(token, wait)
+        token.phase = Phase.WORK
+        instance.raise_incident(token, fault)
+
+
+def _outcome(instance: Instance, token: Token, result: msgspec.Raw) -> Document | Thrown:
+    node, text = instance.nodes[token.node], str(result, "utf-8")
+    try:
+        fields = _decode_object(result) if text.startswith("{") or not node.result_variable else None
+        if fields and THROWN in fields:
+            return msgspec.structs.replace(_decode_thrown(fields[THROWN]), kind="error")
+    except msgspec.ValidationError:
+        raise Fault(EXTRACTION, f"A job's result must be an object of variables, not {text[:200]}.") from None
+    if node.result_variable:
+        return {node.result_variable: text}
+    if fields and isinstance(node.work, Call) and not node.outputs:
+        withheld = loops.collections_around(instance, token)
+        fields = {k: v for k, v in fields.items() if k not in withheld} if node.work.takes_all else {}
+    return document(fields or {})

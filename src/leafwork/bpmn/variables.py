@@ -1,0 +1,194 @@
+"""Variables in nested scopes, and the expressions and mappings that read them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from leafwork import feel
+from leafwork.bpmn import model
+from leafwork.bpmn.state import Document, Effects, Fault, Storage, Token, VariableRow
+from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.limits import MAX_VALUE_BYTES
+from leafwork.jobs.names import checked_name
+
+EXTRACTION = "EXTRACT_VALUE_ERROR"
+
+
+def document(values: Mapping[str, msgspec.Raw]) -> Document:
+    return {checked(name, "a variable's name"): str(value, "utf-8") for name, value in values.items()}
+
+
+def as_json(values: Document) -> str:
+    return msgspec.json.encode({name: msgspec.Raw(value) for name, value in values.items()}).decode()
+
+
+def checked(name: str, what: str) -> str:
+    try:
+        return checked_name(name, what)
+    except ConfigurationError as error:
+        raise Fault(EXTRACTION, str(error)) from None
+
+
+def to_json(value: object, kind: str = EXTRACTION) -> str:
+    try:
+        text = feel.to_json(value)
+    except (feel.FeelError, InvalidValue) as error:
+        raise Fault(kind, str(error)) from None
+    if len(text) > MAX_VALUE_BYTES:
+        raise Fault(kind, f"A value is past the limit of {MAX_VALUE_BYTES >> 20} MiB.")
+    return text
+
+
+def mismatch(source: model.Source, value: object, what: str, wanted: str, kind: str = EXTRACTION) -> Fault:
+    origin = "" if isinstance(source, str) else f" `{source.text.strip()[:200]}`"
+    return Fault(kind, f"{what.capitalize()}{origin} must be {wanted}, but is {to_json(value)[:200]}.")
+
+
+class Variables:
+    def __init__(self, tokens: dict[int, Token], storage: Storage) -> None:
+        self._tokens, self._storage = tokens, storage
+        self._scopes: dict[int, dict[str, str | None]] = {}
+        self._changed: dict[int, Document] = {}
+        self._stored: set[int] = set()
+        self._ended: list[int] = []
+        self._parsed: dict[str, Any] = {}
+
+    def load(self, scopes: Iterable[int], rows: list[VariableRow]) -> None:
+        fresh = {scope for scope in scopes if scope not in self._scopes}
+        for scope in fresh:
+            self._scopes[scope] = {}
+        for row in rows:
+            if row.scope in fresh:
+                self._scopes[row.scope][row.name] = row.value
+                self._stored.add(row.scope)
+
+    def of(self, token: Token) -> dict[str, str | None]:
+        """A token's own variables. A large value is None until it is read."""
+        if token.id not in self._scopes:
+            self.load([token.id], self._storage.scopes([token.id])[1] if token.has_variables else [])
+        return self._scopes[token.id]
+
+    def owner(self, token: Token, name: str) -> Token | None:
+        while not (token.has_variables and name in self.of(token)):
+            if token.parent is None:
+                return None
+            token = self._tokens[token.parent]
+        return token
+
+    def text(self, owner: Token, name: str) -> str:
+        values = self.of(owner)
+        values[name] = text = values[name] or self._storage.value(owner.id, name)
+        return text
+
+    def parse(self, text: str) -> Any:
+        if text not in self._parsed:
+            self._parsed[text] = feel.from_json(text)
+        return self._parsed[text]
+
+    def local(self, token: Token) -> Document:
+        return {name: self.text(token, name) for name in self.of(token)}
+
+    def visible(self, token: Token) -> Document:
+        outer = {} if token.parent is None else self.visible(self._tokens[token.parent])
+        return outer | self.local(token)
+
+    def set_local(self, token: Token, values: Document) -> None:
+        if values:
+            self.of(token).update(values)
+            self._changed.setdefault(token.id, {}).update(values)
+            token.has_variables = True
+
+    def propagate(self, token: Token, values: Document) -> None:
+        """Each goes to the nearest scope that has it, or else to the process."""
+        for name, value in values.items():
+            self.set_local(self.owner(token, name) or self._tokens[0], {name: value})
+
+    def retract(self, token: Token, names: Iterable[str]) -> None:
+        """Takes back local variables that this step has just set."""
+        for name in names:
+            del self._scopes[token.id][name], self._changed[token.id][name]
+
+    def end(self, token: Token) -> None:
+        if token.has_variables:
+            if token.id in self._stored or token.id not in self._scopes:
+                self._ended.append(token.id)
+            self._changed.pop(token.id, None)
+
+    def write(self, effects: Effects) -> None:
+        effects.ended_scopes = self._ended
+        effects.variables = [
+            VariableRow(scope, name, value)
+            for scope, values in self._changed.items()
+            for name, value in values.items()
+        ]
+
+
+class View(Mapping[str, Any]):
+    """What an expression sees from a token. `extra` lies over its variables."""
+
+    def __init__(self, variables: Variables, token: Token, extra: dict[str, Any] | None = None) -> None:
+        self._variables, self._token, self._extra = variables, token, extra or {}
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self._extra or self._variables.owner(self._token, name) is not None
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._extra:
+            return self._extra[name]
+        if owner := self._variables.owner(self._token, name):
+            return self._variables.parse(self._variables.text(owner, name))
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._variables.visible(self._token), **self._extra})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def value(self, source: model.Source | None, kind: str = EXTRACTION) -> Any:
+        if source is None or isinstance(source, str):
+            return source
+        try:
+            return source(self)
+        except (feel.FeelError, InvalidValue) as error:
+            raise Fault(kind, f"`{source.text.strip()[:200]}` failed: {error}") from None
+
+    def name(self, source: model.Source, what: str, numbers: bool = False) -> str:
+        if isinstance(source, str):
+            return source
+        value = self.value(source)
+        if numbers and isinstance(value, Decimal):
+            value = to_json(value)
+        if not isinstance(value, str):
+            raise mismatch(source, value, what, "a string or a number" if numbers else "a string")
+        return checked(value, what)
+
+    def whole_number(self, source: model.Source, what: str, high: int) -> int:
+        value = self.value(source)
+        if isinstance(value, str) and value.strip().isdecimal():
+            value = Decimal(value)
+        if not isinstance(value, Decimal) or not 0 <= value <= high or value != int(value):
+            raise mismatch(source, value, what, f"a whole number from 0 to {high:,}")
+        return int(value)
+
+    def holds(self, condition: feel.Expression) -> bool:
+        if not isinstance(value := self.value(condition), bool):
+            raise mismatch(condition, value, "the condition", "true or false")
+        return value
+
+    def mapped(self, mappings: tuple[model.Mapping, ...], merge: bool) -> Document:
+        """Each mapping sees those before it. With `merge`, a path keeps the other fields of its variable."""
+        results = self._extra
+        for source, (name, *path) in mappings:
+            value = self.value(source, "IO_MAPPING_ERROR")
+            if path:
+                value = _put(self.get(name) if merge else results.get(name), path, value)
+            results[name] = value
+        return {name: to_json(value, "IO_MAPPING_ERROR") for name, value in results.items()}
+
+
+def _put(context: object, path: list[str], value: object) -> dict[str, Any]:
+    fields = context if isinstance(context, dict) else {}
+    return {**fields, path[0]: _put(fields.get(path[0]), path[1:], value) if path[1:] else value}

@@ -1,0 +1,74 @@
+"""The tasks of the reserved job types. Each loads its module only when its first job comes.
+
+The user task's type has none, since people serve it: see processes/user_tasks.py.
+"""
+
+import shutil
+from collections.abc import Collection
+from importlib.util import find_spec
+from typing import Any
+
+import msgspec
+
+from leafwork.builtins.hosts import AllowedHosts
+from leafwork.builtins.step import step_task
+from leafwork.errors import ConfigurationError
+from leafwork.jobs import built_in
+from leafwork.jobs.tasks import Task, TaskDefinition
+from leafwork.store.database import Database
+
+
+def tasks(database: Database, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:
+    """None where the extra for models is not installed, so that such a worker leaves their jobs to others."""
+    if not all(map(find_spec, ("lxml", "lark", "regex", "httpx"))):
+        if allow_scripts or allow_hosts:
+            raise ConfigurationError("scripts and the HTTP connector need `pip install 'leafwork[models]'`.")
+        return []
+    found = [step_task(database), *_engine_tasks(database)]
+    if allow_hosts:
+        found.append(_connector_task(AllowedHosts(allow_hosts)))
+    if allow_scripts:
+        found.append(_script_task(built_in.PYTHON))
+        if shutil.which("node"):
+            found.append(_script_task(built_in.JAVASCRIPT))
+    return found
+
+
+def _engine_tasks(database: Database) -> list[TaskDefinition]:
+    async def timer(**start: Any) -> None:
+        """An instance's timer has done its work by being due."""
+        if start:
+            from leafwork.builtins.timer import start_instance
+
+            await database.afollow(start_instance(**start))
+
+    def signal(name: str, variables: msgspec.Raw) -> None:
+        from leafwork.builtins.signal import send
+
+        send(database, name, variables)
+
+    def decision(**variables: msgspec.Raw) -> Any:
+        from leafwork.builtins.decision import decide
+
+        return database.follow(decide(variables))
+
+    handlers: dict[str, Any] = {built_in.TIMER: timer, built_in.SIGNAL: signal, built_in.DECISION: decision}
+    return [Task(name, handler, {}) for name, handler in handlers.items()]
+
+
+def _connector_task(hosts: AllowedHosts) -> TaskDefinition:
+    async def request(**variables: msgspec.Raw) -> Any:
+        from leafwork.builtins.http import serve
+
+        return await serve(hosts, variables)
+
+    return Task(built_in.HTTP, request, {})
+
+
+def _script_task(type: str) -> TaskDefinition:
+    async def script(**variables: msgspec.Raw) -> Any:
+        from leafwork.builtins.scripts import run
+
+        return await run(type, variables)
+
+    return Task(type, script, {})

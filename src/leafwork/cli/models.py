@@ -1,0 +1,129 @@
+"""`leafwork inspect`, `deploy` and `start`."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from leafwork.cli.output import complain, print_json, print_table
+from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.errors import InvalidValue
+from leafwork.jobs.options import JobOptions
+
+
+def inspect(*files: Path, json: bool = False) -> int:
+    """Check models without a database, and list their job types.
+
+    Parameters
+    ----------
+    files
+        BPMN, DMN and form files.
+    json
+        Print JSON.
+    """
+    from leafwork.dmn import InvalidModel
+    from leafwork.processes.files import read
+
+    try:
+        bundle = read(files)
+    except InvalidModel as error:
+        return _refuse(error)
+    _warn(bundle.warnings)
+    fields = "kind", "id", "name", "filename", "job_types"
+    if json:
+        print_json([{field: getattr(each, field) for field in fields} for each in bundle.candidates])
+    else:
+        rows = [(each.filename, each.kind, each.id, ", ".join(each.job_types)) for each in bundle.candidates]
+        print_table(["File", "Kind", "Id", "Job types"], rows)
+    return 0
+
+
+def deploy(*files: Path, json: bool = False, target: Target = ENVIRONMENT) -> int:
+    """Deploy models, all or none.
+
+    Parameters
+    ----------
+    files
+        BPMN, DMN and form files.
+    json
+        Print JSON.
+    """
+    from leafwork.dmn import InvalidModel
+
+    try:
+        with target.open() as app:
+            done = app.deploy(*files)
+    except InvalidModel as error:
+        return _refuse(error)
+    _warn(done.warnings)
+    if json:
+        print_json(done)
+        return 0
+    rows = [
+        (d.kind, d.id, d.version, "new" if d.deployment == done.key else "unchanged", ", ".join(d.job_types))
+        for d in (*done.processes, *done.decisions, *done.forms)
+    ]
+    print_table(["Kind", "Id", ">Version", "Status", "Job types"], rows)
+    return 0
+
+
+def start(
+    process: str,
+    variables: str = "{}",
+    *,
+    at_version: int | None = None,
+    unique: str | None = None,
+    wait: bool = False,
+    timeout: float | None = None,
+    json: bool = False,
+    target: Target = ENVIRONMENT,
+) -> None:
+    """Start an instance of a deployed process, and print its id.
+
+    Parameters
+    ----------
+    process
+        The process's id.
+    variables
+        A JSON object.
+    at_version
+        The version to start. By default the latest.
+    unique
+        Start nothing if an instance with this key is live, and print that one's id.
+    wait
+        Wait for its end, and print its final variables.
+    timeout
+        The seconds to wait at most.
+    json
+        Print JSON.
+    """
+    with target.open() as app:
+        handle = app.start(process, _object(variables), version=at_version, **JobOptions(unique=unique))
+        if wait:
+            print_json(handle.result(timeout))
+        elif json:
+            print_json({"id": handle.id, "duplicate": handle.duplicate})
+        else:
+            print(handle.id)
+
+
+def _object(text: str) -> dict[str, Any]:
+    from decimal import Decimal
+
+    try:
+        return msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidValue(
+            f"""the variables must be a JSON object, such as '{{"id": 7}}': {error}"""
+        ) from None
+
+
+def _refuse(error: Exception) -> int:
+    for line in str(error).splitlines():
+        complain(line if line.startswith(" ") else f"error: {line}")
+    return 1
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        complain(f"warning: {warning}")

@@ -1,0 +1,16 @@
+"""The names of the job types that Leafwork serves itself."""
+
+PROCESS = "leafwork:process"
+TIMER = "leafwork:timer"
+SIGNAL = "leafwork:signal"
+DECISION = "leafwork:decision"
+USER_TASK = "io.camunda.zeebe:userTask"
+HTTP = "io.camunda:http-json:1"
+PYTHON = "leafwork:python"
+JAVASCRIPT = "leafwork:javascript"
+
+# Their jobs make sense only as the engine writes them, so a model may not name them.
+INTERNAL = frozenset({PROCESS, TIMER, SIGNAL, DECISION, USER_TASK})
+
+# The header in which a connector's task lists the secrets that its mappings name.
+SECRETS_HEADER = "leafwork:secrets"

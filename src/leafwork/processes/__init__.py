@@ -1,0 +1,1 @@
+"""Deploys models, and runs their instances: loads one, has `bpmn` take a step, and stores what it decides."""

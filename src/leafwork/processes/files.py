@@ -1,0 +1,161 @@
+"""Reads and checks the files of a deployment. It needs no database."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+
+from leafwork import bpmn, dmn, feel
+from leafwork.bpmn import timers
+from leafwork.bpmn.model import Node
+from leafwork.bpmn.reading import BPMN
+from leafwork.bpmn.state import topic
+from leafwork.dmn import InvalidModel
+from leafwork.dmn.xml import MAX_BYTES, read_xml
+from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.names import checked_name
+from leafwork.store.definitions import Candidate, StartEvent
+
+File: TypeAlias = str | PathLike[str] | tuple[str, bytes]  # a path, or a name with the content
+
+
+class InvalidModels(InvalidModel):
+    """Several files have problems. Each entry of `problems` starts with its file's name."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class _Form(msgspec.Struct, rename="camel"):
+    id: str
+    version_tag: str | None = None
+
+
+@dataclass
+class Bundle:
+    contents: dict[str, bytes] = field(default_factory=dict)  # by digest
+    candidates: list[Candidate] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read(files: Iterable[File]) -> Bundle:
+    """Raises InvalidModel with the problems of all the files."""
+    bundle, errors = Bundle(), []
+    bound: list[Candidate] = []
+    for file in files:
+        try:
+            bound += _add(bundle, *_open(file))
+        except InvalidModel as error:
+            errors.append(error)
+    if len(errors) > 1:
+        lines = [f"{error.filename}: {problem}" for error in errors for problem in error.problems]
+        raise InvalidModels(", ".join(error.filename for error in errors), lines)
+    if errors:
+        raise errors[0]
+    if not bundle.contents:
+        raise ConfigurationError("give at least one BPMN, DMN or form file.")
+    for candidate in bound:
+        candidate.fingerprint = _digest(" ".join(sorted(bundle.contents)).encode())
+    return bundle
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _open(file: File) -> tuple[str, bytes]:
+    if isinstance(file, tuple):
+        return checked_name(file[0], "a file's name"), file[1]
+    if not isinstance(file, str | PathLike):
+        raise ConfigurationError(f"a file is a path, or a pair of a name and bytes, not {file!r:.60}.")
+    try:
+        with Path(file).open("rb") as stream:
+            return str(file), stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InvalidModel(str(file)[:200], [f"{getattr(error, 'strerror', error)}."]) from None
+
+
+def _add(bundle: Bundle, filename: str, content: bytes) -> list[Candidate]:
+    """Returns the processes that are bound to the rest of their deployment, and so change with it."""
+    digest, bound = _digest(content), []
+    if digest in bundle.contents:
+        return []
+    origin = Path(filename).name, digest, digest
+    if filename.lower().endswith(".form"):
+        form = _form(filename, content)
+        found = [Candidate("form", form.id, form.id, *origin, form.version_tag)]
+    elif read_xml(content, filename).tag != f"{{{BPMN}}}definitions":
+        tags = _decision_tags(content, filename)
+        decisions = dmn.load(content, filename=filename).decisions
+        found = [Candidate("decision", each.id, each.name, *origin, tags.get(each.id)) for each in decisions]
+    else:
+        model, found = bpmn.compile(content, filename), []
+        bundle.warnings += model.warnings
+        for process in model.processes:
+            starts = [_start(filename, event) for event in process.start_events if event.trigger]
+            found.append(
+                Candidate(
+                    "process",
+                    process.id,
+                    process.name,
+                    *origin,
+                    process.version_tag,
+                    process.job_types,
+                    starts,
+                )
+            )
+            if any(reference.binding == "deployment" for reference in process.references):
+                bound.append(found[-1])
+    _admit(bundle, filename, found)
+    bundle.contents[digest] = content
+    return bound
+
+
+def _admit(bundle: Bundle, filename: str, found: list[Candidate]) -> None:
+    taken, problems = {(each.kind, each.id): each.filename for each in bundle.candidates}, []
+    for each in found:
+        try:
+            checked_name(each.id, f"the id of a {each.kind}")
+        except ConfigurationError as error:
+            problems.append(str(error))
+        if other := taken.get((each.kind, each.id)):
+            problems.append(f"{each.kind} {each.id!r}: {other} has it too. Deploy only one of them.")
+    if problems:
+        raise InvalidModel(filename, problems)
+    bundle.candidates += found
+
+
+def _form(filename: str, content: bytes) -> _Form:
+    if len(content) > MAX_BYTES:
+        raise InvalidModel(filename, [f"it is larger than {MAX_BYTES >> 20} MiB."])
+    try:
+        return msgspec.json.decode(content.decode("utf-8-sig"), type=_Form)
+    except (ValueError, RecursionError) as error:
+        raise InvalidModel(filename, [f"it is not a form: {error}."]) from None
+
+
+def _decision_tags(content: bytes, filename: str) -> dict[str | None, str | None]:
+    return {
+        decision.get("id"): tag.get("value")
+        for decision in read_xml(content, filename).iterfind("{*}decision")
+        for tag in decision.iterfind("{*}extensionElements/{*}versionTag")
+    }
+
+
+def _start(filename: str, event: Node) -> StartEvent:
+    """A start event has no variables to read, so what it waits for is known now."""
+    trigger = event.trigger
+    assert trigger
+    try:
+        value = trigger.name if isinstance(trigger.name, str) else trigger.name()
+        if trigger.kind == "timer":
+            timers.first(trigger.form, value, datetime.now(UTC))
+            return StartEvent(event.id, None)
+        return StartEvent(event.id, topic(trigger.kind, checked_name(value, f"the {trigger.kind}'s name")))
+    except (ValueError, feel.FeelError, InvalidValue) as error:
+        raise InvalidModel(filename, [f"startEvent {event.id!r}: {error}"]) from None

@@ -1,0 +1,122 @@
+"""Looking into instances, and changing their variables."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from leafwork.bpmn.instance import decode_frame, decode_root
+from leafwork.bpmn.state import Token
+from leafwork.client.handles import job_id
+from leafwork.errors import NotFound
+from leafwork.jobs.variables import encode_variables
+from leafwork.processes.searching import given, one
+from leafwork.store import instances as store
+from leafwork.store.database import Database
+from leafwork.store.operation import Operation, Plan
+from leafwork.store.process_records import Incident, Instance, Search, Variable
+
+Id = int | str
+
+SHOWN = 10_000  # of the path's elements, and of the items of multi-instance activities
+_INSTANCE_BITS = 40  # as element_key() in process_records.sql has it
+
+
+class ActiveElement(msgspec.Struct, frozen=True):
+    """Where a token is. `key` names it as a scope of variables."""
+
+    key: int
+    element: str
+
+
+class Inspection(msgspec.Struct, frozen=True):
+    instance: Instance
+    active: list[ActiveElement]
+    path: list[str]  # the elements completed and the flows taken, in order
+    visits: dict[str, int]
+    variables: dict[str, Any]  # the process's own
+    incidents: list[Incident]  # the open ones
+
+
+class Instances:
+    """`app.instances`. An instance is listed from its first step on."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def list(
+        self, *, process: str | None = None, state: str | None = None, limit: int | None = 100
+    ) -> builtins.list[Instance]:
+        """Newest first. The states are active, completed and terminated."""
+        return self._database.run(_newest(process, state, limit))
+
+    async def alist(
+        self, *, process: str | None = None, state: str | None = None, limit: int | None = 100
+    ) -> builtins.list[Instance]:
+        return await self._database.arun(_newest(process, state, limit))
+
+    def inspect(self, id: Id) -> Inspection:
+        return self._database.follow(inspect(job_id(id)))
+
+    async def ainspect(self, id: Id) -> Inspection:
+        return await self._database.afollow(inspect(job_id(id)))
+
+    def set_variables(
+        self, key: Id, variables: Mapping[str, object], conn: object = None, *, local: bool = False
+    ) -> None:
+        """`key` is an instance's id or an active element's key. The instance's next step sets each variable
+        in the nearest scope from there that has it, or with `local` in that very scope."""
+        self._database.follow(_set_variables(key, variables, local), conn)
+
+    async def aset_variables(
+        self, key: Id, variables: Mapping[str, object], conn: object = None, *, local: bool = False
+    ) -> None:
+        await self._database.afollow(_set_variables(key, variables, local), conn)
+
+
+def element_key(instance: int, token: int) -> int:
+    return token << _INSTANCE_BITS | instance
+
+
+def _newest(process: str | None, state: str | None, limit: int | None) -> Operation[list[Instance]]:
+    return Search(Instance, given(process=process, state=state), ["-id"], limit=limit).page()
+
+
+def _tokens(id: int, most: int | None) -> Plan[dict[int, Token]]:
+    root = yield store.root(id)
+    if bytes(root) == b"null":
+        return {}
+    items = [token for _, _, frame in (yield store.frames(id, None, most)) for token in decode_frame(frame)]
+    return {token.id: token for token in decode_root(root).tokens + items}
+
+
+def inspect(id: int) -> Plan[Inspection]:
+    instance = yield from one(Instance, id, "instance")
+    tokens = yield from _tokens(id, SHOWN)
+    visits, path = yield store.trail(id, SHOWN)
+    variables = yield Search(Variable, {"instance": id, "scope_key": id}, ["name"], limit=None).page()
+    return Inspection(
+        instance,
+        [ActiveElement(element_key(id, t.id), t.node) for t in tokens.values() if t.id and not t.progress],
+        path,
+        visits,
+        {variable.name: msgspec.json.decode(variable.value) for variable in variables},
+        (yield Search(Incident, {"instance": id, "resolved_at": None}, limit=SHOWN).page()),
+    )
+
+
+def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Plan[None]:
+    encoded = encode_variables(variables)
+    number, id = divmod(job_id(key), 1 << _INSTANCE_BITS)
+    tokens = yield from _tokens(id, 0)
+    if number not in tokens:
+        tokens = yield from _tokens(id, None)
+    scopes, token = [], tokens.get(number)
+    while token:
+        scopes.append(token.id)
+        token = None if token.parent is None else tokens.get(token.parent)
+    if not scopes or (yield store.set_variables(id, scopes, encoded, local)):
+        raise NotFound(f"no active instance or element has the key {key}.")

@@ -1,0 +1,100 @@
+"""Deployed definitions: adding them, finding them, and their compiled forms."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from leafwork import bpmn, dmn
+from leafwork.errors import NotFound
+from leafwork.jobs.names import checked_name, nearest
+from leafwork.jobs.options import whole_number
+from leafwork.processes import files
+from leafwork.store import definitions as store
+from leafwork.store.definitions import Definition, Kind
+from leafwork.store.operation import Plan
+from leafwork.store.process_records import ListedDefinition, Search
+
+T = TypeVar("T")
+
+CACHED_FILES = 512
+
+# By the file's digest, since a key means something else in another database.
+_compiled: dict[str, Any] = {}
+_lock = threading.Lock()
+
+
+class Deployment(msgspec.Struct, frozen=True):
+    """Each definition is a new version, or the latest one if that has the same content."""
+
+    key: int
+    processes: list[Definition]
+    decisions: list[Definition]
+    forms: list[Definition]
+    warnings: list[str]
+
+
+def deploy(given: Iterable[files.File]) -> Plan[Deployment]:
+    bundle = files.read(given)
+    key, stored = yield store.deploy(bundle.contents, bundle.candidates)
+    processes, decisions, forms = (
+        [d for d in stored if d.kind == kind] for kind in ("process", "decision", "form")
+    )
+    return Deployment(key, processes, decisions, forms, bundle.warnings)
+
+
+def find(
+    kind: Kind, which: str | int, version: int | None = None, version_tag: str | None = None
+) -> Plan[Definition]:
+    """`which` is an id or a key. Raises NotFound."""
+    if isinstance(which, int):
+        found = yield store.by_key(whole_number(which, "a definition's key", 0, 2**63 - 1))
+    else:
+        version = None if version is None else whole_number(version, "version")
+        tag = None if version_tag is None else checked_name(version_tag, "version_tag")
+        found = yield store.find(
+            kind, checked_name(which, f"a {kind}'s id"), version=version, version_tag=tag
+        )
+    if found and found.kind == kind:
+        return cast(Definition, found)
+    if isinstance(which, int):
+        raise NotFound(f"no {kind} has the key {which}.")
+    known = [each.id for each in (yield Search(ListedDefinition, {"kind": kind, "latest": True}).page())]
+    if which in known:
+        raise NotFound(f"the {kind} {which!r} has no version {version or version_tag!r}.")
+    raise NotFound(
+        f"no {kind} {which!r} is deployed. {nearest(which, known) if known else 'Deploy its file first.'}"
+    )
+
+
+def _compile(definition: Definition, compiler: Callable[[bytes], T]) -> Plan[T]:
+    compiled: T | None = _compiled.get(definition.digest)
+    if compiled is None:
+        compiled = compiler((yield store.content(definition.digest)))
+        with _lock:
+            _compiled[definition.digest] = compiled
+            if len(_compiled) > CACHED_FILES:
+                del _compiled[next(iter(_compiled))]
+    return compiled
+
+
+def process(definition: Definition) -> Plan[bpmn.Process]:
+    model = yield from _compile(definition, lambda content: bpmn.compile(content, definition.filename))
+    return next(each for each in model.processes if each.id == definition.id)
+
+
+def decisions(definition: Definition) -> Plan[dmn.Model]:
+    """The file that has this decision."""
+    return (yield from _compile(definition, lambda content: dmn.load(content, filename=definition.filename)))
+
+
+def evaluate(decision: str | int, variables: Mapping[str, object] | None) -> Plan[Any]:
+    definition = yield from find("decision", decision)
+    return (yield from decisions(definition)).evaluate(definition.id, variables or {})
+
+
+def content(definition: Definition) -> Plan[bytes]:
+    """The file as it was deployed."""
+    file: bytes = yield store.content(definition.digest)
+    return file

@@ -1,0 +1,81 @@
+"""What starts instances or reaches running ones from outside: jobs, messages and signals."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, Self, Unpack
+
+import msgspec
+
+from leafwork.bpmn.state import topic
+from leafwork.bpmn.variables import to_json
+from leafwork.errors import ActionRefused
+from leafwork.jobs import built_in
+from leafwork.jobs.names import checked_name
+from leafwork.jobs.options import Duration, JobOptions, Kind, seconds
+from leafwork.jobs.trees import PlainJob
+from leafwork.jobs.variables import encode_variables
+from leafwork.processes import library
+from leafwork.store import instances
+from leafwork.store.instances import Broadcast, Publication
+from leafwork.store.operation import Operation, Plan
+
+Variables = Mapping[str, object] | None
+
+_KIND = Kind(built_in.PROCESS, on_failure="fail")
+
+
+class ProcessJob(PlainJob[dict[str, Any]]):
+    """An instance that is yet to start. Its result is its final variables."""
+
+    __slots__ = ()
+
+    def options(self, /, **options: Unpack[JobOptions]) -> Self:
+        """All instances are jobs of one type, so a unique key is given its process's id."""
+        if key := options.get("unique"):
+            options["unique"] = f"{self.args['process']}:{checked_name(key, 'unique')}"
+        return super().options(**options)
+
+
+def job(
+    process: str, variables: Variables, definition: int | None = None, event: str | None = None
+) -> ProcessJob:
+    start = {
+        "process": checked_name(process, "a process's id"),
+        "variables": msgspec.Raw(encode_variables(variables)),
+    }
+    pinned = {"definition": definition, "event": event} if definition else {}
+    return ProcessJob(_KIND, msgspec.json.encode({**start, **pinned}), None)
+
+
+def checked_job(
+    process: str | int, variables: Variables, version: int | None, version_tag: str | None
+) -> Plan[ProcessJob]:
+    """The job of an instance of a version that exists and can be started."""
+    definition = yield from library.find("process", process, version, version_tag)
+    if not (yield from library.process(definition)).root.start:
+        raise ActionRefused(
+            f"the process {definition.id!r} has no start event without a trigger, "
+            "so only its message, signal or timer starts it."
+        )
+    return job(definition.id, variables, definition.key)
+
+
+def publish(
+    name: str, key: object, variables: Variables, ttl: Duration, message_id: str | None, skipped: float
+) -> Operation[Publication | None]:
+    # A number is written as a model's expression would write it.
+    key = to_json(key) if isinstance(key, int | float | Decimal) and not isinstance(key, bool) else key
+    return instances.publish(
+        topic("message", checked_name(name, "a message's name")),
+        "" if key == "" else checked_name(key, "a correlation key"),
+        encode_variables(variables),
+        seconds(ttl, "ttl"),
+        None if message_id is None else checked_name(message_id, "message_id"),
+        skipped,
+    )
+
+
+def broadcast(name: str, variables: Variables) -> Operation[Broadcast]:
+    return instances.broadcast(
+        topic("signal", checked_name(name, "a signal's name")), encode_variables(variables)
+    )

@@ -1,0 +1,128 @@
+"""The tasks that instances have for people."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from leafwork.client.handles import job_id
+from leafwork.errors import ActionRefused, NotFound
+from leafwork.jobs.names import checked_name
+from leafwork.jobs.variables import encode_variables
+from leafwork.processes import library
+from leafwork.processes.searching import given, one
+from leafwork.store import claims, instances
+from leafwork.store.database import Database
+from leafwork.store.operation import Operation, Plan
+from leafwork.store.process_records import Search, UserTask
+
+Id = int | str
+
+
+class UserTasks:
+    """`app.user_tasks`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def list(
+        self,
+        *,
+        assignee: str | None = None,
+        group: str | None = None,
+        instance: Id | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[UserTask]:
+        """The open tasks, oldest first. `group` is one of a task's candidate groups."""
+        return self._database.run(_open(assignee, group, instance, limit))
+
+    async def alist(
+        self,
+        *,
+        assignee: str | None = None,
+        group: str | None = None,
+        instance: Id | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[UserTask]:
+        return await self._database.arun(_open(assignee, group, instance, limit))
+
+    def get(self, id: Id) -> UserTask:
+        return self._database.follow(one(UserTask, job_id(id), "user task"))
+
+    async def aget(self, id: Id) -> UserTask:
+        return await self._database.afollow(one(UserTask, job_id(id), "user task"))
+
+    def variables(self, id: Id) -> dict[str, Any]:
+        """The variables that an open task sees."""
+        return self._database.follow(_variables(job_id(id)))
+
+    async def avariables(self, id: Id) -> dict[str, Any]:
+        return await self._database.afollow(_variables(job_id(id)))
+
+    def form(self, id: Id) -> dict[str, Any] | None:
+        """The schema of the task's form, be it deployed or inside the model."""
+        return self._database.follow(_form(job_id(id)))
+
+    async def aform(self, id: Id) -> dict[str, Any] | None:
+        return await self._database.afollow(_form(job_id(id)))
+
+    def assign(self, id: Id, who: str | None, conn: object = None, *, override: bool = True) -> None:
+        """None unassigns it. Without `override`, a task that somebody has is refused."""
+        self._database.follow(_assign(job_id(id), who, override), conn)
+
+    async def aassign(self, id: Id, who: str | None, conn: object = None, *, override: bool = True) -> None:
+        await self._database.afollow(_assign(job_id(id), who, override), conn)
+
+    def complete(self, id: Id, variables: Mapping[str, object] | None = None, conn: object = None) -> None:
+        self._database.follow(_complete(job_id(id), variables), conn)
+
+    async def acomplete(
+        self, id: Id, variables: Mapping[str, object] | None = None, conn: object = None
+    ) -> None:
+        await self._database.afollow(_complete(job_id(id), variables), conn)
+
+
+def _open(
+    assignee: str | None, group: str | None, instance: Id | None, limit: int | None
+) -> Operation[list[UserTask]]:
+    where = given(
+        assignee=assignee,
+        candidate_groups=None if group is None else {"has": group},
+        instance=None if instance is None else job_id(instance),
+    )
+    return Search(UserTask, {"open": True, **where}, limit=limit).page()
+
+
+def _variables(id: int) -> Plan[dict[str, Any]]:
+    yield from one(UserTask, id, "user task")
+    return msgspec.json.decode((yield claims.load_args(id)), type=dict[str, Any])
+
+
+def _form(id: int) -> Plan[dict[str, Any] | None]:
+    task = yield from one(UserTask, id, "user task")
+    if task.form_key:
+        text = (yield from library.content((yield from library.find("form", task.form_key)))).decode(
+            "utf-8-sig"
+        )
+    else:
+        text = yield instances.embedded_form(id)
+    return msgspec.json.decode(text, type=dict[str, Any]) if text else None
+
+
+def _assign(id: int, who: str | None, override: bool) -> Plan[None]:
+    who = None if who is None else checked_name(who, "an assignee")
+    _check(id, (yield instances.assign_user_task(id, who, override)))
+
+
+def _complete(id: int, variables: Mapping[str, object] | None) -> Plan[None]:
+    _check(id, (yield instances.complete_user_task(id, encode_variables(variables))))
+
+
+def _check(id: int, refusal: str | None) -> None:
+    if refusal == "missing":
+        raise NotFound(f"there is no user task {id}.")
+    if refusal:
+        raise ActionRefused(f"user task {id} is {refusal} already.")

@@ -1,0 +1,123 @@
+"""Reading an instance for a step, storing the step, and what reaches an instance from outside."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from leafwork.store.operation import Operation, array, call, json_of_parts, select
+
+_COMPLETE = "{{schema}}.complete_steps($1::text::bigint[], $2::text::bigint[], $3::text::jsonb)"
+
+Frames = list[tuple[int, int, str]]
+Variables = list[tuple[int, str, str | None]]
+
+
+class Loaded(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    definition: int
+    root: Raw  # null once it has ended
+    events: Raw
+    frames: Frames
+    variables: Variables
+
+
+class Publication(NamedTuple):
+    id: int
+    instances: list[int]  # those that it has reached or started at once
+
+
+class Broadcast(NamedTuple):
+    id: int
+    instances: int
+
+
+def load(jobs: list[int]) -> Operation[tuple[datetime, list[Loaded]]]:
+    return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, list[Loaded]])
+
+
+def scopes(instance: int, tokens: Collection[int]) -> Operation[tuple[Frames, Variables]]:
+    return call("load_scopes", ("bigint", instance), ("integer[]", tokens), returns=tuple[Frames, Variables])
+
+
+def value(instance: int, scope: int, name: str) -> Operation[Raw]:
+    return call("load_value", ("bigint", instance), ("integer", scope), ("text", name), returns=Raw)
+
+
+def root(instance: int) -> Operation[Raw]:
+    return call("read_root", ("bigint", instance), returns=Raw)
+
+
+def frames(instance: int, body: int | None, most: int | None = None) -> Operation[Frames]:
+    return call("load_frames", ("bigint", instance), ("integer", body), ("integer", most), returns=Frames)
+
+
+def items(instance: int, body: int, first: int, last: int) -> Operation[Frames]:
+    bounds = ("integer", first), ("integer", last)
+    return call("load_items", ("bigint", instance), ("integer", body), *bounds, returns=Frames)
+
+
+def trail(instance: int, most: int) -> Operation[tuple[dict[str, int], list[str]]]:
+    return call(
+        "read_trail", ("bigint", instance), ("integer", most), returns=tuple[dict[str, int], list[str]]
+    )
+
+
+def embedded_form(task: int) -> Operation[str | None]:
+    return call("read_embedded_form", ("bigint", task), returns=str | None)
+
+
+def complete_steps(leases: list[int], jobs: list[int], reports: Sequence[bytes]) -> Operation[None]:
+    return select(_COMPLETE, array(leases), array(jobs), json_of_parts(reports))
+
+
+def publish(
+    topic: str, key: str, variables: bytes, ttl: float, message_id: str | None, skipped: float
+) -> Operation[Publication | None]:
+    """`topic` is that of the message's name without a key. Gives None for a duplicate."""
+    return call(
+        "publish",
+        ("text", topic),
+        ("text", key),
+        ("text", variables.decode()),
+        ("float8", ttl),
+        ("text", message_id),
+        ("float8", skipped),
+        returns=Publication | None,
+    )
+
+
+def broadcast(topic: str, variables: bytes, sender: int | None = None) -> Operation[Broadcast]:
+    return call(
+        "broadcast", ("text", topic), ("text", variables.decode()), ("bigint", sender), returns=Broadcast
+    )
+
+
+# Each of these gives None, or why it changed nothing: "missing", or the state that is in the way.
+
+
+def resolve_incident(id: int) -> Operation[str | None]:
+    return call("resolve_incident", ("bigint", id), returns=str | None)
+
+
+def set_retries(job: int, retries: int) -> Operation[str | None]:
+    return call("set_retries", ("bigint", job), ("integer", retries), returns=str | None)
+
+
+def set_variables(instance: int, scopes: list[int], variables: bytes, local: bool) -> Operation[str | None]:
+    arguments = ("integer[]", scopes), ("text", variables.decode()), ("boolean", local)
+    return call("set_variables", ("bigint", instance), *arguments, returns=str | None)
+
+
+def assign_user_task(id: int, who: str | None, override: bool) -> Operation[str | None]:
+    return call("assign_user_task", ("bigint", id), ("text", who), ("boolean", override), returns=str | None)
+
+
+def complete_user_task(id: int, variables: bytes) -> Operation[str | None]:
+    return call("complete_user_task", ("bigint", id), ("text", variables.decode()), returns=str | None)
+
+
+def now() -> Operation[datetime]:
+    return select("to_json({{schema}}.clock())", returns=datetime)

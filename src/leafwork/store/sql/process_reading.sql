@@ -1,0 +1,103 @@
+-- What a step and a task's worker read of an instance. Only a step writes its frames and variables, and the
+-- lease of its job lets one step run at a time, so these reads need no lock.
+
+-- The frames and variables of some tokens, as two JSON arrays. A large value is left to be asked for.
+create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
+language sql stable as $$
+  select concat(
+    '[', (
+      select string_agg(json_build_array(id, body, frame.tokens)::text, ',')
+      from frame where 0 < any(scopes_json.tokens) and instance = instance_id and id = any(scopes_json.tokens)),
+    '],[', (
+      select string_agg(concat(
+        '[', scope, ',', to_json(name), ',', case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
+      from variable where instance = instance_id and scope = any(tokens)), ']')
+$$;
+
+create or replace function load_scopes(instance_id bigint, tokens integer[]) returns text
+language plpgsql stable {{entry}} as $$
+begin
+  return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
+end $$;
+
+-- The time, and for each of these jobs that is an instance, the fields of Loaded (instances.py).
+create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
+begin
+  return concat('[', to_json(clock()), ',[', (
+    select string_agg(concat(
+      '[', instance.id, ',', definition, ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
+    from instance, lateral (
+      select string_agg(concat(
+          '["', kind, '",', coalesce(wait::text, 'null'), ',', coalesce(to_json(scopes), '[]'), ',', coalesce(data, 'null'), ',', id, ']'), ',')
+          as events,
+        concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
+      from (
+        select *, sum(octet_length(data)) over (order by id rows between unbounded preceding and 1 preceding) as before
+        from (select id, kind, wait, scopes as own_scopes, data as own_data from event
+          where event.instance = instance.id order by id limit 1000) event
+        left join lateral (select job, scopes as wait_scopes from wait where (wait.instance, id) = (instance.id, event.wait) offset 0) served on true,
+        lateral (select coalesce(own_scopes, wait_scopes) as scopes, case when kind = 'done'
+          then (select result from outcome where job = served.job) else own_data end as data offset 0) content
+      ) event where (before <= 8 << 20) is not false offset 0) heard,
+    scopes_json(instance.id, heard.tokens)
+    where instance.id = any(jobs)), ']]');
+end $$;
+
+create or replace function load_value(instance_id bigint, token integer, wanted text) returns text
+language sql stable {{entry}} as $$
+  select value from variable where (instance, scope, name) = (instance_id, token, wanted)
+$$;
+
+-- The frames of a body's items, or with null those of every body.
+create or replace function load_frames(instance_id bigint, token integer, most integer) returns json
+language sql stable {{entry}} as $$
+  select to_json(array(
+    select json_build_array(id, body, tokens) from frame
+    where instance = instance_id and id > coalesce(token, 0) and body = coalesce(token, body) order by id limit most))
+$$;
+
+create or replace function load_items(instance_id bigint, token integer, first integer, last integer) returns json
+language sql stable {{entry}} as $$
+  select to_json(array(
+    select json_build_array(body, position, value) from item
+    where (instance, body) = (instance_id, token) and position between first and last))
+$$;
+
+-- The variables that a wait's token sees, as a JSON object, or null if they take more than `bytes`. An inner
+-- scope has the higher number.
+create or replace function seen_from(instance_id bigint, scopes integer[], names text[], bytes integer)
+returns table (variables text) language sql stable as $$
+  select case when (sum(octet_length(value)) <= bytes) is not false then
+    concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}') end
+  from (
+    select distinct on (name) name, value from variable
+    where instance = instance_id and scope = any(scopes) and (names is null or name || '' = any(names))
+    order by name, scope desc) nearest
+$$;
+
+-- As `describe`, for jobs that are instances or that an instance waits for. Variables are read at each claim,
+-- so a retry sees what was corrected, and the jobs of a multi-instance activity store no copy of its collection.
+create or replace function describe_for_model(claimed job) returns table (described text) language sql stable as $$
+  select concat(
+    '[', claimed.id, ',', claimed.root, ',', claimed.attempts + 1, ',',
+    (date_part('epoch', coalesce(claimed.first_due, claimed.run_at)) * 1e6)::bigint, ',',
+    case
+      when claimed.is_instance then '{}'
+      when takes_variables then coalesce((select variables from seen_from(instance, scopes, null, 32768)), 'null')
+      when octet_length(claimed.args) <= 32768 then claimed.args
+      else 'null' end,
+    ',', claimed.strikes, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,', coalesce(to_json(claimed.trace), 'null'),
+    case when takes_variables then concat(
+      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',', claimed.max_attempts - claimed.attempts, ']') end,
+    ']')
+  from (select) one left join lateral (
+    select * from wait where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
+$$;
+
+-- All of a job's arguments, or those of its variables that are named.
+create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
+begin
+  return coalesce(
+    (select variables from waits_of(array[job_id]), seen_from(instance, scopes, names, 1 << 30) where takes_variables),
+    (select args from job where id = job_id));
+end $$;

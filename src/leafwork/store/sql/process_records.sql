@@ -1,0 +1,57 @@
+-- What can be listed and searched. An element instance's key has its token's number above its instance's id.
+
+create or replace function element_key(instance_id bigint, token integer) returns numeric language sql immutable as $$
+  select token::numeric * (1::bigint << 40) + instance_id
+$$;
+
+create or replace view instance_record as
+  select instance.id, definition.key as definition_key, definition.id as process, definition.name, version, version_tag,
+    case when outcome.state is null then 'active' when outcome.state = 'succeeded' then 'completed' else 'terminated' end as state,
+    exists (select from incident where incident.instance = instance.id and resolved_at is null) as has_incident,
+    job.created_at as started_at, finished_at, case when job.wait is not null then job.parent end as caller,
+    (select element_key(wait.instance, scopes[1]) from wait where (wait.instance, wait.id) = (job.parent, job.wait)) as caller_element_key
+  from instance join definition on definition.key = instance.definition join job on job.id = instance.id
+  left join outcome on outcome.job = instance.id;
+
+create or replace view incident_record as
+  select incident.id, incident.instance, definition.key as definition_key, definition.id as process, element,
+    element_key(incident.instance, token) as element_key, job, incident.kind, message, retries_set, created_at, resolved_at,
+    case when resolved_at is null then 'open' else 'resolved' end as state
+  from incident join instance on instance.id = incident.instance join definition on definition.key = instance.definition;
+
+create or replace view user_task_record as
+  select user_task.job as id, user_task.instance, definition.key as definition_key, definition.id as process, version,
+    element, element_key(user_task.instance, token) as element_key, user_task.name, assignee, candidate_groups,
+    candidate_users, due_at, follow_up_at, user_task.priority, form_key, external_form, headers::json,
+    job.created_at, finished_at, open,
+    case when open then 'open' when outcome.state = 'succeeded' then 'completed' else 'cancelled' end as state
+  from user_task join instance on instance.id = user_task.instance join definition on definition.key = instance.definition
+  join job on job.id = user_task.job left join outcome on outcome.job = user_task.job;
+
+-- A variable has no number of its own, so its id is a digest of where it is.
+create or replace view variable_record as
+  select hashtextextended(concat_ws(' ', instance, scope, name), 0) & 9223372036854775807 as id,
+    instance, element_key(instance, scope) as scope_key, name, value
+  from variable;
+
+create or replace view definition_record as
+  select *, version = (select max(version) from definition later where (later.kind, later.id) = (definition.kind, definition.id)) as latest
+  from definition;
+
+-- How often each element and flow was passed, and the first `most` of them in order.
+create or replace function read_trail(instance_id bigint, most integer) returns json language sql stable {{entry}} as $$
+  with passage as (
+    select element, id, n from trail, json_array_elements_text(passed::json) with ordinality p (element, n)
+    where instance = instance_id)
+  select json_build_array(
+    (select coalesce(json_object_agg(element, times), '{}') from (select element, count(*) as times from passage group by element) counted),
+    array(select element from passage order by id, n limit most))
+$$;
+
+create or replace function read_root(instance_id bigint) returns text language sql stable {{entry}} as $$
+  select root from instance where id = instance_id
+$$;
+
+create or replace function read_embedded_form(job_id bigint) returns json language sql stable {{entry}} as $$
+  select to_json(embedded_form) from user_task where job = job_id
+$$;

@@ -1,0 +1,30 @@
+"""These tests are many and small, so they share one schema and one connection, with its warm plans."""
+
+import psycopg
+import pytest
+
+from leafwork import App
+from leafwork.testing import bound
+
+SCHEMA = "semantics"
+
+
+@pytest.fixture(scope="session")
+def shared_connection(dsn):
+    with App(dsn, SCHEMA) as app:
+        app.migrate()
+    with psycopg.connect(dsn, autocommit=True, options="-c synchronous_commit=off") as conn:
+        yield conn
+
+
+@pytest.fixture
+def app(dsn, new_app, shared_connection):
+    conn, app = shared_connection, new_app(dsn, SCHEMA)
+    with bound(app, conn):
+        yield app
+    [broken] = conn.execute(f"select {SCHEMA}.broken_invariants()").fetchone()
+    tables = conn.execute(
+        "select tablename from pg_tables where schemaname = %s and tablename <> 'version'", [SCHEMA]
+    )
+    conn.execute("; ".join(f"delete from {SCHEMA}.{table}" for [table] in tables.fetchall()))
+    assert broken == {}

@@ -1,0 +1,131 @@
+import codecs
+
+import pytest
+from drawing import (
+    boundary,
+    call,
+    catch,
+    each,
+    element,
+    end,
+    gateway,
+    model,
+    on,
+    service,
+    start,
+    subprocess,
+    tag,
+    throw,
+    user,
+    zeebe,
+)
+
+from leafwork import bpmn
+
+
+def problems(file):
+    with pytest.raises(bpmn.InvalidModel) as refusal:
+        bpmn.compile(file[1], file[0])
+    return str(refusal.value).splitlines()
+
+
+LISTENER = zeebe("executionListeners", zeebe("executionListener", eventType="start", type="x"))
+
+
+@pytest.mark.parametrize(
+    ("flows", "elements", "problem"),
+    [
+        ("a > end", [], "process 'p': it has no start event"),
+        ("start > a; start2 > a", [], "only one start event without a trigger"),
+        ("start > a", [element("serviceTask", "a")], "serviceTask 'a': it names no job type"),
+        ("start > a", [service("a", type="leafwork:process")], "is the engine's own"),
+        ("start > a", [service("a", type="x" * 256)], "1 to 255 characters"),
+        ("start > a", [service("a", retries="many")], "retries must be a whole number"),
+        ("start > a", [service("a", inputs={"x": "=1 +"})], "the input mapping of 'x': Invalid FEEL"),
+        ("start > a", [service("a", inputs={"x..y": "=1"})], "must be a name or a path"),
+        ("start > a", [service("a", LISTENER)], "zeebe:executionListeners is not supported"),
+        (
+            "start > a",
+            [service("a", tag("bpmn:standardLoopCharacteristics"))],
+            "loop markers are not supported",
+        ),
+        ("start > a", [service("a", each("items"))], "the input collection must be a FEEL expression"),
+        ("start > a", [element("adHocSubProcess", "a")], "ad-hoc subprocesses are not supported"),
+        (
+            "start > a",
+            [element("scriptTask", "a", tag("bpmn:script", "1"), scriptFormat="groovy")],
+            "python or javascript",
+        ),
+        ("start > a", [call("a", "c", bindingType="versionTag")], "no version tag is given"),
+        ("start > a", [catch("a", on("conditional"))], "of kind conditional is not supported"),
+        ("start > a", [catch("a", on("message"))], "it refers to no message"),
+        ("start > a", [catch("a", on("timer", "P1H"))], 'a duration such as PT15M or P7D, not "P1H"'),
+        ("start > a", [catch("a", on("timer", "R/PT1H"))], "an intermediate timer fires once"),
+        ("s > a", [start("s", on("timer", "R/PT0S"))], "the timer needs a cycle"),
+        ("start > a", [throw("a", on("link", "l"))], "it needs a catch event for the link 'l'"),
+        ("start > a", [throw("a", on("compensate", activityRef="z"))], "'z', is not in its scope"),
+        ("start > a", [end("a", on("error"))], "it refers to no error"),
+        (
+            "start > a",
+            [boundary("b", "a", on("error"), interrupting=False)],
+            "an error event always interrupts",
+        ),
+        ("start > a", [boundary("b", "start", on("error"))], "it must be attached to an activity"),
+        ("start > a", [boundary("b", "a", on("compensate"))], "it needs one association"),
+        ("start > a", [boundary(id, "a", on("message", "m")) for id in "bc"], "catches the same message"),
+        ("start > g >[x] a; g > b", [gateway("exclusive", "g")], "sequenceFlow 'g.b': it needs a condition"),
+        (
+            "start > g > a; g > b",
+            [gateway("eventBased", "g")],
+            "two or more message, timer or signal catch events",
+        ),
+        ("start > end > a", [], "endEvent 'end': no sequence flow may leave it"),
+        ("start > sub", [subprocess("sub", "start > a")], "another element has the same id"),
+    ],
+)
+def test_an_invalid_model_is_refused_with_file_element_and_reason(flows, elements, problem):
+    first, *_ = problems(model(flows, *elements))
+    assert (first.startswith("p.bpmn: "), problem in first) == (True, True), first
+
+
+def test_all_problems_are_reported_at_once():
+    drawn = model(
+        "start > a > b > c", element("serviceTask", "a"), element("transaction", "b"), user("c", LISTENER)
+    )
+    assert [line.split(": ")[1] for line in problems(drawn)] == [
+        "serviceTask 'a'",
+        "transaction 'b'",
+        "userTask 'c'",
+    ]
+
+
+def test_what_has_no_effect_is_warned_of():
+    name, content = model("start > a >[x] end", user("a", zeebe("taskDefinition", type="left-over")))
+    assert [warning.split(": ")[1] for warning in bpmn.compile(content, name).warnings] == [
+        "userTask 'a'",
+        "sequenceFlow 'a.end'",
+    ]
+
+
+SAVED = {
+    "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
+    "UTF-16": lambda text: f'<?xml version="1.0" encoding="UTF-16"?>{text}'.encode("utf-16"),
+    "Latin-1": lambda text: f'<?xml version="1.0" encoding="ISO-8859-1"?>{text}'.encode("latin-1"),
+    "CRLF": lambda text: text.replace("><", ">\r\n  <").encode(),
+    "other prefixes": lambda text: (
+        text.replace("xmlns:bpmn", "xmlns")
+        .replace("bpmn:", "")
+        .replace("zeebe:", "z:")
+        .replace("xmlns:zeebe", "xmlns:z")
+        .encode()
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_model_gives_the_same_result_however_it_was_saved(app, run_model, way):
+    app.task("grüße")(lambda word: {"said": word})
+    elements = gateway("exclusive", "g", "end"), service("t", type="grüße", inputs={"word": '="Müller"'})
+    name, content = model('start > g >[city = "Köln"] t > end; g > end', *elements)
+    run = run_model((name, SAVED[way](content.decode())), city="Köln")
+    assert (run.path, run.result) == ("start g t end", {"city": "Köln", "said": "Müller"})

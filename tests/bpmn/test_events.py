@@ -1,0 +1,291 @@
+from datetime import UTC, datetime, timedelta
+
+import psycopg
+import pytest
+from drawing import (
+    Running,
+    boundary,
+    call,
+    catch,
+    compensated,
+    each,
+    element,
+    end,
+    gateway,
+    model,
+    on,
+    on_event,
+    script,
+    service,
+    start,
+    subprocess,
+    throw,
+    user,
+)
+
+from leafwork import ActionRefused, current
+from leafwork.testing import drain
+
+WAITS = model("start > m > end", catch("m", on("message", "paid")))
+
+
+@pytest.mark.parametrize("time", ["PT2H", '=duration("PT1H") * 2', "=delay", "P0Y0M0DT120M"])
+def test_a_timer_waits_for_its_duration(run_model, time):
+    run = run_model(model("start > t > end", catch("t", on("timer", time))), delay="PT7200S")
+    assert run.wait(7100).active == ["t"]
+    assert (run.wait(200).path, run.result) == ("start t end", {"delay": "PT7200S"})
+
+
+def test_a_timer_waits_for_its_date_and_a_bad_one_is_an_incident(run_model):
+    run = run_model(model("start > t > end", catch("t", on("timer", "=at", form="timeDate"))), at="soon")
+    assert (
+        'needs a date and time with a zone, such as 2030-01-31T09:00:00Z, not "soon"' in run.incident.message
+    )
+    assert run.mend(at=datetime.now(UTC) + timedelta(days=2)).wait(86400).active == ["t"]
+    assert run.wait(86500).path == "start t end"
+
+
+@pytest.mark.parametrize(("cycle", "times"), [("R3/PT1H", 3), ("R/PT1H", 5), ("0 0 * * * *", 5)])
+def test_a_cycle_fires_again_and_again_beside_its_activity(run_model, cycle, times):
+    events = boundary("tick", "u", on("timer", cycle), interrupting=False), script("count", "n", "=n + 1")
+    run = run_model(model("start > u > end; tick > count", user("u"), *events), n=0).wait(5 * 3600 + 0.5)
+    assert run.complete("u").wait(10**5).result == {"n": times}
+
+
+def test_drain_skips_ahead_over_timers(app):
+    app.deploy(model("start > t > end", catch("t", on("timer", "P1Y2W"))))
+    handle = app.start("p", {"a": 1})
+    drain(app)
+    assert handle.result(0) == {"a": 1}
+
+
+def test_a_timer_start_event_starts_instances_of_the_latest_version_only(app):
+    app.deploy(model("tick > old", start("tick", on("timer", "R/PT1H"))))
+    drain(app, ahead=2.5 * 3600)
+    app.deploy(model("tick > new", start("tick", on("timer", "R3/PT1H"))))
+    drain(app)
+    paths = [app.instances.inspect(each.id).path[-1] for each in app.instances.list()]
+    assert paths == ["new"] * 3 + ["old"] * 2
+    with pytest.raises(ActionRefused, match="only its message, signal or timer starts it"):
+        app.start("p")
+
+
+def test_a_message_reaches_a_receive_task_by_its_key(app, run_model):
+    run = run_model(model("start > r > end", element("receiveTask", "r", messageRef="message-paid")), key=7)
+    assert app.publish("paid", "8").instances == []
+    assert app.publish("paid", 7.0, {"amount": 5}).instances == [run.handle.id]
+    assert (run.wait(0).path, run.result) == ("start r end", {"amount": 5})
+
+
+def test_a_missing_correlation_key_is_an_incident(run_model):
+    run = run_model(WAITS, key=None)
+    assert run.incident.message == "The correlation key `key` must be a string or a number, but is null."
+    assert run.mend(key="k").send("paid").path == "start m end"
+
+
+def test_a_message_goes_to_one_instance_of_each_process(app, run_model):
+    first, second = run_model(WAITS), run_model(WAITS)
+    app.deploy(model("start > m", catch("m", on("message", "paid")), id="other"))
+    other = Running(app, app.start("other", {"key": "k"}))
+    app.publish("paid", "k", ttl=100)
+    assert [run.wait(0).active for run in (first, second, other, run_model(WAITS))] == [[], ["m"], [], ["m"]]
+
+
+def test_a_buffered_message_correlates_until_it_expires(app, run_model):
+    app.publish("paid", "k", {"n": 1}, ttl=10)
+    app.publish("paid", "k", {"n": 2}, ttl=10)
+    assert run_model(WAITS).wait(11).result == {"n": 1}
+    later = model("start > t > m", catch("t", on("timer", "PT1S")), catch("m", on("message", "paid")))
+    assert run_model(later).wait(2).active == ["m"]
+
+
+def test_a_message_id_is_a_duplicate_for_its_time_to_live(app, sql):
+    assert [bool(app.publish("paid", "k", ttl=10, message_id=id)) for id in "aab"] == [True, False, True]
+    drain(app, ahead=11)
+    assert app.publish("paid", "k", ttl=0, message_id="a")
+    sql("set leafwork.clock_ahead = '11 seconds'")
+    sql("select prune(100)")
+    assert sql("select count(*) from message") == [(0,)]
+
+
+def test_a_message_whose_transaction_is_open_as_the_subscription_opens_is_not_lost(app, run_model):
+    with psycopg.connect(app.dsn) as conn:
+        app.publish("paid", "k", {"n": 1}, conn=conn)
+        run = run_model(WAITS)
+        assert run.active == ["m"]
+    assert run.wait(1).result == {"n": 1}
+
+
+def test_a_message_that_loses_a_race_is_kept_for_the_next_wait(app, run_model):
+    events = [catch(id, on("message", name)) for id, name in (("a", "a"), ("b", "b"), ("again", "b"))]
+    run = run_model(model("start > g > a > again > end; g > b", gateway("eventBased", "g"), *events))
+    app.publish("a", "k")
+    app.publish("b", "k", {"n": 1})
+    assert (run.wait(0).path, run.result) == ("start g a again end", {"n": 1})
+
+
+def test_a_message_that_starts_an_instance_does_not_satisfy_its_later_catch(app):
+    app.deploy(model("first > m > end", start("first", on("message", "go")), catch("m", on("message", "go"))))
+    run = Running(app, app.handle(app.publish("go", "k", {"key": "k"}).instances[0]))
+    assert run.active == ["m"]
+    assert (run.send("go", n=2).path, run.result, len(app.instances.list())) == ("first m end", {"n": 2}, 1)
+
+
+def test_a_key_has_one_live_instance_and_buffered_messages_start_the_next(app):
+    app.deploy(model("first > u", start("first", on("message", "go"), outputs={"m": "=n"}), user("u")))
+    started = [app.publish("go", key, {"n": n}).instances for n, key in enumerate(["k", "k", "", ""])]
+    assert [len(each) for each in started] == [1, 0, 1, 1]
+    assert Running(app, app.handle(started[0][0])).complete("u").result == {"m": 0}
+    assert app.instances.inspect(app.instances.list()[0].id).variables == {"m": 1}
+
+
+def test_a_thrown_signal_reaches_every_waiting_instance_and_start_event(app, run_model):
+    app.deploy(model("s > end", start("s", on("signal", "go")), id="started"))
+    app.deploy(model("start > s", catch("s", on("signal", "go")), id="waiting"))
+    waiting = [Running(app, app.start("waiting")) for _ in range(2)]
+    run = run_model(model("start > t > end", throw("t", on("signal", "go"), inputs={"n": "=1"})))
+    assert (run.path, run.result, [each.result for each in waiting]) == ("start t end", {}, [{"n": 1}] * 2)
+    assert app.handle(app.instances.list(process="started")[0].id).result(0) == {"n": 1}
+    assert app.broadcast("go").instances == 1
+
+
+def test_a_crowd_that_a_signal_wakes_lets_other_instances_in_between(app):
+    app.deploy(model("start > s", catch("s", on("signal", "go"))), model("start > end", id="other"))
+    crowd = app.enqueue_many([app.process("p")] * 2100)
+    drain(app)
+    assert app.broadcast("go").instances == 2100
+    other = app.start("other")
+    drain(app)
+    finished = {each.id: each.finished_at for each in app.instances.list(state="completed", limit=None)}
+    assert (len(finished), finished[other.id] < finished[crowd[-1].id]) == (2101, True)
+
+
+@pytest.mark.parametrize("kind", ["message", "signal"])
+@pytest.mark.parametrize("interrupting", [True, False])
+@pytest.mark.parametrize("place", ["boundary", "event subprocess"])
+def test_an_event_interrupts_or_repeats(app, run_model, kind, interrupting, place):
+    count = script("count", "total", "=total + n")
+    if place == "boundary":
+        drawn = model(
+            "start > u; e > count", user("u"), boundary("e", "u", on(kind, "x"), interrupting), count
+        )
+    else:
+        drawn = model(
+            "start > u",
+            user("u"),
+            on_event("sub", "e > count", start("e", on(kind, "x"), interrupting), count),
+        )
+    run = run_model(drawn, total=0)
+    for n in 1, 2:
+        app.publish("x", "k", {"n": n}, ttl=0) if kind == "message" else app.broadcast("x", {"n": n})
+    assert run.wait(0).path.split().count("e") == (1 if interrupting else 2)
+    assert (run if interrupting else run.complete("u")).result["total"] == (1 if interrupting else 3)
+
+
+def test_a_timer_event_subprocess_interrupts_only_its_own_scope(run_model):
+    inner = subprocess(
+        "sub", "start2 > u", user("u"), on_event("late", "t > end2", start("t", on("timer", "PT1M")))
+    )
+    run = run_model(model("start > sub > end", inner)).wait(61)
+    assert (run.path, run.result) == ("start start2 t end2 late sub end", {})
+
+
+@pytest.mark.parametrize("called", [False, True])
+@pytest.mark.parametrize(("first", "path"), [("work", "start a end"), ("event", "start b end2")])
+def test_when_work_ends_just_as_a_boundary_event_fires_one_path_goes_on(app, run_model, called, first, path):
+    activity = call("a", "child") if called else user("a")
+    drawn = model("start > a > end; b > end2", activity, boundary("b", "a", on("message", "stop")))
+    run = run_model(drawn, model("start > u", user("u"), id="child"))
+
+    def finish():
+        app.user_tasks.complete(app.user_tasks.list()[0].id)
+        drain(app, ahead=0)  # a called instance ends
+
+    run.handle.pause()
+    for child in app.instances.list(process="child"):
+        app.handle(child.id).resume()
+    for act in [finish, lambda: app.publish("stop", "k")][:: 1 if first == "work" else -1]:
+        act()
+    run.handle.resume()
+    assert (run.wait(0).path, run.result) == (path, {})
+
+
+def test_one_message_for_boundaries_on_nested_calls_lets_the_outer_path_go_on(app, run_model):
+    def calling(id, callee):
+        return model(
+            "start > c > end; b > after",
+            call("c", callee),
+            boundary("b", "c", on("message", "stop")),
+            user("after"),
+            id=id,
+        )
+
+    run = run_model(
+        calling("p", "middle"), calling("middle", "inner"), model("start > u", user("u"), id="inner")
+    )
+    assert len(app.publish("stop", "k").instances) == 2
+    assert (run.wait(0).active, [task.process for task in app.user_tasks.list()]) == (["after"], ["p"])
+    assert run.complete("after").result == {}
+
+
+def test_an_error_end_event_is_caught_by_the_nearest_event(run_model):
+    handler = on_event(
+        "handler", "e > rethrow", start("e", on("error", "a")), end("rethrow", on("error", "a"))
+    )
+    inner = subprocess("sub", "start2 > fail; start2 > u", end("fail", on("error", "a")), user("u"), handler)
+    run = run_model(model("start > sub > end; b > end2", inner, boundary("b", "sub", on("error"))))
+    assert (run.path, run.result) == ("start start2 fail e rethrow b end2", {})
+
+
+@pytest.mark.parametrize("called", [False, True])
+@pytest.mark.parametrize(
+    ("interrupting", "code", "ends"),
+    [(True, "x", {"end2"}), (False, "x", {"end", "end2"}), (True, "y", {"end"})],
+)
+def test_an_escalation_interrupts_runs_beside_or_goes_unheard(run_model, called, interrupting, code, ends):
+    inside = "start2 > up > s", throw("up", on("escalation", code)), script("s", "went_on", "=true")
+    activity = call("sub", "child") if called else subprocess("sub", *inside)
+    drawn = model(
+        "start > sub > end; b > end2", activity, boundary("b", "sub", on("escalation", "x"), interrupting)
+    )
+    run = run_model(drawn, model(*inside, id="child"))
+    assert {id for id in run.path.split() if id.startswith("end")} == ends
+    assert run.result == ({"went_on": True} if "end" in ends else {})
+
+
+def test_an_escalation_end_event_starts_an_event_subprocess(run_model):
+    handler = on_event(
+        "h", "e > s", start("e", on("escalation"), interrupting=False), script("s", "heard", "=true")
+    )
+    assert run_model(model("start > up", end("up", on("escalation", "x")), handler)).result == {"heard": True}
+
+
+def undoable(id, *parts):
+    return (
+        element("task", id, *parts),
+        *compensated(id, f"undo-{id}"),
+        service(f"undo-{id}", type="undo", headers={"of": id}, isForCompensation=True),
+    )
+
+
+@pytest.mark.parametrize(("only", "undone"), [(None, ["a", "b", "many"]), ("a", ["a"]), ("sub", ["b"])])
+def test_compensation_runs_the_handlers_of_what_has_completed_once(app, run_model, only, undone):
+    calls = []
+    app.task("undo")(lambda: calls.append(current().headers["of"]) or {"undone": True})
+    drawn = model(
+        "start > a > sub > many > t > again > never",
+        *(*undoable("a"), *undoable("many", each("=[1, 2]")), *undoable("never")),
+        subprocess("sub", "start2 > b", *undoable("b")),
+        *(throw(id, on("compensate", activityRef=only)) for id in ("t", "again")),
+    )
+    run = run_model(drawn)
+    assert (sorted(calls), run.result) == (undone, {"undone": True})
+    assert run.path.split()[-4].startswith("undo-")
+    assert run.path.endswith("t again never")
+
+
+def test_an_event_subprocess_compensates_the_scope_around_it(app, run_model):
+    app.task("undo")(lambda: {"undone": True})
+    handler = on_event("h", "e > t", start("e", on("error")), end("t", on("compensate")))
+    run = run_model(model("start > a > fail", *undoable("a"), end("fail", on("error", "x")), handler))
+    assert (run.path, run.result) == ("start a fail e undo-a t h", {"undone": True})

@@ -1,0 +1,110 @@
+import pytest
+from drawing import boundary, call, each, model, on, script, service, subprocess, user
+
+from leafwork import BpmnError
+
+LOOP = each("=items", "=out")
+KINDS = {
+    "task": user("u", LOOP),
+    "subprocess": subprocess("u", "start2 > inner", user("inner"), loop=LOOP),
+    "call": call("u", "child", LOOP),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_outputs_are_in_input_order_whatever_order_the_items_end_in(app, run_model, kind):
+    run = run_model(
+        model("start > u > end", KINDS[kind]),
+        model("start > c", user("c"), id="child"),
+        items=["a", "b", "c"],
+    )
+    tasks = app.user_tasks.list()
+    for task in tasks[2], tasks[0], tasks[1]:
+        seen = app.user_tasks.variables(task.id)
+        app.user_tasks.complete(task.id, {"out": f"{seen['item']}{seen['loopCounter']}"})
+        run.wait(0)
+    assert run.result == {"items": ["a", "b", "c"], "results": ["a1", "b2", "c3"]}
+
+
+def test_sequential_items_run_one_at_a_time_and_see_earlier_outputs(app, run_model):
+    app.task("t")(lambda item, results: {"out": item + sum(filter(None, results))})
+    run = run_model(model("start > t > end", service("t", each("=[1, 2, 3]", "=out", sequential=True))))
+    assert (run.path, run.result) == ("start t t t t end", {"results": [1, 3, 7]})
+
+
+def test_an_empty_collection_is_passed_and_a_non_list_is_an_incident(run_model):
+    run = run_model(model("start > u > end", KINDS["task"]), items=5)
+    assert run.incident.message == "The input collection `items` must be a list, but is 5."
+    assert (run.mend(items=[]).path, run.result) == ("start u end", {"items": [], "results": []})
+
+
+def test_a_completion_condition_ends_the_other_items(app, run_model):
+    loop = each(
+        "=[1, 2, 3]", "=out", until="=numberOfCompletedInstances = 2 and count(results[item != null]) = 2"
+    )
+    run = run_model(model("start > u > end", user("u", loop))).complete("u", out="a").complete("u", out="b")
+    assert (run.result, app.user_tasks.list()) == ({"results": ["a", "b", None]}, [])
+
+
+@pytest.mark.parametrize("count", [2, 201])
+def test_an_output_collection_that_is_overwritten_is_an_incident(app, run_model, count):
+    app.task("t")(lambda item: {"out": item, **({"results": "oops"} if item == 1 else {})})
+    run = run_model(
+        model("start > t", service("t", each(f"=for i in 1..{count} return i", "=out", sequential=True)))
+    )
+    assert (
+        run.mend().incident.message
+        == """The output collection 'results' must be a list, but was set to "oops"."""
+    )
+    app.instances.set_variables(run.incident.element_key, {"results": []})
+    app.incidents.resolve(run.incident.id)
+    assert run.wait(0).result == {"results": list(range(1, count + 1))}
+
+
+def test_an_error_in_one_item_ends_them_all(app, run_model):
+    @app.task("t")
+    def fail_second(item: int) -> None:
+        if item == 2:
+            raise BpmnError("bad")
+
+    inner = subprocess("sub", "start2 > t > u", service("t"), user("u"), loop=each("=[1, 2, 3]", "=item"))
+    run = run_model(model("start > sub > end; b > end2", inner, boundary("b", "sub", on("error"))))
+    assert (run.path.endswith("b end2"), run.result, app.user_tasks.list()) == (True, {}, [])
+
+
+def test_a_boundary_event_ends_items_that_the_step_has_not_loaded(app, run_model, sql):
+    inner = subprocess("sub", "start2 > u", user("u", each("=[1, 2]")), loop=each("=[1, 2]", "=item"))
+    run = run_model(
+        model("start > sub; b > after", inner, boundary("b", "sub", on("message", "stop")), user("after"))
+    )
+    assert run.active == ["sub"] * 2 + ["u"] * 4
+    assert [task.element for task in run.send("stop").app.user_tasks.list()] == ["after"]
+    assert sql("select (select count(*) from frame), (select count(*) from variable where scope > 0)") == [
+        (0, 0)
+    ]
+
+
+def test_nested_loops_collect_nested_lists(run_model):
+    inner = subprocess(
+        "sub",
+        "start2 > s",
+        script("s", "out", "=item * 2", each("=item", "=out")),
+        loop=each("=rows", "=results"),
+        inputs={"results": "=null"},
+    )
+    assert run_model(model("start > sub", inner), rows=[[1, 2], [], [3]]).result["results"] == [
+        [2, 4],
+        [],
+        [6],
+    ]
+
+
+@pytest.mark.parametrize(
+    "activity", [service("t", LOOP), script("t", "out", "=item + 1", LOOP)], ids=["jobs", "scripts"]
+)
+def test_a_long_collection_is_kept_in_rows_over_many_steps(app, run_model, sql, activity):
+    app.task("t")(lambda item: {"out": item + 1})
+    run = run_model(model("start > t", activity), items=list(range(3500)))
+    assert run.result["results"] == list(range(1, 3501))
+    assert sql("select count(*) from item") == [(0,)]
+    assert sql("select max(octet_length(args)) from job where parent is not null") in ([(2,)], [(None,)])

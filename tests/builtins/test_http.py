@@ -1,0 +1,155 @@
+import json
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from drawing import boundary, model, on, service
+
+from leafwork import ConfigurationError
+from leafwork.builtins.hosts import AllowedHosts
+
+
+class Echo(BaseHTTPRequestHandler):
+    """Answers with the request. The query may ask for a `status`, or a redirect `to` somewhere."""
+
+    def do_GET(self):
+        query = {name: values[0] for name, values in parse_qs(urlsplit(self.path).query).items()}
+        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        request = {"query": query, "headers": {k.lower(): v for k, v in self.headers.items()}, "body": body}
+        self.server.requests.append(request)
+        self.send_response(302 if "to" in query else int(query.get("status", 200)))
+        self.send_header("Location", query.get("to", ""))
+        self.end_headers()
+        self.wfile.write(json.dumps({**request, "access_token": "granted"}).encode())
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def new_server():
+    def start():
+        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Echo))
+        server.requests, server.host = [], f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        stack.callback(server.shutdown)
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def server(new_server):
+    return new_server()
+
+
+@pytest.fixture
+def connect(run_model, server):
+    def run(inputs, headers=(), hosts=None, **variables):
+        task = service(
+            "t",
+            type="io.camunda:http-json:1",
+            retries=1,
+            inputs={"url": f"http://{server.host}/", **inputs},
+            headers=headers,
+        )
+        drawn = model("start > t > end; b > end2", task, boundary("b", "t", on("error")))
+        return run_model(
+            drawn, worker={"allow_hosts": [server.host] if hosts is None else hosts}, **variables
+        )
+
+    return run
+
+
+def test_a_request_is_sent_and_its_response_mapped(connect):
+    inputs = {
+        "method": "post",
+        "body": "={n: n + 0.1}",
+        "queryParameters": "={q: 1}",
+        "headers": '={"X-A": "b"}',
+    }
+    expression = "={sent: [response.body.body, body.query.q, body.headers.`x-a`], status: status}"
+    run = connect(inputs, {"resultExpression": expression, "resultVariable": "all"}, n=1)
+    result = run.result
+    assert (result["sent"], result["status"], result["all"]["reason"]) == (['{"n":1.1}', "1", "b"], 200, "OK")
+
+
+def test_each_kind_of_authentication_is_sent(connect, server, monkeypatch):
+    monkeypatch.setenv("LEAFWORK_SECRET_KEY", "s3")
+    for settings in (
+        'type: "bearer", token: "{{secrets.KEY}}"',
+        'type: "basic", username: "a", password: "secrets.KEY"',
+        'type: "apiKey", apiKeyLocation: "headers", name: "Authorization", value: "key {{ secrets.KEY }}"',
+        f'type: "oauth-client-credentials-flow", oauthTokenEndpoint: "http://{server.host}/", '
+        'clientId: "a", clientSecret: "s3"',
+    ):
+        assert connect({"authentication": f"={{{settings}}}"}).result == {}
+    sent = [request["headers"]["authorization"] for request in server.requests]
+    assert sent == ["Bearer s3", "Basic YTpzMw==", "key s3", "Basic YTpzMw==", "Bearer granted"]
+
+
+def test_only_secrets_that_are_set_aside_and_named_by_the_model_are_read(connect, server, monkeypatch):
+    monkeypatch.setenv("LEAFWORK_SECRET_KEY", "s3")
+    assert connect({"method": "POST", "body": "=comment"}, comment="{{secrets.KEY}}").path == "start t end"
+    assert server.requests[0]["body"] == "{{secrets.KEY}}"
+    assert (
+        "Set LEAFWORK_SECRET_PATH" in connect({"method": "POST", "body": "{{secrets.PATH}}"}).incident.message
+    )
+
+
+def test_a_secret_is_kept_out_of_errors(connect, monkeypatch, sql):
+    monkeypatch.setenv("LEAFWORK_SECRET_KEY", "hunter2")
+    expression = '=jobError("it said " + response.body.query.k)'
+    assert (
+        "it said ***"
+        in connect(
+            {"queryParameters": '={k: "{{secrets.KEY}}"}'}, {"errorExpression": expression}
+        ).incident.message
+    )
+    assert "hunter2" not in str(sql("select * from failure"))
+
+
+def test_an_error_status_is_a_bpmn_error_or_a_failure(connect):
+    headers = {
+        "errorExpression": '=if error.code = "404" then '
+        'bpmnError("gone", "", {s: error.variables.response.status}) else null'
+    }
+    run = connect({"queryParameters": "={status: 404}"}, headers)
+    assert (run.path, run.result) == ("start b end2", {"s": 404})
+    assert "answered 500" in connect({"queryParameters": "={status: 500}"}, headers).incident.message
+
+
+def test_a_host_that_is_not_allowed_is_not_called_even_by_a_redirect(app, connect, server, new_server):
+    other = new_server()
+    connect({"url": f"http://{other.host}/"})
+    connect({"queryParameters": f'={{to: "http://{other.host}/"}}'})
+    assert [f"may not call {other.host}" in incident.message for incident in app.incidents.list()] == [
+        True,
+        True,
+    ]
+    assert (len(server.requests), other.requests) == (1, [])
+
+
+def test_a_redirect_to_another_allowed_host_carries_no_key(connect, server, new_server):
+    other = new_server()
+    inputs = {"queryParameters": f'={{to: "http://{other.host}/"}}', "headers": '={"X-Key": "k"}'}
+    assert connect(inputs, hosts=[server.host, other.host]).result == {}
+    assert ["x-key" in each.requests[0]["headers"] for each in (server, other)] == [True, False]
+
+
+def test_without_an_allowed_host_the_job_waits(connect, server):
+    assert (connect({}, hosts=[]).wait(1000).handle.status().counts["ready"], server.requests) == (1, [])
+
+
+def test_a_wildcard_allows_only_what_is_below_its_domain():
+    hosts = AllowedHosts(["*.Example.com", "a.test:80"])
+    asked = [("x.example.com", 1), ("example.com", 1), ("badexample.com", 1), ("a.test", 80), ("a.test", 81)]
+    assert [hosts.allow(*each) for each in asked] == [True, False, False, True, False]
+    with pytest.raises(ConfigurationError, match="an allowed host looks like"):
+        AllowedHosts(["https://example.com"])
