@@ -39,15 +39,14 @@ def fill(jobs: int) -> None:
     """The oldest jobs are the ones looked for, so that all the history lies on top of them."""
     share = jobs // 50
     app.enqueue(count.job() << [PLAIN[0].job(number) for number in range(share)])
-    app.enqueue(count.job() << [app.job("unserved", number=number) for number in range(share)])
+    app.enqueue(app.job("unserved") << [app.job("unserved", number=number) for number in range(share)])
     app.enqueue_many(app.job("unserved", number=number) for number in range(share))
     app.enqueue_many(PLAIN[0].job(number).options(delay=86400 * 365) for number in range(share))
     app.enqueue_many(doomed.job(number) for number in range(share // 5))
     for first in range(4 * share + share // 5 + 2, jobs, CHUNK):
         numbers = range(first, min(first + CHUNK, jobs))
         app.enqueue_many(PLAIN[n // 1000 % len(PLAIN)].job(n).options(keep=86400 * 365) for n in numbers)
-        app.work(drain=True, types=[task.name for task in (*PLAIN, doomed)])
-    app.work(drain=True)
+        app.work(drain=True)
 
 
 def pages(jobs: int) -> list[str]:

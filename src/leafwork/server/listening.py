@@ -7,6 +7,7 @@ import uvicorn
 
 from leafwork.errors import ConfigurationError
 from leafwork.server.application import Server
+from leafwork.server.dashboard.rendering import compile_templates
 
 GRACE = 10  # seconds for the requests under way, after a signal
 
@@ -28,6 +29,7 @@ def address_of(listener: socket.socket) -> str:
 
 def run(server: Server, listener: socket.socket, started: Callable[[], object]) -> None:
     """Serves until SIGINT or SIGTERM."""
+    compile_templates()
 
     class Uvicorn(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:

@@ -48,6 +48,12 @@ templates.filters.update(
 )
 
 
+def compile_templates() -> None:
+    """Takes longer than any page does, so it is not left to the first visitor."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+
+
 def _address(path: str, query: Mapping[str, object]) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "", False)}
     return f"{path}?{urlencode(given, safe=',')}" if given else path
