@@ -28,27 +28,26 @@ def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
 
 
 def _print_types(census: Census) -> None:
-    if not census.types:
-        print("No job types yet.")
-        return
     print_table(
-        [">Index", "Type", "Served by", ">Ready", ">Running", ">Dead", ">Oldest", ">Per min", "Limits"],
+        [">#", "Type", "Served by", ">Ready", ">Running", ">Dead", ">Oldest", ">/min"],
         [
             (
                 type.index,
-                f"{type.name} (reserved)" if type.reserved else type.name,
+                type.name,
                 ", ".join(type.served_by) or "nobody",
                 *(f"{jobs:,}" for jobs in (type.ready, type.running, type.dead)),
                 span(type.oldest_age),
                 f"{type.succeeded_last_minute:,}",
-                ", ".join(["paused"] * type.paused + limits_in_words(type)),
             )
             for type in census.types
         ],
     )
     for type in census.types:
+        notes = ["paused"] * type.paused + [f"at most {limit}" for limit in limits_in_words(type)]
         if type.waits_because:
-            print(printable(f"{type.name} waits because {type.waits_because}."))
+            notes.append(f"waits because {type.waits_because}")
+        if notes:
+            print(printable(f"{type.name}: {'; '.join(notes)}"))
 
 
 def _print_workers(census: Census) -> None:

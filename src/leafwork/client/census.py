@@ -24,6 +24,8 @@ def take_census() -> Plan[Census]:
     count: store.Count = yield store.count()
     named = {type.name: type for type in count.types if type.name is not None}
     for worker in count.workers:
+        # A list that is cut short should show the worker's own tasks, not those that every worker has.
+        worker.types.sort(key=lambda name: name in named and named[name].reserved)
         for name in worker.types:
             if worker.alive and name in named:
                 named[name].served_by.append(worker.name)

@@ -45,6 +45,10 @@ class TypeCensus(msgspec.Struct, kw_only=True):
     def live(self) -> int:
         return self.waiting + self.scheduled + self.blocked + self.paused_jobs + self.ready + self.running
 
+    @property
+    def idle(self) -> bool:
+        return not (self.live or self.dead or self.succeeded_last_minute or self.failed_last_minute)
+
 
 class WorkerCensus(msgspec.Struct):
     """A worker. `capacity` is its concurrency, or over HTTP the most that it asks for at a time."""

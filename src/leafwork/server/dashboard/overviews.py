@@ -32,7 +32,8 @@ async def overview(request: Request) -> Response:
     activity = store.activity(SPANS[query.range], query.type and checked_name(query.type))
     census, periods = await asyncio.gather(census_for(request), service_of(request).database.arun(activity))
     types = [type for type in census.types if query.type in (None, type.name)]
-    busiest = sorted(types, key=lambda t: (-t.live - t.succeeded_last_minute, -t.dead, t.index))[:BUSIEST]
+    in_use = [type for type in types if not (type.reserved and type.idle)]
+    busiest = sorted(in_use, key=lambda t: (-t.live - t.succeeded_last_minute, -t.dead, t.index))[:BUSIEST]
     return page(
         request,
         "overview.html",
