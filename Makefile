@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
 
 test: .venv/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 # django.tasks came with Django 6, which needs Python 3.12. On 3.11, `make test` uses its backport.
 test-django:

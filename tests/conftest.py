@@ -28,7 +28,12 @@ numbers = itertools.count()
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") == "true" and reporter.stats.get("skipped") and not session.exitstatus:
+    if (
+        os.environ.get("CI") == "true"
+        and reporter
+        and reporter.stats.get("skipped")
+        and not session.exitstatus
+    ):
         reporter.write_line("\nIn CI, no test may be skipped.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -129,7 +129,7 @@ def test_connections_that_go_silent_are_replaced(app, new_app, serve, relay, wai
     assert handle.result(30) == 1
 
 
-@pytest.mark.parametrize("answer", [b'"groups":[[', b"[1, null]"], ids=["claim", "completion"])
+@pytest.mark.parametrize("answer", [b'"groups":[[', b"[1, null"], ids=["claim", "completion"])
 def test_an_answer_that_is_lost_after_its_commit_strands_nothing(app, new_app, serve, relay, answer):
     runs, far = [], new_app(relay.dsn, app.schema)
     far.task("once")(lambda: runs.append(1))
