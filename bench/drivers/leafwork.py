@@ -79,6 +79,7 @@ def chain() -> None:
 SHAPES = {shape.__name__: shape for shape in (drain, drain_sync, drain_http, enqueue, trees, chain)}
 
 app.migrate()
+app.worker()  # imports the worker's modules, which is off the clock for every contender
 try:
     SHAPES[trial.shape]()
 finally:

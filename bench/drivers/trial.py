@@ -33,4 +33,6 @@ class Trial:
         self.seconds = time.perf_counter() - start
 
     def report(self) -> None:
-        print(json.dumps({"seconds": self.seconds, "seen": self.seen, "results": self.results}))
+        # Buffered whatever the environment says, since only that finishes a write that was interrupted.
+        with open(sys.stdout.fileno(), "w", closefd=False) as out:
+            print(json.dumps({"seconds": self.seconds, "seen": self.seen, "results": self.results}), file=out)
