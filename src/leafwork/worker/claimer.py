@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sized
+from contextlib import suppress
 from uuid import UUID
 
 from leafwork.store import claims, status, workers
@@ -63,6 +64,11 @@ class Claimer:
     def give_back_stale(self) -> None:
         if self._intake.give_back_older_than(self._prefetch.stale_after):
             self._marks = self._marks.from_the_start()
+
+    async def connect(self) -> None:
+        """Gets ready while the worker registers. If that fails, `serve` finds out."""
+        with suppress(*PASSING):
+            await self._reconcile()
 
     async def serve(self) -> None:
         """Returns once the worker has drained, if it is to."""

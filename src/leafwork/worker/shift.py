@@ -56,6 +56,13 @@ class Shift:
         self._parts: list[asyncio.Task[None]] = []
         self.alarm = Alarm()
 
+    async def connect(self) -> None:
+        await self._claimer.connect()
+
+    def close(self) -> None:
+        self._claimer.link.close()
+        self.link.close()
+
     async def serve(self) -> None:
         self._keep_time()
         parts = self._claimer.serve(), self._reporter.serve(self._claimer.nudge), self._obituaries.serve()
@@ -118,8 +125,6 @@ class Shift:
     async def _retire(self) -> None:
         self._slots.close()
         self._halt_all()
-        self._claimer.link.close()
         with suppress(LeafworkError, TimeoutError):  # then the leases run out instead
             async with asyncio.timeout(2):
                 await self.link.run(workers.retire(self._id))
-        self.link.close()

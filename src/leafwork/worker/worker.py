@@ -110,8 +110,12 @@ class Worker:
                 self._assignment,
                 lambda: self._stops,
             )
-            stack.enter_context(closing(shift.link))
-            chores = await self._register(shift.link)
+            stack.enter_context(closing(shift))
+            connecting = asyncio.create_task(shift.connect())
+            try:
+                chores = await self._register(shift.link)
+            finally:
+                await connecting
             # On a thread, so that a handler which blocks the event loop does not cost the worker its leases.
             with closing(
                 LoopThread("leafwork-duties", duties.carry_out(chores, self._database, settings.lease))

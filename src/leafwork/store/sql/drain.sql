@@ -14,7 +14,7 @@ declare
   types constant integer[] := usable_indexes(names);
   soon constant timestamptz := clock() + seconds(horizon);
 begin
-  return exists (
+  if exists (
     select from unnest(types) wanted where is_open(wanted, soon) and (
       (select true from ready where type = wanted limit 1)
       or (select true from scheduled where type = wanted and run_at <= soon limit 1)
@@ -26,7 +26,12 @@ begin
   ) or exists (
     select from lease, members(jobs) leased
     where (select type = any(types) from job where id = leased.job)
-  ) or exists (
+  ) then
+    return true;
+  elsif not exists (select from waiting) and not exists (select from group_line) then
+    return false;
+  end if;
+  return exists (
     with recursive awaited (id, active) as (
       select job, false from waiting where (select type = any(types) and not paused from job where id = waiting.job)
       union
