@@ -1,35 +1,57 @@
-"""A worker that pulls from `leafwork serve`, with nothing but the standard library."""
+"""A worker that pulls from `leafwork serve`. It shares the machine with the server, so it is kept lean."""
 
-import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPConnection
+import asyncio
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
+import uvloop
+
 JOBS_A_REQUEST = 100
-CONNECTIONS = 4
+CONNECTIONS = 8
+
+
+class Arguments(msgspec.Struct):
+    number: int
+
+
+class Job(msgspec.Struct):
+    id: str
+    token: str
+    args: Arguments
+
+
+class Answer(msgspec.Struct):
+    jobs: list[Job] = []
+    accepted: list[str] = []
 
 
 def drain(url: str, token: str, type: str) -> list[int]:
     """Returns the number of each job, once the last completion has been accepted."""
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        lanes = [threads.submit(_lane, url, token, type) for _ in range(CONNECTIONS)]
-    return [number for lane in lanes for number in lane.result()]
+
+    async def lanes() -> list[list[int]]:
+        return await asyncio.gather(*(_lane(url, token, type) for _ in range(CONNECTIONS)))
+
+    return [number for lane in uvloop.run(lanes()) for number in lane]
 
 
-def _lane(url: str, token: str, type: str) -> list[int]:
+async def _lane(url: str, token: str, type: str) -> list[int]:
+    address = urlsplit(url)
+    reader, writer = await asyncio.open_connection(address.hostname, address.port)
+
+    async def call(verb: str, body: Any) -> Answer:
+        data = msgspec.json.encode(body)
+        head = f"POST /api/v1/jobs/{verb} HTTP/1.1\r\nHost: {address.netloc}\r\nAuthorization: Bearer {token}"
+        writer.write(f"{head}\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
+        [length] = re.findall(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
+        return msgspec.json.decode(await reader.readexactly(int(length)), type=Answer)
+
     numbers = []
-    with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
-
-        def call(verb: str, body: object) -> Any:
-            headers = {"Authorization": f"Bearer {token}"}
-            connection.request("POST", f"/api/v1/jobs/{verb}", json.dumps(body).encode(), headers)
-            return json.load(connection.getresponse())
-
-        while jobs := call("activate", {"types": [type], "max": JOBS_A_REQUEST})["jobs"]:
-            numbers += [job["args"]["number"] for job in jobs]
-            verdict = call("complete", {"jobs": [{"id": job["id"], "token": job["token"]} for job in jobs]})
-            if verdict["refused"]:
-                raise RuntimeError(f"the server refused jobs {verdict['refused']}")
+    while jobs := (await call("activate", {"types": [type], "max": JOBS_A_REQUEST})).jobs:
+        numbers += [job.args.number for job in jobs]
+        answer = await call("complete", {"jobs": [{"id": job.id, "token": job.token} for job in jobs]})
+        if len(answer.accepted) < len(jobs):
+            raise RuntimeError("the server did not accept every completion")
+    writer.close()
     return numbers

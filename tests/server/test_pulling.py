@@ -1,6 +1,7 @@
 import json
 import socket
 
+import psycopg
 import pytest
 import sample
 
@@ -16,6 +17,22 @@ def test_a_pulled_job_is_completed_once_and_only_with_its_token(api):
     assert api.report("complete", job, job, result={"ok": "\0"}) == {"accepted": [id], "refused": [id]}
     assert api.report("complete", job, result=2) == {"accepted": [], "refused": [id]}
     assert (api.job(id)["state"], api.job(id)["result"]) == ("succeeded", {"ok": "\0"})
+
+
+def test_completions_at_one_time_get_their_own_verdicts_beside_a_locked_tree(api, app, meanwhile):
+    ids = [handle.id for handle in app.enqueue_many(app.job("leaf") for _ in range(20))]
+    locked, *free = api.activate("leaf", max=20, lease=1000)
+    with psycopg.connect(app.dsn) as conn:
+        app.handle(locked["id"]).pause(conn)
+        report = {"jobs": [{"id": locked["id"], "token": locked["token"]}]}
+        held_up = meanwhile(api.post, "/jobs/complete", json=report)
+        verdicts = [
+            meanwhile(api.report, "complete", job, result=job["id"]) for job in free for _ in range(2)
+        ]
+        assert sorted(int(id) for verdict in verdicts for id in verdict.result()["accepted"]) == ids[1:]
+        assert held_up.result().status_code == 503
+    assert api.report("complete", locked)["accepted"] == [locked["id"]]
+    assert [app.handle(id).result() for id in ids[1:]] == [str(id) for id in ids[1:]]
 
 
 def test_a_finalizer_gets_every_child_in_order_however_large(api):

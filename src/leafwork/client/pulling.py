@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
+
+from leafwork.client.convoy import Convoy
 from leafwork.client.long_poll import LongPoll
 from leafwork.errors import ActionRefused
 from leafwork.jobs import names
@@ -16,17 +19,18 @@ from leafwork.store.database import Database
 from leafwork.store.operation import Plan
 from leafwork.store.pulling import Order
 
+MAX_SHARED_BYTES = 64 * 2**10  # larger completions get a statement of their own
 MAX_LOADED_BYTES = 64 * 2**20  # past this, an answer takes no further job with large arguments or children
 
 
-class Token(NamedTuple):
+class Token(msgspec.Struct, frozen=True, gc=False):
     """A job with the claim that it is held under."""
 
     lease: int
     job: int
 
 
-class Pulled(NamedTuple):
+class Pulled(msgspec.Struct, frozen=True, gc=False):
     lease: int
     type: str
     job: ClaimedJob  # with all of its arguments and children
@@ -52,6 +56,7 @@ class Puller:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._long_poll = LongPoll(database, self._claim)
+        self._convoy = Convoy[Token, bytes](self._complete)
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
     async def pull(self, order: Order, wait: float, hung_up: asyncio.Future[Any]) -> list[Pulled]:
@@ -75,6 +80,12 @@ class Puller:
 
     async def complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
         """A result is JSON, or a tree whose result is to become the job's."""
+        plain = {token: result for token, result in results.items() if isinstance(result, bytes)}
+        if len(plain) == len(results) and sum(map(len, plain.values())) < MAX_SHARED_BYTES:
+            return await self._convoy.join(plain)
+        return await self._complete(results)
+
+    async def _complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
         forest = Forest()
         for owner, result in enumerate(results.values(), 1):
             if not isinstance(result, bytes):

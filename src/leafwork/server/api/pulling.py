@@ -142,7 +142,7 @@ async def activate_jobs(request: Request) -> ActiveJobs:
 
 
 def _active(pulled: Pulled) -> ActiveJob:
-    lease, type, job = pulled
+    lease, type, job = pulled.lease, pulled.type, pulled.job
     children = list(_outcomes(job.family)) if job.family else ()
     return ActiveJob(str(job.id), str(lease), type, job.args, job.attempt, str(job.root_id), children)
 
@@ -193,8 +193,8 @@ async def _report(
 
 def _result(report: Completion) -> bytes | Tree[Any]:
     if report.tree is UNSET:
-        return _RESULT.encode(None if report.result is UNSET else report.result)
-    if report.result is not UNSET and report.result is not None:
+        return b"null" if report.result in (UNSET, None) else _RESULT.encode(report.result)
+    if report.result not in (UNSET, None):
         raise InvalidValue("give either a result or a tree, not both")
     return tree_from_document(report.tree, "tree")
 
