@@ -9,7 +9,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from bench.servers import Server, postgres, redis
+from bench.servers import Server, memory, postgres, redis
 from bench.workloads import WORKLOADS
 
 NODE = Path(__file__).parent / "node"
@@ -95,4 +95,5 @@ CONTENDERS = [
     Contender("bullmq", NodeDriver("bullmq"), redis.start, BULLMQ),
     Contender("bullmq-fsync", NodeDriver("bullmq"), partial(redis.start, fsync=True), BULLMQ_ON_DISK),
     Contender("bullmq-postgres", NodeDriver("bullmq"), postgres.start, BULLMQ_ON_DISK),
+    Contender("spiffworkflow", PythonDriver("spiffworkflow"), memory.start, {"instances": {}}),
 ]

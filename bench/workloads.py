@@ -103,4 +103,11 @@ WORKLOADS = [
         # Only peers that commit to disk count: each link waits for the commit before it.
         target=Target(1, ("bullmq-fsync", "bullmq-postgres")),
     ),
+    Workload(
+        name="instances",
+        title="One-task BPMN instances, start to end",
+        shape="instances",
+        count=30_000,
+        target=Target(2, ("spiffworkflow",)),
+    ),
 ]

@@ -23,6 +23,8 @@ class Expectation:
     optional_writes: list[str] = field(default_factory=list)
     interruptible: bool = False
     """Whether a deadline or a cancel may cut it short. Only then is it retried, as a retry hides faults."""
+    cancellable: bool = True
+    """An instance is not, since no retry brings it back."""
 
 
 Case = tuple[Tree[Any], Expectation]

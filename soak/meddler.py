@@ -41,7 +41,7 @@ class Meddler:
         root = random.choice(list(self._ledger.open))
         jobs = self._server.persist(lambda _: app.handle(root).jobs)
         job = root if random.random() < 0.3 else random.choice(jobs).id
-        action = random.choice(["cancel", "cancel", "pause", "retry"])
+        action = random.choice(["cancel"] * 2 * self._ledger.open[root].cancellable + ["pause", "retry"])
         if action == "cancel":
             self._ledger.open[root].interruptible = True
         self._act(action, job)

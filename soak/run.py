@@ -14,7 +14,7 @@ from soak.ledger import Ledger
 from soak.meddler import Meddler
 from soak.server import Server
 from soak.settings import Settings
-from soak.workloads import app
+from soak.workloads import MODELS, app
 
 BATCH = 500
 BACKLOG = 12_000
@@ -34,6 +34,7 @@ class Run:
             self.server = stack.enter_context(closing(Server(folder / "postgres")))
             stack.enter_context(app).configure(self.server.dsn)
             app.migrate()
+            app.deploy(*MODELS)
             self.server.persist(lambda conn: conn.execute(TABLES))
             self._fleet = stack.enter_context(closing(Fleet(folder, self.server.dsn, settings.lease)))
             self.close = stack.pop_all().close

@@ -5,17 +5,19 @@ from soak.run import Run
 _FACTS = """
 select current_setting('server_version'), (select count(*) from leafwork.job),
   (select count(*) from leafwork.job where returned is not null), (select count(*) from written),
-  (select count(*) from leafwork.failure), (select count(*) from leafwork.job where strikes > 0)
+  (select count(*) from leafwork.failure), (select count(*) from leafwork.job where strikes > 0),
+  (select count(*) from leafwork.instance)
 """
 
 
 def summarize(run: Run, seconds: float) -> str:
-    [(version, jobs, grown, writes, failures, struck)] = run.server.rows(_FACTS)
+    [(version, jobs, grown, writes, failures, struck, instances)] = run.server.rows(_FACTS)
     states = run.server.rows("select state::text, count(*) from leafwork.outcome group by 1 order by 2 desc")
     counts, logged = run.counts, run.server.times_logged
     lines = {
         "seed": f"{run.settings.seed}, on PostgreSQL {version}",
         "jobs": f"{jobs:,} from {len(run.ledger.expected):,} trees; {grown:,} returned a tree",
+        "instances": f"{instances:,}",
         "endings": ", ".join(f"{count:,} {state}" for state, count in states),
         "attempts": f"{failures:,} failed; {struck:,} jobs bear the mark of a lost worker",
         "writes": f"{writes:,}",

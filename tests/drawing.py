@@ -190,7 +190,6 @@ class Running:
         """Sets variables, and resolves the one incident."""
         incident = self.incident
         self.app.instances.set_variables(incident.element_key, variables)
-        self.wait(0)
         self.app.incidents.resolve(incident.id)
         return self.wait(0)
 

@@ -12,7 +12,7 @@ from soak.run import Run
 from soak.settings import Settings
 
 A_RESULT = "(select min(job) from leafwork.outcome join submitted on root = job where state = 'succeeded')"
-A_LEAF = "(select min(id) from leafwork.job where parent is not null and not has_children)"
+A_LEAF = "(select min(id) from leafwork.job where parent is not null and wait is null and not has_children)"
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,7 @@ def test_nothing_is_lost_through_kills_and_a_crash(run):
     assert (run.counts["worker kills"], run.counts["supervisor kills"]) == (2, 1)
     assert run.server.times_logged("automatic recovery in progress") == 1
     assert run.server.rows("select count(*) from written")[0][0] > 20
+    assert run.server.rows("select count(*) from leafwork.instance")[0][0] > 5
 
 
 @pytest.mark.parametrize(

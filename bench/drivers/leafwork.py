@@ -1,7 +1,7 @@
 """Leafwork, at its defaults and through its public interface."""
 
 from bench.drivers import pulling
-from bench.drivers.trial import Trial
+from bench.drivers.trial import ONE_TASK, Trial
 from bench.servers.leafwork import serving
 from leafwork import App, Results
 
@@ -76,7 +76,17 @@ def chain() -> None:
     trial.results = [root.result()]
 
 
-SHAPES = {shape.__name__: shape for shape in (drain, drain_sync, drain_http, enqueue, trees, chain)}
+def instances() -> None:
+    app.deploy(ONE_TASK)
+    with trial.clock():
+        app.enqueue_many([app.process("one-task", {"number": number}) for number in range(trial.count)])
+        app.work(drain=True)
+    assert len(app.instances.list(state="completed", limit=None)) == trial.count
+
+
+SHAPES = {
+    shape.__name__: shape for shape in (drain, drain_sync, drain_http, enqueue, trees, chain, instances)
+}
 
 app.migrate()
 app.worker()  # imports the worker's modules, which is off the clock for every contender

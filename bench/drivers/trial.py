@@ -6,7 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+ONE_TASK = Path(__file__).parent.parent / "one_task.bpmn"
 
 
 @dataclass

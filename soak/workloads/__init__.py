@@ -2,8 +2,9 @@
 
 from soak.app import app
 from soak.case import Workload
-from soak.workloads import trees
+from soak.workloads import instances, trees
 
-__all__ = ["WORKLOADS", "app"]
+__all__ = ["MODELS", "WORKLOADS", "app"]
 
-WORKLOADS: list[Workload] = [trees.draw]
+WORKLOADS: list[Workload] = [trees.draw, trees.draw, instances.draw]
+MODELS = [instances.MODEL]

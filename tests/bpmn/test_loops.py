@@ -84,6 +84,12 @@ def test_a_boundary_event_ends_items_that_the_step_has_not_loaded(app, run_model
     ]
 
 
+def test_a_completion_condition_also_stops_items_that_have_not_started(run_model):
+    loop = each("=for i in 1..350 return i", "=out", until="=out = 3")
+    results = run_model(model("start > s", script("s", "out", "=item", loop))).result["results"]
+    assert (results[:3], results[100:]) == ([1, 2, 3], [None] * 250)
+
+
 def test_nested_loops_collect_nested_lists(run_model):
     inner = subprocess(
         "sub",

@@ -16,13 +16,7 @@ INVALID = {
     "orchestration__feel__gsma-payee-transfer.bpmn": "it needs a condition",
 }
 # What the driver's made-up variables, or a file that the repository does not have, lead to in Camunda too.
-EXPECTED = {
-    "CONDITION_ERROR",
-    "EXTRACT_VALUE_ERROR",
-    "FORM_NOT_FOUND",
-    "CALLED_ELEMENT_ERROR",
-    "CALLED_DECISION_ERROR",
-}
+EXPECTED = {"CONDITION_ERROR", "FORM_NOT_FOUND"}
 ROUNDS = 60
 
 pytestmark = pytest.mark.skipif(not FILES, reason="../shared/data/models is not there")

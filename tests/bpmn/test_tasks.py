@@ -142,7 +142,7 @@ def test_a_job_out_of_retries_is_an_incident_and_runs_again_with_new_variables(
     incident = run.incident
     assert (incident.kind, incident.element, calls) == ("JOB_NO_RETRIES", "t", [incident.job] * attempts)
     assert "ZeroDivisionError" in incident.message
-    assert (run.mend(n=2).result, calls[-1]) == ({"n": 2, "share": 3}, incident.job)
+    assert (run.mend(n=2).result, calls[attempts:]) == ({"n": 2, "share": 3}, [incident.job])
 
 
 def test_resolving_gives_the_retries_that_are_asked_for(app, run_model):

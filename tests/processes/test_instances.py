@@ -36,6 +36,18 @@ def test_a_unique_key_is_for_one_process(app):
     assert (again.id, again.duplicate, other.duplicate) == (first.id, True, False)
 
 
+def test_instances_of_a_group_run_one_after_another_and_pass_on_their_tenant(app, sql):
+    app.deploy(ASKS)
+    first, second = [app.start("p", group="g", tenant="acme", priority=3) for _ in range(2)]
+    drain(app)
+    [task] = app.user_tasks.list()
+    assert (task.instance, sql("select broken_invariants()")) == (first.id, [({},)])
+    assert sql("select tenant, priority from jobs where id = %s", task.id) == [("acme", 3)]
+    app.user_tasks.complete(task.id)
+    drain(app)
+    assert [task.instance for task in app.user_tasks.list()] == [second.id]
+
+
 def test_a_start_joins_the_callers_transaction_and_drains_inside_it(app):
     with psycopg.connect(app.dsn) as conn:
         app.deploy(ASKS, conn=conn)

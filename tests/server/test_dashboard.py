@@ -1,59 +1,13 @@
 import re
-import shutil
 import signal
 import subprocess
 
-import pytest
 import sample
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from leafwork.jobs import names
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PAGES = ("/", "/jobs", "/jobs/1", "/dead", "/workers", "/schedules")
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    """One for all the tests, since starting a renderer takes longer than most of them."""
-    return browser.new_page()
-
-
-@pytest.fixture
-def visitor(tab):
-    """A page that nobody has signed in on. A script's error or a breach of the policy fails the test."""
-    faults = []
-
-    def note(message):
-        if "Failed to load resource" not in (text := getattr(message, "text", str(message))):
-            faults.append(text)
-
-    tab.set_viewport_size({"width": 1280, "height": 800})
-    tab.on("pageerror", note)
-    tab.on("console", note)
-    yield tab
-    tab.goto("about:blank")
-    tab.remove_listener("pageerror", note)
-    tab.remove_listener("console", note)
-    assert faults == []
-
-
-@pytest.fixture
-def visit(visitor, url):
-    def go(path, token="secret"):
-        visitor.goto(f"{url}{path}{'&' if '?' in path else '?'}token={token}")
-        return visitor
-
-    return go
 
 
 def press(scope, name, confirm=False):

@@ -115,7 +115,8 @@ class Instance:
 
     def raise_incident(self, token: Token, fault: Fault) -> None:
         message = str(fault)[:2000].replace("\0", "\\x00")
-        self.open(token, Wait("incident"), incident=fault.kind, message=message)
+        if all(wait.purpose != "incident" for wait in token.waits.values()):
+            self.open(token, Wait("incident"), incident=fault.kind, message=message)
 
     def remove(self, token: Token) -> None:
         """Takes a token away, with all that is inside it."""

@@ -106,7 +106,7 @@ class Thrown(Struct, omit_defaults=True):
 
 
 class Event(Struct, array_like=True, gc=False):
-    kind: Literal["done", "caught", "resolved", "thrown", "set", "set local", "look"]
+    kind: Literal["done", "caught", "resolved", "thrown", "set", "set local", "look", "retry"]
     wait: int | None
     scopes: list[int]  # the token that it is for, and those around it
     data: Raw

@@ -4,10 +4,18 @@ from datetime import datetime
 
 import msgspec
 
+from leafwork.jobs import built_in
 from leafwork.store import census as store
 from leafwork.store.census import TypeCensus, WorkerCensus
 from leafwork.store.job_types import Collision, Orphan
 from leafwork.store.operation import Plan
+
+_UNSERVED = {
+    **dict.fromkeys(built_in.ENGINE, "no worker of the default queue has the extra for models"),
+    built_in.HTTP: "no worker was started with --allow-host",
+    built_in.PYTHON: "no worker was started with --allow-scripts",
+    built_in.JAVASCRIPT: "no worker that has Node was started with --allow-scripts",
+}
 
 
 class Census(msgspec.Struct):
@@ -42,7 +50,7 @@ def _reason_to_wait(type: TypeCensus) -> str | None:
     if type.paused:
         return "it is paused"
     if not type.served_by:
-        return "no worker serves it"
+        return _UNSERVED.get(type.name or "", "no worker serves it")
     if type.limits.concurrency is not None and type.running >= type.limits.concurrency:
         return "it is at its concurrency limit"
     return None

@@ -126,7 +126,7 @@ def _at(positions: list[int], tokens: Collection[Token]) -> set[Token]:
 
 
 def _is_partial(pulled: Pulled) -> bool:
-    return pulled.job.args == claims.NOT_LOADED or bool(pulled.job.family and pulled.job.family.more)
+    return pulled.job.lacks_args() or bool(pulled.job.family and pulled.job.family.more)
 
 
 def _load(jobs: list[Pulled]) -> Plan[list[Pulled]]:
@@ -137,7 +137,7 @@ def _load(jobs: list[Pulled]) -> Plan[list[Pulled]]:
         if size > MAX_LOADED_BYTES and _is_partial(pulled):
             surplus.append(pulled.token)
             continue
-        if job.args == claims.NOT_LOADED:
+        if job.lacks_args():
             job.args = yield claims.load_args(job.id)
             size += len(job.args)
         while job.family and job.family.more:

@@ -26,6 +26,11 @@ def read_xml(content: bytes, filename: str) -> Element:
     return root
 
 
+def as_text(content: bytes, filename: str) -> str:
+    """The file, whatever its encoding."""
+    return etree.tostring(read_xml(content, filename), encoding="unicode")
+
+
 def tag_of(element: Element) -> str:
     return etree.QName(element).localname
 

@@ -9,8 +9,9 @@ HTTP = "io.camunda:http-json:1"
 PYTHON = "leafwork:python"
 JAVASCRIPT = "leafwork:javascript"
 
+ENGINE = (PROCESS, TIMER, SIGNAL, DECISION)
 # Their jobs make sense only as the engine writes them, so a model may not name them.
-INTERNAL = frozenset({PROCESS, TIMER, SIGNAL, DECISION, USER_TASK})
+INTERNAL = frozenset({*ENGINE, USER_TASK})
 
 # The header in which a connector's task lists the secrets that its mappings name.
 SECRETS_HEADER = "leafwork:secrets"

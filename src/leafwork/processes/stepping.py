@@ -19,6 +19,8 @@ from leafwork.store.database import Database
 from leafwork.store.definitions import Definition
 from leafwork.store.instances import Loaded
 
+_FOR_THE_STORE = ("look", "retry")  # events that complete_steps acts on itself
+
 _encode = msgspec.json.Encoder().encode
 _decode_start = msgspec.json.Decoder(Start).decode
 _decode_events = msgspec.json.Decoder(list[Event]).decode
@@ -92,7 +94,9 @@ class _Batch:
         instance.load(
             scopes, list(starmap(FrameRow, loaded.frames)), list(starmap(VariableRow, loaded.variables))
         )
-        effects, late = steps.advance(instance, [event for event in events if event.kind != "look"])
+        effects, late = steps.advance(
+            instance, [event for event in events if event.kind not in _FOR_THE_STORE]
+        )
         last = events[-1].id if events else 0
         return _report(
             effects, instance=loaded.id, last_event=last, **({"late_events": late} if late else {})

@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from leafwork.app import App
 from leafwork.client.pulling import Puller
+from leafwork.server import engine
 from leafwork.worker import duties
 
 PATIENCE = 60  # as a worker's lease, of which a statement may take a quarter
@@ -21,12 +22,15 @@ class Service:
         self._closing = False
         self._ends: set[asyncio.Future[None]] = set()
         self._duties: asyncio.Task[None] | None = None
+        self._engine: asyncio.Task[None] | None = None
 
     def start(self) -> None:
         """There may be no Python worker to do these. Does nothing while they are running."""
         if not self._closing and (self._duties is None or self._duties.done()):
             chores = [duties.reaper(REAPER_LEASE), duties.prune, duties.roll_up, duties.enforce_deadlines]
             self._duties = asyncio.create_task(duties.carry_out(chores, self.database, PATIENCE))
+        if not self._closing and (self._engine is None or self._engine.done()):
+            self._engine = asyncio.create_task(engine.run(self.database))
 
     async def await_end(self, job: int, seconds: float, hung_up: asyncio.Future[Any]) -> None:
         """Returns once the job has ended or is gone, the time is up, or nobody is left to tell."""
@@ -46,9 +50,10 @@ class Service:
         for end in self._ends:
             end.cancel()
         await self.puller.close()
-        if self._duties and not self._duties.done():
-            self._duties.cancel()
-            await asyncio.wait([self._duties])
+        for task in self._duties, self._engine:
+            if task and not task.done():
+                task.cancel()
+                await asyncio.wait([task])
 
 
 def service_of(request: Request) -> Service:

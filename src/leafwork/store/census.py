@@ -26,6 +26,7 @@ class TypeCensus(msgspec.Struct, kw_only=True):
     reserved: bool
     queue: str | None
     served_by: list[str] = []
+    processes: list[str] = []  # those whose latest version uses it
     paused: bool = False
     waits_because: str | None = None
     waiting: int = 0

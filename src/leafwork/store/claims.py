@@ -39,6 +39,7 @@ class Element(msgspec.Struct, array_like=True, gc=False):
     id: str
     headers: dict[str, str]
     retries: int  # the attempts left, this one included
+    withheld: list[str]  # variables that are too large to come with the claim
 
 
 class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
@@ -53,6 +54,11 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     family: ChildrenPage | None = None
     trace: str | None = None
     element: Element | None = None
+
+    def lacks_args(self, names: Sequence[str] | None = None) -> bool:
+        """Whether `load_args` has to be asked, for all the arguments or for the named variables."""
+        withheld = self.element.withheld if self.element else ()
+        return self.args == NOT_LOADED or any(names is None or name in names for name in withheld)
 
 
 class Marks(NamedTuple):

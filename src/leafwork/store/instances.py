@@ -29,6 +29,15 @@ class Publication(NamedTuple):
     instances: list[int]  # those that it has reached or started at once
 
 
+class Occupancy(msgspec.Struct, array_like=True):
+    """The waits at an element, or without one, the instances of a version that wait for anything."""
+
+    definition: int
+    element: str | None
+    count: int
+    incidents: int
+
+
 class Broadcast(NamedTuple):
     id: int
     instances: int
@@ -121,3 +130,7 @@ def complete_user_task(id: int, variables: bytes) -> Operation[str | None]:
 
 def now() -> Operation[datetime]:
     return select("to_json({{schema}}.clock())", returns=datetime)
+
+
+def occupancy() -> Operation[list[Occupancy]]:
+    return call("read_occupancy", returns=list[Occupancy])

@@ -75,6 +75,7 @@ class Schema:
             "revision": str(REVISION),
             "oldest_client": str(OLDEST_CLIENT),
             "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS}",
+            "reserved_names": f"array[{', '.join(map(_literal, names.RESERVED_TYPES))}]::text[]",
             "reserved": "({}) reserved (index, name)".format(
                 " union all ".join(["select 0, ''::text where false", *reserved])
             ),

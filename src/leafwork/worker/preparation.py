@@ -21,7 +21,7 @@ HEAD_START = 10.0
 def loading(run: Run) -> Plan[None]:
     """Fetches the arguments and children that were too large to come with the claim."""
     job = run.job
-    if job.args == claims.NOT_LOADED:
+    if job.lacks_args(run.task.signature.names):
         job.args = yield claims.load_args(job.id, run.task.signature.names)
     while job.family and family.is_incomplete(job, run.task):
         page = yield claims.load_children(job.id, job.family.children[-1].id if job.family.children else 0)

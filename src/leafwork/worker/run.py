@@ -105,7 +105,10 @@ class Run(JobContext):
         self.runtime = runtime
         self.timeout = task.kind.timeout if job.timeout is None else job.timeout
         self.prepared = not (
-            job.args == NOT_LOADED or job.strikes or (job.family and family.is_incomplete(job, task))
+            job.args == NOT_LOADED
+            or (job.element and job.lacks_args(task.signature.names))
+            or job.strikes
+            or (job.family and family.is_incomplete(job, task))
         )
 
     @property

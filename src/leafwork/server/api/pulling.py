@@ -7,13 +7,14 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from starlette.requests import Request
 
 from leafwork.client.pulling import Pulled, Setback, Token
-from leafwork.errors import InvalidValue
+from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.results import FinalState
 from leafwork.jobs.trees import Tree
+from leafwork.jobs.variables import thrown_result
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait
 from leafwork.server.messages import hang_up_of, read_json
@@ -60,6 +61,7 @@ class ActiveJob(Struct, gc=False):
     attempt: int
     root_id: str
     children: Sequence[ChildOutcome]
+    headers: dict[str, str]
 
 
 class ActiveJobs(Struct):
@@ -71,9 +73,16 @@ class Report(Input):
     token: str
 
 
-class Completion(Report):
-    """Either a result, or a tree whose result is to become the job's."""
+class Thrown(Input):
+    code: Name
+    message: str = ""
+    variables: dict[str, Any] | None = None
 
+
+class Completion(Report):
+    """A result, or a tree whose result is to become the job's, or for a model's task a BPMN error."""
+
+    bpmn_error: Thrown | None = None
     result: Any = UNSET
     tree: (
         Annotated[dict[str, Any], Meta(extra_json_schema={"$ref": "#/components/schemas/TreeDocument"})]
@@ -144,7 +153,10 @@ async def activate_jobs(request: Request) -> ActiveJobs:
 def _active(pulled: Pulled) -> ActiveJob:
     lease, type, job = pulled.lease, pulled.type, pulled.job
     children = list(_outcomes(job.family)) if job.family else ()
-    return ActiveJob(str(job.id), str(lease), type, job.args, job.attempt, str(job.root_id), children)
+    headers = job.element.headers if job.element else {}
+    return ActiveJob(
+        str(job.id), str(lease), type, job.args, job.attempt, str(job.root_id), children, headers
+    )
 
 
 def _outcomes(family: ChildrenPage) -> Iterator[ChildOutcome]:
@@ -192,6 +204,10 @@ async def _report(
 
 
 def _result(report: Completion) -> bytes | Tree[Any]:
+    if error := report.bpmn_error:
+        if report.tree is not UNSET or report.result not in (UNSET, None):
+            raise InvalidValue("give a bpmn_error without a result or a tree")
+        return thrown_result(BpmnError(error.code, error.message, error.variables))
     if report.tree is UNSET:
         return b"null" if report.result in (UNSET, None) else _RESULT.encode(report.result)
     if report.result not in (UNSET, None):

@@ -6,7 +6,7 @@ A new page is a handler in a module of its own, a template that extends layout.h
 
 from starlette.routing import Route
 
-from leafwork.server.dashboard import assets, job_page, job_search, overviews
+from leafwork.server.dashboard import assets, job_page, job_search, overviews, process_pages, task_pages
 from leafwork.server.dashboard.readings import Readings
 
 __all__ = ["ROUTES", "Readings"]
@@ -19,5 +19,11 @@ ROUTES = [
     Route("/dead", job_search.dead),
     Route("/workers", overviews.workers),
     Route("/schedules", overviews.schedules),
+    Route("/processes", process_pages.processes),
+    Route("/processes/{key}", process_pages.process),
+    Route("/processes/{key}/diagram", process_pages.diagram),
+    Route("/instances/{id}", process_pages.instance),
+    Route("/tasks", task_pages.inbox),
+    Route("/tasks/{id}", task_pages.task),
     Route("/static/{version}/{name:path}", assets.asset),
 ]

@@ -27,6 +27,8 @@ NAVIGATION = [
     Section("dead", "Dead", "alert", "d"),
     Section("workers", "Workers", "server", "w"),
     Section("schedules", "Schedules", "clock", "s"),
+    Section("processes", "Processes", "flow", "p"),
+    Section("tasks", "Tasks", "inbox", "t"),
 ]
 
 templates = jinja2.Environment(

@@ -47,6 +47,7 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     from (select job from group_head union all select job from key_pass) holder
     where not exists (select from places where places.job = holder.job and place not in ('waiting', 'group_line'))
       and not exists (select from revoked where revoked.job = holder.job)
+      and not exists (select from instance where id = holder.job and root is not null)
     union all
     select 'a group with a line has a head or a knock', min(job) from group_line line
     where not exists (select from group_head where key = line.key) and not exists (select from knocked where (type, key) = (-1, line.key))

@@ -18,10 +18,11 @@ create or replace view named_index as
 create or replace function usable_indexes(names text[]) returns integer[] language plpgsql stable as $$
 begin
   return array(
-    select (
-      select index from known_type
-      where name = wanted and (not reserved or (select true from job_type where index = known_type.index) is null))
-    from unnest(names) wanted);
+    select case
+      when built_in is null then (select index from job_type where name = wanted
+        and index + 0 not between 0 and cardinality({{reserved_names}}) - 1)
+      when (select true from job_type where index = built_in - 1) is null then built_in - 1 end
+    from (select wanted, array_position({{reserved_names}}, wanted) as built_in from unnest(names) wanted) named);
 end $$;
 
 create or replace function unknown_names(names text[]) returns text[] language plpgsql stable as $$
@@ -29,7 +30,7 @@ begin
   return array(
     select wanted from unnest(names) wanted
     where (select true from job_type where name = wanted) is null
-      and wanted <> all(array(select name from {{reserved}})));
+      and wanted <> all({{reserved_names}}));
 end $$;
 
 create or replace function intern(names text[]) returns void language plpgsql {{entry}} as $$

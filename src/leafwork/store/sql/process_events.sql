@@ -100,17 +100,22 @@ end $$;
 create or replace function resolve_incident(incident_id bigint) returns json language plpgsql {{entry}} as $$
 declare
   target incident;
+  same_job boolean;
 begin
   perform require_fresh_snapshots();
   perform lock_trees(array(select instance from incident where id = incident_id));
   select * into target from incident where id = incident_id;
   if not found or target.resolved_at is not null then
     return to_json(case when found then 'resolved' else 'missing' end);
-  elsif target.job is not null and may_run_again(target.job) then
+  end if;
+  same_job := target.job is not null and may_run_again(target.job);
+  if same_job and not exists (select from event where instance = target.instance and wait is null) then
     perform retry_job(target.job);
   else
+    -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
     update incident set resolved_at = clock() where id = incident_id;
-    insert into event (instance, wait, kind) values (target.instance, target.wait, 'resolved');
+    insert into event (instance, wait, kind)
+    values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
     perform wake(array[target.instance]);
   end if;
   return null;

@@ -63,12 +63,12 @@ language sql stable {{entry}} as $$
     where (instance, body) = (instance_id, token) and position between first and last))
 $$;
 
--- The variables that a wait's token sees, as a JSON object, or null if they take more than `bytes`. An inner
--- scope has the higher number.
+-- The variables that a wait's token sees: a JSON object of those up to a size, and the names of the others. An
+-- inner scope has the higher number.
 create or replace function seen_from(instance_id bigint, scopes integer[], names text[], bytes integer)
-returns table (variables text) language sql stable as $$
-  select case when (sum(octet_length(value)) <= bytes) is not false then
-    concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}') end
+returns table (variables text, withheld json) language sql stable as $$
+  select concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}'),
+    json_agg(name) filter (where octet_length(value) > bytes)
   from (
     select distinct on (name) name, value from variable
     where instance = instance_id and scope = any(scopes) and (names is null or name || '' = any(names))
@@ -83,15 +83,17 @@ create or replace function describe_for_model(claimed job) returns table (descri
     (date_part('epoch', coalesce(claimed.first_due, claimed.run_at)) * 1e6)::bigint, ',',
     case
       when claimed.is_instance then '{}'
-      when takes_variables then coalesce((select variables from seen_from(instance, scopes, null, 32768)), 'null')
+      when takes_variables then case when octet_length(variables) <= 32768 then variables else 'null' end
       when octet_length(claimed.args) <= 32768 then claimed.args
       else 'null' end,
     ',', claimed.strikes, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,', coalesce(to_json(claimed.trace), 'null'),
     case when takes_variables then concat(
-      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',', claimed.max_attempts - claimed.attempts, ']') end,
+      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',', claimed.max_attempts - claimed.attempts,
+      ',', coalesce(withheld, '[]'), ']') end,
     ']')
   from (select) one left join lateral (
     select * from wait where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
+  left join lateral (select * from seen_from(instance, scopes, null, 8192) where takes_variables offset 0) seen on true
 $$;
 
 -- All of a job's arguments, or those of its variables that are named.

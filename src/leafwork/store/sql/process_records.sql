@@ -55,3 +55,15 @@ $$;
 create or replace function read_embedded_form(job_id bigint) returns json language sql stable {{entry}} as $$
   select to_json(embedded_form) from user_task where job = job_id
 $$;
+
+-- By version and element, the waits of live instances. The cost does not grow with history.
+create or replace function read_occupancy() returns json language sql stable {{entry}} as $$
+  with open as (
+    select (select definition from instance where id = wait.instance), instance, element,
+      (select true from incident where (incident.instance, incident.wait) = (wait.instance, wait.id) and resolved_at is null) as stuck
+    from wait)
+  select coalesce(json_agg(json_build_array(definition, element, case when element is null then instances else waits end, incidents)), '[]')
+  from (
+    select definition, element, count(distinct instance) as instances, count(*) as waits, count(stuck) as incidents
+    from open group by grouping sets ((definition), (definition, element))) counted
+$$;

@@ -36,7 +36,8 @@ begin
 end $$;
 
 -- Deletes the events that the steps have seen, and all of an instance that has ended. A message that came too
--- late is free for another wait. Returns the waits that are still to look for messages.
+-- late is free for another wait, and a job that was to run again after this step does. Returns the waits that
+-- are still to look for messages.
 create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
 declare
   special event[];
@@ -48,10 +49,13 @@ begin
         where instance = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
       where last_event is not null))
     returning event)
-  select array_agg(event) into special from consumed where (event).message is not null or (event).kind = 'look';
+  select array_agg(event) into special from consumed where (event).message is not null or (event).kind in ('look', 'retry');
   if special is null then
     return '{}';
   end if;
+  perform retry_job(job) from unnest(special) e,
+    lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
+  where e.kind = 'retry' and (select true from outcome where job = served.job and state <> 'succeeded');
   delete from message_use where ctid = any(array(
     select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
     from unnest(special) e

@@ -38,9 +38,12 @@ begin
     ), recent as (
       select type, sum(succeeded) as succeeded, sum(failed) as failed, sum(seconds) / nullif(sum(timed), 0) as mean
       from activity where span = 5 and at >= until - interval '55 seconds' group by type
+    ), used as (
+      select name, array_agg(id order by id) as processes
+      from (select id, unnest(job_types) as name from definition_record where latest) named group by name
     )
     select coalesce(json_agg(coalesce(counts, '{}') || jsonb_build_object(
-      'index', type, 'name', name, 'reserved', reserved is true, 'queue', queue,
+      'index', type, 'name', name, 'reserved', reserved is true, 'queue', queue, 'processes', coalesce(processes, '{}'),
       'paused', (select true from paused_type where paused_type.type = listed.type) is true,
       'oldest_age', case when oldest is not null then greatest(0, date_part('epoch', clock() - oldest)) end,
       'succeeded_last_minute', coalesce(succeeded, 0), 'failed_last_minute', coalesce(failed, 0), 'mean_duration', mean,
@@ -52,7 +55,7 @@ begin
       union all
       select type, null, null from counted where (select true from named_index where index = type limit 1) is null
     ) listed
-    left join counted using (type) left join recent using (type) left join task using (type));
+    left join counted using (type) left join recent using (type) left join task using (type) left join used using (name));
 end $$;
 
 -- A worker over HTTP has a row for each set of types and term that it asks with. They are shown as one.

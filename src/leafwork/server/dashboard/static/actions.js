@@ -21,7 +21,7 @@ function confirmed(question) {
   });
 }
 
-async function call(method, address, body) {
+export async function call(method, address, body) {
   const headers = { "Content-Type": "application/json", "X-Requested-With": "leafwork" };
   const response = await fetch(address, { method, headers, body });
   const answer = await response.json();

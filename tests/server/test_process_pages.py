@@ -1,0 +1,80 @@
+from pathlib import Path
+
+from drawing import boundary, model, on, script, service, user
+from playwright.sync_api import expect
+
+from leafwork.testing import drain
+
+ORDER = Path(__file__).parents[2] / "examples" / "order"
+
+
+def test_a_server_and_a_worker_over_http_run_a_model_without_a_python_worker(app, api):
+    task = service("t", headers={"h": "1"})
+    app.deploy(
+        model(
+            "start > t > end; b > s",
+            task,
+            boundary("b", "t", on("error", "no")),
+            script("s", "sum", "=string(n + why)"),
+        )
+    )
+    started = api.ok("POST", "/processes/p/start", content='{"variables": {"n": 0.10000000000000000001}}')
+    [job] = api.activate("t", wait=30)
+    assert (job["args"], job["headers"]) == ({"n": 0.1}, {"h": "1"})
+    api.report("complete", job, bpmn_error={"code": "no", "variables": {"why": 1}})
+    assert api.job(started["id"], wait=30)["result"]["sum"] == "1.10000000000000000001"
+
+
+def test_the_workers_view_names_a_types_processes_and_the_permission_it_waits_for(app, api, meanwhile):
+    app.deploy(model("start > t", service("t", type="leafwork:python", headers={"script": "1"})))
+    app.start("p")
+    meanwhile(drain, app).result()
+    [scripts] = [each for each in api.ok("GET", "/job-types")["types"] if each["name"] == "leafwork:python"]
+    assert (scripts["processes"], scripts["waits_because"]) == (
+        ["p"],
+        "no worker was started with --allow-scripts",
+    )
+
+
+def test_an_order_is_started_approved_and_mended_in_the_browser(app, visit, serve):
+    app.task("charge-card", max_attempts=1)(lambda card: {"receipt": card})
+    app.deploy(*ORDER.glob("*.bpmn"), *ORDER.glob("*.dmn"), *ORDER.glob("*.form"))
+    serve(app)
+    page = visit("/processes")
+    page.get_by_role("link", name="Order", exact=True).click()
+    page.get_by_role("button", name="Start an instance").click()
+    page.get_by_label("Variables, as a JSON object").fill('{"total": 2000}')
+    page.get_by_role("button", name="Start", exact=True).click()
+    page.locator("#instances tbody a").click()
+    expect(page.locator("[data-element-id=approve].token")).to_have_count(1)
+    expect(page.locator("[data-element-id=large-approve].passed")).to_have_count(1)
+    instance = page.url
+
+    page.locator("#tasks").get_by_role("link", name="Approve the order").click()
+    page.get_by_label("Assignee").fill("ann")
+    page.get_by_role("button", name="Assign").click()
+    expect(page.locator("#assignee")).to_have_text("ann")
+    page.get_by_label("Approve this order").check()
+    page.get_by_role("button", name="Complete").click()
+    expect(page.get_by_text("No open tasks")).to_be_visible()
+
+    page.goto(instance)
+    expect(page.locator("[data-element-id=charge].stuck")).to_have_count(1)
+    page.get_by_role("button", name="Set variables").click()
+    page.get_by_label("Variables, as a JSON object").fill('{"card": "visa"}')
+    page.get_by_role("button", name="Set", exact=True).click()
+    expect(page.locator("#variables")).to_contain_text("visa")
+    page.get_by_role("button", name="Resolve").click()
+    expect(page.locator("[data-element-id=paid].passed")).to_have_count(1)
+    assert app.handle(instance.rpartition("/")[2]).result(0)["receipt"] == "visa"
+
+
+def test_a_models_text_stays_text_and_a_reader_gets_no_buttons(app, visit, meanwhile):
+    markup = "<img src=x onerror=alert(1)>"
+    app.deploy(model("start > u", user("u", name=markup)))
+    id = app.start("p", {markup: markup}).id
+    meanwhile(drain, app).result()  # the browser's driver has an event loop on this thread
+    for path in f"/instances/{id}", "/tasks", f"/tasks/{app.user_tasks.list()[0].id}":
+        main = visit(path, token="reader").locator("main")
+        expect(main).to_contain_text(markup)
+        assert main.locator("img, [data-call], [data-posts], [data-opens]").count() == 0
