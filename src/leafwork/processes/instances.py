@@ -108,8 +108,8 @@ def inspect(id: int) -> Plan[Inspection]:
     )
 
 
-def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Plan[None]:
-    encoded = encode_variables(variables)
+def scopes_of(key: Id) -> Plan[tuple[int, list[int]]]:
+    """The instance of an active element, and the tokens from that element outwards."""
     number, id = divmod(job_id(key), 1 << _INSTANCE_BITS)
     tokens = yield from _tokens(id, 0)
     if number not in tokens:
@@ -118,5 +118,17 @@ def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Pla
     while token:
         scopes.append(token.id)
         token = None if token.parent is None else tokens.get(token.parent)
-    if not scopes or (yield store.set_variables(id, scopes, encoded, local)):
-        raise NotFound(f"no active instance or element has the key {key}.")
+    if not scopes:
+        raise _inactive(key)
+    return id, scopes
+
+
+def _inactive(key: Id) -> NotFound:
+    return NotFound(f"no active instance or element has the key {key}.")
+
+
+def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Plan[None]:
+    encoded = encode_variables(variables)
+    id, scopes = yield from scopes_of(key)
+    if (yield store.set_variables(id, scopes, encoded, local)):
+        raise _inactive(key)

@@ -16,6 +16,7 @@ from leafwork.jobs.trees import PlainJob
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
 from leafwork.store import instances
+from leafwork.store.definitions import Definition
 from leafwork.store.instances import Broadcast, Publication
 from leafwork.store.operation import Operation, Plan
 
@@ -51,13 +52,18 @@ def checked_job(
     process: str | int, variables: Variables, version: int | None, version_tag: str | None
 ) -> Plan[ProcessJob]:
     """The job of an instance of a version that exists and can be started."""
+    definition = yield from startable(process, version, version_tag)
+    return job(definition.id, variables, definition.key)
+
+
+def startable(process: str | int, version: int | None, version_tag: str | None) -> Plan[Definition]:
     definition = yield from library.find("process", process, version, version_tag)
     if not (yield from library.process(definition)).root.start:
         raise ActionRefused(
             f"the process {definition.id!r} has no start event without a trigger, "
             "so only its message, signal or timer starts it."
         )
-    return job(definition.id, variables, definition.key)
+    return definition
 
 
 def publish(

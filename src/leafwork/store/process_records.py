@@ -97,6 +97,7 @@ _COMPARISONS = {
     "lt": "<",
     "lte": "<=",
     "like": "like",
+    "has_any": "&&",
 }
 _OPERATORS = [*_COMPARISONS, "in", "not_in", "has", "exists"]
 
@@ -105,6 +106,7 @@ _OPERATORS = [*_COMPARISONS, "in", "not_in", "has", "exists"]
 class Search(Generic[T]):
     """`where` gives for a field a value, or a dict of operators to values. `order` has fields, with a minus
     sign for descending, and the id breaks ties. `after` is the id of the last record of the page before.
+    `backwards` reads the same order from its other end.
     """
 
     record: type[T]
@@ -113,22 +115,26 @@ class Search(Generic[T]):
     after: int | None = None
     offset: int = 0
     limit: int | None = 100
+    backwards: bool = False
 
     def page(self) -> Operation[list[T]]:
         view, id = _VIEWS[self.record]
         parameters: list[str] = []
         conditions = self._conditions(parameters)
-        keys = [(self._column(name.removeprefix("-")), name.startswith("-")) for name in (*self.order, id)]
+        keys = [
+            (self._column(name.removeprefix("-")), name.startswith("-") != self.backwards)
+            for name in (*self.order, id)
+        ]
         if self.after is not None:
-            conditions.append(
-                _after(keys, f"from {{{{schema}}}}.{view} where {id} = {int(self.after)}", id, self.after)
-            )
+            last_row = f"from {{{{schema}}}}.{view} where {id} = {int(self.after)}"
+            conditions.append(_after(keys, last_row, id, self.after, self.backwards))
+        nulls = " nulls first" if self.backwards else " nulls last"
         order = ", ".join(
-            f"{column} {'desc' if descending else 'asc'} nulls last" for column, descending in keys
+            f"{column} {'desc' if descending else 'asc'}{'' if column == id else nulls}"
+            for column, descending in keys
         )
         rows = (
-            f"select * from {{{{schema}}}}.{view} r where {' and '.join(conditions)} "
-            f"order by {order.replace(f'{id} desc nulls last', f'{id} desc')} "
+            f"select * from {{{{schema}}}}.{view} r where {' and '.join(conditions)} order by {order} "
             f"offset {int(self.offset)} limit {'all' if self.limit is None else int(self.limit)}"
         )
         listed: Any = list
@@ -174,7 +180,7 @@ class Search(Generic[T]):
         return f"r.{column} {_COMPARISONS.get(operator, '@>')} ({given})"
 
 
-def _after(keys: list[tuple[str, bool]], last_row: str, id: str, after: int) -> str:
+def _after(keys: list[tuple[str, bool]], last_row: str, id: str, after: int, nulls_first: bool) -> str:
     """Whether a row sorts after the last one of the page before."""
     condition = "false"
     for column, descending in reversed(keys):
@@ -183,8 +189,9 @@ def _after(keys: list[tuple[str, bool]], last_row: str, id: str, after: int) -> 
             condition = f"r.{id} {beyond} {int(after)}"
         else:
             last = f"(select {column} {last_row})"
+            null, other = (last, f"r.{column}") if nulls_first else (f"r.{column}", last)
             condition = (
-                f"(r.{column} {beyond} {last} or (r.{column} is null and {last} is not null) "
+                f"(r.{column} {beyond} {last} or ({null} is null and {other} is not null) "
                 f"or (r.{column} is not distinct from {last} and {condition}))"
             )
     return condition
