@@ -6,10 +6,12 @@ Paths are percent-encoded, since a file's name need not be valid text.
 import os
 from collections import Counter
 from dataclasses import dataclass, field
+from hashlib import sha256
 from urllib.parse import quote, unquote, unquote_to_bytes
 
 from leafwork.app import App
 from leafwork.errors import Permanent
+from leafwork.jobs.limits import MAX_NAME_LENGTH
 from leafwork.jobs.results import Results
 from leafwork.jobs.trees import Tree
 
@@ -34,6 +36,12 @@ def _unreadable(path: str, error: OSError) -> Permanent:
     return Permanent(f"cannot read {unquote(path, errors='backslashreplace')}: {error.strerror}")
 
 
+def _name(path: str) -> str:
+    """A child's name is limited in length, and must differ from its siblings'."""
+    name = path.rpartition("/")[2]
+    return name if len(name) <= MAX_NAME_LENGTH else f"{name[:100]}/{sha256(name.encode()).hexdigest()}"
+
+
 @app.task("count-file")
 def count_file(path: str) -> Count:
     count = Count(files=1)
@@ -52,12 +60,12 @@ def count_file(path: str) -> Count:
 def scan_folder(path: str, skip: str) -> Tree[Count]:
     try:
         entries = {quote(entry.path): entry for entry in os.scandir(unquote_to_bytes(path))}
-        files = [count_file.job(p) for p, e in entries.items() if e.is_file(follow_symlinks=False)]
+        files = {_name(p): count_file.job(p) for p, e in entries.items() if e.is_file(follow_symlinks=False)}
         folders = [p for p, e in entries.items() if e.is_dir(follow_symlinks=False) and p != skip]
     except OSError as error:
         raise _unreadable(path, error) from None
     seen.update(found=len(files), folders=1)
-    return add_up.job(path) << [*files, *(scan_folder.job(folder, skip) for folder in folders)]
+    return add_up.job(path) << {**{_name(p): scan_folder.job(p, skip) for p in folders}, **files}
 
 
 @app.finalizer("add-up")

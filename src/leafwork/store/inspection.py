@@ -34,6 +34,12 @@ class Node(msgspec.Struct, frozen=True):
     finished_at: datetime | None
     worker: str | None
 
+    @property
+    def attempt(self) -> int:
+        """How many have begun. A job that waits after it has started has returned a tree."""
+        returned = self.state == "waiting" and self.started_at is not None
+        return self.attempts + (returned or self.state in ("running", "succeeded"))
+
 
 class Nodes(msgspec.Struct, frozen=True):
     now: datetime
