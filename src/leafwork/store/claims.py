@@ -14,6 +14,7 @@ from leafwork.store.operation import Operation, array, call, json_of_parts, sele
 
 _COMPLETE = "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], $9::text::json, " + FOREST + ")"
 
+START_MARGIN = 0.04  # the seconds from asking for a job under a rate to starting it
 NOT_LOADED = msgspec.Raw(b"null")
 
 
@@ -100,7 +101,9 @@ class Completion(NamedTuple):
     unaccepted: list[int]  # positions, from 1
 
 
-def claim(worker: UUID, types: list[str], sizes: list[int], most: int, marks: Marks) -> Operation[Claim]:
+def claim(
+    worker: UUID, types: list[str], sizes: list[int], most: int, marks: Marks, margin: float = START_MARGIN
+) -> Operation[Claim]:
     return call(
         "claim",
         ("uuid", worker),
@@ -110,6 +113,7 @@ def claim(worker: UUID, types: list[str], sizes: list[int], most: int, marks: Ma
         ("integer[]", marks.levels),
         ("bigint[]", marks.jobs),
         ("text[]", marks.turns),
+        ("float8", margin),
         returns=Claim,
     )
 

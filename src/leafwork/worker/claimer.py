@@ -74,7 +74,8 @@ class Claimer:
         """Returns once the worker has drained, if it is to."""
         if self._alone:
             self._intake.accept(
-                await self.link.run(claims.adopt(self._worker, *self._alone, self._intake.types))
+                await self.link.run(claims.adopt(self._worker, *self._alone, self._intake.types)),
+                time.monotonic(),
             )
         while not self._alone or self._intake.holdings:
             try:
@@ -116,11 +117,13 @@ class Claimer:
         told, self._told, self._claim_at = self._told, False, math.inf
         self.claiming = True
         try:
-            claim = await self.link.run(claims.claim(self._worker, intake.types, intake.sizes, wanted, marks))
+            claim = await self.link.run(
+                claims.claim(self._worker, intake.types, intake.sizes, wanted, marks, intake.next_margin())
+            )
         finally:
             self.claiming = False
         now = time.monotonic()
-        intake.accept(claim)
+        intake.accept(claim, started)
         self._prefetch.claim_took(now - started)
         if full_look := marks.jobs is None:
             # Where dead rows make a full look slow, it gets no more than a tenth of the time.

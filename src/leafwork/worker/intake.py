@@ -1,16 +1,17 @@
 """The jobs that a worker has in hand, from a claim's answer to a slot."""
 
+import math
 import time
 from collections.abc import Callable
 
 from leafwork.jobs.tasks import TaskDefinition
-from leafwork.store.claims import Claim
+from leafwork.store.claims import START_MARGIN, Claim
 from leafwork.worker.batches import Gatherer
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
 from leafwork.worker.slots import Slots
 
-START_MARGIN = 0.05  # what count_starts() in limits.sql allows for
+WIDEST_MARGIN = 8.0
 
 
 class Intake:
@@ -28,9 +29,17 @@ class Intake:
         self._served, self._runtime, self._runs_alone = served, runtime, runs_alone
         self._gatherer = Gatherer(self._supply)
         self._supplied_at = 0.0
+        self._margin = START_MARGIN
 
-    def accept(self, claim: Claim) -> None:
-        runtime, start_by = self._runtime, time.monotonic() + START_MARGIN
+    def next_margin(self) -> float:
+        """It widens while jobs miss it, as on a slow link or a busy machine, and the rates pay for that."""
+        factor, self._runtime.missed_a_start = 2 if self._runtime.missed_a_start else 0.9, False
+        self._margin = min(max(START_MARGIN, factor * self._margin), WIDEST_MARGIN)
+        return self._margin
+
+    def accept(self, claim: Claim, asked_at: float) -> None:
+        runtime = self._runtime
+        start_by = asked_at + self._margin if self._margin < WIDEST_MARGIN else math.inf
         for position, lease, rated, jobs in claim.groups:
             task = self._served[position]
             runs = [Run(job, lease, task, runtime) for job in jobs]

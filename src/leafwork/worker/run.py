@@ -55,6 +55,7 @@ class Runtime:
     pools: Transactions
     board: Board | None
     progress: dict[Run, tuple[int, int | None]]  # not yet written
+    missed_a_start: bool = False
 
 
 def timeout_error(limit: float) -> str:
@@ -66,6 +67,11 @@ def storable(text: str, limit: int) -> str:
     if len(text) > limit:
         text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def reported_error(text: str) -> str:
+    """What is stored of the reason that an outside worker gives for a failure."""
+    return storable(text, MAX_ERROR).strip() or "Failed: the worker gave no reason"
 
 
 def _traceback(error: BaseException) -> str:
@@ -164,10 +170,12 @@ class Run(JobContext):
 
     def starts_in_time(self) -> bool:
         """Whether it is soon enough after its claim for a rate to have counted it rightly."""
-        if in_time := time.monotonic() <= self.start_by:
-            for run in self, *self.members:
-                run.start_by = 0
-        return in_time
+        if time.monotonic() > self.start_by:
+            self.runtime.missed_a_start = True
+            return False
+        for run in self, *self.members:
+            run.start_by = 0
+        return True
 
     def arguments(self) -> dict[str, Any]:
         if element := self.job.element:

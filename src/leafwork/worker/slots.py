@@ -74,17 +74,13 @@ class Slots:
                 slot.inbox.put(None)
 
     def _next(self) -> Run | None:
-        while True:
-            try:
-                run = self.backlog.popleft()
-            except IndexError:
-                return None
-            if len(self.backlog) == self.low_water:
-                self._hungry()
-            if run.halted or (run.start_by and not run.starts_in_time()):
-                self._report(run)
-            else:
-                return run
+        try:
+            run = self.backlog.popleft()
+        except IndexError:
+            return None
+        if len(self.backlog) == self.low_water:
+            self._hungry()
+        return run
 
     def _start(self, slot: _Slot, run: Run | None) -> None:
         slot.run = run
@@ -113,7 +109,10 @@ class Slots:
         self._start(slot, run if run.prepared else self._finish(slot, run))
 
     async def _run_on_loop(self, slot: _Slot, run: Run) -> None:
-        run.fail(None) if run.halted else await execution.on_loop(run, slot.task)
+        if run.halted or (run.start_by and not run.starts_in_time()):
+            run.fail(None)
+        else:
+            await execution.on_loop(run, slot.task)
         self._start(slot, self._finish(slot, run))
 
     def _thread_of(self, slot: _Slot) -> SimpleQueue[Run | None]:
@@ -128,9 +127,10 @@ class Slots:
         while run := inbox.get():
             while run and run.prepared and not run.task.is_async:
                 slot.run = run
-                run.fail(None) if run.halted else self._context.copy().run(
-                    execution.on_thread, run, self._wait_for
-                )
+                if run.halted or (run.start_by and not run.starts_in_time()):
+                    run.fail(None)
+                else:
+                    self._context.copy().run(execution.on_thread, run, self._wait_for)
                 run = self._finish(slot, run)
             with suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self._resume, slot, run)

@@ -231,6 +231,16 @@ alter table expiry alter jobs set storage external;
 -- A counter that no transaction can hold back, by which wake-up calls are rationed.
 create sequence bell;
 
+-- The default compression takes 25 ms for a megabyte, several times what the rest of an insert does.
+do $$
+begin
+  alter table job alter args set compression lz4;
+  alter table outcome alter result set compression lz4;
+exception when feature_not_supported then
+  alter table job alter args set storage external;
+  alter table outcome alter result set storage external;
+end $$;
+
 -- These tables are small and turn over all the time, so vacuum goes by the number of dead rows alone.
 -- It never truncates them, since that takes a lock that would stop every claim.
 do $$

@@ -54,9 +54,11 @@ end $$;
 -- job where it stopped, and a claim that is given those marks goes on from there. That hides older jobs
 -- which have become ready since, so a worker leaves them out now and then, and before it concludes that
 -- there is no work. Such a claim also promotes the jobs that have come due. `turns`, the tenant of each
--- type that was served last, is always passed on.
+-- type that was served last, is always passed on. The worker starts a job that a rate has counted within
+-- `margin` seconds of asking, or gives it back.
 create or replace function claim(
-  worker_id uuid, names text[], sizes integer[], most integer, levels integer[], marks bigint[], turns text[]
+  worker_id uuid, names text[], sizes integer[], most integer, levels integer[], marks bigint[], turns text[],
+  margin double precision default 0.04
 ) returns text language plpgsql {{entry}} as $$
 declare
   types integer[] := claimable_indexes(names);
@@ -66,6 +68,7 @@ declare
   level integer := 2147483647;
   sharing integer[]; -- positions in `types`
   n integer;
+  slots integer;
   share integer;
   limits record;
   taken record;
@@ -87,10 +90,12 @@ begin
       select priority from ready where type = types[t] and priority < level order by priority desc limit 1) head
     group by head.priority order by head.priority desc limit 1;
     exit when not found;
+    -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
+    slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := allowance(types[n]);
-      share := least(ceil(most::real / cardinality(sharing)) * sizes[n], greatest(1000, sizes[n]), limits.room);
+      share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
       taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
       if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
@@ -108,7 +113,7 @@ begin
         plain := plain || taken.jobs;
         groups := groups || concat('[', n - 1, ',', plain_lease, ',false,[', describe(taken.jobs), ']]');
       else
-        next_due := least(next_due, charge_rates(types[n], taken.jobs));
+        next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
         groups := groups || concat(
           '[', n - 1, ',', new_lease(worker_id, taken.jobs, types[n]), ',', to_json(limits.rated), ',[', describe(taken.jobs), ']]');
       end if;

@@ -26,12 +26,13 @@ begin
 end $$;
 
 -- Counts one start for each entry of `keys`, for a period. The end is rounded up to a hundredth of the period,
--- which bounds the rows of one rate, and has a margin for the time from claim to start, to which workers keep.
-create or replace function count_starts(wanted integer, keys text[], period double precision)
+-- which bounds the rows of one rate, and allows for the worker's margin and a handler's first steps.
+create or replace function count_starts(wanted integer, keys text[], period double precision, margin double precision)
 returns void language plpgsql as $$
 declare
   until constant timestamptz := date_bin(
-    seconds(period / 100), clock() + (clock_timestamp() - statement_timestamp()) + seconds(period * 1.01 + 0.05), 'epoch');
+    seconds(period / 100), clock() + (clock_timestamp() - statement_timestamp()) + seconds(period * 1.01 + margin + 0.03),
+    'epoch');
 begin
   with counted as (
     insert into rate_use select wanted, k, until, count(*) from unnest(keys) k group by k
@@ -42,7 +43,8 @@ begin
 end $$;
 
 -- Counts claimed jobs against their rates. Returns the seconds until they stop counting.
-create or replace function charge_rates(wanted integer, taken bigint[]) returns double precision language plpgsql as $$
+create or replace function charge_rates(wanted integer, taken bigint[], margin double precision)
+returns double precision language plpgsql as $$
 declare
   limits task;
   keys text[];
@@ -56,10 +58,10 @@ begin
     select array_agg(key) into keys from started;
   end if;
   if keys is not null then
-    perform count_starts(wanted, keys, limits.key_period);
+    perform count_starts(wanted, keys, limits.key_period, margin);
   end if;
   if limits.rate is not null then
-    perform count_starts(wanted, array_fill(''::text, array[cardinality(taken)]), limits.period);
+    perform count_starts(wanted, array_fill(''::text, array[cardinality(taken)]), limits.period, margin);
   end if;
   return least(limits.period, limits.key_period);
 end $$;

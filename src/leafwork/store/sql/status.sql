@@ -2,7 +2,7 @@
 
 -- The jobs of a tree whose root has been pruned are gone, even while their rows await their turn.
 create or replace view job_status as
-  select job.*, outcome.result, outcome.error, outcome.finished_at, outcome.cancelled_by, coalesce(outcome.state, case
+  select outcome.result, outcome.error, outcome.finished_at, outcome.cancelled_by, coalesce(outcome.state, case
     when (select true from waiting where waiting.job = job.id) then 'waiting'
     when (select true from ready_row(job.type, job.priority, job.tenant, job.id)) then 'ready'
     when (select true from group_line where (key, turn) = (job.group_key, coalesce(job.turn, job.id))) then
@@ -14,7 +14,8 @@ create or replace view job_status as
       or (select true from held where held.job = job.id)
       or (select true from key_line where (type, key, rank, key_line.job) = (job.type, job.limit_key, -job.priority, job.id))
       then case when job.run_at > clock() then 'scheduled' else 'ready' end
-    else 'running' end::job_state) as state
+    else 'running' end::job_state) as state,
+    job.* -- last, since a view can be replaced only by one that adds columns at its end
   from job left join lateral (select * from outcome where outcome.job = job.id offset 0) outcome on true
   where job.parent is null or (select true from job root where root.id = job.root);
 
