@@ -56,7 +56,14 @@ create table variable (
   primary key (instance, scope, name)
 );
 
-create table item (instance bigint, body integer, position integer, value text not null, primary key (instance, body, position));
+-- Of a long multi-instance activity, the inputs still to start, and at negative positions the outputs so far.
+create table item (
+  instance bigint,
+  body integer,
+  position integer,
+  value text not null,
+  primary key (instance, body, position)
+);
 
 -- What a token waits for: a job, a message or signal, or the end of an incident.
 create table wait (
@@ -85,7 +92,13 @@ create table event (
   primary key (instance, id)
 );
 
-create table trail (instance bigint, id bigint generated always as identity, passed text not null, primary key (instance, id));
+-- For each step, the elements that it completed and the flows that it took.
+create table trail (
+  instance bigint,
+  id bigint generated always as identity,
+  passed text not null,
+  primary key (instance, id)
+);
 
 create table message (
   topic text collate "C",

@@ -41,7 +41,8 @@ begin
         select id, state = 'running' or (
           state in ('ready', 'scheduled') and run_at <= soon and not paused and is_open(type, soon)
           -- Any worker takes steps, and must not stay for an instance's task that nobody serves.
-          and (wait is null or exists (select from worker where (select name from named_index where index = type) = any(worker.types))) and (
+          and (wait is null or
+            exists (select from worker where (select name from named_index where index = type) = any(worker.types))) and (
             select key_rate > spent from task, rate_spent(task.type, limit_key, soon) where task.type = job_status.type
           ) is not false)
         from job_status where finished_at is null and id = any(

@@ -23,7 +23,8 @@ declare
 begin
   if final = 'succeeded' then
     with told as (
-      insert into event (instance, wait, kind) select instance, id, 'done' from waits_of(jobs) order by job returning instance)
+      insert into event (instance, wait, kind) select instance, id, 'done' from waits_of(jobs)
+        order by job returning instance)
     select array_agg(instance) into instances from told;
     perform wake(instances);
   else

@@ -96,7 +96,8 @@ begin
   key := nextval('job_id');
   loop
     chosen := array(
-      select distinct on (process_of(instance)) wait from wait where topic = wanted order by process_of(instance), instance, id);
+      select distinct on (process_of(instance)) wait from wait where topic = wanted
+        order by process_of(instance), instance, id);
     taken := lock_waits(chosen, '{}');
     exit when cardinality(taken) = cardinality(chosen);
   end loop;

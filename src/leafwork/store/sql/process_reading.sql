@@ -10,7 +10,8 @@ language sql stable as $$
       from frame where 0 < any(scopes_json.tokens) and instance = instance_id and id = any(scopes_json.tokens)),
     '],[', (
       select string_agg(concat(
-        '[', scope, ',', to_json(name), ',', case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
+        '[', scope, ',', to_json(name), ',',
+          case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
       from variable where instance = instance_id and scope = any(tokens)), ']')
 $$;
 
@@ -20,6 +21,20 @@ begin
   return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
 end $$;
 
+-- An instance's oldest events, as many as one step should take.
+create or replace function next_events(instance_id bigint)
+returns table (id bigint, kind text, wait integer, scopes integer[], data text) language sql stable as $$
+  select id, kind, wait, scopes, data from (
+    select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data,
+      sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
+    from (select * from event where instance = instance_id order by id limit 1000) event
+    left join lateral (select job, scopes from wait where (instance, id) = (instance_id, event.wait) offset 0) served on true,
+    lateral (
+      select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
+    ) content (data)
+  ) event where (before <= 8 << 20) is not false
+$$;
+
 -- The time, and for each of these jobs that is an instance, the fields of Loaded (instances.py).
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
@@ -28,17 +43,10 @@ begin
       '[', instance.id, ',', definition, ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
     from instance, lateral (
       select string_agg(concat(
-          '["', kind, '",', coalesce(wait::text, 'null'), ',', coalesce(to_json(scopes), '[]'), ',', coalesce(data, 'null'), ',', id, ']'), ',')
-          as events,
+          '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
+          coalesce(data, 'null'), ',', event.id, ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
-      from (
-        select *, sum(octet_length(data)) over (order by id rows between unbounded preceding and 1 preceding) as before
-        from (select id, kind, wait, scopes as own_scopes, data as own_data from event
-          where event.instance = instance.id order by id limit 1000) event
-        left join lateral (select job, scopes as wait_scopes from wait where (wait.instance, id) = (instance.id, event.wait) offset 0) served on true,
-        lateral (select coalesce(own_scopes, wait_scopes) as scopes, case when kind = 'done'
-          then (select result from outcome where job = served.job) else own_data end as data offset 0) content
-      ) event where (before <= 8 << 20) is not false offset 0) heard,
+      from next_events(instance.id) event offset 0) heard,
     scopes_json(instance.id, heard.tokens)
     where instance.id = any(jobs)), ']]');
 end $$;
@@ -86,13 +94,16 @@ create or replace function describe_for_model(claimed job) returns table (descri
       when takes_variables then case when octet_length(variables) <= 32768 then variables else 'null' end
       when octet_length(claimed.args) <= 32768 then claimed.args
       else 'null' end,
-    ',', claimed.strikes, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,', coalesce(to_json(claimed.trace), 'null'),
+    ',', claimed.strikes, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,',
+      coalesce(to_json(claimed.trace), 'null'),
     case when takes_variables then concat(
-      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',', claimed.max_attempts - claimed.attempts,
+      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',',
+        claimed.max_attempts - claimed.attempts,
       ',', coalesce(withheld, '[]'), ']') end,
     ']')
   from (select) one left join lateral (
-    select * from wait where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
+    select * from wait
+      where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
   left join lateral (select * from seen_from(instance, scopes, null, 8192) where takes_variables offset 0) seen on true
 $$;
 

@@ -6,10 +6,12 @@ $$;
 
 create or replace view instance_record as
   select instance.id, definition.key as definition_key, definition.id as process, definition.name, version, version_tag,
-    case when outcome.state is null then 'active' when outcome.state = 'succeeded' then 'completed' else 'terminated' end as state,
+    case when outcome.state is null then 'active' when outcome.state = 'succeeded' then 'completed'
+      else 'terminated' end as state,
     exists (select from incident where incident.instance = instance.id and resolved_at is null) as has_incident,
     job.created_at as started_at, finished_at, case when job.wait is not null then job.parent end as caller,
-    (select element_key(wait.instance, scopes[1]) from wait where (wait.instance, wait.id) = (job.parent, job.wait)) as caller_element_key
+    (select element_key(wait.instance, scopes[1]) from wait
+      where (wait.instance, wait.id) = (job.parent, job.wait)) as caller_element_key
   from instance join definition on definition.key = instance.definition join job on job.id = instance.id
   left join outcome on outcome.job = instance.id;
 
@@ -35,7 +37,8 @@ create or replace view variable_record as
   from variable;
 
 create or replace view definition_record as
-  select *, version = (select max(version) from definition later where (later.kind, later.id) = (definition.kind, definition.id)) as latest
+  select *, version = (select max(version) from definition later
+    where (later.kind, later.id) = (definition.kind, definition.id)) as latest
   from definition;
 
 -- How often each element and flow was passed, and the first `most` of them in order.
@@ -44,7 +47,8 @@ create or replace function read_trail(instance_id bigint, most integer) returns 
     select element, id, n from trail, json_array_elements_text(passed::json) with ordinality p (element, n)
     where instance = instance_id)
   select json_build_array(
-    (select coalesce(json_object_agg(element, times), '{}') from (select element, count(*) as times from passage group by element) counted),
+    (select coalesce(json_object_agg(element, times), '{}')
+      from (select element, count(*) as times from passage group by element) counted),
     array(select element from passage order by id, n limit most))
 $$;
 
@@ -60,9 +64,11 @@ $$;
 create or replace function read_occupancy() returns json language sql stable {{entry}} as $$
   with open as (
     select (select definition from instance where id = wait.instance), instance, element,
-      (select true from incident where (incident.instance, incident.wait) = (wait.instance, wait.id) and resolved_at is null) as stuck
+      (select true from incident
+        where (incident.instance, incident.wait) = (wait.instance, wait.id) and resolved_at is null) as stuck
     from wait)
-  select coalesce(json_agg(json_build_array(definition, element, case when element is null then instances else waits end, incidents)), '[]')
+  select coalesce(json_agg(json_build_array(definition, element,
+    case when element is null then instances else waits end, incidents)), '[]')
   from (
     select definition, element, count(distinct instance) as instances, count(*) as waits, count(stuck) as incidents
     from open group by grouping sets ((definition), (definition, element))) counted

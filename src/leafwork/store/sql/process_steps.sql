@@ -78,8 +78,10 @@ begin
     returning instance, id, job
   ), settled as (
     update incident set resolved_at = clock() where ctid = any(array(
-      select (select ctid from incident where (instance, wait) = (closed.instance, closed.id) and resolved_at is null) from closed)))
-  select array_agg(job) into jobs from closed where job is not null and (select true from outcome where job = closed.job) is null;
+      select (select ctid from incident
+        where (instance, wait) = (closed.instance, closed.id) and resolved_at is null) from closed)))
+  select array_agg(job) into jobs from closed
+    where job is not null and (select true from outcome where job = closed.job) is null;
   if jobs is not null then
     perform cancel_jobs(jobs);
   end if;
@@ -98,21 +100,25 @@ begin
     raise exception 'job type % has a contested index. Run `leafwork types --repair`.', names[array_position(types, null)];
   end if;
   with opened as materialized (
-    select host.*, o.*, case when o.type is not null then nextval('job_id') end as job, array_position(names, o.type) as n
+    select host.*, o.*, case when o.type is not null then nextval('job_id') end as job,
+      array_position(names, o.type) as n
     from unnest(steps) s,
     lateral (select id as instance, root, priority, paused, tenant, trace from job where id = s.instance offset 0) host,
     unnest(s.opened) o where s.opened is not null
   ), jobs as (
-    insert into job (id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name, max_attempts, trace, wait)
+    insert into job (id, root, parent, created_at, run_at, type, priority, has_children,
+      paused, tenant, args, name, max_attempts, trace, wait)
     select job, root, instance, now, coalesce(due, now), types[n], coalesce((declared[n]).priority, priority), false, paused,
       tenant, coalesce(args, '{}'), element, coalesce(retries, (declared[n]).max_attempts, 3), trace, id
     from opened where job is not null
   ), tasks as (
     insert into user_task
-    select job, instance, t.form_key, t.due_at, t.follow_up_at, scopes[1], t.priority, true, opened.element, t.name, opened.headers,
+    select job, instance, t.form_key, t.due_at, t.follow_up_at, scopes[1], t.priority, true,
+      opened.element, t.name, opened.headers,
       t.assignee, coalesce(t.candidate_groups, '{}'), coalesce(t.candidate_users, '{}'), t.embedded_form, t.external_form
     from (select job, instance, scopes, element, headers, task from opened where task is not null) opened,
-    lateral (select form_key, due_at, follow_up_at, priority, name, assignee, candidate_groups, candidate_users, embedded_form, external_form
+    lateral (select form_key, due_at, follow_up_at, priority, name, assignee,
+      candidate_groups, candidate_users, embedded_form, external_form
       from jsonb_populate_record(null::user_task, task)) t
   ), parked as (
     insert into waiting select job, 0, 0 from opened where task is not null
@@ -164,10 +170,12 @@ begin
   listening := listening || open_waits(steps, names);
   if listening <> '{}' then
     perform look_for_messages(array(
-      select w from unnest(listening) w where (w.instance, w.id) not in (select instance, unnest(closed) from unnest(steps))));
+      select w from unnest(listening) w
+        where (w.instance, w.id) not in (select instance, unnest(closed) from unnest(steps))));
   end if;
   busy := tell_callers(steps);
-  perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending from unnest(steps) where result is not null));
+  perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending
+    from unnest(steps) where result is not null));
   perform wake(busy);
   select array_agg(instance) filter (where has_more), array_agg(instance) filter (where not has_more) into busy, idle from (
     select instance, more is true or (select true from event where event.instance = s.instance limit 1) is true as has_more
