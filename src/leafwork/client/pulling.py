@@ -22,6 +22,8 @@ from leafwork.store.pulling import Order
 MAX_SHARED_BYTES = 64 * 2**10  # larger completions get a statement of their own
 MAX_LOADED_BYTES = 64 * 2**20  # past this, an answer takes no further job with large arguments or children
 
+Names = list[str] | None
+
 
 class Token(msgspec.Struct, frozen=True, gc=False):
     """A job with the claim that it is held under."""
@@ -59,14 +61,17 @@ class Puller:
         self._convoy = Convoy[Token, bytes](self._complete)
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
-    async def pull(self, order: Order, wait: float, hung_up: asyncio.Future[Any]) -> list[Pulled]:
-        """Waits up to `wait` seconds for a job. Once `hung_up` is done it gives none, and keeps none."""
+    async def pull(
+        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names = None
+    ) -> list[Pulled]:
+        """Waits up to `wait` seconds for a job. Once `hung_up` is done it gives none, and keeps none.
+        Where `variables` are named, a model's task may come without its others."""
         for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
         order = order._replace(types=sorted(set(order.types)))
         jobs = await self._claim(order) or await self._long_poll.wait(order, wait, hung_up)
-        if any(map(_is_partial, jobs)):
-            jobs = await self._database.afollow(_load(jobs))
+        if any(_is_partial(job, variables) for job in jobs):
+            jobs = await self._database.afollow(_load(jobs, variables))
         if jobs and hung_up.done():
             await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
             return []
@@ -125,20 +130,20 @@ def _at(positions: list[int], tokens: Collection[Token]) -> set[Token]:
     return {listed[position - 1] for position in positions}
 
 
-def _is_partial(pulled: Pulled) -> bool:
-    return pulled.job.lacks_args() or bool(pulled.job.family and pulled.job.family.more)
+def _is_partial(pulled: Pulled, variables: Names) -> bool:
+    return pulled.job.lacks_args(variables) or bool(pulled.job.family and pulled.job.family.more)
 
 
-def _load(jobs: list[Pulled]) -> Plan[list[Pulled]]:
+def _load(jobs: list[Pulled], variables: Names) -> Plan[list[Pulled]]:
     """Fetches what a claim leaves out, and gives back the jobs that would make the answer too large."""
     loaded, surplus, size = [], [], 0
     for pulled in jobs:
         job = pulled.job
-        if size > MAX_LOADED_BYTES and _is_partial(pulled):
+        if size > MAX_LOADED_BYTES and _is_partial(pulled, variables):
             surplus.append(pulled.token)
             continue
-        if job.lacks_args():
-            job.args = yield claims.load_args(job.id)
+        if job.lacks_args(variables):
+            job.args = yield claims.load_args(job.id, variables)
             size += len(job.args)
         while job.family and job.family.more:
             page = yield claims.load_children(

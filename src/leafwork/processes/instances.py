@@ -81,6 +81,10 @@ def element_key(instance: int, token: int) -> int:
     return token << _INSTANCE_BITS | instance
 
 
+def instance_of(element_key: int) -> int:
+    return element_key % (1 << _INSTANCE_BITS)
+
+
 def _newest(process: str | None, state: str | None, limit: int | None) -> Operation[list[Instance]]:
     return Search(Instance, given(process=process, state=state), ["-id"], limit=limit).page()
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from leafwork.app import App
-from leafwork.server import api, dashboard, metrics, problems
+from leafwork.server import api, camunda, dashboard, metrics, problems
 from leafwork.server.access import Access, Authorize
 from leafwork.server.gate import Gate, answer_error
 from leafwork.server.service import Service
@@ -39,7 +39,7 @@ class Server:
         )
         self._service = Service(app)
         self._routes = Starlette(
-            routes=[*api.ROUTES, Route("/metrics", metrics.metrics), *dashboard.ROUTES],
+            routes=[*api.ROUTES, *camunda.ROUTES, Route("/metrics", metrics.metrics), *dashboard.ROUTES],
             middleware=[Middleware(Gate, access)],
             exception_handlers=dict.fromkeys(problems.HANDLED, answer_error),
             lifespan=self._lifespan,

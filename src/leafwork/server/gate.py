@@ -12,7 +12,9 @@ from leafwork.server.access import SAFE_METHODS, Access, prefix_of
 from leafwork.server.dashboard import entrance
 
 # Paths for programs, which get a problem document even if they accept HTML.
-FOR_PROGRAMS = re.compile(r"api/|metrics$")
+FOR_PROGRAMS = re.compile(r"api/|v2/|metrics$")
+# These only read, though they are asked for by POST.
+SEARCHES = re.compile(r"v2/[a-z-]+/search")
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -69,6 +71,7 @@ class Gate:
             return PlainTextResponse("ok\n")
         if not FOR_PROGRAMS.match(path) and (response := await entrance.handle(request, path, self._access)):
             return response
-        writes = request.method not in SAFE_METHODS
+        searches = request.method == "POST" and SEARCHES.fullmatch(path)
+        writes = request.method not in SAFE_METHODS and not searches
         request.scope["leafwork.role"] = await self._access.admit(request, writes)
         return self._app

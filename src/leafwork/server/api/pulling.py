@@ -21,7 +21,7 @@ from leafwork.server.messages import hang_up_of, read_json
 from leafwork.server.service import service_of
 from leafwork.store.claims import ChildrenPage
 from leafwork.store.pulling import Order
-from leafwork.worker.run import MAX_ERROR, MAX_TRACEBACK, storable
+from leafwork.worker.run import MAX_TRACEBACK, reported_error, storable
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Report")
@@ -217,7 +217,7 @@ def _result(report: Completion) -> bytes | Tree[Any]:
 
 def _setback(report: Failure) -> Setback:
     traceback = report.traceback and storable(report.traceback, MAX_TRACEBACK)
-    error = storable(report.error, MAX_ERROR).strip() or "Failed: the worker gave no reason"
+    error = reported_error(report.error)
     return Setback(error, traceback, report.delay, report.permanent)
 
 

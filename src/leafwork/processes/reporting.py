@@ -1,0 +1,98 @@
+"""What a worker reports of a job that it knows by its id. With a lease, only that claim's report counts."""
+
+from collections.abc import Mapping
+
+from leafwork.client.convoy import Convoy
+from leafwork.client.pulling import MAX_SHARED_BYTES, Puller, Token
+from leafwork.errors import ActionRefused, BpmnError, JobNotFound
+from leafwork.jobs.variables import encode_variables, thrown_result
+from leafwork.processes import incidents
+from leafwork.processes.instances import Instances, instance_of
+from leafwork.processes.settling import settle
+from leafwork.store import reports_by_key as store
+from leafwork.store.database import Database
+from leafwork.store.reports_by_key import Standing
+from leafwork.worker.run import reported_error
+
+Variables = Mapping[str, object] | None
+
+_OBSTACLES = {
+    "dead": "has failed for good. Give it retries and resolve its incident",
+    "running": "is held by another worker, or under a later lease",
+}
+
+
+class Reports:
+    """Each raises JobNotFound if the job is over, and ActionRefused if it is not the caller's to report."""
+
+    def __init__(self, database: Database, puller: Puller) -> None:
+        self._database, self._puller = database, puller
+        self._convoy = Convoy(self._send)
+
+    async def complete(self, job: int, lease: int | None, variables: Variables) -> None:
+        await self._end(job, lease, encode_variables(variables))
+
+    async def throw(self, job: int, lease: int | None, error: BpmnError) -> None:
+        await self._element_of(job, lease, "throw a BPMN error")
+        await self._end(job, lease, thrown_result(error))
+
+    async def fail(
+        self, job: int, lease: int | None, error: str, retries: int, delay: float, variables: Variables
+    ) -> None:
+        """`variables` become the task's own, in time for its next attempt."""
+        if variables:
+            element = await self._element_of(job, lease, "set variables")
+            await Instances(self._database).aset_variables(element, variables, local=True)
+            await settle(self._database, instance_of(element))
+        if not await self._database.arun(store.fail(job, lease, reported_error(error), retries, delay)):
+            raise await self._refusal(job)
+
+    async def update(self, job: int, lease: int | None, retries: int | None, term: float | None) -> None:
+        """`term` is the seconds from now that its worker has."""
+        standing = await self._standing(job, lease)
+        if retries is not None and standing.element_key is None:
+            raise _outside_a_model(job, "be given retries")
+        if term is not None and (
+            standing.lease is None or await self._puller.extend({Token(standing.lease, job): term})
+        ):
+            raise await self._refusal(job)
+        if retries is not None:
+            await self._database.afollow(incidents.set_retries(job, retries))
+
+    async def _end(self, job: int, lease: int | None, result: bytes) -> None:
+        send = self._convoy.join if len(result) < MAX_SHARED_BYTES else self._send
+        if await send({job: (lease, result)}):
+            raise await self._refusal(job)
+
+    async def _send(self, reports: Mapping[int, tuple[int | None, bytes]]) -> set[int]:
+        jobs, (leases, results) = list(reports), zip(*reports.values(), strict=True)
+        refused = await self._database.arun(store.complete(jobs, leases, results))
+        return {jobs[position - 1] for position in refused}
+
+    async def _element_of(self, job: int, lease: int | None, action: str) -> int:
+        standing = await self._standing(job, lease)
+        if standing.element_key is None:
+            raise _outside_a_model(job, action)
+        if standing.state == "dead" or (standing.state == "running" and standing.lease is None):
+            raise _in_the_way(job, standing)
+        return standing.element_key
+
+    async def _standing(self, job: int, lease: int | None) -> Standing:
+        standing = await self._database.arun(store.standing(job))
+        if standing is None or standing.state in ("succeeded", "cancelled"):
+            raise JobNotFound(f"there is no live job {job}. It may have been completed or cancelled.")
+        if lease is not None and lease != standing.lease:
+            raise _in_the_way(job, standing)
+        return standing
+
+    async def _refusal(self, job: int) -> ActionRefused:
+        return _in_the_way(job, await self._standing(job, None))
+
+
+def _in_the_way(job: int, standing: Standing) -> ActionRefused:
+    obstacle = _OBSTACLES.get(standing.state, f"is {standing.state}, and no worker holds it")
+    return ActionRefused(f"job {job} {obstacle}.")
+
+
+def _outside_a_model(job: int, action: str) -> ActionRefused:
+    return ActionRefused(f"job {job} is not the task of a model, so it cannot {action}.")

@@ -1,0 +1,82 @@
+"""What the requests and answers of several routes share. Keys are strings, and durations milliseconds."""
+
+import re
+from decimal import Decimal
+from functools import cache
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+from starlette.requests import Request
+
+from leafwork.client.handles import job_id
+from leafwork.errors import InvalidValue
+from leafwork.jobs.limits import MAX_SECONDS
+from leafwork.server.messages import read_json
+
+TENANT = "<default>"
+
+Document: TypeAlias = dict[str, Any]
+Variables: TypeAlias = dict[str, Any] | None
+Milliseconds = Annotated[int, Meta(ge=0, le=MAX_SECONDS * 1000)]
+Patience = Annotated[int, Meta(le=MAX_SECONDS * 1000)]  # 0 asks for the default, and less for no wait
+
+
+class Body(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    # Fields for what Leafwork lacks. Clients send some of them empty, and only that is accepted.
+    lacking: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.lacking:
+            if getattr(self, name):
+                raise unsupported(f"the field `{re.sub('_(.)', lambda part: part[1].upper(), name)}`")
+
+
+class TenantBody(Body, kw_only=True):
+    tenant_id: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_tenant(self.tenant_id)
+
+
+B = TypeVar("B", bound=Body)
+
+
+def unsupported(what: str, way_out: str = "") -> InvalidValue:
+    return InvalidValue(f"{what} is not supported by Leafwork. {way_out}".strip())
+
+
+def check_tenant(tenant: object) -> None:
+    if tenant and tenant != TENANT:
+        raise unsupported(f"the tenant {tenant!r:.80}", f"The only one is {TENANT}.")
+
+
+@cache
+def _decoder(shape: type[Body]) -> msgspec.json.Decoder[Any]:
+    # A variable's number keeps every digit, as it does in FEEL.
+    return msgspec.json.Decoder(shape | None, float_hook=Decimal)
+
+
+async def read(request: Request, shape: type[B]) -> B:
+    def decode(body: Raw) -> B:
+        try:
+            found: B = _decoder(shape).decode(body) or _decoder(shape).decode(b"{}")
+        except msgspec.ValidationError as error:
+            if unknown := re.fullmatch("Object contains unknown field (.*)", str(error)):
+                raise unsupported(f"the field {unknown[1]}") from None
+            raise
+        return found
+
+    return await read_json(request, Raw, decode)
+
+
+def as_key(text: str) -> int:
+    try:
+        return job_id(text)
+    except ValueError:
+        raise InvalidValue(f"{text!r:.80} is not a key. Keys are decimal numbers below 2^63.") from None
+
+
+def key_of(request: Request) -> int:
+    return as_key(request.path_params["key"])

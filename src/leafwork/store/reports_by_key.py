@@ -1,0 +1,44 @@
+"""Reports that name a job, and its lease only if the worker kept that."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from leafwork.jobs import names
+from leafwork.jobs.results import State
+from leafwork.store.operation import Operation, call
+
+
+class Standing(msgspec.Struct):
+    state: State
+    lease: int | None  # if a worker has pulled it
+    element_key: int | None  # if it is the task of a model
+
+
+def complete(jobs: list[int], leases: Sequence[int | None], results: Sequence[bytes]) -> Operation[list[int]]:
+    """Gives the positions, from 1, of the jobs that were refused."""
+    return call(
+        "complete_by_key",
+        ("bigint[]", jobs),
+        ("bigint[]", leases),
+        ("json", [msgspec.Raw(result) for result in results]),
+        ("text[]", names.PULLABLE_TYPES),
+        returns=list[int],
+    )
+
+
+def fail(job: int, lease: int | None, error: str, retries: int, delay: float) -> Operation[bool]:
+    return call(
+        "fail_by_key",
+        ("bigint", job),
+        ("bigint", lease),
+        ("text", error),
+        ("integer", retries),
+        ("float8", delay),
+        ("text[]", names.PULLABLE_TYPES),
+        returns=bool,
+    )
+
+
+def standing(job: int) -> Operation[Standing | None]:
+    return call("read_standing", ("bigint", job), returns=Standing | None)
