@@ -25,6 +25,14 @@ def test_a_server_and_a_worker_over_http_run_a_model_without_a_python_worker(app
     assert api.job(started["id"], wait=30)["result"]["sum"] == "1.10000000000000000001"
 
 
+def test_a_job_outside_a_model_cannot_throw(api):
+    id = api.submit("plain")
+    [job] = api.activate("plain")
+    report = {"id": id, "token": job["token"], "bpmn_error": {"code": "no"}}
+    refusal = api.post("/jobs/complete", json={"jobs": [report]})
+    assert (refusal.status_code, api.job(id)["state"]) == (400, "running")
+
+
 def test_the_workers_view_names_a_types_processes_and_the_permission_it_waits_for(app, api, meanwhile):
     app.deploy(model("start > t", service("t", type="leafwork:python", headers={"script": "1"})))
     app.start("p")

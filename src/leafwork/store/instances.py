@@ -134,3 +134,7 @@ def now() -> Operation[datetime]:
 
 def occupancy() -> Operation[list[Occupancy]]:
     return call("read_occupancy", returns=list[Occupancy])
+
+
+def outside_models(jobs: list[int]) -> Operation[list[int]]:
+    return call("outside_models", ("bigint[]", jobs), returns=list[int])

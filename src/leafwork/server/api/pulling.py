@@ -20,6 +20,7 @@ from leafwork.server.api.shapes import Input, Name, Seconds, Wait
 from leafwork.server.messages import hang_up_of, read_json
 from leafwork.server.service import service_of
 from leafwork.store.claims import ChildrenPage
+from leafwork.store.instances import outside_models
 from leafwork.store.pulling import Order
 from leafwork.worker.run import MAX_TRACEBACK, reported_error, storable
 
@@ -223,7 +224,21 @@ def _setback(report: Failure) -> Setback:
 
 async def complete_jobs(request: Request) -> Verdict:
     """Report that jobs have succeeded, each with a result or a further tree."""
-    return await _report(request, Completions, _result, service_of(request).puller.complete)
+    service = service_of(request)
+    throwing: list[int] = []
+
+    def read(report: Completion) -> bytes | Tree[Any]:
+        if report.bpmn_error:
+            throwing.append(int(report.id))
+        return _result(report)
+
+    async def complete(results: dict[Token, bytes | Tree[Any]]) -> set[Token]:
+        # Any other job would succeed, with the error as its result.
+        if throwing and (plain := await service.database.arun(outside_models(throwing))):
+            raise InvalidValue(f"job {plain[0]} is no model's task, so fail it instead. No job was reported.")
+        return await service.puller.complete(results)
+
+    return await _report(request, Completions, read, complete)
 
 
 async def fail_jobs(request: Request) -> Verdict:

@@ -184,3 +184,8 @@ begin
   end if;
   return refusal;
 end $$;
+
+-- Those of these jobs that no instance has started.
+create or replace function outside_models(jobs bigint[]) returns json language sql stable {{entry}} as $$
+  select to_json(array(select id from job where id = any(jobs) and wait is null))
+$$;
