@@ -7,13 +7,13 @@ import time
 from leafwork.store import lineage
 from leafwork.store.database import Database
 
-PATIENCE = 2.0
+PATIENCE = 5.0
 
 
 async def settle(database: Database, instance: int | None = None) -> None:
-    """Returns once the instance, or each that is busy now, has been seen at rest, or patience has run out."""
+    """Returns once the instance, or every one, has acted on what it was told by now, or patience runs out."""
     began = time.monotonic()
-    busy = await database.arun(lineage.stepping(None if instance is None else [instance]))
-    while busy and (waited := time.monotonic() - began) < PATIENCE:
-        await asyncio.sleep(max(0.002, waited / 4))
-        busy = await database.arun(lineage.stepping(busy))
+    behind, last_event = await database.arun(lineage.behind(None if instance is None else [instance], None))
+    while behind and (waited := time.monotonic() - began) < PATIENCE:
+        await asyncio.sleep(max(0.002, waited / 2))
+        behind, _ = await database.arun(lineage.behind(behind, last_event))

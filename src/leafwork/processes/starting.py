@@ -40,9 +40,15 @@ class ProcessJob(PlainJob[dict[str, Any]]):
 def job(
     process: str, variables: Variables, definition: int | None = None, event: str | None = None
 ) -> ProcessJob:
+    return encoded_job(process, encode_variables(variables), definition, event)
+
+
+def encoded_job(
+    process: str, variables: bytes, definition: int | None, event: str | None = None
+) -> ProcessJob:
     start = {
         "process": checked_name(process, "a process's id"),
-        "variables": msgspec.Raw(encode_variables(variables)),
+        "variables": msgspec.Raw(variables),
     }
     pinned = {"definition": definition, "event": event} if definition else {}
     return ProcessJob(_KIND, msgspec.json.encode({**start, **pinned}), None)

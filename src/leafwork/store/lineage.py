@@ -22,5 +22,5 @@ def lineages(jobs: list[int]) -> Operation[list[Lineage]]:
     return call("read_lineages", ("bigint[]", jobs), returns=list[Lineage])
 
 
-def stepping(among: list[int] | None) -> Operation[list[int]]:
-    return call("stepping", ("bigint[]", among), returns=list[int])
+def behind(among: list[int] | None, last_event: int | None) -> Operation[tuple[list[int], int]]:
+    return call("behind", ("bigint[]", among), ("bigint", last_event), returns=tuple[list[int], int])

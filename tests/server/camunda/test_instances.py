@@ -39,6 +39,24 @@ def test_a_start_picks_its_version_and_can_wait_for_the_result(camunda, name):
         camunda.start(name, processDefinitionVersion=3)
 
 
+def test_simultaneous_starts_each_get_their_own_answer(camunda, http, name, meanwhile):
+    camunda.deploy(model("start > s", script("s", "out", "=n * 2"), id=name))
+
+    def result(n):
+        id = name if n % 4 else "unknown"
+        start = {
+            "processDefinitionId": id,
+            "variables": {"n": n},
+            "awaitCompletion": True,
+            "requestTimeout": 50_000,
+        }
+        answer = http.post("process-instances", json=start)
+        return answer.json()["variables"]["out"] if answer.is_success else answer.status_code
+
+    calls = [meanwhile(result, n) for n in range(12)]
+    assert [each.result() for each in calls] == [2 * n if n % 4 else 404 for n in range(12)]
+
+
 def test_a_number_keeps_its_digits(camunda, http, name):
     camunda.deploy(model("start > end", id=name))
     variables = '"variables":{"n":0.12345678901234567890123}'

@@ -9,9 +9,9 @@ from starlette.requests import Request
 
 from leafwork.errors import ActionRefused, InvalidValue, NotFound
 from leafwork.jobs import built_in
-from leafwork.processes import starting
 from leafwork.processes.settling import settle
 from leafwork.server.camunda import filters
+from leafwork.server.camunda.desk import desk_of
 from leafwork.server.camunda.searching import Records
 from leafwork.server.camunda.shapes import (
     TENANT,
@@ -74,7 +74,7 @@ class Creation(TenantBody):
 
 
 async def start(request: Request) -> Document:
-    asked, service = await read(request, Creation), service_of(request)
+    asked = await read(request, Creation)
     id, key = asked.process_definition_id, asked.process_definition_key
     version = None if asked.process_definition_version == LATEST else asked.process_definition_version
     tag = asked.process_definition_version_tag
@@ -82,14 +82,15 @@ async def start(request: Request) -> Document:
         raise InvalidValue(
             "give either processDefinitionId, with any version or tag, or processDefinitionKey."
         )
-    definition = await service.database.afollow(starting.startable(id or as_key(key or ""), version, tag))
-    handle = await service.app.aenqueue(starting.job(definition.id, asked.variables, definition.key))
+    instance, definition = await desk_of(request).starts.start(
+        (id or as_key(key or ""), version, tag), asked.variables
+    )
     return {
-        "processInstanceKey": str(handle.id),
+        "processInstanceKey": str(instance),
         "processDefinitionKey": str(definition.key),
         "processDefinitionId": definition.id,
         "processDefinitionVersion": definition.version,
-        "variables": await _result(request, handle.id, asked) if asked.await_completion else {},
+        "variables": await _result(request, instance, asked) if asked.await_completion else {},
         "tenantId": TENANT,
         "tags": (),
         "businessId": None,

@@ -2,7 +2,6 @@
 
 import time
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec import Meta, Raw
@@ -12,8 +11,8 @@ from leafwork.client.pulling import Pulled
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.names import checked_name
 from leafwork.processes.instances import element_key
-from leafwork.processes.reporting import Reports
 from leafwork.server.api.pulling import MAX_JOBS
+from leafwork.server.camunda.desk import desk_of
 from leafwork.server.camunda.shapes import (
     TENANT,
     Body,
@@ -26,7 +25,7 @@ from leafwork.server.camunda.shapes import (
     read,
 )
 from leafwork.server.messages import MAX_WAIT, hang_up_of
-from leafwork.server.service import Service, service_of
+from leafwork.server.service import service_of
 from leafwork.store.lineage import Lineage, lineages
 from leafwork.store.pulling import Order
 
@@ -35,7 +34,6 @@ MAX_RETRIES = 10**9
 NO_MODEL = "none"  # the clients need ids even for a job that no model has made
 
 _decode_variables = msgspec.json.Decoder(dict[str, Raw]).decode
-_reports: WeakKeyDictionary[Service, Reports] = WeakKeyDictionary()
 
 
 class Activation(Body):
@@ -96,12 +94,6 @@ class Update(Report):
     changeset: Changes
 
 
-def _reports_of(request: Request) -> Reports:
-    if (service := service_of(request)) not in _reports:
-        _reports[service] = Reports(service.database, service.puller)
-    return _reports[service]
-
-
 async def activate(request: Request) -> Document:
     asked, service = await read(request, Activation), service_of(request)
     order = Order(
@@ -156,12 +148,12 @@ def _activated(pulled: Pulled, lineage: Lineage, asked: Activation, deadline: in
 
 async def complete(request: Request) -> None:
     report = await read(request, Completion)
-    await _reports_of(request).complete(key_of(request), report.lease, report.variables)
+    await desk_of(request).reports.complete(key_of(request), report.lease, report.variables)
 
 
 async def fail(request: Request) -> None:
     report = await read(request, Failure)
-    await _reports_of(request).fail(
+    await desk_of(request).reports.fail(
         key_of(request),
         report.lease,
         report.error_message or "",
@@ -174,7 +166,7 @@ async def fail(request: Request) -> None:
 async def throw(request: Request) -> None:
     report = await read(request, Error)
     error = BpmnError(report.error_code, report.error_message or "", report.variables)
-    await _reports_of(request).throw(key_of(request), report.lease, error)
+    await desk_of(request).reports.throw(key_of(request), report.lease, error)
 
 
 async def update(request: Request) -> None:
@@ -183,4 +175,4 @@ async def update(request: Request) -> None:
     if retries is None and timeout is None:
         raise InvalidValue("the changeset is empty. Give retries, a timeout or both.")
     term = None if timeout is None else timeout / 1000
-    await _reports_of(request).update(key_of(request), asked.lease, retries, term)
+    await desk_of(request).reports.update(key_of(request), asked.lease, retries, term)

@@ -21,15 +21,18 @@ begin
     where job.id = any(jobs)));
 end $$;
 
--- The instances that are ready for a step or in one: of those given, or else up to a thousand of all.
-create or replace function stepping(among bigint[]) returns json language plpgsql stable {{entry}} as $$
+-- The instances that are due for their first step, or have yet to see an event up to `last_event`, by default
+-- the latest. It looks among those given, or else at the first thousands of all. Also returns `last_event`.
+create or replace function behind(among bigint[], last_event bigint) returns json language plpgsql stable {{entry}} as $$
 declare
   process constant integer := (select index from {{reserved}} where name = 'leafwork:process');
 begin
   among := coalesce(among,
     array(select generate_series(first, least(last, first + 1000)) from ready where type = process limit 1000)
     || array(select job from lease, members(jobs) where review_at is null limit 1000));
-  return to_json(array(
-    select id from job where id = any(among) and type = process and not paused
-      and (select state in ('ready', 'running') from job_status where job_status.id = job.id)));
+  last_event := coalesce(last_event, (select max(id + 0) from event where instance = any(among)), 0);
+  return json_build_array(array(
+    select id from job where id = any(among) and type = process and not paused and case
+      when is_instance then (select min(event.id) <= last_event from event where instance = job.id)
+      else (select state in ('ready', 'running') from job_status where job_status.id = job.id) end), last_event);
 end $$;
