@@ -17,10 +17,11 @@ class Order(NamedTuple):
     types: list[str]
     most: int
     term: float
+    lenient: bool = False  # a term that runs out costs its job no attempt
 
     @property
     def worker_id(self) -> UUID:
-        return uuid5(NAMESPACE_OID, repr((self.worker, self.types, self.term)))
+        return uuid5(NAMESPACE_OID, repr((self.worker, self.types, self.term, self.lenient)))
 
 
 class Peek(msgspec.Struct):
@@ -37,6 +38,7 @@ def pull(order: Order, turns: list[str | None]) -> Operation[Claim]:
         ("float8", order.term),
         ("integer", order.most),
         ("text[]", turns),
+        ("boolean", order.lenient),
         returns=Claim,
     )
 

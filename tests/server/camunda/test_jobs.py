@@ -112,11 +112,12 @@ def test_a_job_that_backs_off_is_not_handed_out_but_can_be_completed(camunda, na
     assert final(instance) == {"late": "true"}
 
 
-def test_a_lease_token_fences_a_worker_whose_time_ran_out(camunda, name, final):
+def test_a_lease_token_fences_a_worker_whose_time_ran_out_at_no_cost(camunda, name, final):
     instance = camunda.run(name, "start > t", service("t", type=name))
     [first] = camunda.activate(name, withLease=True)
     update(camunda, first, timeout=0)
     [second] = camunda.activate(name, withLease=True)
+    assert second.retries == first.retries == 3
     for report in complete, fail:
         with pytest.raises(ConflictError, match="later lease"):
             report(camunda, first, jobLeaseToken=first.job_lease_token, variables={"stale": True})

@@ -101,6 +101,7 @@ async def activate(request: Request) -> Document:
         [checked_name(asked.type)],
         min(asked.max_jobs_to_activate, MAX_JOBS),
         asked.timeout / 1000,
+        lenient=True,
     )
     names = [checked_name(name, "a variable's name") for name in asked.fetch_variable or ()]
     wait = min(asked.request_timeout / 1000 if asked.request_timeout else DEFAULT_WAIT, MAX_WAIT)

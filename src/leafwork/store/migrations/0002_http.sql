@@ -5,6 +5,7 @@ alter table task add backoff double precision; -- the first delay; null where a 
 -- Set for a worker that pulls over HTTP: how long it has for each job. Its jobs expire one by one, whether
 -- or not it shows signs of life.
 alter table worker add term interval;
+alter table worker add lenient boolean not null default false; -- a term that runs out costs its job no attempt
 
 -- Set for such a worker's lease: when the reaper is next to look for expired jobs in it.
 alter table lease add review_at timestamptz;

@@ -2,13 +2,13 @@
 
 -- Registers the worker or renews it, and claims for it. `term` is the seconds that it has for each job.
 create or replace function pull(
-  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[]
+  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[], is_lenient boolean
 ) returns text language plpgsql {{entry}} as $$
 begin
   -- A row as fresh as this cannot be given up for lost during the claim, so most requests write nothing.
   if (select seen_at > clock() - interval '1 second' from worker where id = worker_id) is not true then
-    insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term)
-    values (worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term))
+    insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term, lenient)
+    values (worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term), is_lenient)
     on conflict (id) do update set seen_at = excluded.seen_at, missed_at = null, concurrency = excluded.concurrency;
   end if;
   return claim(worker_id, names, array_fill(1, array[cardinality(names)]), most, null, null, turns);
@@ -46,10 +46,11 @@ returns table (job bigint, due_at timestamptz, timeout double precision) languag
   where lease.id = lease_id
 $$;
 
--- Takes back the jobs of a lease whose time is up, at the cost of an attempt. Returns how many.
+-- Takes back the jobs of a lease whose time is up, as a rule at the cost of an attempt. Returns how many.
 create or replace function expire(lease_id bigint) returns integer language plpgsql as $$
 declare
   late bigint[] := array(select job from deadlines(lease_id) where due_at <= clock());
+  is_lenient constant boolean := (select lenient from worker where id = (select worker from lease where id = lease_id));
   timeouts double precision[];
   accepted integer[];
 begin
@@ -63,7 +64,7 @@ begin
     perform spend_attempts(array(select late[n] from unnest(accepted) n), to_json(array(
       select json_build_object('delay', case when timeouts[n] is null then 0 else backoff(late[n]) end, 'error', coalesce(
         'TimeoutError: the job ran past its timeout of ' || timeouts[n] || ' seconds',
-        'LeaseExpired: its worker neither reported it nor extended its lease in time'))
+        case when is_lenient is not true then 'LeaseExpired: its worker neither reported it nor extended its lease in time' end))
       from unnest(accepted) n)));
   end if;
   update lease set review_at = coalesce((select min(due_at) from deadlines(lease_id)), clock()) where id = lease_id;
