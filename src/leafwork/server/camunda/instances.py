@@ -118,6 +118,7 @@ async def get(request: Request) -> Document:
 async def cancel(request: Request) -> None:
     await read(request, Body)
     id, service = key_of(request), service_of(request)
+    await settle(service.database, id)  # one that has had no step would leave no record
     outcome = await service.database.arun(status.outcome(id))
     if outcome and outcome.type == built_in.PROCESS and not outcome.final:
         for lineage in await service.database.arun(lineages([id])):

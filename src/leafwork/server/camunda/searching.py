@@ -104,10 +104,10 @@ class Records(Generic[R]):
     def _where(self, filter: dict[str, Any]) -> Plan[dict[str, dict[str, Any]]]:
         known, where = {**self.fields, **self.filters}, dict[str, dict[str, Any]]()
         for name, wanted in filter.items():
-            if wanted is None or wanted == [] or name == self.by_variables:
+            if wanted is None or name == self.by_variables or (wanted == [] and name not in known):
                 continue
             if name == "tenantId":
-                check_tenant(wanted.get("$eq", wanted) if isinstance(wanted, dict) else wanted)
+                check_tenant(None if wanted == {"$eq": TENANT} else wanted)
             elif name in known:
                 where[known[name].column] = known[name].conditions(name, wanted)
             else:
