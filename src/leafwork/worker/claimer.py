@@ -24,7 +24,7 @@ FULL_LOOK_EVERY = 0.1
 
 
 class Claimer:
-    """`alarm` is rung when the slots want more. `alone` is the lease and id of the only job to take."""
+    """`alarm` is rung when the slots want more. `alone` has the only jobs to take, one by one."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Claimer:
         intake: Intake,
         unreported: Sized,
         alarm: Alarm,
-        alone: tuple[int, int] | None,
+        alone: list[tuple[int, int]] | None,
     ) -> None:
         self._worker, self._settings, self._intake = worker, settings, intake
         self._unreported, self._alarm, self._alone = unreported, alarm, alone
@@ -72,16 +72,17 @@ class Claimer:
 
     async def serve(self) -> None:
         """Returns once the worker has drained, if it is to."""
-        if self._alone:
-            self._intake.accept(
-                await self.link.run(claims.adopt(self._worker, *self._alone, self._intake.types)),
-                time.monotonic(),
-            )
-        while not self._alone or self._intake.holdings:
+        suspects = iter(self._alone or ())
+        while True:
             try:
                 now = time.monotonic()
                 if now >= self._reconcile_at:
                     await self._reconcile()
+                elif self._alone and not self._intake.holdings:
+                    if not (suspect := next(suspects, None)) or not self._intake.slots.open:
+                        return
+                    adoption = claims.adopt(self._worker, *suspect, self._intake.types)
+                    self._intake.accept(await self.link.run(adoption), time.monotonic())
                 elif not (wanted := self._wanted(now)) and not (self._unsorted and self._intake.slots.open):
                     await self._alarm.wait(self._reconcile_at - now)
                 elif now < self._claim_at:

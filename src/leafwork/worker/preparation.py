@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import time
-from contextlib import suppress
 
 from leafwork.store import claims
 from leafwork.store.link import Link
@@ -36,7 +34,7 @@ class Preparation:
         self._link = link
         self._assignment = assignment if assignment and not assignment.alone else None
         self._turn = asyncio.Lock()
-        self._latest: tuple[asyncio.Event, float] | None = None  # the last process's end and start
+        self._suspects: list[Run] = []
         self._processes: set[WorkerProcess] = set()
         self._stopping = False
 
@@ -60,26 +58,24 @@ class Preparation:
             process.stop()
 
     async def _run_alone(self, run: Run, assignment: Assignment) -> None:
-        # One at a time, since a job that exhausts the machine's memory would take the others with it. A long
-        # one that has got past its start does not hold up the next.
+        """One process takes the suspects that are waiting, one after another. Whichever of them it has not
+        taken when it ends, or when its head start is up, go back to be claimed again."""
+        self._suspects.append(run)
+        await asyncio.sleep(0)  # for the others of its claim
+        # One starts at a time, since a job that exhausts the machine's memory takes others with it.
         async with self._turn:
-            if self._latest:
-                ended, started_at = self._latest
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), started_at + HEAD_START - time.monotonic())
-            if self._stopping or run.halted:
+            if self._stopping or run not in self._suspects:
                 return
-            log.warning(
-                "job %s (%s) was running when a process was lost, so it runs in one of its own",
-                run.id,
-                run.type,
-            )
-            self._processes.add(process := WorkerProcess(assignment.for_one(run.lease, run.id), self._link))
-            self._latest = (ended := asyncio.Event()), process.started_at
+            suspects, self._suspects = self._suspects, []
+            ids = ", ".join(str(suspect.id) for suspect in suspects)
+            log.warning("a process was lost while these jobs ran, so each now runs alone: %s", ids)
+            process = WorkerProcess(assignment.for_suspects([(s.lease, s.id) for s in suspects]), self._link)
+            self._processes.add(process)
+            ending = asyncio.create_task(process.supervise())
+            await asyncio.wait([ending], timeout=HEAD_START)
+            if ending.done() and not process.served:
+                await asyncio.sleep(1)  # it could not even start, and its jobs are about to be claimed again
         try:
-            await process.supervise()
+            await ending
         finally:
             self._processes.remove(process)
-            ended.set()
-        if not process.served:
-            await asyncio.sleep(1)  # it could not even start, and the job is about to be claimed again

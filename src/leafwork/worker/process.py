@@ -38,14 +38,14 @@ class Assignment(msgspec.Struct, frozen=True):
     schema: str
     settings: Settings
     logging: LogSettings
-    alone: tuple[int, int] | None = None  # the lease and id of the one job that it is to run
+    alone: list[tuple[int, int]] | None = None  # the leases and ids of the only jobs that it is to run
     id: uuid.UUID = uuid.UUID(int=0)
     board: int = -1
     lifeline: int = -1  # a pipe that closes when the starter dies
 
-    def for_one(self, lease: int, job: int) -> Assignment:
+    def for_suspects(self, jobs: list[tuple[int, int]]) -> Assignment:
         settings = dataclasses.replace(self.settings, concurrency=1, drain=True)
-        return msgspec.structs.replace(self, settings=settings, alone=(lease, job))
+        return msgspec.structs.replace(self, settings=settings, alone=jobs)
 
 
 class WorkerProcess:
