@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-django lint format bench bench-flow bench-expressions soak
+.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages soak
 
 demo: .venv/installed
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
@@ -35,6 +35,9 @@ bench-flow: .venv/installed
 bench-expressions: .venv/installed
 	$(BIN)/python -m pip install --quiet --requirement bench/expressions/requirements.txt
 	$(BIN)/python -m bench.expressions $(ARGS)
+
+bench-pages: .venv/installed
+	$(BIN)/python -m bench.pages bench/.cache/pages
 
 soak: .venv/installed
 	$(BIN)/python -m soak $(ARGS)
