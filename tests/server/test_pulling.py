@@ -35,6 +35,16 @@ def test_completions_at_one_time_get_their_own_verdicts_beside_a_locked_tree(api
     assert [app.handle(id).result() for id in ids[1:]] == [str(id) for id in ids[1:]]
 
 
+def test_activations_at_one_time_each_get_their_own_jobs_and_no_more_than_they_asked_for(api, app, meanwhile):
+    ids = [handle.id for handle in app.enqueue_many(app.job("leaf") for _ in range(210))]
+    answers = [meanwhile(api.activate, "leaf", max=most, wait=10) for most in range(1, 21)]
+    taken = [[int(job["id"]) for job in answer.result()] for answer in answers]
+    assert ([len(jobs) for jobs in taken], sorted(id for jobs in taken for id in jobs)) == (
+        [*range(1, 21)],
+        ids,
+    )
+
+
 def test_a_finalizer_gets_every_child_in_order_however_large(api):
     children = {f"n{n}": {"type": "leaf", "args": {"n": n}} for n in range(150)}
     root = api.submit("sum", args={"pad": "x" * 40_000}, children=children)

@@ -8,6 +8,7 @@ import msgspec
 
 from leafwork.client.convoy import Convoy
 from leafwork.client.long_poll import LongPoll
+from leafwork.client.shared_claims import SharedClaims
 from leafwork.errors import ActionRefused
 from leafwork.jobs import names
 from leafwork.jobs.forest import UNDER_HOST, Forest
@@ -58,6 +59,7 @@ class Puller:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._long_poll = LongPoll(database, self._claim)
+        self._claims = SharedClaims(self._claim, self._give_back)
         self._convoy = Convoy[Token, bytes](self._complete)
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
@@ -69,13 +71,16 @@ class Puller:
         for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
         order = order._replace(types=sorted(set(order.types)))
-        jobs = await self._claim(order) or await self._long_poll.wait(order, wait, hung_up)
+        jobs = await self._claims.claim(order) or await self._long_poll.wait(order, wait, hung_up)
         if any(_is_partial(job, variables) for job in jobs):
             jobs = await self._database.afollow(_load(jobs, variables))
         if jobs and hung_up.done():
-            await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
+            await self._give_back(jobs)
             return []
         return jobs
+
+    async def _give_back(self, jobs: list[Pulled]) -> None:
+        await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
 
     async def _claim(self, order: Order) -> list[Pulled]:
         claim = await self._database.arun(store.pull(order, [self._turns.get(t) for t in order.types]))
