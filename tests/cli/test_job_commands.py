@@ -176,7 +176,7 @@ def test_reload_restarts_the_workers_with_the_new_code_even_after_a_mistake(
     write("1")
     worker = spawn_worker(app, "--reload", module="shop", cwd=tmp_path, stderr=subprocess.PIPE)
     assert app.enqueue(app.job("v")).result(60) == 1
-    write("(")
+    write("((")
     wait_until(lambda: "SyntaxError" in worker.stderr.readline())
     write("1000")
     assert app.enqueue(app.job("v")).result(60) == 1000

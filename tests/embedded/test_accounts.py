@@ -10,6 +10,8 @@ import pytest
 from leafwork import embedded
 from leafwork.embedded import EmbeddedServer, find_binaries
 from leafwork.embedded.account import namespaces_work
+from leafwork.embedded.binaries import _major_in
+from leafwork.embedded.download import downloaded_binaries
 from leafwork.errors import EmbeddedServerError
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as several users")
@@ -41,7 +43,9 @@ def public_binaries(lasting_place):
     found = find_binaries()
     if all(parent.stat().st_mode & stat.S_IXOTH for parent in found.parents):
         return found
-    return shutil.copytree(found.parent, lasting_place / "postgresql", symlinks=True) / "bin"
+    with pytest.MonkeyPatch.context() as patch:  # a build knows its own path, so a copy would not do
+        patch.setenv("XDG_CACHE_HOME", str(lasting_place / "cache"))
+        return downloaded_binaries(_major_in(found))
 
 
 @pytest.fixture
@@ -51,9 +55,10 @@ def without_namespaces(place, program, public_binaries):
 
 
 @pytest.fixture
-def as_nobody(place, program, public_binaries):
+def as_nobody(place, program, public_binaries, monkeypatch):
+    monkeypatch.setenv("LEAFWORK_POSTGRES_BIN", str(public_binaries))
     script = shutil.copy(embedded.keeper.__file__, place)
-    return lambda code, path: program(AS_NOBODY + code, path, script, LEAFWORK_POSTGRES_BIN=public_binaries)
+    return lambda code, path: program(AS_NOBODY + code, path, script)
 
 
 def test_root_never_loosens_a_folder_that_only_root_can_enter(folder, place, ask):
