@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages soak
 
-demo: .venv/installed
+demo: .venv/ready
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
 
 test: .venv/installed
@@ -42,10 +42,15 @@ bench-pages: .venv/installed
 soak: .venv/installed
 	$(BIN)/python -m soak $(ARGS)
 
-.venv/installed: pyproject.toml
+.venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Leafwork needs Python 3.11 or later. Name one with PYTHON=.")'
 	@echo "Setting up .venv ..." >&2
 	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[embedded]'
+	@touch $@
+
+.venv/installed: .venv/ready
+	@echo "Installing what the tests and linters need ..." >&2
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
 
