@@ -18,6 +18,10 @@ class ConfigurationError(LeafworkError, ValueError):
     """An app, a task, an option or a name is declared wrongly."""
 
 
+class MissingExtra(LeafworkError, ModuleNotFoundError):
+    """A feature needs libraries that were not installed."""
+
+
 class InvalidValue(LeafworkError, TypeError, ValueError):
     """An argument, a result or a tree does not fit its annotation, JSON or a stated limit."""
 

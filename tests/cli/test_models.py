@@ -40,3 +40,9 @@ def test_the_order_example_plays_its_three_orders(spawn, new_folder):
     new_folder.mkdir()
     output, _ = spawn(ORDER / "shop.py", cwd=new_folder, stdout=subprocess.PIPE).communicate(timeout=100)
     assert [line.strip() for line in output.splitlines()] == ["unpaid", "paid order 2: 1800.00", "rejected"]
+
+
+def test_a_missing_extra_is_one_line_that_names_it(cli, tmp_path):
+    (tmp_path / "lxml.py").write_text("raise ModuleNotFoundError(name='lxml')")
+    result = cli("inspect", "order.bpmn", cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("\n"), "leafwork[models]" in result.stderr) == (1, 1, True)

@@ -1,5 +1,7 @@
 """FEEL, the expression language of DMN and of Camunda's BPMN models."""
 
+from leafwork.errors import MissingExtra
+
 try:
     from leafwork.feel.errors import FeelAssertionFailed, FeelError, FeelLimitExceeded, FeelSyntaxError
     from leafwork.feel.expression import Expression, UnaryTests, compile, compile_tests, evaluate, function
@@ -7,7 +9,7 @@ try:
     from leafwork.feel.serial import from_json, to_json, to_plain
     from leafwork.feel.values import Function, Range, YearsMonths, to_feel
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
+    raise MissingExtra(
         f"FEEL needs {error.name}, which is not installed. Run `pip install 'leafwork[models]'`.",
         name=error.name,
     ) from error
