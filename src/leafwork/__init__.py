@@ -1,5 +1,8 @@
 """Job trees on PostgreSQL."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from leafwork.app import App
 from leafwork.client.handles import Handle
 from leafwork.client.job_types import collisions
@@ -18,6 +21,7 @@ from leafwork.errors import (
     JobNotFound,
     LeafworkError,
     LockTimeout,
+    MissingExtra,
     NotFound,
     ParentNotFound,
     Permanent,
@@ -60,6 +64,7 @@ __all__ = [
     "JobType",
     "LeafworkError",
     "LockTimeout",
+    "MissingExtra",
     "NotFound",
     "Outcome",
     "ParentNotFound",
@@ -79,3 +84,15 @@ __all__ = [
     "leaf",
     "rollup",
 ]
+
+if TYPE_CHECKING:
+    from leafwork import dmn as dmn
+    from leafwork import feel as feel
+    from leafwork import testing as testing
+else:
+
+    def __getattr__(name: str) -> object:
+        """These are loaded at first use, so that jobs alone do not pay for them."""
+        if name in ("dmn", "feel", "testing"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

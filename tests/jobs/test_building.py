@@ -139,3 +139,8 @@ def test_importing_and_building_an_app_loads_no_driver():
         "import sys, leafwork; leafwork.App('postgresql:///x'); print({'psycopg', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_model_packages_load_at_first_use():
+    code = "import sys, leafwork; print('lark' in sys.modules, leafwork.feel.evaluate('1 + 1', {}))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "2"]
