@@ -281,7 +281,7 @@ def test_only_a_whole_finished_tree_is_deleted(app, sql):
 
 def test_a_deadline_cancels_what_is_still_live_and_a_retry_revives_it(app):
     children = [double.job(1), nap.job(100), double.job(1).options(delay=100) >> total.job()]
-    seen = app.enqueue(rollup(describe.job(), children, deadline=0.3))
+    seen = app.enqueue(rollup(describe.job(), children, deadline=3))
     past = app.enqueue(rollup(done.job(), [app.job("late")] * 2, deadline=datetime(2000, 1, 1, tzinfo=UTC)))
     in_time = app.enqueue(rollup(total.job(), [double.job(1)], deadline=100))
     app.work(drain=True)

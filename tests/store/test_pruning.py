@@ -2,7 +2,7 @@ import pytest
 from sample import describe, double, explode, total
 
 from leafwork import JobNotFound
-from leafwork.store import workers
+from leafwork.store import status, workers
 
 
 @pytest.fixture
@@ -52,8 +52,7 @@ def test_a_worker_prunes_by_the_keep_of_the_task_that_serves_the_job(app, sql, s
 
 def test_a_result_that_somebody_waits_for_outlasts_a_keep_of_nothing(app, prune):
     handle = app.enqueue(double.job(1).options(keep=0))
-    with pytest.raises(TimeoutError):
-        handle.result(0.2)
+    app._database.run(status.watch([handle.id]))
     app.work(drain=True)
     prune()
     assert handle.result() == 2

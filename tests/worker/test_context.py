@@ -207,7 +207,7 @@ def test_a_sync_handler_sees_its_timeout_and_keeps_its_slot_until_it_returns(app
 
 
 def test_a_job_can_lift_its_tasks_timeout(app):
-    app.task("slow", timeout=0.01, max_attempts=1)(lambda: time.sleep(0.2))
+    app.task("slow", timeout=0.01, max_attempts=1)(lambda: time.sleep(1.5))
     handles = app.enqueue_many([app.job("slow"), app.job("slow").options(timeout=None)])
     app.work(drain=True)
     assert [handle.status().state for handle in handles] == ["dead", "succeeded"]

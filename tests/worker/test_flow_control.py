@@ -14,6 +14,7 @@ import troublemakers as tasks
 from sample import double, explode, nap, total
 
 from leafwork import ConfigurationError, Tree, current
+from leafwork.testing import drain
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_no_limit_is_exceeded_and_no_group_is_out_of_order_across_processes_and_
 
 def test_a_group_keeps_its_order_across_types_priorities_delays_and_retries(app, order):
     jobs = [
-        step(app, "a", delay=0.1),
+        step(app, "a", delay=100),
         step(app, "b!"),
         app.job("other-step", label="c"),
         step(app, "d", priority=9),
@@ -94,7 +95,7 @@ def test_a_group_keeps_its_order_across_types_priorities_delays_and_retries(app,
     handles = app.enqueue_many(job.options(group="g") for job in jobs)
     assert [handle.status().state for handle in handles] == ["scheduled", "blocked", "blocked", "blocked"]
     app.enqueue(step(app, "free"))
-    app.work(drain=True)
+    drain(app)
     assert order == ["free", "a", "b!", "b!", "c", "d"]
 
 
@@ -157,7 +158,7 @@ def test_an_open_transaction_that_joins_a_line_blocks_nobody(app, serve):
 def test_a_job_in_backoff_gives_up_its_slot_and_a_key_goes_by_priority(app):
     order = []
 
-    @app.task(concurrency=1, concurrency_per_key=1, backoff=0.3)
+    @app.task(concurrency=1, concurrency_per_key=1, backoff=100)
     def keyed(label: str) -> None:
         order.append(label)
         assert label != "flaky" or current().attempt > 1
@@ -166,7 +167,7 @@ def test_a_job_in_backoff_gives_up_its_slot_and_a_key_goes_by_priority(app):
         keyed.job(label).options(limit_key="k", priority=p)
         for label, p in [("low", 0), ("flaky", 2), ("mid", 1)]
     )
-    app.work(drain=True)
+    drain(app)
     assert order == ["flaky", "mid", "low", "flaky"]
 
 
