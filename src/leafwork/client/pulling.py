@@ -150,13 +150,7 @@ def _load(jobs: list[Pulled], variables: Names) -> Plan[list[Pulled]]:
         if job.lacks_args(variables):
             job.args = yield claims.load_args(job.id, variables)
             size += len(job.args)
-        while job.family and job.family.more:
-            page = yield claims.load_children(
-                job.id, job.family.children[-1].id if job.family.children else 0
-            )
-            job.family.children += page.children
-            job.family.more = page.more
-            size += sum(len(child.result) + 100 for child in page.children)
+        size += yield from claims.load_family(job)
         loaded.append(pulled)
     if surplus:
         yield claims.release(*_columns(surplus))

@@ -10,7 +10,7 @@ from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import OnFailure
 from leafwork.jobs.results import FinalState
 from leafwork.store.inserts import FOREST, forest_parameters
-from leafwork.store.operation import Operation, array, call, json_of_parts, select
+from leafwork.store.operation import Operation, Plan, array, call, json_of_parts, select
 
 _COMPLETE = "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], $9::text::json, " + FOREST + ")"
 
@@ -133,8 +133,19 @@ def load_args(id: int, variables: Sequence[str] | None = None) -> Operation[msgs
     return call("load_args", ("bigint", id), ("text[]", variables), returns=msgspec.Raw)
 
 
-def load_children(id: int, after: int) -> Operation[ChildrenPage]:
+def _load_children(id: int, after: int) -> Operation[ChildrenPage]:
     return call("load_children", ("bigint", id), ("bigint", after), returns=ChildrenPage)
+
+
+def load_family(job: ClaimedJob) -> Plan[int]:
+    """Fetches the children that did not come with the claim. Gives roughly the bytes that they took."""
+    size = 0
+    while job.family and job.family.more:
+        page = yield _load_children(job.id, job.family.children[-1].id if job.family.children else 0)
+        job.family.children += page.children
+        job.family.more = page.more
+        size += sum(len(child.result) + 100 for child in page.children)
+    return size
 
 
 def complete(

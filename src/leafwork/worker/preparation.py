@@ -21,10 +21,8 @@ def loading(run: Run) -> Plan[None]:
     job = run.job
     if job.lacks_args(run.task.signature.names):
         job.args = yield claims.load_args(job.id, run.task.signature.names)
-    while job.family and family.is_incomplete(job, run.task):
-        page = yield claims.load_children(job.id, job.family.children[-1].id if job.family.children else 0)
-        job.family.children += page.children
-        job.family.more = page.more
+    if family.is_incomplete(job, run.task):
+        yield from claims.load_family(job)
 
 
 class Preparation:
