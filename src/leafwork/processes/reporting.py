@@ -18,7 +18,7 @@ Variables = Mapping[str, object] | None
 
 _OBSTACLES = {
     "dead": "has failed for good. Give it retries and resolve its incident",
-    "running": "is held by another worker, or under a later lease",
+    "running": "is held by another worker, under a later lease, or under one that needs its token",
 }
 
 
@@ -73,7 +73,8 @@ class Reports:
         standing = await self._standing(job, lease)
         if standing.element_key is None:
             raise _outside_a_model(job, action)
-        if standing.state == "dead" or (standing.state == "running" and standing.lease is None):
+        held_by_another = standing.lease is None or (standing.needs_token and lease is None)
+        if standing.state == "dead" or (standing.state == "running" and held_by_another):
             raise _in_the_way(job, standing)
         return standing.element_key
 

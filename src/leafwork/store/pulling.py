@@ -18,10 +18,11 @@ class Order(NamedTuple):
     most: int
     term: float
     lenient: bool = False  # a term that runs out costs its job no attempt
+    tokenless: bool = False  # the worker is given no tokens, and reports by id alone
 
     @property
     def worker_id(self) -> UUID:
-        return uuid5(NAMESPACE_OID, repr((self.worker, self.types, self.term, self.lenient)))
+        return uuid5(NAMESPACE_OID, repr(self._replace(most=0)))
 
 
 class Peek(msgspec.Struct):
@@ -39,6 +40,7 @@ def pull(order: Order, turns: list[str | None]) -> Operation[Claim]:
         ("integer", order.most),
         ("text[]", turns),
         ("boolean", order.lenient),
+        ("boolean", order.tokenless),
         returns=Claim,
     )
 

@@ -12,6 +12,7 @@ from leafwork.store.operation import Operation, call
 class Standing(msgspec.Struct):
     state: State
     lease: int | None  # if a worker has pulled it
+    needs_token: bool
     element_key: int | None  # if it is the task of a model
 
 

@@ -125,6 +125,34 @@ def test_a_lease_token_fences_a_worker_whose_time_ran_out_at_no_cost(camunda, na
     assert final(instance) == {"by": "2"}
 
 
+def test_a_job_that_was_activated_with_a_lease_takes_no_report_without_its_token(camunda, name, final):
+    instance = camunda.run(name, "start > t", service("t", type=name))
+    [job] = camunda.activate(name, withLease=True)
+    for report in complete, fail:
+        with pytest.raises(ConflictError, match="needs its token"):
+            report(camunda, job, variables={"stale": True})
+    with pytest.raises(ConflictError, match="needs its token"):
+        fail(camunda, job)
+    with pytest.raises(ConflictError, match="needs its token"):
+        throw(camunda, job, "stale")
+    update(camunda, job, retries=5, timeout=100_000)  # as an operator may
+    assert camunda.variables(instance) == {}
+    complete(camunda, job, jobLeaseToken=job.job_lease_token)
+    assert final(instance) == {}
+
+
+def test_a_late_report_does_not_take_a_job_from_a_worker_of_the_native_api(camunda, http, name, final):
+    instance = camunda.run(name, "start > t", service("t", type=name))
+    [late] = camunda.activate(name)
+    update(camunda, late, timeout=0)
+    [job] = http.post("../api/v1/jobs/activate", json={"types": [name], "wait": 30}).json()["jobs"]
+    with pytest.raises(ConflictError, match="needs its token"):
+        complete(camunda, late, variables={"by": 1})
+    report = {"id": job["id"], "token": job["token"], "result": {"by": 2}}
+    http.post("../api/v1/jobs/complete", json={"jobs": [report]})
+    assert final(instance) == {"by": "2"}
+
+
 def test_an_error_that_nothing_catches_is_an_incident(camunda, name, wait_until):
     instance = camunda.run(name, "start > t", service("t", type=name))
     throw(camunda, *camunda.activate(name), "odd")

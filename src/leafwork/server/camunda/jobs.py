@@ -102,6 +102,7 @@ async def activate(request: Request) -> Document:
         min(asked.max_jobs_to_activate, MAX_JOBS),
         asked.timeout / 1000,
         lenient=True,
+        tokenless=not asked.with_lease,
     )
     names = [checked_name(name, "a variable's name") for name in asked.fetch_variable or ()]
     wait = min(asked.request_timeout / 1000 if asked.request_timeout else DEFAULT_WAIT, MAX_WAIT)

@@ -164,7 +164,8 @@ create table worker (
   -- Set for a worker that pulls over HTTP: how long it has for each job. Its jobs expire one by one,
   -- whether or not it shows signs of life.
   term interval,
-  lenient boolean not null default false -- a term that runs out costs its job no attempt
+  lenient boolean not null default false, -- a term that runs out costs its job no attempt
+  tokenless boolean not null default false -- it is given no tokens, so its jobs are reported by their ids alone
 ) with (fillfactor = 30);
 
 -- One row for each claim. Its random id is the fencing token of the jobs that are still listed in it.

@@ -2,13 +2,15 @@
 
 -- Registers the worker or renews it, and claims for it. `term` is the seconds that it has for each job.
 create or replace function pull(
-  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[], is_lenient boolean
+  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[],
+  is_lenient boolean, is_tokenless boolean
 ) returns text language plpgsql {{entry}} as $$
 begin
   -- A row as fresh as this cannot be given up for lost during the claim, so most requests write nothing.
   if (select seen_at > clock() - interval '1 second' from worker where id = worker_id) is not true then
-    insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term, lenient)
-    values (worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term), is_lenient)
+    insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term, lenient, tokenless)
+    values (
+      worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term), is_lenient, is_tokenless)
     on conflict (id) do update set seen_at = excluded.seen_at, missed_at = null, concurrency = excluded.concurrency;
   end if;
   return claim(worker_id, names, array_fill(1, array[cardinality(names)]), most, null, null, turns);

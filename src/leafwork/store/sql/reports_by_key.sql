@@ -7,9 +7,15 @@ begin
   return (select id from lease where jobs @> job_id and review_at is not null limit 1);
 end $$;
 
--- The lease to report each job under: the one given, or else the one that holds it. A model's task may be
--- reported by anybody while nobody holds it, as after its time ran out, and gets a lease for that one report.
--- The trees must be locked.
+-- A worker that was given a token sends it, so a report without one is from somebody who held the job before.
+create or replace function needs_token(lease_id bigint) returns boolean language plpgsql as $$
+begin
+  return coalesce((select not tokenless from worker where id = (select worker from lease where id = lease_id)), false);
+end $$;
+
+-- The lease to report each job under: the one given, or else the one that holds it, unless that needs its token.
+-- A model's task may be reported by anybody while nobody holds it, as after its time ran out, and gets a lease
+-- for that one report. The trees must be locked.
 create or replace function leases_for(jobs bigint[], given bigint[], pullable text[]) returns bigint[]
 language plpgsql as $$
 declare
@@ -26,7 +32,7 @@ begin
       holding := case when recall(array[jobs[n]]) = '{}' then pulled_lease(jobs[n])
         else new_lease(gen_random_uuid(), array[jobs[n]], null) end;
     end if;
-    leases := array_append(leases, coalesce(holding, 0));
+    leases := array_append(leases, case when given[n] is null and needs_token(holding) then 0 else coalesce(holding, 0) end);
   end loop;
   return leases;
 end $$;
@@ -57,7 +63,7 @@ end $$;
 create or replace function read_standing(job_id bigint) returns json language plpgsql {{entry}} as $$
 begin
   return (
-    select json_build_object('state', state, 'lease', pulled_lease(id), 'element_key', (
+    select json_build_object('state', state, 'lease', held, 'needs_token', needs_token(held), 'element_key', (
       select element_key(instance, scopes[1]) from waits_of(array[job_id]) where takes_variables))
-    from job_status where id = job_id);
+    from job_status, pulled_lease(job_id) held where id = job_id);
 end $$;
