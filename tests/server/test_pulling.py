@@ -1,11 +1,14 @@
+import asyncio
 import json
 import socket
 
+import httpx
 import psycopg
 import pytest
 import sample
 
 from leafwork.jobs import names
+from leafwork.server import Server
 
 
 def test_a_pulled_job_is_completed_once_and_only_with_its_token(api):
@@ -150,6 +153,32 @@ def test_a_client_that_hangs_up_strands_no_job(api, wait_until):
         wait_until(lambda: "quitter" in api.workers())
     id = api.submit("leaf")
     assert [(job["id"], job["attempt"]) for job in api.activate("leaf", wait=30)] == [(id, 1)]
+
+
+def test_a_request_that_its_host_cancels_strands_no_job(app, sql, wait_until):
+    """As a timeout in the middleware of an app does, around a server that is mounted there."""
+    app.enqueue(app.job("large", pad="x" * 100_000))  # its arguments are fetched after the claim
+    sql("alter function load_args rename to load_args_now")
+    sql(
+        "create function load_args(bigint, text[]) returns text language sql as "
+        f"$$ select pg_advisory_xact_lock(7); select {app.schema}.load_args_now($1, $2) $$"
+    )
+    sql("select pg_advisory_lock(7)")
+
+    async def give_up():
+        server = Server(app, token="secret")
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(server), auth=("", "secret")) as client:
+            order = {"types": ["large"], "lease": 1000}
+            request = asyncio.create_task(client.post("http://server/api/v1/jobs/activate", json=order))
+            await asyncio.to_thread(wait_until, app.jobs(state="running").list)
+            request.cancel()
+            await asyncio.wait([request])
+            sql("select pg_advisory_unlock_all()")
+            await asyncio.to_thread(wait_until, app.jobs(state="ready").list, 10)
+        await server.aclose()
+
+    asyncio.run(give_up())
+    assert app.handle(1).status().attempt == 0
 
 
 def test_limits_and_tenants_turns_hold_over_http(api, app, meanwhile):

@@ -1,44 +1,64 @@
-"""Reports that arrive while a statement is under way share the next one, and its commit."""
+"""Calls that arrive while a statement is under way share the next one, and its commit."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from leafwork.errors import DatabaseError
+from leafwork.errors import DatabaseError, DatabaseUnavailable, LockTimeout
 
-K = TypeVar("K")
-V = TypeVar("V")
+T = TypeVar("T")
+R = TypeVar("R")
 
-MOST_REPORTS = 2000
+MAX_BYTES = 2**20
 PATIENCE = 0.02  # a statement that takes longer may be waiting for a lock, so the next does not wait for it
 
 
-class Convoy(Generic[K, V]):
-    """`send` takes reports by key, and gives the keys that it refused. It must be safe to repeat."""
+class _Party(Generic[T, R]):
+    answers: asyncio.Task[Sequence[R]]
 
-    def __init__(self, send: Callable[[Mapping[K, V]], Awaitable[set[K]]]) -> None:
-        self._send = send
-        self._boarding: dict[K, V] | None = None
-        self._latest: asyncio.Task[set[K]] | None = None
+    def __init__(self, room: int) -> None:
+        self.items: list[T] = []
+        self.keys: set[Hashable] = set()
+        self.room = room
 
-    async def join(self, reports: Mapping[K, V]) -> set[K]:
-        if self._boarding is None or self._latest is None or self._latest.done():
-            self._boarding = {}
-            self._latest = asyncio.create_task(self._leave(self._boarding, after=self._latest))
-        elif len(self._boarding) > MOST_REPORTS or not self._boarding.keys().isdisjoint(reports):
-            return await self._send(reports)
-        together = self._boarding
-        together.update(reports)
-        try:
-            return (await asyncio.shield(self._latest)).intersection(reports)
-        except DatabaseError:
-            if len(together) == len(reports):
-                raise
-            # The cause may be somebody else's report.
-            return await self._send(reports)
 
-    async def _leave(self, reports: dict[K, V], after: asyncio.Task[set[K]] | None) -> set[K]:
-        if after and not after.done():
-            await asyncio.wait([after], timeout=PATIENCE)
-        self._boarding = None
-        return await self._send(reports)
+class Convoy(Generic[T, R]):
+    """`send` gives an answer for each item. The sizes of the items in one call add up to `room` at most."""
+
+    def __init__(self, send: Callable[[list[T]], Awaitable[Sequence[R]]], room: int = MAX_BYTES) -> None:
+        self._send, self._room = send, room
+        self._latest: dict[Hashable, _Party[T, R]] = {}
+
+    async def join(self, item: T, size: int, lane: Hashable = None, keys: Collection[Hashable] = ()) -> R:
+        """Items go together only if they are in one lane, and have no key in common."""
+        if size < self._room:
+            party = self._latest.get(lane)
+            if party is None or party.room < size or not party.keys.isdisjoint(keys):
+                party = self._form(lane, after=party)
+            place = len(party.items)
+            party.items.append(item)
+            party.keys.update(keys)
+            party.room -= size
+            try:
+                return (await asyncio.shield(party.answers))[place]
+            except DatabaseError as error:
+                # Another item may be the cause. But after a lost connection, this one may have been stored.
+                lost = isinstance(error, DatabaseUnavailable) and not isinstance(error, LockTimeout)
+                if lost or len(party.items) == 1:
+                    raise
+        return (await self._send([item]))[0]
+
+    def _form(self, lane: Hashable, after: _Party[T, R] | None) -> _Party[T, R]:
+        async def leave(ahead: asyncio.Task[Sequence[R]] | None) -> Sequence[R]:
+            try:
+                if ahead:
+                    await asyncio.wait([ahead], timeout=PATIENCE)
+                party.room = -1
+                return await self._send(party.items)
+            finally:
+                if self._latest.get(lane) is party:
+                    del self._latest[lane]
+
+        party = self._latest[lane] = _Party(self._room)
+        party.answers = asyncio.create_task(leave(after.answers if after else None))
+        return party

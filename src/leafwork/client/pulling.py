@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 
 from leafwork.client.convoy import Convoy
 from leafwork.client.long_poll import LongPoll
-from leafwork.client.shared_claims import SharedClaims
 from leafwork.errors import ActionRefused
 from leafwork.jobs import names
 from leafwork.jobs.forest import UNDER_HOST, Forest
@@ -20,7 +20,7 @@ from leafwork.store.database import Database
 from leafwork.store.operation import Plan
 from leafwork.store.pulling import Order
 
-MAX_SHARED_BYTES = 64 * 2**10  # larger completions get a statement of their own
+MAX_JOBS = 1000  # in one claim
 MAX_LOADED_BYTES = 64 * 2**20  # past this, an answer takes no further job with large arguments or children
 
 Names = list[str] | None
@@ -59,8 +59,8 @@ class Puller:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._long_poll = LongPoll(database, self._claim)
-        self._claims = SharedClaims(self._claim, self._give_back)
-        self._convoy = Convoy[Token, bytes](self._complete)
+        self._claims = Convoy(self._claim_together, MAX_JOBS)
+        self._completions = Convoy(self._complete_together)
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
     async def pull(
@@ -71,16 +71,24 @@ class Puller:
         for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
         order = order._replace(types=sorted(set(order.types)))
-        jobs = await self._claims.claim(order) or await self._long_poll.wait(order, wait, hung_up)
+        # If the request is cancelled this goes on, to give back what it has claimed.
+        return await asyncio.shield(self._pull(order, wait, hung_up, variables))
+
+    async def _pull(
+        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names
+    ) -> list[Pulled]:
+        jobs = await self._claims.join(order, order.most, lane=order.worker_id)
+        jobs = jobs or await self._long_poll.wait(order, wait, hung_up)
         if any(_is_partial(job, variables) for job in jobs):
             jobs = await self._database.afollow(_load(jobs, variables))
         if jobs and hung_up.done():
-            await self._give_back(jobs)
+            await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
             return []
         return jobs
 
-    async def _give_back(self, jobs: list[Pulled]) -> None:
-        await self._database.arun(claims.release(*_columns([job.token for job in jobs])))
+    async def _claim_together(self, orders: list[Order]) -> list[list[Pulled]]:
+        jobs = iter(await self._claim(orders[0]._replace(most=sum(order.most for order in orders))))
+        return [list(islice(jobs, order.most)) for order in orders]
 
     async def _claim(self, order: Order) -> list[Pulled]:
         claim = await self._database.arun(store.pull(order, [self._turns.get(t) for t in order.types]))
@@ -91,9 +99,13 @@ class Puller:
     async def complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
         """A result is JSON, or a tree whose result is to become the job's."""
         plain = {token: result for token, result in results.items() if isinstance(result, bytes)}
-        if len(plain) == len(results) and sum(map(len, plain.values())) < MAX_SHARED_BYTES:
-            return await self._convoy.join(plain)
+        if len(plain) == len(results):
+            return await self._completions.join(plain, sum(map(len, plain.values())), keys=plain)
         return await self._complete(results)
+
+    async def _complete_together(self, batches: list[dict[Token, bytes]]) -> list[set[Token]]:
+        refused = await self._complete({token: json for batch in batches for token, json in batch.items()})
+        return [refused.intersection(batch) for batch in batches]
 
     async def _complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
         forest = Forest()

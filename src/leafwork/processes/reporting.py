@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from leafwork.client.convoy import Convoy
-from leafwork.client.pulling import MAX_SHARED_BYTES, Puller, Token
+from leafwork.client.pulling import Puller, Token
 from leafwork.errors import ActionRefused, BpmnError, JobNotFound
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.processes import incidents
@@ -60,14 +60,13 @@ class Reports:
             await self._database.afollow(incidents.set_retries(job, retries))
 
     async def _end(self, job: int, lease: int | None, result: bytes) -> None:
-        send = self._convoy.join if len(result) < MAX_SHARED_BYTES else self._send
-        if await send({job: (lease, result)}):
+        if not await self._convoy.join((job, lease, result), len(result), keys=[job]):
             raise await self._refusal(job)
 
-    async def _send(self, reports: Mapping[int, tuple[int | None, bytes]]) -> set[int]:
-        jobs, (leases, results) = list(reports), zip(*reports.values(), strict=True)
-        refused = await self._database.arun(store.complete(jobs, leases, results))
-        return {jobs[position - 1] for position in refused}
+    async def _send(self, reports: list[tuple[int, int | None, bytes]]) -> list[bool]:
+        """Gives whether each was accepted."""
+        refused = await self._database.arun(store.complete(*zip(*reports, strict=True)))
+        return [position not in refused for position in range(1, len(reports) + 1)]
 
     async def _element_of(self, job: int, lease: int | None, action: str) -> int:
         standing = await self._standing(job, lease)

@@ -16,7 +16,9 @@ class Standing(msgspec.Struct):
     element_key: int | None  # if it is the task of a model
 
 
-def complete(jobs: list[int], leases: Sequence[int | None], results: Sequence[bytes]) -> Operation[list[int]]:
+def complete(
+    jobs: Sequence[int], leases: Sequence[int | None], results: Sequence[bytes]
+) -> Operation[set[int]]:
     """Gives the positions, from 1, of the jobs that were refused."""
     return call(
         "complete_by_key",
@@ -24,7 +26,7 @@ def complete(jobs: list[int], leases: Sequence[int | None], results: Sequence[by
         ("bigint[]", leases),
         ("json", [msgspec.Raw(result) for result in results]),
         ("text[]", names.PULLABLE_TYPES),
-        returns=list[int],
+        returns=set[int],
     )
 
 

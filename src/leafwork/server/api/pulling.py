@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from starlette.requests import Request
 
-from leafwork.client.pulling import Pulled, Setback, Token
+from leafwork.client.pulling import MAX_JOBS, Pulled, Setback, Token
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.documents import tree_from_document
@@ -27,7 +27,6 @@ from leafwork.worker.run import MAX_TRACEBACK, reported_error, storable
 T = TypeVar("T")
 R = TypeVar("R", bound="Report")
 
-MAX_JOBS = 1000
 MAX_TYPES = 1000
 
 Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]

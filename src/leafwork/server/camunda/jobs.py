@@ -7,11 +7,10 @@ import msgspec
 from msgspec import Meta, Raw
 from starlette.requests import Request
 
-from leafwork.client.pulling import Pulled
+from leafwork.client.pulling import MAX_JOBS, Pulled
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.names import checked_name
 from leafwork.processes.instances import element_key
-from leafwork.server.api.pulling import MAX_JOBS
 from leafwork.server.camunda.desk import desk_of
 from leafwork.server.camunda.shapes import (
     TENANT,
