@@ -1,3 +1,4 @@
+import pytest
 import sample
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -155,3 +156,12 @@ def test_metrics_give_depth_age_rates_and_durations(api, anybody, move_clock, wa
     assert metrics["leafwork_attempts_failed_total",] == 1
     buckets = [metrics["leafwork_attempt_duration_seconds_bucket", bound] for bound in ("60.0", "300.0")]
     assert (buckets, metrics["leafwork_attempt_duration_seconds_sum",] >= 300) == ([0, 3], True)
+
+
+@pytest.mark.parametrize(
+    "time", ["0001-01-01T00:00:00+23:00", "1800-01-01T00:00:00Z", "9999-12-31T23:59:59Z"]
+)
+def test_a_time_that_some_zone_could_not_write_is_refused(api, time):
+    for option in "run_at", "deadline":
+        refusal = api.post("/jobs", json={"type": "leaf", option: time})
+        assert (refusal.status_code, f"{option} must be in the years" in refusal.text) == (400, True)

@@ -25,6 +25,12 @@ def test_a_server_and_a_worker_over_http_run_a_model_without_a_python_worker(app
     assert api.job(started["id"], wait=30)["result"]["sum"] == "1.10000000000000000001"
 
 
+def test_a_unique_instance_takes_a_number_past_a_double(app, api):
+    app.deploy(model("start > t", service("t")))
+    body = '{"variables": {"n": 1e400}, "unique": "k"}'
+    assert [api.ok("POST", "/processes/p/start", content=body)["id"] for _ in range(2)] == ["1", "1"]
+
+
 def test_a_job_outside_a_model_cannot_throw(api):
     id = api.submit("plain")
     [job] = api.activate("plain")

@@ -224,4 +224,4 @@ def _deadline(timeout: Duration | None) -> float | None:
 def job_id(id: int | str) -> int:
     """Ids travel as text in URLs and JSON, so both forms are taken."""
     number = int(id) if isinstance(id, str) and id.isdecimal() and len(id) < 20 else id
-    return whole_number(number, "a job's id", low=0, high=2**63 - 1)
+    return whole_number(number, "a job's id", low=0, high=2**63 - 2)  # so that a range can hold it

@@ -101,6 +101,9 @@ def one_of(value: Any, what: str, choices: Any) -> Any:
 def moment(value: object, what: str) -> datetime:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise ConfigurationError(f"{what} must be a datetime with a time zone, not {value!r}.")
+    # Beyond these, some zones give a time a year of five digits, or an offset with seconds.
+    if not 1970 <= value.year <= 9998:
+        raise ConfigurationError(f"{what} must be in the years 1970 to 9998, not {value.year}.")
     return value.astimezone(UTC)
 
 

@@ -25,6 +25,10 @@ Variables = Mapping[str, object] | None
 _KIND = Kind(built_in.PROCESS, on_failure="fail")
 
 
+class _Named(msgspec.Struct):
+    process: str
+
+
 class ProcessJob(PlainJob[dict[str, Any]]):
     """An instance that is yet to start. Its result is its final variables."""
 
@@ -33,7 +37,8 @@ class ProcessJob(PlainJob[dict[str, Any]]):
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """All instances are jobs of one type, so a unique key is given its process's id."""
         if key := options.get("unique"):
-            options["unique"] = f"{self.args['process']}:{checked_name(key, 'unique')}"
+            process = msgspec.json.decode(self._args, type=_Named).process
+            options["unique"] = f"{process}:{checked_name(key, 'unique')}"
         return super().options(**options)
 
 

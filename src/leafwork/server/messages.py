@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from decimal import Decimal, InvalidOperation
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -32,17 +34,29 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
     return b"".join(chunks)
 
 
-async def read_json(request: Request, shape: Any, then: Callable[[Any], T]) -> T:
-    """Decodes the body, which counts as {} if it is empty, and gives what `then` makes of it."""
+@cache
+def _decoder(shape: Any, exact: bool) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, float_hook=Decimal if exact else None)
+
+
+async def read_json(request: Request, shape: type[T], exact: bool = False) -> T:
+    """An empty body counts as {}. With `exact`, a variable's number keeps every digit, as it does in FEEL."""
+    return await convert_json(request, shape, lambda body: body, exact)
+
+
+async def convert_json(request: Request, shape: Any, convert: Callable[[Any], T], exact: bool = False) -> T:
+    """As `read_json`, and gives what `convert` makes of the body."""
     body = await read_body(request) or b"{}"
 
     def read() -> T:
         try:
-            return then(msgspec.json.decode(body, type=shape))
+            return convert(_decoder(shape, exact).decode(body))
         except msgspec.ValidationError as error:
             raise InvalidValue(str(error)) from None
         except (msgspec.DecodeError, UnicodeError) as error:
             raise InvalidValue(f"the body is not JSON: {error}") from None
+        except InvalidOperation:
+            raise InvalidValue("the body has a number whose exponent is out of range.") from None
         except RecursionError:
             raise InvalidValue(
                 f"the body is nested too deeply. A tree and a value may each have {MAX_VALUE_DEPTH} levels."

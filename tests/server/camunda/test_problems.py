@@ -65,6 +65,15 @@ def test_what_is_wrong_or_lacking_is_named(http, path, body, detail):
     assert detail in response.json()["detail"]
 
 
+def test_numbers_at_the_edge_are_the_requests_fault(http):
+    for path, body, status in [
+        ("signals/broadcast", '{"signalName": "s", "variables": {"n": 1e999999999999999999999}}', 400),
+        (f"jobs/{2**63 - 1}/completion", "{}", 400),
+        (f"jobs/{2**63 - 2}/failure", "{}", 404),
+    ]:
+        assert http.post(path, content=body).status_code == status
+
+
 def test_without_the_extra_for_models_the_server_says_what_to_install(served, spawn, http):
     program = "import sys; sys.modules['lxml'] = None; from leafwork.cli import main; main()"
     options = "--port", 0, "--database-url", served.url, "--schema", served.schema

@@ -16,7 +16,7 @@ from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, text_id
-from leafwork.server.messages import hang_up_of, json_response, read_json, read_query
+from leafwork.server.messages import convert_json, hang_up_of, json_response, read_query
 from leafwork.server.service import service_of
 from leafwork.store import status as store
 from leafwork.store.status import FailedAttempt
@@ -169,7 +169,7 @@ async def submit_job(request: Request) -> Response:
 
     With `parent`, it becomes a child of that job, which must still be waiting."""
     parent = read_query(request, SubmitQuery).parent
-    tree = await read_json(request, Any, tree_from_document)
+    tree = await convert_json(request, Any, tree_from_document)
     handle = await service_of(request).app.aenqueue(tree, parent=int(parent) if parent else None)
     response = json_response(_submitted(handle), 200 if handle.duplicate else 201)
     response.headers["Location"] = f"{prefix_of(request)}api/v1/jobs/{handle.id}"
@@ -182,7 +182,7 @@ async def submit_jobs(request: Request) -> Response:
     def trees(batch: _Documents) -> list[Tree[Any]]:
         return [tree_from_document(document, f"$.jobs[{n}]") for n, document in enumerate(batch.jobs)]
 
-    handles = await service_of(request).app.aenqueue_many(await read_json(request, _Documents, trees))
+    handles = await service_of(request).app.aenqueue_many(await convert_json(request, _Documents, trees))
     return json_response(AllSubmitted([_submitted(handle) for handle in handles]), 201)
 
 

@@ -16,7 +16,7 @@ from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.jobs import Filter, handle_of
 from leafwork.server.api.shapes import Id, Input, text_id
-from leafwork.server.messages import read_json
+from leafwork.server.messages import convert_json, read_json
 from leafwork.server.service import service_of
 from leafwork.store import control
 from leafwork.store.census import TypeCensus, WorkerCensus, workers
@@ -107,7 +107,7 @@ async def retry_job(request: Request) -> Effect:
     def encoded(retry: Retry) -> bytes | None:
         return None if retry.args is None else _ARGUMENTS.encode(retry.args)
 
-    id, args = handle_of(request).id, await read_json(request, Retry, encoded)
+    id, args = handle_of(request).id, await convert_json(request, Retry, encoded)
     operation = control.act("retry", [id]) if args is None else control.retry_edited(id, args)
     return _only(await service_of(request).database.arun(operation), id)
 
@@ -115,7 +115,7 @@ async def retry_job(request: Request) -> Effect:
 def _on_jobs(action: Action) -> Handler:
     async def act(request: Request) -> Effect:
         service = service_of(request)
-        targets: Targets = await read_json(request, Targets, lambda body: body)
+        targets = await read_json(request, Targets)
         if targets.ids is not None and targets.filter is None:
             return await service.database.arun(control.act(action, list(map(int, targets.ids))))
         if targets.filter is None or targets.ids is not None:

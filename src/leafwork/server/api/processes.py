@@ -1,31 +1,19 @@
 """What an operator does to instances, incidents and user tasks."""
 
-from decimal import Decimal
 from typing import Annotated, Any
 
-import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 from starlette.requests import Request
 
-from leafwork.errors import InvalidValue
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.operations import Done
 from leafwork.server.api.shapes import Input, Name
 from leafwork.server.messages import read_json
 from leafwork.server.service import service_of
 
-_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
-
 
 class Variables(Input):
-    variables: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict)
-
-    def values(self) -> dict[str, Any]:
-        """A number keeps all of its digits, as it does in FEEL."""
-        try:
-            return {name: _exactly(value) for name, value in self.variables.items()}
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            raise InvalidValue(f"the variables cannot be read: {error}") from None
+    variables: dict[str, Any] = field(default_factory=dict)
 
 
 class Start(Variables):
@@ -47,39 +35,38 @@ class Assignment(Input):
 
 async def start_instance(request: Request) -> Done:
     """Start an instance of a deployed process. It is a job, whose result is its final variables."""
-    start: Start = await read_json(request, Start, lambda body: body)
+    start = await read_json(request, Start, exact=True)
     app, process = service_of(request).app, request.path_params["name"]
-    return Done(
-        str((await app.astart(process, start.values(), version=start.version, unique=start.unique)).id)
-    )
+    handle = await app.astart(process, start.variables, version=start.version, unique=start.unique)
+    return Done(str(handle.id))
 
 
 async def set_variables(request: Request) -> Done:
     """Set variables from an instance's id or an active element's key."""
-    change: Change = await read_json(request, Change, lambda body: body)
+    change = await read_json(request, Change, exact=True)
     await service_of(request).app.instances.aset_variables(
-        request.path_params["id"], change.values(), local=change.local
+        request.path_params["id"], change.variables, local=change.local
     )
     return Done()
 
 
 async def resolve_incident(request: Request) -> Done:
     """Have the token of an incident try again."""
-    retries = await read_json(request, Resolution, lambda body: body.retries)
+    retries = (await read_json(request, Resolution)).retries
     await service_of(request).app.incidents.aresolve(request.path_params["id"], retries=retries)
     return Done()
 
 
 async def assign_user_task(request: Request) -> Done:
     """Give a user task to somebody, or to nobody."""
-    assignee = await read_json(request, Assignment, lambda body: body.assignee)
+    assignee = (await read_json(request, Assignment)).assignee
     await service_of(request).app.user_tasks.aassign(request.path_params["id"], assignee)
     return Done()
 
 
 async def complete_user_task(request: Request) -> Done:
     """Complete a user task with variables."""
-    variables = await read_json(request, Variables, Variables.values)
+    variables = (await read_json(request, Variables, exact=True)).variables
     await service_of(request).app.user_tasks.acomplete(request.path_params["id"], variables)
     return Done()
 

@@ -17,7 +17,7 @@ from leafwork.jobs.trees import Tree
 from leafwork.jobs.variables import thrown_result
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait
-from leafwork.server.messages import hang_up_of, read_json
+from leafwork.server.messages import convert_json, hang_up_of, read_json
 from leafwork.server.service import service_of
 from leafwork.store.claims import ChildrenPage
 from leafwork.store.instances import outside_models
@@ -142,7 +142,7 @@ async def activate_jobs(request: Request) -> ActiveJobs:
     """Take up to `max` jobs of some types, for `lease` seconds each.
 
     If there are none, the request waits up to `wait` seconds for the first."""
-    asked: Activation = await read_json(request, Activation, lambda body: body)
+    asked = await read_json(request, Activation)
     types = [checked_name(name) for name in asked.types]
     order = Order(checked_name(asked.worker, "the worker's name"), types, asked.max, asked.lease)
     async with hang_up_of(request) as hung_up:
@@ -196,7 +196,7 @@ async def _report(
             listed.append((report.id, token))
         return values, listed
 
-    values, listed = await read_json(request, shape, gather)
+    values, listed = await convert_json(request, shape, gather)
     refused = {None, *(await send(values) if values else ())}
     return Verdict(
         [id for id, token in listed if token not in refused], [id for id, token in listed if token in refused]

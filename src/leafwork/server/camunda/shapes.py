@@ -1,18 +1,16 @@
 """What the requests and answers of several routes share. Keys are strings, and durations milliseconds."""
 
 import re
-from decimal import Decimal
-from functools import cache
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from leafwork.client.handles import job_id
 from leafwork.errors import InvalidValue
 from leafwork.jobs.limits import MAX_SECONDS
-from leafwork.server.messages import read_json
+from leafwork.server.messages import convert_json
 
 TENANT = "<default>"
 
@@ -52,30 +50,23 @@ def check_tenant(tenant: object) -> None:
         raise unsupported(f"the tenant {tenant!r:.80}", f"The only one is {TENANT}.")
 
 
-@cache
-def _decoder(shape: type[Body]) -> msgspec.json.Decoder[Any]:
-    # A variable's number keeps every digit, as it does in FEEL.
-    return msgspec.json.Decoder(shape | None, float_hook=Decimal)
-
-
 async def read(request: Request, shape: type[B]) -> B:
-    def decode(body: Raw) -> B:
-        try:
-            found: B = _decoder(shape).decode(body) or _decoder(shape).decode(b"{}")
-        except msgspec.ValidationError as error:
-            if unknown := re.fullmatch("Object contains unknown field (.*)", str(error)):
-                raise unsupported(f"the field {unknown[1]}") from None
-            raise
-        return found
-
-    return await read_json(request, Raw, decode)
+    """Some clients send null for no body."""
+    try:
+        return await convert_json(
+            request, shape | None, lambda b: b or msgspec.convert({}, shape), exact=True
+        )
+    except InvalidValue as error:
+        if unknown := re.fullmatch("Object contains unknown field (.*)", str(error)):
+            raise unsupported(f"the field {unknown[1]}") from None
+        raise
 
 
 def as_key(text: str) -> int:
     try:
         return job_id(text)
     except ValueError:
-        raise InvalidValue(f"{text!r:.80} is not a key. Keys are decimal numbers below 2^63.") from None
+        raise InvalidValue(f"{text!r:.80} is not a key. Keys are decimal numbers below 2^63 - 1.") from None
 
 
 def key_of(request: Request) -> int:
