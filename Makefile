@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages soak
+.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages soak save-release
 
 demo: .venv/ready
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
@@ -30,7 +30,7 @@ bench: .venv/peers
 	$(BIN)/python -m bench $(ARGS)
 
 bench-flow: .venv/installed
-	$(BIN)/python -m bench.flow $(ARGS)
+	$(BIN)/python -m bench --workloads flow --contenders leafwork $(ARGS)
 
 bench-expressions: .venv/installed
 	$(BIN)/python -m pip install --quiet --requirement bench/expressions/requirements.txt
@@ -41,6 +41,10 @@ bench-pages: .venv/installed
 
 soak: .venv/installed
 	$(BIN)/python -m soak $(ARGS)
+
+save-release: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m releases.save
+	$(BIN)/pytest --quiet tests/releases
 
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Leafwork needs Python 3.11 or later. Name one with PYTHON=.")'

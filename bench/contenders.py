@@ -2,15 +2,14 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from bench.servers import Server, memory, postgres, redis
-from bench.workloads import WORKLOADS
+from bench.servers import Starter, memory, postgres, redis
+from bench.workloads import GROUPS, WORKLOADS
 
 NODE = Path(__file__).parent / "node"
 
@@ -44,8 +43,9 @@ class NodeDriver:
 @dataclass(frozen=True)
 class Contender:
     name: str
+    title: str
     driver: PythonDriver | NodeDriver
-    start_server: Callable[[Path], AbstractContextManager[Server]]
+    start_server: Starter
     workloads: Mapping[str, Knobs]
 
     def best_settings(self, workload: str) -> Settings:
@@ -60,17 +60,43 @@ class Contender:
 
 # Settings that give up durability on PostgreSQL, such as unlogged tables, are not tried.
 # `chunk` is the number of jobs or trees in each call that enqueues, and `lanes` the calls in flight.
+# The workloads that have no target borrow the settings of the nearest one that has.
+LIKE_DRAIN = ("drain", "drain-10kb", "types", "priorities", "failing", "writing", "far-drain")
+LIKE_DRAIN += tuple(workload.name for workload in GROUPS["workers"])
+LIKE_ENQUEUE_ONE = ("enqueue-one", "far-enqueue-one")
+SLEEPING = tuple(name for name in WORKLOADS if name.startswith("sleep"))
+
 PGQUEUER: Mapping[str, Knobs] = {
-    "drain": {"batch_size": (1000, 100, 300, 3000), "connections": (4, 1, 2, 8)},
+    **{name: {"batch_size": (1000, 100, 300, 3000), "connections": (4, 1, 2, 8)} for name in LIKE_DRAIN},
+    # Its batch may be at most half of its concurrency.
+    **{name: {"batches_at_once": (2, 4, 8), "connections": (4, 1)} for name in SLEEPING},
+    **{name: {"connections": (1, 2)} for name in LIKE_ENQUEUE_ONE},
+    "drain-1mb": {"batch_size": (4, 1, 10, 100), "connections": (4, 1)},
     "enqueue": {"chunk": (2500, 1000, 10_000, 100_000), "connections": (4, 1, 2)},
+    "enqueue-10kb": {"chunk": (100, 25, 500), "connections": (4, 1, 2)},
+    "enqueue-1mb": {"chunk": (1, 4), "connections": (4, 1, 2)},
+    "latency": {"batch_size": (10, 1, 100), "connections": (1, 2, 4)},
 }
+GRAPHILE_BATCHES: Knobs = {
+    "localQueue": (5000, 500, 2000, 10_000, 30_000),
+    "completeJobBatchDelay": (0, 10, 50),
+}
+GRAPHILE_API: Knobs = {"api": ("sql", "js")}
 GRAPHILE: Mapping[str, Knobs] = {
-    "drain": {
-        "localQueue": (5000, 500, 2000, 10_000, 30_000),
-        "concurrentJobs": (24, 4, 100, 500),
-        "completeJobBatchDelay": (0, 10, 50),
+    **{name: {**GRAPHILE_BATCHES, "concurrentJobs": (24, 4, 100, 500)} for name in LIKE_DRAIN},
+    **dict.fromkeys(SLEEPING, GRAPHILE_BATCHES),
+    **dict.fromkeys(LIKE_ENQUEUE_ONE, GRAPHILE_API),
+    "drain-1mb": {"localQueue": (4, -1, 100), "completeJobBatchDelay": (0,), "concurrentJobs": (4, 24)},
+    "enqueue": {"chunk": (10_000, 1000, 2500, 100_000), "lanes": (2, 1, 4), **GRAPHILE_API},
+    "enqueue-10kb": {"chunk": (100, 25, 500), "lanes": (2, 1, 4), **GRAPHILE_API},
+    "enqueue-1mb": {"chunk": (1, 4), "lanes": (2, 1, 4), **GRAPHILE_API},
+    # -1 turns a feature off.
+    "latency": {
+        "localQueue": (-1, 100),
+        "completeJobBatchDelay": (-1, 0, 50),
+        "concurrentJobs": (1, 4),
+        **GRAPHILE_API,
     },
-    "enqueue": {"chunk": (10_000, 1000, 2500, 100_000), "lanes": (2, 1, 4), "api": ("sql", "addJobs")},
 }
 BULLMQ_SWITCHES: Knobs = {"autoPipelining": (False, True), "removeOnComplete": (False, True)}
 BULLMQ: Mapping[str, Knobs] = {
@@ -85,15 +111,37 @@ BULLMQ: Mapping[str, Knobs] = {
     },
     "chain": {"concurrency": (1, 10), "autoPipelining": (False, True), "removeOnComplete": (True, False)},
 }
-BULLMQ_ON_DISK: Mapping[str, Knobs] = {"chain": {"concurrency": (1, 10), "removeOnComplete": (False, True)}}
+BULLMQ_ONE_BY_ONE: Knobs = {"concurrency": (1, 10), "removeOnComplete": (False, True)}
+BULLMQ_ON_DISK: Mapping[str, Knobs] = {
+    "chain": BULLMQ_ONE_BY_ONE,
+    "latency": BULLMQ_ONE_BY_ONE,
+    "enqueue-one": {},
+}
+BULLMQ_ON_POSTGRES: Mapping[str, Knobs] = {**BULLMQ_ON_DISK, "far-chain": BULLMQ_ONE_BY_ONE}
 
-LEAFWORK = Contender("leafwork", PythonDriver("leafwork"), postgres.start, {w.name: {} for w in WORKLOADS})
+LEAFWORK = Contender(
+    "leafwork", "Leafwork", PythonDriver("leafwork"), postgres.start, {name: {} for name in WORKLOADS}
+)
 CONTENDERS = [
     LEAFWORK,
-    Contender("pgqueuer", PythonDriver("pgqueuer"), postgres.start, PGQUEUER),
-    Contender("graphile", NodeDriver("graphile-worker"), postgres.start, GRAPHILE),
-    Contender("bullmq", NodeDriver("bullmq"), redis.start, BULLMQ),
-    Contender("bullmq-fsync", NodeDriver("bullmq"), partial(redis.start, fsync=True), BULLMQ_ON_DISK),
-    Contender("bullmq-postgres", NodeDriver("bullmq"), postgres.start, BULLMQ_ON_DISK),
-    Contender("spiffworkflow", PythonDriver("spiffworkflow"), memory.start, {"instances": {}}),
+    Contender("pgqueuer", "PgQueuer", PythonDriver("pgqueuer"), postgres.start, PGQUEUER),
+    Contender("graphile", "Graphile Worker", NodeDriver("graphile-worker"), postgres.start, GRAPHILE),
+    Contender("bullmq", "BullMQ, Redis in memory", NodeDriver("bullmq"), redis.start, BULLMQ),
+    Contender(
+        "bullmq-fsync",
+        "BullMQ, Redis with fsync",
+        NodeDriver("bullmq"),
+        partial(redis.start, fsync=True),
+        BULLMQ_ON_DISK,
+    ),
+    Contender(
+        "bullmq-postgres", "BullMQ on PostgreSQL", NodeDriver("bullmq"), postgres.start, BULLMQ_ON_POSTGRES
+    ),
+    Contender(
+        "spiffworkflow",
+        "SpiffWorkflow, in memory",
+        PythonDriver("spiffworkflow"),
+        memory.start,
+        {"instances": {}},
+    ),
 ]

@@ -1,14 +1,20 @@
-"""Which trials to run, in which order, and what they add up to."""
+"""Which trials to run, and what they add up to."""
 
-import statistics
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bench.contenders import Contender, Settings
+from bench.contenders import LEAFWORK, Contender, Settings
+from bench.metrics import Metric
+from bench.results import Comparison, Line, Verdict
 from bench.servers import Server
+from bench.tables import rounded
 from bench.trial import TrialFailed, run_trial
-from bench.workloads import WORKLOADS, Workload
+from bench.turns import take_turns
+from bench.workloads import GROUP_OF, WORKLOADS
+from bench.workloads.workload import Target, Workload
 
 
 @dataclass
@@ -18,28 +24,32 @@ class Series:
     workload: Workload
     contender: Contender
     settings: Settings
-    rates: list[float] = field(default_factory=list)
+    values: dict[Metric, list[float]] = field(default_factory=lambda: defaultdict(list))
     error: str | None = None
 
-    @property
-    def median(self) -> float | None:
-        """None if any run failed: the runs that happened to pass are no measure."""
-        return None if self.error else statistics.median(self.rates)
+    def run(self, server: Server, timeout: float) -> None:
+        try:
+            outcome = run_trial(self.workload, self.contender, self.settings, server, timeout)
+        except TrialFailed as failure:
+            self.error = str(failure)
+        else:
+            for metric in self.workload.figures:
+                self.values[metric].append(metric.of(outcome))
 
 
-def belongs(workload: Workload, ran: str, contender: Contender) -> bool:
-    """Whether a contender's run of the workload named `ran` is a line in the table of `workload`."""
-    return ran == workload.name or (ran == workload.peers_run and contender.name in workload.target.peers)
+def _belongs(workload: Workload, ran: str, contender: Contender) -> bool:
+    """Whether a contender's run of the workload named `ran` is compared under `workload`."""
+    targets = filter(None, workload.figures.values())
+    return ran == workload.name or any(ran == t.on and contender.name in t.rivals for t in targets)
 
 
 def plan(
-    chosen: Sequence[Workload], contenders: Sequence[Contender], scale: float, sweep: bool
+    chosen: Sequence[Workload], contenders: Sequence[Contender], scale: float, sweep: bool = False
 ) -> list[Series]:
     planned = []
-    for workload in WORKLOADS:
-        name = workload.name
+    for name, workload in WORKLOADS.items():
         for contender in contenders:
-            if name not in contender.workloads or not any(belongs(w, name, contender) for w in chosen):
+            if name not in contender.workloads or not any(_belongs(w, name, contender) for w in chosen):
                 continue
             choices = [contender.best_settings(name), *(contender.other_settings(name) if sweep else [])]
             planned += [Series(workload.scaled(scale), contender, settings) for settings in choices]
@@ -47,18 +57,49 @@ def plan(
 
 
 def measure(planned: Sequence[Series], servers: Mapping[str, Server], runs: int, timeout: float) -> None:
-    """Run every series once per round, so that a slow spell of the machine is shared among them."""
-    for round_number in range(1, runs + 1):
-        # Alternate rounds go backwards, so that nobody always follows the same neighbour.
-        for series in planned if round_number % 2 else reversed(planned):
-            if series.error:
-                continue
-            workload, contender = series.workload, series.contender
-            try:
-                rate = run_trial(workload, contender, series.settings, servers[contender.name], timeout)
-            except TrialFailed as failure:
-                series.error = str(failure)
-            else:
-                series.rates.append(rate)
-            outcome = series.error or f"{series.rates[-1]:,.0f} jobs/s"
-            print(f"[{round_number}/{runs}] {workload.name}, {contender.name}: {outcome}", file=sys.stderr)
+    for round_number, series in take_turns(planned, runs):
+        if series.error:
+            continue
+        started = time.monotonic()
+        series.run(servers[series.contender.name], timeout)
+        figures = ", ".join(f"{rounded(values[-1])} {m.unit}" for m, values in series.values.items())
+        who = f"[{round_number}/{runs}] {series.workload.name}, {series.contender.name}"
+        print(f"{who}: {series.error or figures} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
+
+
+def compare(workload: Workload, measured: Sequence[Series]) -> Iterator[Comparison]:
+    """One comparison for each of the workload's figures, if anybody ran it."""
+    found = [series for series in measured if _belongs(workload, series.workload.name, series.contender)]
+    found.sort(key=lambda series: series.contender is not LEAFWORK or series.workload.name != workload.name)
+    for metric, target in workload.figures.items() if found else ():
+        title = workload.full_title
+        comparison = Comparison(
+            workload.name,
+            GROUP_OF[workload.name],
+            f"{title}: {metric.label}" if metric.label else title,
+            metric.unit,
+            metric.higher_is_better,
+            [_line(series, workload, metric) for series in found],
+        )
+        if found[0].contender is LEAFWORK:
+            comparison.take_ratios(plain=bool(target and target.at_most))
+        comparison.verdict = target and _judge(target, comparison.lines, found)
+        yield comparison
+
+
+def _line(series: Series, under: Workload, metric: Metric) -> Line:
+    is_baseline = series.contender is LEAFWORK and series.workload.name != under.name
+    name = series.workload.name if is_baseline else series.contender.title
+    return Line(name, series.values[metric], dict(series.settings), series.error)
+
+
+def _judge(target: Target, lines: Sequence[Line], behind: Sequence[Series]) -> Verdict:
+    """A target is judged only when Leafwork and every rival that it names were measured."""
+    goal = f"{'at most ' if target.at_most else ''}{target.factor:.2g}x"
+    names = [series.contender.name for series in behind]
+    rivals = [n for n, line in enumerate(lines) if line.ratio and names[n] in target.rivals]
+    if {names[n] for n in rivals} != set(target.rivals):
+        return Verdict(goal, met=None)
+    hardest = min(rivals, key=lambda n: lines[n].ratio)
+    ratio = lines[hardest].ratio
+    return Verdict(goal, ratio <= target.factor if target.at_most else ratio >= target.factor, hardest)

@@ -1,9 +1,10 @@
-"""One run of one workload by one contender: a fresh database, a fresh process, a checked outcome.
+"""One run of one workload by one contender: a fresh database, fresh processes, a checked outcome.
 
-The driver gets its orders as JSON in its one argument, and sets up. It prints `ready` and waits for
-a line, which gives every store the same treatment before the clock starts. It then prints one line
-of JSON: `seconds`, `seen` (the number of every job it ran or, after an enqueue, found stored) and
-`results` (the roots' results, read back from the store).
+A driver reads its orders as a line of JSON, and sets up. It prints `ready` and waits for a line, which
+gives every store the same treatment before the clock starts. It ends by printing an `Outcome` as JSON.
+
+A workload's crew are further processes of the same driver. They start once the first is ready, and all
+get their line together. Their input closes when the first has ended.
 """
 
 import json
@@ -11,13 +12,18 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
+import msgspec
+
+from bench import payloads
 from bench.contenders import Contender, Settings
+from bench.metrics import Outcome
 from bench.servers import Server
-from bench.workloads import Workload
+from bench.servers.distance import delayed
+from bench.workloads.workload import Workload
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -28,47 +34,80 @@ class TrialFailed(Exception):
 
 def run_trial(
     workload: Workload, contender: Contender, settings: Settings, server: Server, timeout: float
-) -> float:
-    """Return the rate, in jobs a second."""
-    with server.fresh_database() as database:
+) -> Outcome:
+    with server.fresh_database() as database, delayed(database.address, workload.round_trip) as address:
         orders = {
-            "shape": workload.shape,
             "count": workload.count,
             "size": workload.size,
-            "address": database.address,
+            "address": address,
             "settings": settings,
+            "inputs": {"document": payloads.document(workload.payload), **workload.inputs},
         }
-        command = [*contender.driver.command(), json.dumps(orders)]
-        outcome = _drive(command, lambda: database.settle(workload.preloaded), timeout)
-    _check(workload, outcome["seen"], outcome["results"])
-    return workload.jobs / float(outcome["seconds"])
+        lines = [json.dumps({"shape": shape, **orders}) for shape in (workload.shape, *workload.crew)]
+        outcome = _drive(
+            contender.driver.command(), lines, lambda: database.settle(workload.preloaded), timeout
+        )
+    _check(workload, outcome)
+    return outcome
 
 
-def _drive(command: list[str], settle: Callable[[], None], timeout: float) -> Any:
-    deadline = time.monotonic() + timeout
+class _Driver:
+    def __init__(self, process: subprocess.Popen[str], deadline: float) -> None:
+        self._process, self._deadline = process, deadline
+
+    def tell(self, line: str) -> None:
+        print(line, file=self._process.stdin, flush=True)
+
+    def wait_until_ready(self) -> None:
+        if "ready\n" not in self._process.stdout:
+            raise self._failure()
+
+    def outcome(self) -> Outcome:
+        output, _ = self._process.communicate()
+        if self._process.returncode or not output:
+            raise self._failure()
+        return msgspec.json.decode(output.splitlines()[-1], type=Outcome)
+
+    def _failure(self) -> TrialFailed:
+        status = self._process.wait()
+        if time.monotonic() >= self._deadline:
+            return TrialFailed("no outcome in time; see --timeout")
+        return TrialFailed(f"the driver gave no outcome (exit status {status})")
+
+
+@contextmanager
+def _started(command: list[str], orders: str, deadline: float) -> Iterator[_Driver]:
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as driver:
-        assert driver.stdout
-        watchdog = threading.Timer(timeout, driver.kill)
+    with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as process:
+        watchdog = threading.Timer(deadline - time.monotonic(), process.kill)
         watchdog.start()
         try:
-            if "ready\n" in driver.stdout:
-                settle()
-            output, _ = driver.communicate("go\n")
+            driver = _Driver(process, deadline)
+            driver.tell(orders)
+            yield driver
         finally:
             watchdog.cancel()
-            driver.kill()
-    if driver.returncode and time.monotonic() >= deadline:
-        raise TrialFailed(f"no outcome within {timeout:g} s; see --timeout")
-    if driver.returncode or not output:
-        raise TrialFailed(f"the driver gave no outcome (exit status {driver.returncode})")
-    return json.loads(output.splitlines()[-1])
+            process.kill()
 
 
-def _check(workload: Workload, seen: list[int], results: list[int]) -> None:
-    expected, found = Counter(range(workload.jobs)), Counter(seen)
-    if found != expected:
+def _drive(command: list[str], orders: Sequence[str], settle: Callable[[], None], timeout: float) -> Outcome:
+    deadline = time.monotonic() + timeout
+    with ExitStack() as stack:
+        first = stack.enter_context(_started(command, orders[0], deadline))
+        first.wait_until_ready()
+        crew = [stack.enter_context(_started(command, line, deadline)) for line in orders[1:]]
+        for driver in crew:
+            driver.wait_until_ready()
+        settle()
+        for driver in first, *crew:
+            driver.tell("go")
+        return sum((driver.outcome() for driver in crew), first.outcome())
+
+
+def _check(workload: Workload, outcome: Outcome) -> None:
+    if sorted(outcome.seen) != list(range(workload.jobs)):
+        expected, found = Counter(range(workload.jobs)), Counter(outcome.seen)
         missing, extra = (expected - found).total(), (found - expected).total()
         raise TrialFailed(f"of {workload.jobs:,} jobs, {missing:,} were missed and {extra:,} repeated")
-    if results != workload.root_results:
+    if outcome.results != workload.root_results:
         raise TrialFailed("a root's result is not the sum of its tree")

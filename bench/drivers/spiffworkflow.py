@@ -7,9 +7,7 @@ from SpiffWorkflow.bpmn.script_engine import PythonScriptEngine
 from SpiffWorkflow.bpmn.specs.defaults import NoneTask
 from SpiffWorkflow.task import Task
 
-from bench.drivers.trial import ONE_TASK, Trial
-
-trial = Trial.from_command_line()
+from bench.drivers.trial import MODELS, trial
 
 
 class Note(NoneTask):
@@ -29,7 +27,7 @@ class Parser(BpmnParser):
 
 
 parser = Parser()
-parser.add_bpmn_file(str(ONE_TASK))
+parser.add_bpmn_file(str(MODELS / "one_task.bpmn"))
 spec, engine, completed = parser.get_spec("one-task"), PythonScriptEngine(), 0
 with trial.clock():
     for number in range(trial.count):

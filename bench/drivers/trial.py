@@ -1,41 +1,103 @@
-"""A Python driver's side of the exchange that `bench.trial` describes."""
+"""A Python driver's side of the exchange that `bench.trial` describes. Importing it reads the orders."""
 
-import json
+import re
 import sys
 import time
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-ONE_TASK = Path(__file__).parent.parent / "one_task.bpmn"
+import msgspec
+
+from bench.metrics import Mark, Outcome
+
+MODELS = Path(__file__).parent.parent / "models"
+SETTLING = 0.5
+"""Seconds that a producer gives its worker to start and fall idle."""
 
 
-@dataclass
-class Trial:
+class Inputs(msgspec.Struct, forbid_unknown_fields=True):
+    document: list[dict[str, Any]]
+    """What each job carries besides its number, unless it is empty."""
+    handler: str = "note"
+    """A function of `bench.drivers.handlers`."""
+    sleep: float = 0
+    concurrency: int | None = None
+    types: int = 1
+    priorities: bool = False
+    gap: float = 0
+    """Seconds from one enqueue of a producer to its next."""
+
+    # Only Leafwork's driver reads the rest.
+    batch: int = 1
+    """The jobs in each enqueue of a producer."""
+    period: float = 0
+    """Seconds between the marks of a steady flow."""
+    task: dict[str, Any] = {}
+    """The task's options."""
+    key: str | None = None
+    """The job option that carries a key. There are `keys` of them, or one for every `jobs_a_key`."""
+    keys: int = 0
+    jobs_a_key: int = 0
+    history: int = 0
+    """Finished jobs stored beforehand, for each job that is timed."""
+    way: str = "sync"
+    """The interface that enqueues."""
+    command: list[str] = []
+    """Python's arguments."""
+
+
+class Trial(msgspec.Struct):
     shape: str
     count: int
     size: int
     address: str
     settings: dict[str, Any]
+    inputs: Inputs
     seconds: float = 0
-    seen: list[int] = field(default_factory=list)
-    results: list[int] = field(default_factory=list)
+    # Arrays, so that their part in the process's memory is known.
+    seen: Any = msgspec.field(default_factory=lambda: array("i"))
+    waits: Any = msgspec.field(default_factory=lambda: array("f"))
+    results: list[int] = []
+    peak_memory: int = 0
+    marks: list[Mark] = []
 
-    @classmethod
-    def from_command_line(cls) -> "Trial":
-        return cls(**json.loads(sys.argv[1]))
+    @property
+    def types(self) -> list[str]:
+        return ["note", *(f"note-{n}" for n in range(1, self.inputs.types))]
+
+    def wait_for_go(self) -> None:
+        print("ready", flush=True)
+        sys.stdin.readline()
 
     @contextmanager
     def clock(self) -> Iterator[None]:
-        print("ready", flush=True)
-        sys.stdin.readline()
+        self.wait_for_go()
         start = time.perf_counter()
         yield
         self.seconds = time.perf_counter() - start
 
+    def pace(self) -> Iterator[range]:
+        """The numbers for each of a producer's enqueues, when that is due."""
+        self.wait_for_go()
+        start, numbers, batch = time.monotonic() + SETTLING, range(self.count), self.inputs.batch
+        for turn, first in enumerate(numbers[::batch]):
+            time.sleep(max(0, start + turn * self.inputs.gap - time.monotonic()))
+            yield numbers[first : first + batch]
+
+    def memory(self, field: str) -> int:
+        """Bytes by Linux's `VmRSS` or `VmHWM`, less what the benchmark's own notes take."""
+        [kibibytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+        return int(kibibytes) * 1024 - sum(len(notes) * notes.itemsize for notes in (self.seen, self.waits))
+
     def report(self) -> None:
+        seen, waits = list(self.seen), list(self.waits)
+        outcome = Outcome(self.seconds, seen, self.results, waits, self.peak_memory, self.marks)
         # Buffered whatever the environment says, since only that finishes a write that was interrupted.
-        with open(sys.stdout.fileno(), "w", closefd=False) as out:
-            print(json.dumps({"seconds": self.seconds, "seen": self.seen, "results": self.results}), file=out)
+        with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+            out.write(msgspec.json.encode(outcome) + b"\n")
+
+
+trial = msgspec.json.decode(sys.stdin.readline(), type=Trial)

@@ -1,6 +1,6 @@
 // BullMQ on Redis or on PostgreSQL, whichever the address names.
 import { createPostgresBackend, FlowProducer, Queue, setDefaultBackendFactory, Worker } from "bullmq";
-import { clock, countdown, inChunks, range, report, trial } from "./trial.js";
+import { clock, countdown, handler, inChunks, oneByOne, paced, range, report, trial, waitForGo } from "./trial.js";
 
 const { address, settings } = trial;
 const onPostgres = address.startsWith("postgresql:");
@@ -22,11 +22,12 @@ const total = (number, children) => ({ name: "total", queueName, data: { number 
 // A root is always kept, so that its result can be read back.
 const asRoot = (flow) => ({ ...flow, opts: {} });
 const load = (numbers) => queue.addBulk(numbers.map(note));
+const addOne = (data) => queue.add("note", data, opts);
 
 async function handle(job) {
+  if (job.name === "note") return handler(job.data);
   const { number } = job.data;
   trial.seen.push(number);
-  if (job.name === "note") return;
   if (job.name === "leaf") return number;
   return Object.values(await job.getChildrenValues()).reduce((sum, value) => sum + value, number);
 }
@@ -51,10 +52,14 @@ async function drain() {
   await clock(work);
 }
 
-async function enqueue() {
-  await clock(() => inChunks(load));
+async function readBack() {
   trial.seen = (await queue.getWaiting()).map((job) => job.data.number);
 }
+
+const enqueue = () => clock(() => inChunks(load)).then(readBack);
+const enqueue_one = () => oneByOne(addOne).then(readBack);
+const produce = () => paced(addOne);
+const consume = () => waitForGo().then(work);
 
 async function trees() {
   const tree = (first) => asRoot(total(first, range(first + 1, first + trial.size).map(leaf)));
@@ -79,6 +84,6 @@ async function chain() {
   await readResults([root.job.id]);
 }
 
-await { drain, enqueue, trees, chain }[trial.shape]();
+await { drain, enqueue, enqueue_one, produce, consume, trees, chain }[trial.shape]();
 await worker?.close();
 report();

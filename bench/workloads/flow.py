@@ -1,0 +1,37 @@
+"""What groups, limits, tenants, unique keys and batches cost, beside the plain drain.
+
+The limits are wide enough not to bind, so that what shows is the cost of keeping them.
+"""
+
+from dataclasses import replace
+
+from bench.metrics import RATE, hand_over
+from bench.workloads.workload import Target, Workload
+
+FEW_KEYS = 5
+
+
+def _flow(name: str, title: str, **inputs: object) -> Workload:
+    figures = {RATE: Target(1 / 3, on="flow-plain")}
+    return Workload(f"flow-{name}", title, "drain_controlled", 150_000, figures=figures, inputs=inputs)
+
+
+def _keyed(name: str, title: str, key: str, *, serial: bool = False, **task: object) -> list[Workload]:
+    """Where a key's jobs run one at a time, a few keys bound the rate, and the time between jobs counts."""
+    many = _flow(name, f"{title}, 3 jobs a key", key=key, jobs_a_key=3, task=task)
+    few = _flow(f"{name}-few", f"{title}, {FEW_KEYS} keys", key=key, keys=FEW_KEYS, task=task)
+    return [many, replace(few, count=50_000, figures={hand_over(FEW_KEYS): None} if serial else few.figures)]
+
+
+FLOW = [
+    replace(_flow("plain", "The plain drain of {count} jobs"), figures={RATE: None}),
+    _flow("unique", "A unique key", key="unique", jobs_a_key=1),
+    _flow("concurrency", "A type's `concurrency`", task={"concurrency": 2000}),
+    _flow("rate", "A type's `rate`", task={"rate": "1000000/second"}),
+    _flow("batches", "Batches", handler="note_batch"),
+    *_keyed("tenants", "A tenant", "tenant"),
+    *_keyed("groups", "A group", "group", serial=True),
+    *_keyed("one-per-key", "`concurrency_per_key=1`", "limit_key", serial=True, concurrency_per_key=1),
+    *_keyed("many-per-key", "`concurrency_per_key=1000`", "limit_key", concurrency_per_key=1000),
+    *_keyed("rate-per-key", "`rate_per_key`", "limit_key", rate_per_key="100000/minute"),
+]
