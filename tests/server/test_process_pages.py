@@ -28,7 +28,8 @@ def test_a_server_and_a_worker_over_http_run_a_model_without_a_python_worker(app
 def test_a_unique_instance_takes_a_number_past_a_double(app, api):
     app.deploy(model("start > t", service("t")))
     body = '{"variables": {"n": 1e400}, "unique": "k"}'
-    assert [api.ok("POST", "/processes/p/start", content=body)["id"] for _ in range(2)] == ["1", "1"]
+    first, second = (api.ok("POST", "/processes/p/start", content=body)["id"] for _ in range(2))
+    assert first == second
 
 
 def test_a_job_outside_a_model_cannot_throw(api):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from decimal import Decimal, InvalidOperation
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -41,7 +41,7 @@ def _decoder(shape: Any, exact: bool) -> msgspec.json.Decoder[Any]:
 
 async def read_json(request: Request, shape: type[T], exact: bool = False) -> T:
     """An empty body counts as {}. With `exact`, a variable's number keeps every digit, as it does in FEEL."""
-    return await convert_json(request, shape, lambda body: body, exact)
+    return await convert_json(request, shape, lambda body: cast(T, body), exact)
 
 
 async def convert_json(request: Request, shape: Any, convert: Callable[[Any], T], exact: bool = False) -> T:
