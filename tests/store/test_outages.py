@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ import troublemakers as tasks
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sample import describe, double, fibonacci, nap, total
 
-from leafwork import DatabaseUnavailable
+from leafwork import DatabaseUnavailable, current
 from leafwork.embedded import EmbeddedServer
 from leafwork.store.loop_thread import LoopThread
 
@@ -190,3 +191,32 @@ def test_only_the_databases_clock_counts(app, serve, move_clock):
         soon, later = app.enqueue_many(nap.job(1.2).options(delay=delay) for delay in (0.1, 1800))
         app.work(drain=True, lease=1)
         assert (soon.result(0), later.status().state, later.cancel()) == (1, "scheduled", 1)
+
+
+@pytest.mark.parametrize("handler", ["sync", "async"])
+def test_a_handler_gets_its_connection_after_a_long_refusal(
+    dsn, new_database, new_app, serve, handler, caplog, wait_until
+):
+    app, asked = new_app(new_database()), threading.Event()
+    app.migrate()
+
+    @app.task("sync")
+    def on_a_thread() -> int:
+        asked.wait()
+        return current().connection().execute("select 7").fetchone()[0]
+
+    @app.task("async")
+    async def on_the_loop() -> int:
+        await asyncio.to_thread(asked.wait)
+        return (await (await (await current().aconnection()).execute("select 7")).fetchone())[0]
+
+    handle = app.enqueue(app.job(handler))
+    serve(app)
+    wait_until(lambda: handle.status().state == "running")
+    with psycopg.connect(dsn, autocommit=True) as admin:
+        allow = f"alter database {conninfo_to_dict(app.dsn)['dbname']} allow_connections "
+        admin.execute(allow + "false")
+        asked.set()
+        wait_until(lambda: "reconnection attempt" in caplog.text)  # psycopg's pool has given up
+        admin.execute(allow + "true")
+    assert handle.result(15) == 7

@@ -8,18 +8,22 @@ from contextlib import (
     AbstractContextManager,
     asynccontextmanager,
     contextmanager,
+    suppress,
 )
 from typing import Any, Protocol
 
 import psycopg
-from psycopg_pool import AsyncConnectionPool, ConnectionPool
+from psycopg.rows import tuple_row
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.store import connections
 from leafwork.store.database import Database
 from leafwork.store.pool import was_closed
 from leafwork.store.schema import Schema
 
-FOR_EVER = 365 * 86400.0  # a handler waits its turn; only its job's timeout ends that
+# A handler waits for its connection until its job's timeout. The pool's pauses between tries double without
+# a bound, so it is told to give up early, and only a new request makes it start over.
+ASK_AGAIN = 2.0
 
 
 class LentConnection(psycopg.Connection[Any]):
@@ -55,32 +59,26 @@ class HandlerPools:
             "kwargs": connections.SETTINGS,
             "min_size": 0,
             "max_size": database.pool_size,
-            "timeout": FOR_EVER,
-            # The pool's own pauses between tries double without a bound, so it is told to start over instead.
-            "reconnect_timeout": 2,
+            "timeout": ASK_AGAIN,
+            "reconnect_timeout": ASK_AGAIN,
         }
 
     def _dsn(self) -> str:
         return connections.tuned(self._database.dsn())
 
+    async def _adsn(self) -> str:
+        return await asyncio.to_thread(self._dsn)
+
     @contextmanager
     def transaction(self) -> Iterator[psycopg.Connection[Any]]:
         with self._lock:
             pool = self._sync = self._sync or ConnectionPool(
-                self._dsn,
-                connection_class=LentConnection,
-                reconnect_failed=ConnectionPool.check,
-                open=True,
-                **self._options,
+                self._dsn, connection_class=LentConnection, open=True, **self._options
             )
-        while was_closed(conn := pool.getconn()):
-            conn.close()
-            pool.putconn(conn)
+        conn = _take(pool)
         try:
-            conn.row_factory, conn.isolation_level = (
-                psycopg.rows.tuple_row,
-                psycopg.IsolationLevel.READ_COMMITTED,
-            )
+            conn.row_factory = tuple_row
+            conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
             with conn.transaction():
                 yield conn
         finally:
@@ -88,22 +86,13 @@ class HandlerPools:
 
     @asynccontextmanager
     async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
-        async def dsn() -> str:
-            return await asyncio.to_thread(self._dsn)
-
         pool = self._async = self._async or AsyncConnectionPool(
-            dsn,
-            connection_class=LentAsyncConnection,
-            reconnect_failed=AsyncConnectionPool.check,
-            open=False,
-            **self._options,
+            self._adsn, connection_class=LentAsyncConnection, open=False, **self._options
         )
         await pool.open()
-        while was_closed(conn := await pool.getconn()):
-            await conn.close()
-            await pool.putconn(conn)
+        conn = await _atake(pool)
         try:
-            conn.row_factory = psycopg.rows.tuple_row
+            conn.row_factory = tuple_row
             await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
             async with conn.transaction():
                 yield conn
@@ -115,3 +104,21 @@ class HandlerPools:
             self._sync.close()
         if self._async:
             await self._async.close()
+
+
+def _take(pool: ConnectionPool[LentConnection]) -> LentConnection:
+    while True:
+        with suppress(PoolTimeout):
+            if not was_closed(conn := pool.getconn()):
+                return conn
+            conn.close()
+            pool.putconn(conn)
+
+
+async def _atake(pool: AsyncConnectionPool[LentAsyncConnection]) -> LentAsyncConnection:
+    while True:
+        with suppress(PoolTimeout):
+            if not was_closed(conn := await pool.getconn()):
+                return conn
+            await conn.close()
+            await pool.putconn(conn)
