@@ -85,9 +85,10 @@ def test_a_stricter_default_isolation_changes_nothing(app, new_app, serve, caplo
     assert "serialize" not in caplog.text
 
 
-def test_a_database_that_cannot_hold_all_text_is_refused(new_database, new_app):
-    with pytest.raises(SchemaError, match="Use UTF8, not LATIN1"):
-        new_app(new_database("template template0 encoding latin1 locale 'C'")).migrate()
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_that_cannot_hold_all_text_is_refused(new_database, new_app, encoding):
+    with pytest.raises(SchemaError, match=f"Use UTF8, not {encoding}"):
+        new_app(new_database(f"template template0 encoding {encoding} locale 'C'")).migrate()
 
 
 @pytest.mark.parametrize("name", ["", 'a"b', "a$$b", "1st", "pg_x", "x" * 51])

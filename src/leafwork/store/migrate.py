@@ -24,7 +24,7 @@ begin
   if current_setting('server_version_num')::integer < 140000 then
     raise exception using errcode = 'LW001', message =
       'Leafwork needs PostgreSQL 14 or later, not ' || current_setting('server_version') || '.';
-  elsif getdatabaseencoding() not in ('UTF8', 'SQL_ASCII') then
+  elsif getdatabaseencoding() <> 'UTF8' then
     raise exception using errcode = 'LW001', message =
       'Leafwork needs a database that can hold any text. Use UTF8, not ' || getdatabaseencoding() || '.';
   end if;
@@ -86,11 +86,6 @@ def _value(conn: psycopg.Connection[Any], query: str, *parameters: object) -> An
     return conn.execute(query.encode(), parameters or None).fetchall()[0][0]
 
 
-def _has_table(conn: psycopg.Connection[Any], schema: Schema, table: str) -> bool:
-    query = "select count(*) from pg_tables where schemaname = %s and tablename = %s"
-    return bool(_value(conn, query, schema.name, table))
-
-
 def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
     """Brings the schema to this release's revision, in one transaction. Returns whether it changed."""
     with conn.transaction():
@@ -101,7 +96,7 @@ def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
 
 def foreseen_collisions(conn: psycopg.Connection[Any], schema: Schema) -> list[job_types.Collision]:
     """The collisions with this release's reserved types, whichever release's schema is installed."""
-    if not _has_table(conn, schema, "job_type"):
+    if not _value(conn, "select to_regclass(%s)", f"{schema.quoted}.job_type"):
         return []
     rows = _value(conn, job_types.listing(f"({schema.collisions()})"))
     return msgspec.convert(rows, list[job_types.Collision])
