@@ -4,7 +4,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 from sample import double
 
-from leafwork import App, ConfigurationError, DatabaseUnavailable
+from leafwork import App, ConfigurationError, DatabaseUnavailable, current
 
 
 def test_the_argument_comes_before_our_variable_and_that_before_the_common_one(monkeypatch):
@@ -47,3 +47,19 @@ def test_an_embedded_database_starts_on_first_use_migrates_itself_and_keeps_its_
     again = new_app(f"embedded:{new_folder}")
     again.work(drain=True)
     assert again.handle(handle.id).result() == 2
+
+
+@pytest.mark.parametrize(("own", "used"), [("", "3"), ("connect_timeout=4", "4")])
+def test_a_users_connect_timeout_wins_over_the_default(app, new_app, monkeypatch, own, used):
+    monkeypatch.setenv("PGCONNECT_TIMEOUT", "3")
+    tuned = new_app(f"{app.dsn} {own}", app.schema)
+
+    @tuned.task
+    def ask() -> str:
+        return next(
+            o.val.decode() for o in current().connection().pgconn.info if o.keyword == b"connect_timeout"
+        )
+
+    handle = tuned.enqueue(ask.job())
+    tuned.work(drain=True)
+    assert handle.result(0) == used

@@ -17,14 +17,17 @@ Twin = TypeVar("Twin", bound=psycopg.BaseConnection[Any])
 _NO_TIMEOUT = "set local idle_in_transaction_session_timeout = default"
 
 
-class _Sync(LentConnection):
+class _NotOwned:
     def __del__(self, *_: object) -> None:
         """The owner closes the session."""
 
 
-class _Async(LentAsyncConnection):
-    def __del__(self, *_: object) -> None:
-        """The owner closes the session."""
+class _Sync(_NotOwned, LentConnection):
+    pass
+
+
+class _Async(_NotOwned, LentAsyncConnection):
+    pass
 
 
 def _psycopg_under(conn: Any) -> psycopg.BaseConnection[Any] | None:

@@ -1,5 +1,6 @@
 """Opening psycopg connections, running operations on them, and reading their errors."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
@@ -24,10 +25,9 @@ T = TypeVar("T")
 # Nothing is prepared, since a pooler may not follow that. The plans that matter are cached in PL/pgSQL.
 SETTINGS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
 
-# With these, a peer that vanished is noticed in seconds rather than hours. The user's own values win.
+# With these, a peer that vanished is noticed in seconds rather than hours. The address's own values win.
 _DEFAULTS: dict[str, Any] = {
     "fallback_application_name": "leafwork",
-    "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 3,
     "keepalives_count": 3,
@@ -44,8 +44,10 @@ _PASSING = ("08", "53", "57", "40", "25006")
 
 
 def tuned(dsn: str) -> str:
+    # libpq reads this variable only for an address that gives no value, and has none for the other defaults.
+    defaults = {**_DEFAULTS, "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or 10}
     try:
-        return make_conninfo("", **{**_DEFAULTS, **conninfo_to_dict(dsn)})
+        return make_conninfo("", **{**defaults, **conninfo_to_dict(dsn)})
     except psycopg.Error:
         # The parser's message quotes the text, password included.
         raise ConfigurationError(

@@ -10,6 +10,7 @@ import os
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 from leafwork.jobs.options import whole_number
@@ -57,14 +58,13 @@ class Database:
 
     def dsn(self) -> str:
         """A libpq string. An embedded server is started, or brought back, and migrated first."""
-        url = self.url
-        if not url.startswith(location.EMBEDDED):
+        if (folder := location.embedded_folder(url := self.url)) is None:
             return url
         with self.lock:
             if self._server is None:
                 from leafwork.embedded import EmbeddedServer
 
-                server = EmbeddedServer(url.removeprefix(location.EMBEDDED))
+                server = EmbeddedServer(folder)
                 try:
                     self._migrate(server.start())
                 except BaseException:
@@ -115,15 +115,10 @@ class Database:
 
     def foreseen_collisions(self) -> list[Collision]:
         """Installs and writes nothing, not even an embedded server's folder."""
-        from contextlib import nullcontext
-        from pathlib import Path
-
         from leafwork.embedded import EmbeddedServer
         from leafwork.store import connections, migrate
 
-        folder = (
-            Path(self.url.removeprefix(location.EMBEDDED)) if self.url.startswith(location.EMBEDDED) else None
-        )
+        folder = location.embedded_folder(self.url)
         if folder and not any(folder.glob("*")):
             return []
         with (

@@ -6,19 +6,23 @@ from pathlib import Path
 
 from leafwork.errors import ConfigurationError
 
-EMBEDDED = "embedded:"
+_EMBEDDED = "embedded:"
 
-_POSTGRES_SCHEME = re.compile(r"(postgres|postgresql|postgis)(\+\w+)?://")
+_POSTGRES_SCHEME = re.compile(r"^(postgres|postgresql|postgis)(\+\w+)?://")
+
+
+def embedded_folder(url: str) -> Path | None:
+    if url == _EMBEDDED:
+        raise ConfigurationError("'embedded:' needs a folder, as in 'embedded:.leafwork'.")
+    return Path(url.removeprefix(_EMBEDDED)) if url.startswith(_EMBEDDED) else None
 
 
 def anchored(url: str) -> str:
     """The same location, wherever the process goes from here."""
-    if not url.startswith(EMBEDDED):
-        # SQLAlchemy and Django put a driver's name in the scheme, which libpq does not know.
-        return _POSTGRES_SCHEME.sub("postgresql://", url, count=1) if _POSTGRES_SCHEME.match(url) else url
-    if url == EMBEDDED:
-        raise ConfigurationError("'embedded:' needs a folder, as in 'embedded:.leafwork'.")
-    return EMBEDDED + str(Path(url.removeprefix(EMBEDDED)).expanduser().absolute())
+    if folder := embedded_folder(url):
+        return _EMBEDDED + str(folder.expanduser().absolute())
+    # SQLAlchemy and Django put a driver's name in the scheme, which libpq does not know.
+    return _POSTGRES_SCHEME.sub("postgresql://", url)
 
 
 def from_environment() -> str:
