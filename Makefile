@@ -13,7 +13,7 @@ test: .venv/installed
 test-django:
 	$(PYTHON) -m venv .venv/django6
 	.venv/django6/bin/python -m pip install --quiet --disable-pip-version-check \
-		--editable '.[django,embedded]' 'django>=6' hypothesis pytest pytest-timeout
+		--editable '.[django,embedded,models,server]' 'django>=6.1' hypothesis pytest pytest-timeout
 	.venv/django6/bin/pytest tests/django tests/examples/test_django_site.py
 
 lint: .venv/installed

@@ -67,17 +67,17 @@ class App(Models):
 
     def enqueue(self, tree: Tree[R], conn: object = None, *, parent: int | None = None) -> Handle[R]:
         """Inserts the whole tree or nothing: in `conn`'s transaction, and under `parent`, if given."""
-        return Insert(self._client, [tree], parent).run(conn)[0]
+        return Insert(self._client, [tree], parent).run(self._joined(conn))[0]
 
     async def aenqueue(self, tree: Tree[R], conn: object = None, *, parent: int | None = None) -> Handle[R]:
-        return (await Insert(self._client, [tree], parent).arun(conn))[0]
+        return (await Insert(self._client, [tree], parent).arun(self._joined(conn)))[0]
 
     def enqueue_many(self, trees: Iterable[Tree[R]], conn: object = None) -> Sequence[Handle[R]]:
         """Inserts all the trees or none, and gives a handle for each."""
-        return Insert(self._client, trees).run(conn)
+        return Insert(self._client, trees).run(self._joined(conn))
 
     async def aenqueue_many(self, trees: Iterable[Tree[R]], conn: object = None) -> Sequence[Handle[R]]:
-        return await Insert(self._client, trees).arun(conn)
+        return await Insert(self._client, trees).arun(self._joined(conn))
 
     def handle(self, id: int | str) -> Handle[Any]:
         """The handle of a stored job. Whether it exists shows when the handle is used."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -24,10 +25,17 @@ if TYPE_CHECKING:
 
 Variables = Mapping[str, object] | None
 
+# Set while Leafwork's own server answers a request, which is in no transaction of a framework's.
+serving = ContextVar("leafwork.serving", default=False)
+
 
 class Models(Catalog):
     _database: Database
     _client: Client
+
+    def _joined(self, conn: object) -> object:
+        """The connection for new work. A framework's app has one where the caller names none."""
+        return conn
 
     def built_in_tasks(self, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:
         from leafwork import builtins
@@ -64,6 +72,7 @@ class Models(Catalog):
         """Starts an instance of a process, given by its id or by a definition's key."""
         from leafwork.processes import starting
 
+        conn = self._joined(conn)
         job = self._database.follow(starting.checked_job(process, variables, version, version_tag), conn)
         return Insert(self._client, [job.options(**options)]).run(conn)[0]
 
@@ -79,6 +88,7 @@ class Models(Catalog):
     ) -> Handle[dict[str, Any]]:
         from leafwork.processes import starting
 
+        conn = self._joined(conn)
         job = await self._database.afollow(
             starting.checked_job(process, variables, version, version_tag), conn
         )
@@ -96,9 +106,8 @@ class Models(Catalog):
         """Sends a message, which waits up to `ttl` for its instances. Gives None if it is a duplicate."""
         from leafwork.processes import starting
 
-        return self._database.run(
-            starting.publish(name, key, variables, ttl, message_id, self._database.clock_ahead), conn
-        )
+        message = starting.publish(name, key, variables, ttl, message_id, self._database.clock_ahead)
+        return self._database.run(message, self._joined(conn))
 
     async def apublish(
         self,
@@ -111,20 +120,19 @@ class Models(Catalog):
     ) -> Publication | None:
         from leafwork.processes import starting
 
-        return await self._database.arun(
-            starting.publish(name, key, variables, ttl, message_id, self._database.clock_ahead), conn
-        )
+        message = starting.publish(name, key, variables, ttl, message_id, self._database.clock_ahead)
+        return await self._database.arun(message, self._joined(conn))
 
     def broadcast(self, name: str, variables: Variables = None, conn: object = None) -> Broadcast:
         """Sends a signal to every instance that waits for it now, and to every process that it starts."""
         from leafwork.processes import starting
 
-        return self._database.run(starting.broadcast(name, variables), conn)
+        return self._database.run(starting.broadcast(name, variables), self._joined(conn))
 
     async def abroadcast(self, name: str, variables: Variables = None, conn: object = None) -> Broadcast:
         from leafwork.processes import starting
 
-        return await self._database.arun(starting.broadcast(name, variables), conn)
+        return await self._database.arun(starting.broadcast(name, variables), self._joined(conn))
 
     def evaluate(self, decision: str | int, variables: Variables = None) -> Any:
         """The result of a deployed decision, given by its id or by a definition's key."""

@@ -2,7 +2,10 @@
 
 import re
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -33,6 +36,27 @@ def test_the_projects_own_tests_pass(manage):
     _, report = manage("test", "library", "--noinput")
     written = (PROJECT / "library/tests.py").read_text().count("def test_")
     assert re.search(rf"Ran {written} tests in .*\s+OK\n", report)
+
+
+def test_the_server_outlives_its_connections(manage, spawn, database):
+    manage("leafwork", "migrate")
+    environment = {"PROJECT_DSN": database, "LEAFWORK_TOKEN": "secret"}
+    server = spawn(
+        PROJECT / "manage.py", "leafwork", "serve", "--port", 0, env=environment, stdout=subprocess.PIPE
+    )
+    url = server.stdout.readline().split()[3]
+
+    def submit():
+        headers = {"Authorization": "Bearer secret"}
+        with closing(HTTPConnection(urlsplit(url).netloc)) as client:
+            client.request("POST", "/api/v1/jobs", '{"type": "leaf"}', headers)
+            return client.getresponse().status
+
+    with psycopg.connect(database, autocommit=True) as conn:
+        assert submit() == 201
+        others = "from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+        conn.execute(f"select pg_terminate_backend(pid, 5000) {others}")
+        assert submit() == 201
 
 
 def test_manage_py_migrates_and_runs_a_worker(manage, database):

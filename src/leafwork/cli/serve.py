@@ -35,6 +35,7 @@ def serve(
     """
     require_extra()
     with target.open() as app:
+        app.configure(app.url)  # a Django project's app keeps a pool only for an address that it was given
         logging.apply()
         app.job_types.all()  # a database that is missing or not migrated is reported now
         serve_app(app, host, port, read_token=read_token)

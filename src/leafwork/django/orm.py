@@ -3,9 +3,10 @@
 import asyncio
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
+from inspect import iscoroutinefunction
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -67,25 +68,36 @@ def _adopt_lent() -> None:
         connections[connection.alias] = connection
 
 
-def on_own_thread(handler: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    """Gives an async handler's ORM calls a thread of their own, as ASGI does for a request.
+@asynccontextmanager
+async def _own_thread() -> AsyncIterator[None]:
+    """Gives the ORM calls inside it a thread of their own, as ASGI does for a request.
 
     On the one thread that they would share, a slow query would hold up every job, and there would be no
     moment at which its connection could be closed.
     """
+    async with ThreadSensitiveContext() as context:
+        if lent.get():
+            await sync_to_async(_adopt_lent)()
+        try:
+            yield
+        finally:
+            # Without a token, another handler has called this one, and the thread is that one's.
+            if context.token and not lent.get():
+                await asyncio.shield(sync_to_async(connections.close_all)())
 
-    @functools.wraps(handler)
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if running_job.get(None) is None:
-            return await handler(*args, **kwargs)
-        async with ThreadSensitiveContext() as context:
-            if lent.get():
-                await sync_to_async(_adopt_lent)()
-                return await handler(*args, **kwargs)
-            try:
-                return await handler(*args, **kwargs)
-            finally:
-                if context.token:  # else another handler has called this one, and the thread is that one's
-                    await asyncio.shield(sync_to_async(connections.close_all)())
 
-    return wrapper
+def as_handler(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    @functools.wraps(function)
+    async def handler(*args: Any, **kwargs: Any) -> Any:
+        async with nullcontext() if running_job.get(None) is None else _own_thread():
+            return await function(*args, **kwargs)
+
+    return handler
+
+
+def as_hook(function: Callable[..., Any]) -> Callable[..., Awaitable[None]]:
+    @_own_thread()
+    async def hook(*args: Any) -> None:
+        await (function if iscoroutinefunction(function) else sync_to_async(function))(*args)
+
+    return hook

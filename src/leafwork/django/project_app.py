@@ -1,21 +1,21 @@
 """An App that takes its database and its transactions from Django."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from leafwork.app import App
-from leafwork.client.handles import Handle
 from leafwork.django import conf, orm
 from leafwork.jobs.context import JobContext
 from leafwork.jobs.tasks import TaskDefinition
-from leafwork.jobs.trees import Tree
+from leafwork.models import serving
 from leafwork.store import connections
 from leafwork.store.database import Database
 from leafwork.store.operation import Operation
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class ProjectDatabase(Database):
@@ -41,26 +41,18 @@ class ProjectApp(App):
         self.around_job(self._care_for_connections)
         self.on_worker_start(orm.close_at_exit)
 
-    def enqueue(self, tree: Tree[T], conn: object = None, *, parent: int | None = None) -> Handle[T]:
-        return super().enqueue(tree, self._or_djangos(conn), parent=parent)
-
-    async def aenqueue(self, tree: Tree[T], conn: object = None, *, parent: int | None = None) -> Handle[T]:
-        return await super().aenqueue(tree, self._or_djangos(conn), parent=parent)
-
-    def enqueue_many(self, trees: Iterable[Tree[T]], conn: object = None) -> Sequence[Handle[T]]:
-        return super().enqueue_many(trees, self._or_djangos(conn))
-
-    async def aenqueue_many(self, trees: Iterable[Tree[T]], conn: object = None) -> Sequence[Handle[T]]:
-        return await super().aenqueue_many(trees, self._or_djangos(conn))
+    def on_dead(self, hook: F) -> F:
+        super().on_dead(orm.as_hook(hook))
+        return hook
 
     def _care_for_connections(self, job: JobContext) -> Iterator[None]:
         # A test that drains the app runs jobs on its own connections, which must stay open.
         with orm.fresh_connections() if self._database.stand_in is None else nullcontext():
             yield
 
-    def _or_djangos(self, conn: object) -> object:
+    def _joined(self, conn: object) -> object:
         """An app that was pointed elsewhere, as by --database-url, uses Django's only to join `atomic`."""
-        if conn is not None:
+        if conn is not None or serving.get():
             return conn
         djangos, url = conf.connection(), self._database.given_url
         return djangos if url is None or djangos.in_atomic_block or url == conf.dsn() else None
@@ -69,4 +61,4 @@ class ProjectApp(App):
         if callable(name):
             return super()._decorator(cls, name, options)
         define = super()._decorator(cls, name, options)
-        return lambda handler: define(orm.on_own_thread(handler) if iscoroutinefunction(handler) else handler)
+        return lambda handler: define(orm.as_handler(handler) if iscoroutinefunction(handler) else handler)

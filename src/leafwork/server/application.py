@@ -10,6 +10,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from leafwork.app import App
+from leafwork.models import serving
 from leafwork.server import api, camunda, dashboard, metrics, problems
 from leafwork.server.access import Access, Authorize
 from leafwork.server.gate import Gate, answer_error
@@ -50,7 +51,11 @@ class Server:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Not in the lifespan, of which a mounted app hears nothing.
         self._service.start()
-        await self._routes(scope, receive, send)
+        token = serving.set(True)
+        try:
+            await self._routes(scope, receive, send)
+        finally:
+            serving.reset(token)
 
     async def aclose(self) -> None:
         """Answers the requests that wait, and ends the background duties. It leaves the app open."""

@@ -18,6 +18,8 @@ from library.models import Book
 
 Status = base.TaskResultStatus
 TASKS = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
+PROCESS = b"""<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" id="d">
+<process id="p" isExecutable="true"><startEvent id="start"/></process></definitions>"""
 
 
 def ask(query):
@@ -67,6 +69,14 @@ class InATransaction(TestCase):
         counted.refresh()
         assert (counted.return_value, Book.objects.get().title) == (1, "Emma")
 
+    def test_drain_runs_on_dead_hooks_on_the_tests_own_rows(self):
+        self.addCleanup(app.hooks.on_dead.clear)
+        app.on_dead(lambda job: Book.objects.update(title=job.type))
+        Book.objects.create(title="Emma")
+        tasks.lose.enqueue()
+        drain()
+        assert Book.objects.get().title == "library.tasks.lose"
+
     def test_other_ids_have_no_result(self):
         for id in "", "abc", "9" * 30, "123456789", str(app.enqueue(tasks.measure.job(1)).id):
             with self.assertRaisesMessage(TaskResultDoesNotExist, id):
@@ -104,6 +114,29 @@ class WithAWorker(TransactionTestCase):
         assert (result.status, result.return_value, tree.result(0)) == (Status.SUCCESSFUL, "Bleak House!", 8)
         assert result.enqueued_at < result.started_at == result.last_attempted_at < result.finished_at
         assert (result.attempts, result.errors) == (1, [])
+
+    def test_a_rollback_leaves_no_instance_and_no_message(self):
+        app.deploy(("p.bpmn", PROCESS))
+        before = ask("select count(*) from background.jobs")
+        with transaction.atomic():
+            app.start("p")
+            app.publish("paid", "k", message_id="once")
+            transaction.set_rollback(True)
+        assert ask("select count(*) from background.jobs") == before
+        assert app.publish("paid", "k", message_id="once")
+
+    def test_an_on_dead_hook_is_not_left_with_a_broken_connection(self):
+        self.addCleanup(app.hooks.on_dead.clear)
+
+        @app.on_dead
+        def note(job):
+            Book.objects.create(title=job.type)
+            tasks.lose_the_connection.call()
+
+        sent = [tasks.lose.enqueue() for _ in range(20)]
+        with self.assertLogs("leafwork"):
+            work(*sent)
+        assert Book.objects.count() == 20
 
     def test_drain_keeps_the_connection_that_it_runs_on(self):
         connection.ensure_connection()
