@@ -124,6 +124,29 @@ def test_a_message_that_loses_a_race_is_kept_for_the_next_wait(app, run_model):
     assert (run.wait(0).path, run.result) == ("start g a again end", {"n": 1})
 
 
+@pytest.mark.parametrize("last", ["m > end", "m > end; a > u"], ids=["it ends", "it goes on"])
+def test_a_message_that_loses_a_race_goes_to_another_instance_that_waits(app, run_model, last):
+    events = catch("a", on("signal", "a")), catch("m", on("message", "m"))
+    drawn = model(f"start > g > a; g > {last}", gateway("eventBased", "g"), *events, *[user("u")])
+    first = run_model(drawn)
+    first.handle.pause()
+    app.broadcast("a")
+    second = run_model(drawn)
+    assert app.publish("m", "k", {"n": 1}).instances == [first.handle.id]
+    first.handle.resume()
+    assert (first.wait(0).path, second.path, second.result) == ("start g a", "start g m end", {"n": 1})
+
+
+def test_each_message_runs_its_course_before_the_next_however_long_that_is(app, run_model):
+    chain = " > ".join(f"t{n}" for n in range(100))
+    note = script("note", "seen", "=append(seen, n)")
+    handler = on_event("h", f"m > {chain} > note", start("m", on("message", "m"), False), note)
+    run = run_model(model("start > u", user("u"), handler), seen=[])
+    for n in range(60):
+        app.publish("m", "k", {"n": n}, ttl=0)
+    assert run.wait(0).seen.variables["seen"] == list(range(60))
+
+
 def test_a_message_that_starts_an_instance_does_not_satisfy_its_later_catch(app):
     app.deploy(model("first > m > end", start("first", on("message", "go")), catch("m", on("message", "go"))))
     run = Running(app, app.handle(app.publish("go", "k", {"key": "k"}).instances[0]))
@@ -137,6 +160,15 @@ def test_a_key_has_one_live_instance_and_buffered_messages_start_the_next(app):
     assert [len(each) for each in started] == [1, 0, 1, 1]
     assert Running(app, app.handle(started[0][0])).complete("u").result == {"m": 0}
     assert app.instances.inspect(app.instances.list()[0].id).variables == {"m": 1}
+
+
+def test_a_buffered_message_starts_the_next_if_the_first_is_cancelled_before_its_first_step(app):
+    app.deploy(model("first > end", start("first", on("message", "go"))))
+    first = app.handle(app.publish("go", "k", {"n": 1}).instances[0])
+    app.publish("go", "k", {"n": 2})
+    first.cancel()
+    Running(app, first)
+    assert [app.handle(each.id).result(0) for each in app.instances.list()] == [{"n": 2}]
 
 
 def test_a_thrown_signal_reaches_every_waiting_instance_and_start_event(app, run_model):

@@ -1,5 +1,5 @@
 import pytest
-from drawing import boundary, call, each, model, on, script, service, subprocess, user
+from drawing import boundary, call, each, element, model, on, script, service, subprocess, user
 
 from leafwork import BpmnError
 
@@ -61,6 +61,24 @@ def test_an_output_collection_that_is_overwritten_is_an_incident(app, run_model,
     assert run.wait(0).result == {"results": list(range(1, count + 1))}
 
 
+def test_an_item_keeps_its_element_through_an_incident_after_a_mapping_of_the_same_name(app, run_model):
+    app.task("t")(lambda item: {"out": item})
+    task = service("t", each("=[{id: 7}]", "=out"), type="=type", inputs={"item": "=item.id"})
+    assert run_model(model("start > t", task)).mend(type="t").result["results"] == [7]
+
+
+def test_a_completion_condition_counts_items_that_have_not_started_as_active(run_model):
+    loop = each("=for i in 1..350 return i", "=item", until="=numberOfActiveInstances = 349")
+    assert run_model(model("start > t", element("task", "t", loop))).result["results"] == [1] + [None] * 349
+
+
+def test_outputs_outlast_a_release_that_keeps_longer_collections_current(app, run_model, monkeypatch):
+    monkeypatch.setattr("leafwork.bpmn.loops.KEPT_CURRENT", 1)
+    run = run_model(model("start > u", KINDS["task"]), items=[1, 2]).complete("u", out="a")
+    monkeypatch.undo()
+    assert run.complete("u", out="b").result["results"] == ["a", "b"]
+
+
 def test_an_error_in_one_item_ends_them_all(app, run_model):
     @app.task("t")
     def fail_second(item: int) -> None:
@@ -114,3 +132,35 @@ def test_a_long_collection_is_kept_in_rows_over_many_steps(app, run_model, sql, 
     assert run.result["results"] == list(range(1, 3501))
     assert sql("select count(*) from item") == [(0,)]
     assert sql("select max(octet_length(args)) from job where parent is not null") in ([(2,)], [(None,)])
+
+
+def test_called_instances_share_one_copy_of_a_large_variable(app, run_model, sql):
+    app.task("t")(lambda item, items: {"out": items.index(item)})
+    items = [f"{n:01000}" for n in range(20)]
+    run = run_model(
+        model("start > u", KINDS["call"]),
+        model("start > c", call("c", "inner"), id="child"),
+        model("start > t > last", service("t"), user("last"), id="inner"),
+        items=items,
+    )
+    assert sql("select count(*) from job where octet_length(args) > 20000") == [(1,)]
+    assert sql("select count(*) from variable where octet_length(value) > 20000") == [(0,)]
+    for task in app.user_tasks.list():
+        assert app.instances.inspect(task.instance).variables["items"] == items
+        app.user_tasks.complete(task.id)
+    assert run.wait(0).result == {"items": items, "results": list(range(20))}
+    run.handle.delete()
+    while sql("select prune(1000)") == [(True,)]:
+        pass
+    assert sql("select count(*) from shared_value") == [(0,)]
+
+
+@pytest.mark.parametrize("size", [1, 5000], ids=["small", "shared"])
+def test_a_called_instance_has_a_variable_as_it_was_at_the_call_and_gives_it_back(app, run_model, size):
+    old, new = "a" * size, "b" * size
+    child = model("start > u > s", user("u"), script("s", "seen", "=v"), id="child")
+    run = run_model(
+        model("start > c > s", call("c", "child"), script("s", "after", "=v")), child, v=old, w=old
+    )
+    app.instances.set_variables(run.handle.id, {"v": new})
+    assert run.wait(0).complete("u", w=new).result == {"v": old, "w": new, "seen": old, "after": old}

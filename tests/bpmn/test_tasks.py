@@ -13,6 +13,7 @@ from drawing import (
     on,
     script,
     service,
+    start,
     subprocess,
     throw,
     user,
@@ -206,6 +207,15 @@ def test_calling_a_process_that_is_missing_is_an_incident_until_it_is_deployed(a
     assert run.mend().incident.message == "No process 'child' is deployed."
     app.deploy(CHILD)
     assert run.mend().result["seen"] == [None, None]
+
+
+def test_a_called_process_that_cannot_start_is_called_anew_once_it_is_mended(app, run_model):
+    run = run_model(
+        model("start > c", call("c", "child")), model("m > end", start("m", on("signal", "s")), id="child")
+    )
+    assert "has no start event without a trigger" in run.incident.message
+    app.deploy(child(2))
+    assert run.mend().result == {"version": 2}
 
 
 def child(version, *more):

@@ -37,6 +37,7 @@ def test_the_reserved_types_keep_their_indexes(app):
         (5, "io.camunda:http-json:1"),
         (6, "leafwork:python"),
         (7, "leafwork:javascript"),
+        (8, "leafwork:message"),
     ]
 
 

@@ -92,11 +92,13 @@ def test_an_instance_of_a_missing_process_is_dead_until_that_is_deployed(app):
     assert handle.result(0) == {"a": "\0"}
 
 
+def rule(**binding):
+    called = zeebe("calledDecision", decisionId="discount", resultVariable="rate", **binding)
+    return element("businessRuleTask", "r", called)
+
+
 def test_a_decision_is_evaluated_by_the_app_and_by_a_task(app, run_model):
-    rule = element(
-        "businessRuleTask", "r", zeebe("calledDecision", decisionId="discount", resultVariable="rate")
-    )
-    run = run_model(model("start > r > end", rule), total=120)
+    run = run_model(model("start > r > end", rule()), total=120)
     assert run.incident.message == "No decision 'discount' is deployed."
     assert [each.id for each in app.deploy(ORDER / "discount.dmn").decisions] == ["discount"]
     assert (run.mend().path, run.result) == ("start r end", {"total": 120, "rate": 0.05})
@@ -105,9 +107,35 @@ def test_a_decision_is_evaluated_by_the_app_and_by_a_task(app, run_model):
 
 def test_a_decision_that_fails_is_an_incident(run_model):
     unique = (ORDER / "discount.dmn").read_bytes().replace(b"FIRST", b"UNIQUE")
-    rule = element(
-        "businessRuleTask", "r", zeebe("calledDecision", decisionId="discount", resultVariable="rate")
-    )
-    run = run_model(model("start > r", rule), ("d.dmn", unique), total=120)
+    run = run_model(model("start > r", rule()), ("d.dmn", unique), total=120)
     assert run.incident.kind == "DECISION_EVALUATION_ERROR"
     assert run.mend(total=1).result == {"total": 1, "rate": 0}
+
+
+@pytest.mark.parametrize("way", ["resolve", "retry"])
+def test_a_decision_that_is_mended_and_deployed_again_ends_its_incident(app, run_model, way):
+    unique = (ORDER / "discount.dmn").read_bytes().replace(b"FIRST", b"UNIQUE")
+    run = run_model(model("start > r", rule()), ("d.dmn", unique), total=120)
+    app.deploy(ORDER / "discount.dmn")
+    app.incidents.resolve(run.incident.id) if way == "resolve" else run.handle.retry()
+    assert run.wait(0).result["rate"] == 0.05
+
+
+@pytest.mark.parametrize(("binding", "rate"), [("latest", 0.03), ("deployment", 0.02), ("versionTag", 0.01)])
+def test_a_binding_chooses_the_decisions_version(app, run_model, binding, rate):
+    def version(rate, tag="new"):
+        tagged = f'<extensionElements><versionTag value="{tag}"/></extensionElements><decisionTable'
+        text = (ORDER / "discount.dmn").read_text().replace("0.05", rate).replace("<decisionTable", tagged)
+        return "d.dmn", text.encode()
+
+    app.deploy(version("0.01", "old"))
+    caller = model("start > u > r", user("u"), rule(bindingType=binding, versionTag="old"))
+    run = run_model(caller, version("0.02"), total=120)
+    app.deploy(version("0.03"))
+    assert run.complete("u").result["rate"] == rate
+
+
+def test_a_process_is_not_deployed_without_what_it_binds_to_its_deployment(app):
+    app.deploy(ORDER / "discount.dmn")
+    with pytest.raises(InvalidModel, match="decision 'discount' is bound to the deployment"):
+        app.deploy(model("start > r", rule(bindingType="deployment")))

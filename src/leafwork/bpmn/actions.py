@@ -5,15 +5,13 @@ from datetime import datetime
 
 import msgspec
 
-from leafwork.bpmn import catching, loops, timers
+from leafwork.bpmn import calls, catching, timers
 from leafwork.bpmn.instance import Instance
-from leafwork.bpmn.model import Assignment, Call, Job, Node, Source
-from leafwork.bpmn.state import Fault, Start, Thrown, Token, UserTask, Wait
-from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, to_json
+from leafwork.bpmn.model import Assignment, Job, Node, Reference, Source
+from leafwork.bpmn.state import Fault, Thrown, Token, UserTask, Wait
+from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, raw, to_json
 from leafwork.feel import Expression, to_plain
 from leafwork.jobs import built_in
-
-MAX_CALL_DEPTH = 1000
 
 
 def _json(value: object) -> str:
@@ -38,34 +36,22 @@ def _job(instance: Instance, token: Token, node: Node) -> None:
         raise Fault(EXTRACTION, f"The job type {type!r} is the engine's own.")
     retries = None if job.retries is None else view.whole_number(job.retries, "retries", 999_999_999)
     if job.decision:
-        id, key = instance.find(token, job.decision)
-        headers, retries = {"decisionId": id, "decisionKey": str(key)}, 1
+        headers = _decision_headers(*instance.find(token, job.decision), job.decision)
     instance.open(
         token, Wait("work"), type=type, retries=retries, headers=_json(headers) if headers else None
     )
 
 
+def _decision_headers(id: str, key: int, reference: Reference) -> dict[str, str]:
+    """Each attempt looks the version up anew, so that it finds a decision that has been mended."""
+    if reference.binding == "deployment":
+        return {"decisionId": id, "decisionKey": str(key)}
+    return {"decisionId": id} | ({"versionTag": reference.version_tag} if reference.version_tag else {})
+
+
 def _feel(instance: Instance, token: Token, node: Node) -> None:
     assert isinstance(node.work, Expression)
     instance.finish(token, {str(node.result_variable): to_json(instance.view(token).value(node.work))})
-
-
-def _call(instance: Instance, token: Token, node: Node) -> None:
-    call, variables = node.work, instance.variables
-    assert isinstance(call, Call)
-    id, key = instance.find(token, call.process)
-    passed = variables.visible(token) if call.passes_all else variables.local(token)
-    withheld = loops.collections_around(instance, token)
-    start = Start(
-        id,
-        {name: msgspec.Raw(value) for name, value in passed.items() if name not in withheld},
-        key,
-        catchers=catching.catchers_around(instance, token),
-        depth=instance.root.depth + 1,
-    )
-    if start.depth > MAX_CALL_DEPTH:
-        raise Fault("CALLED_ELEMENT_ERROR", f"Calls are nested past the limit of {MAX_CALL_DEPTH:,} levels.")
-    instance.open(token, Wait("work"), type=built_in.PROCESS, args=_json(start))
 
 
 def _user(instance: Instance, token: Token, node: Node) -> None:
@@ -123,16 +109,15 @@ def _race(instance: Instance, token: Token, node: Node) -> None:
 def _signal(instance: Instance, token: Token, node: Node) -> None:
     assert node.trigger
     name = instance.view(token).name(node.trigger.name, "the signal's name")
-    variables = {name: msgspec.Raw(value) for name, value in instance.variables.local(token).items()}
-    args = _json({"name": name, "variables": variables})
+    args = _json({"name": name, "variables": raw(instance.variables.local(token))})
     instance.open(token, Wait("work"), type=built_in.SIGNAL, args=args)
 
 
 def _throw(instance: Instance, token: Token, node: Node) -> None:
     assert node.trigger
-    code = instance.view(token).name(node.trigger.name, f"the {node.action}'s code", numbers=True)
-    variables = {name: msgspec.Raw(value) for name, value in instance.variables.local(token).items()}
-    if catching.throw(instance, token, Thrown(code, variables=variables, kind=node.action)):
+    kind, variables = node.trigger.kind, raw(instance.variables.local(token))
+    code = instance.view(token).name(node.trigger.name, f"the {kind}'s code", numbers=True)
+    if catching.throw(instance, token, Thrown(code, variables=variables, kind=kind)):
         instance.trail.append(node.id)
     else:
         instance.finish(token)
@@ -151,11 +136,11 @@ def _compensate(instance: Instance, token: Token, node: Node) -> None:
     scope = instance.parent(token)
     for each in [scope, instance.parent(scope)] if instance.nodes[scope.node].by_event else [scope]:
         done, each.undo = each.undo, []
-        for activity, handler in reversed(done):
-            if node.trigger.name in ("", activity):
-                instance.spawn(instance.nodes[handler], token)
+        for undo in reversed(done):
+            if node.trigger.name in ("", undo.activity):
+                instance.spawn(instance.nodes[undo.handler], token)
             else:
-                each.undo.insert(0, (activity, handler))
+                each.undo.insert(0, undo)
     if not token.children:
         instance.finish(token)
 
@@ -165,7 +150,7 @@ ACTIONS: dict[str, Callable[[Instance, Token, Node], None]] = {
     "scope": _scope,
     "job": _job,
     "feel": _feel,
-    "call": _call,
+    "call": calls.begin,
     "user": _user,
     "catch": _catch,
     "race": _race,

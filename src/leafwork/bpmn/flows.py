@@ -2,7 +2,7 @@
 
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Flow, Node
-from leafwork.bpmn.state import Fault, Token
+from leafwork.bpmn.state import Fault, Token, Undo
 
 MAX_SPINS = 100_000
 
@@ -21,9 +21,9 @@ def leave(instance: Instance, token: Token, node: Node) -> None:
         )
     instance.trail.append(node.id)
     if token.undo and not node.by_event:
-        scope.undo += [(node.id, handler) for _, handler in token.undo]
+        scope.undo += [Undo(node.id, each.handler) for each in token.undo]
     if node.compensator:
-        scope.undo.append((node.id, node.compensator.id))
+        scope.undo.append(Undo(node.id, node.compensator.id))
     instance.remove(token)
     if node.link:
         instance.spawn(node.link, scope)
@@ -67,13 +67,10 @@ def _join(instance: Instance, scope: Token, gateway: Node) -> None:
     instance.spawn(gateway, scope)
 
 
-def joins_with_tokens(scope: Token, node: Node) -> list[Node]:
-    return [each for each in node.children if any(flow.id in scope.arrived for flow in each.incoming)]
-
-
 def _join_inclusively(instance: Instance, scope: Token) -> None:
     """An inclusive join fires once no token can reach a flow of it that has none."""
-    joins = joins_with_tokens(scope, instance.nodes[scope.node])
+    inside = instance.nodes[scope.node].children
+    joins = [node for node in inside if any(flow.id in scope.arrived for flow in node.incoming)]
     for gateway in joins:
         if gateway.kind == "inclusiveGateway":
             places = {instance.tokens[id].node for id in scope.children} | {join.id for join in joins}

@@ -35,12 +35,14 @@ _NOT_FOUND = {
 
 
 class Instance:
-    def __init__(self, process: Process, root: Root, storage: Storage, now: datetime) -> None:
+    def __init__(
+        self, process: Process, root: Root, effects: Effects, storage: Storage, now: datetime
+    ) -> None:
         self.nodes, self.root, self.storage, self.now = process.nodes, root, storage, now
         self.tokens = {token.id: token for token in root.tokens}
-        self.variables = Variables(self.tokens, storage)
+        self.variables = Variables(self.tokens, effects, storage)
         self.agenda: deque[Token] = deque()
-        self.effects = Effects()
+        self.effects = effects
         self.trail: list[str] = []
         self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
         self.outputs: dict[int, dict[int, str]] = {}
@@ -82,8 +84,12 @@ class Instance:
         which = f" with the version tag {reference.version_tag!r}" if which is None else which
         raise Fault(_NOT_FOUND[reference.kind], f"No {reference.kind} {id!r} is deployed{which}.")
 
+    def number(self) -> int:
+        self.root.count += 1
+        return self.root.count
+
     def spawn(self, node: Node, parent: Token, payload: Document | None = None, position: int = 0) -> Token:
-        self.root.count = id = self.root.count + 1
+        id = self.number()
         token = Token(
             id, node.id, parent.id, id if position else parent.frame, payload=payload, position=position
         )
@@ -100,7 +106,7 @@ class Instance:
         self.agenda.append(token)
 
     def open(self, token: Token, wait: Wait, **details: Any) -> None:
-        self.root.count = id = self.root.count + 1
+        id = self.number()
         token.waits[id] = wait
         self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
 
@@ -124,6 +130,7 @@ class Instance:
         self.close_all(token)
         self.variables.end(token)
         del self.tokens[token.id]
+        self.root.spins.pop(token.id, None)
         if token.progress:
             self.inputs.pop(token.id, None)
             self.outputs.pop(token.id, None)
@@ -160,5 +167,5 @@ class Instance:
         effects.more = bool(root.agenda)
         effects.opened = list(self._opened.values())
         effects.trail = _encode(self.trail).decode() if self.trail else None
-        self.variables.write(effects)
+        self.variables.write()
         return effects

@@ -1,5 +1,7 @@
 """Multi-instance activities. A body's token starts an item's token for each element of a collection."""
 
+from decimal import Decimal
+
 import msgspec
 
 from leafwork.bpmn.instance import Instance
@@ -19,7 +21,7 @@ def begin(instance: Instance, body: Token, loop: Loop) -> None:
     if not isinstance(items, list):
         raise mismatch(loop.collection, items, "the input collection", "a list")
     instance.inputs[body.id] = {n: to_json(item) for n, item in enumerate(items, 1)} if loop.element else {}
-    body.progress = Progress(len(items))
+    body.progress = Progress(len(items), deferred=len(items) > KEPT_CURRENT)
     if loop.output_collection:
         instance.variables.set_local(body, {loop.output_collection: to_json([None] * len(items))})
 
@@ -68,15 +70,9 @@ def end_item(instance: Instance, item: Token, loop: Loop) -> None:
             raise _not_a_list(name, text)
         output = to_json(instance.view(item).value(loop.output_element))
         instance.outputs.setdefault(body.id, {})[item.position] = output
-        if progress.total <= KEPT_CURRENT or (loop.until and name in loop.until.names):
+        if not progress.deferred or (loop.until and name in loop.until.names):
             _collect(instance, body, name, progress)
-    counts = {
-        "numberOfInstances": progress.started if loop.sequential else progress.total,
-        "numberOfActiveInstances": progress.started - progress.completed - 1,
-        "numberOfCompletedInstances": progress.completed + 1,
-        "numberOfTerminatedInstances": 0,
-    }
-    enough = loop.until and instance.view(item, counts).holds(loop.until)
+    enough = loop.until and instance.view(item, _counts(loop, progress)).holds(loop.until)
     instance.trail.append(item.node)
     body.undo += item.undo
     instance.remove(item)
@@ -88,17 +84,21 @@ def end_item(instance: Instance, item: Token, loop: Loop) -> None:
         _resume(instance, body)
 
 
+def _counts(loop: Loop, progress: Progress) -> dict[str, Decimal]:
+    """As an item ends. Parallel items all count from the beginning, although they start in waves."""
+    created, completed = progress.started if loop.sequential else progress.total, progress.completed + 1
+    return {
+        "numberOfInstances": Decimal(created),
+        "numberOfActiveInstances": Decimal(created - completed),
+        "numberOfCompletedInstances": Decimal(completed),
+        "numberOfTerminatedInstances": Decimal(0),
+    }
+
+
 def end(instance: Instance, body: Token, loop: Loop, progress: Progress) -> None:
     if name := loop.output_collection:
         _collect(instance, body, name, progress)
         instance.variables.propagate(instance.parent(body), {name: instance.variables.text(body, name)})
-
-
-def collections_around(instance: Instance, token: Token) -> set[str]:
-    """The output collections that are being filled. A called instance neither gets nor gives back one of
-    them, since its stale copy would undo the outputs of the other items."""
-    loops = (instance.nodes[each.node].loop for each in instance.outwards(token) if each.progress)
-    return {loop.output_collection for loop in loops if loop and loop.output_collection}
 
 
 def _not_a_list(name: str, text: str) -> Fault:
@@ -113,9 +113,9 @@ def _collect(instance: Instance, body: Token, name: str, progress: Progress) -> 
     values = _decode_list(text)
     values += [msgspec.Raw(b"null")] * (progress.total - len(values))
     # Outputs are stored at the negative of their position, apart from the inputs.
-    long = progress.total > KEPT_CURRENT
-    rows = instance.storage.items(body.id, -progress.total, -1) if long and progress.stored else []
-    outputs = instance.outputs.get(body.id, {}) if long else instance.outputs.pop(body.id, {})
+    deferred = progress.deferred
+    rows = instance.storage.items(body.id, -progress.total, -1) if deferred and progress.stored else []
+    outputs = instance.outputs.get(body.id, {}) if deferred else instance.outputs.pop(body.id, {})
     for position, value in ({-row.position: row.value for row in rows} | outputs).items():
         values[position - 1] = msgspec.Raw(value)
     instance.variables.set_local(body, {name: msgspec.json.encode(values).decode()})

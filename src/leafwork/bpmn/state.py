@@ -3,19 +3,26 @@
 An instance numbers its tokens and their waits itself, from 0 for the process. A token is also a scope of
 variables. Tokens are stored in frames: one for the process, and one for each item of a multi-instance
 activity, so that a step reads and writes only the items that it moves.
+
+The structs from Phase to Thrown are stored, and every later release reads them. So their fields go by name,
+they name elements by the ids in the file, and no name, value or default of theirs may change.
 """
 
 from collections.abc import Collection
 from datetime import datetime
-from enum import IntEnum
-from typing import Literal, Protocol, TypeAlias
+from enum import StrEnum
+from typing import Annotated, Literal, Protocol, TypeAlias
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from leafwork.bpmn.model import Reference
 from leafwork.bpmn.timers import Timer
 
 Document: TypeAlias = dict[str, str]
+# A variable may hold, in place of JSON, the key of a large value that the instances of a tree share.
+SharedKey: TypeAlias = Annotated[str, Meta(pattern=r"\A#[0-9]{1,19}\.[0-9]{1,10}\Z")]
+
+SHARED = "leafwork:shared"  # the field of a called instance's result that has such variables
 
 
 class Fault(Exception):
@@ -26,29 +33,37 @@ class Fault(Exception):
         self.kind = kind
 
 
-class Phase(IntEnum):
+class Phase(StrEnum):
     """What a token does next. One that has an incident does it again when that is resolved."""
 
-    ENTER = 0
-    WORK = 1
-    WAIT = 2
-    FINISH = 3
-    LEAVE = 4
+    ENTER = "enter"
+    WORK = "work"
+    WAIT = "wait"
+    FINISH = "finish"
+    LEAVE = "leave"
 
 
-class Wait(Struct, array_like=True, gc=False):
+class Wait(Struct, omit_defaults=True, gc=False):
     purpose: Literal["work", "event", "incident"]
     event: str = ""  # the element that catches it
     timer: Timer | None = None
 
 
-class Progress(Struct, array_like=True, gc=False):
+class Progress(Struct, gc=False):
     """Of a multi-instance activity as a whole, which is called its body."""
 
     total: int
+    deferred: bool  # whether its outputs are kept in rows, and collected at the end
     started: int = 0
     completed: int = 0
     stored: bool = False  # whether some of its items are in rows
+
+
+class Undo(Struct, gc=False):
+    """A completed activity, and a compensation handler of it or within it."""
+
+    activity: str
+    handler: str
 
 
 class Token(Struct, omit_defaults=True, gc=False):
@@ -60,7 +75,7 @@ class Token(Struct, omit_defaults=True, gc=False):
     children: list[int] = []  # a body does not list its items
     waits: dict[int, Wait] = {}
     arrived: dict[str, int] = {}  # by flow, the tokens in this scope that wait at a join
-    undo: list[tuple[str, str]] = []  # completed activities in this scope, each with a handler within it
+    undo: list[Undo] = []
     payload: Document | None = None  # what the event or job that ends its wait has brought
     progress: Progress | None = None
     position: int = 0  # among the items of a body, from 1
@@ -68,7 +83,7 @@ class Token(Struct, omit_defaults=True, gc=False):
     has_variables: bool = False
 
 
-class Catcher(Struct, array_like=True, frozen=True):
+class Catcher(Struct, frozen=True):
     """An error or escalation event of a calling instance. An empty code catches all."""
 
     kind: str
@@ -92,6 +107,7 @@ class Start(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     process: str
     variables: dict[str, Raw] = {}
+    shared: dict[str, SharedKey] = {}
     definition: int | None = None
     event: str | None = None  # the start event, if it has a trigger
     catchers: list[Catcher] = []
@@ -102,7 +118,7 @@ class Thrown(Struct, omit_defaults=True):
     code: str
     message: str = ""
     variables: dict[str, Raw] = {}
-    kind: str = "error"
+    kind: str = "error"  # or escalation
 
 
 class Event(Struct, array_like=True, gc=False):
@@ -164,7 +180,16 @@ class ItemRow(Struct, gc=False):
     value: str
 
 
+class SharedRow(Struct, gc=False):
+    key: str
+    value: str
+
+
 class Effects(Struct, omit_defaults=True, gc=False):
+    instance: int
+    definition: int | None = None  # in the first step
+    last_event: int | None = None  # in the others
+    late_events: list[int] = []  # their waits were over
     root: str | None = None
     result: str | None = None  # the final variables, if the instance has ended
     more: bool = False  # it has tokens left to move
@@ -172,6 +197,7 @@ class Effects(Struct, omit_defaults=True, gc=False):
     closed: list[int] = []
     frames: list[FrameRow] = []
     variables: list[VariableRow] = []
+    shared: list[SharedRow] = []
     ended_scopes: list[int] = []
     items: list[ItemRow] = []
     ended_bodies: list[int] = []
@@ -186,6 +212,8 @@ class Storage(Protocol):
         """The frames and the variables of these tokens."""
 
     def value(self, scope: int, name: str) -> str: ...
+
+    def shared(self, key: str) -> str: ...
 
     def frames_of(self, body: int) -> list[FrameRow]: ...
 

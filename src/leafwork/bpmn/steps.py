@@ -2,12 +2,12 @@
 
 import msgspec
 
-from leafwork.bpmn import catching, flows, loops
+from leafwork.bpmn import calls, catching, flows, loops
 from leafwork.bpmn.actions import ACTIONS
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
 from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, Thrown, Token
-from leafwork.bpmn.variables import EXTRACTION, as_json, document
+from leafwork.bpmn.variables import EXTRACTION, document
 from leafwork.jobs.variables import THROWN
 
 # A step ends after about this many moves, so that no instance can keep a worker to itself.
@@ -25,26 +25,31 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
         raise Fault("UNKNOWN", f"the process {process.id!r} has no start event without a trigger")
     root = instance.tokens[0] = Token(0, process.id, phase=Phase.WAIT)
     instance.root.catchers, instance.root.depth = start.catchers, start.depth
-    variables = document(start.variables)
+    variables = document(start.variables) | start.shared
     # An event's variables pass through its mappings, while a caller's are the process's own.
     instance.variables.set_local(root, {} if start.event else variables)
     instance.spawn(event, root, variables if start.event else None)
 
 
-def advance(instance: Instance, events: list[Event]) -> tuple[Effects, list[int]]:
-    """Also gives the ids of the events that came too late, since their wait was over."""
+def advance(instance: Instance, events: list[Event]) -> Effects:
+    """An event is taken only when all that came before has run its course, if need be in a later step."""
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])
         instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]
-    moves, late = _run(instance, MOVES + MOVES_PER_EVENT * len(events)), []
+    moves, effects = _run(instance, MOVES + MOVES_PER_EVENT * len(events)), instance.effects
     for event in events:
+        if instance.agenda:
+            break
+        effects.last_event = event.id
+        if event.kind in ("look", "retry"):  # complete_steps acts on these itself
+            continue
         if _apply(instance, event):
             instance.root.spins.clear()
             moves = _run(instance, moves)
         else:
-            late.append(event.id)
+            effects.late_events.append(event.id)
     loops.store_items(instance)
-    return instance.conclude(), late
+    return instance.conclude()
 
 
 def _run(instance: Instance, moves: int) -> int:
@@ -70,7 +75,7 @@ def _move(instance: Instance, token: Token, node: Node) -> None:
     if token.phase is not Phase.LEAVE:
         return
     if token.parent is None:
-        instance.effects.result = as_json(instance.variables.local(token))
+        instance.effects.result = calls.result(instance, token)
     elif token.position and node.loop:
         loops.end_item(instance, token, node.loop)
     else:
@@ -80,9 +85,10 @@ def _move(instance: Instance, token: Token, node: Node) -> None:
 def _enter(instance: Instance, token: Token, node: Node) -> None:
     """Leaves nothing behind if it fails, since all of it is done again when the incident is resolved."""
     is_body = node.loop and not token.position
-    inputs = instance.view(token).mapped(node.inputs, merge=False) if node.inputs and not is_body else {}
-    instance.variables.set_local(token, inputs)
+    restore = instance.variables.checkpoint(token) if node.inputs else None
     try:
+        if node.inputs and not is_body:
+            instance.variables.set_local(token, instance.view(token).mapped(node.inputs, merge=False))
         if node.boundaries and not token.position:
             catching.listen(instance, token, node.boundaries)
         if is_body and node.loop:
@@ -91,7 +97,8 @@ def _enter(instance: Instance, token: Token, node: Node) -> None:
     except Fault:
         token.phase = Phase.ENTER
         instance.close_all(token)
-        instance.variables.retract(token, inputs)
+        if restore:
+            restore()
         raise
 
 
@@ -100,7 +107,7 @@ def _work(instance: Instance, token: Token, node: Node) -> None:
         loops.go_on(instance, token, node, node.loop, token.progress)
         return
     ACTIONS[node.action](instance, token, node)
-    if token.phase < Phase.WAIT:
+    if token.phase is not Phase.FINISH:
         token.phase = Phase.WAIT
 
 
@@ -161,16 +168,14 @@ def _take_report(instance: Instance, token: Token, wait: int, event: Event) -> N
 
 
 def _outcome(instance: Instance, token: Token, result: msgspec.Raw) -> Document | Thrown:
-    node, text = instance.nodes[token.node], str(result, "utf-8")
+    node = instance.nodes[token.node]
+    if isinstance(node.work, Call):
+        return calls.returned(instance, token, node.work, result)
+    text = str(result, "utf-8")
     try:
         fields = _decode_object(result) if text.startswith("{") or not node.result_variable else None
         if fields and THROWN in fields:
             return msgspec.structs.replace(_decode_thrown(fields[THROWN]), kind="error")
     except msgspec.ValidationError:
         raise Fault(EXTRACTION, f"A job's result must be an object of variables, not {text[:200]}.") from None
-    if node.result_variable:
-        return {node.result_variable: text}
-    if fields and isinstance(node.work, Call) and not node.outputs:
-        withheld = loops.collections_around(instance, token)
-        fields = {k: v for k, v in fields.items() if k not in withheld} if node.work.takes_all else {}
-    return document(fields or {})
+    return {node.result_variable: text} if node.result_variable else document(fields or {})

@@ -24,7 +24,9 @@ _MACROS = {
 }
 
 
-class Timer(msgspec.Struct, array_like=True, frozen=True):
+class Timer(msgspec.Struct, frozen=True):
+    """It is stored, like the structs of state.py."""
+
     due: datetime
     every: str | None = None  # a duration or a cron expression
     left: int | None = 0  # firings after this one; None for no end

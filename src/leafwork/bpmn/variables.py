@@ -1,6 +1,6 @@
 """Variables in nested scopes, and the expressions and mappings that read them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from leafwork import feel
 from leafwork.bpmn import model
-from leafwork.bpmn.state import Document, Effects, Fault, Storage, Token, VariableRow
+from leafwork.bpmn.state import Document, Effects, Fault, SharedRow, Storage, Token, VariableRow
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.limits import MAX_VALUE_BYTES
 from leafwork.jobs.names import checked_name
@@ -20,8 +20,8 @@ def document(values: Mapping[str, msgspec.Raw]) -> Document:
     return {checked(name, "a variable's name"): str(value, "utf-8") for name, value in values.items()}
 
 
-def as_json(values: Document) -> str:
-    return msgspec.json.encode({name: msgspec.Raw(value) for name, value in values.items()}).decode()
+def raw(values: Document) -> dict[str, msgspec.Raw]:
+    return {name: msgspec.Raw(value) for name, value in values.items()}
 
 
 def checked(name: str, what: str) -> str:
@@ -47,12 +47,12 @@ def mismatch(source: model.Source, value: object, what: str, wanted: str, kind: 
 
 
 class Variables:
-    def __init__(self, tokens: dict[int, Token], storage: Storage) -> None:
-        self._tokens, self._storage = tokens, storage
+    def __init__(self, tokens: dict[int, Token], effects: Effects, storage: Storage) -> None:
+        self._tokens, self._effects, self._storage = tokens, effects, storage
         self._scopes: dict[int, dict[str, str | None]] = {}
         self._changed: dict[int, Document] = {}
         self._stored: set[int] = set()
-        self._ended: list[int] = []
+        self._shared: Document = {}
         self._parsed: dict[str, Any] = {}
 
     def load(self, scopes: Iterable[int], rows: list[VariableRow]) -> None:
@@ -77,10 +77,30 @@ class Variables:
             token = self._tokens[token.parent]
         return token
 
-    def text(self, owner: Token, name: str) -> str:
+    def owners(self, token: Token) -> dict[str, Token]:
+        """Of all the variables that a token sees."""
+        outer = {} if token.parent is None else self.owners(self._tokens[token.parent])
+        return outer | dict.fromkeys(self.of(token), token)
+
+    def held(self, owner: Token, name: str) -> str:
+        """JSON, or the key of a shared value."""
         values = self.of(owner)
         values[name] = text = values[name] or self._storage.value(owner.id, name)
         return text
+
+    def text(self, owner: Token, name: str) -> str:
+        if (text := self.held(owner, name))[0] != "#":
+            return text
+        if text not in self._shared:
+            self._shared[text] = self._storage.shared(text)
+        return self._shared[text]
+
+    def share(self, owner: Token, name: str, number: int) -> None:
+        """Moves a variable's value to where it never changes, so that its key is as good as a copy."""
+        key, text = f"#{self._effects.instance}.{number}", self.text(owner, name)
+        self._shared[key] = text
+        self._effects.shared.append(SharedRow(key, text))
+        self.set_local(owner, {name: key})
 
     def parse(self, text: str) -> Any:
         if text not in self._parsed:
@@ -89,10 +109,6 @@ class Variables:
 
     def local(self, token: Token) -> Document:
         return {name: self.text(token, name) for name in self.of(token)}
-
-    def visible(self, token: Token) -> Document:
-        outer = {} if token.parent is None else self.visible(self._tokens[token.parent])
-        return outer | self.local(token)
 
     def set_local(self, token: Token, values: Document) -> None:
         if values:
@@ -105,53 +121,49 @@ class Variables:
         for name, value in values.items():
             self.set_local(self.owner(token, name) or self._tokens[0], {name: value})
 
-    def retract(self, token: Token, names: Iterable[str]) -> None:
-        """Takes back local variables that this step has just set."""
-        for name in names:
-            del self._scopes[token.id][name], self._changed[token.id][name]
+    def checkpoint(self, token: Token) -> Callable[[], None]:
+        """Gives a function that puts the token's own variables back as they are now."""
+        before = dict(self.of(token)), dict(self._changed.get(token.id, ()))
+
+        def restore() -> None:
+            self._scopes[token.id], self._changed[token.id] = before
+
+        return restore
 
     def end(self, token: Token) -> None:
         if token.has_variables:
             if token.id in self._stored or token.id not in self._scopes:
-                self._ended.append(token.id)
+                self._effects.ended_scopes.append(token.id)
             self._changed.pop(token.id, None)
 
-    def write(self, effects: Effects) -> None:
-        effects.ended_scopes = self._ended
-        effects.variables = [
+    def write(self) -> None:
+        self._effects.variables = [
             VariableRow(scope, name, value)
             for scope, values in self._changed.items()
             for name, value in values.items()
         ]
 
 
-class View(Mapping[str, Any]):
-    """What an expression sees from a token. `extra` lies over its variables."""
+class View:
+    """What an expression sees from a token. `extra`, whose values are FEEL's, lies over its variables."""
 
     def __init__(self, variables: Variables, token: Token, extra: dict[str, Any] | None = None) -> None:
         self._variables, self._token, self._extra = variables, token, extra or {}
 
-    def __contains__(self, name: Any) -> bool:
-        return name in self._extra or self._variables.owner(self._token, name) is not None
-
-    def __getitem__(self, name: str) -> Any:
-        if name in self._extra:
-            return self._extra[name]
-        if owner := self._variables.owner(self._token, name):
-            return self._variables.parse(self._variables.text(owner, name))
-        raise KeyError(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter({**self._variables.visible(self._token), **self._extra})
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+    def _scope(self, names: Iterable[str]) -> dict[str, Any]:
+        variables, scope = self._variables, {}
+        for name in names:
+            if name in self._extra:
+                scope[name] = self._extra[name]
+            elif owner := variables.owner(self._token, name):
+                scope[name] = variables.parse(variables.text(owner, name))
+        return scope
 
     def value(self, source: model.Source | None, kind: str = EXTRACTION) -> Any:
         if source is None or isinstance(source, str):
             return source
         try:
-            return source(self)
+            return source.over(self._scope(source.names))
         except (feel.FeelError, InvalidValue) as error:
             raise Fault(kind, f"`{source.text.strip()[:200]}` failed: {error}") from None
 
@@ -184,7 +196,7 @@ class View(Mapping[str, Any]):
         for source, (name, *path) in mappings:
             value = self.value(source, "IO_MAPPING_ERROR")
             if path:
-                value = _put(self.get(name) if merge else results.get(name), path, value)
+                value = _put((self._scope([name]) if merge else results).get(name), path, value)
             results[name] = value
         return {name: to_json(value, "IO_MAPPING_ERROR") for name, value in results.items()}
 

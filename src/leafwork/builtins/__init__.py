@@ -15,6 +15,7 @@ from leafwork.builtins.step import step_task
 from leafwork.errors import ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.tasks import Task, TaskDefinition
+from leafwork.store import instances
 from leafwork.store.database import Database
 
 
@@ -26,11 +27,11 @@ def tasks(database: Database, allow_scripts: bool, allow_hosts: Collection[str])
         return []
     found = [step_task(database), *_engine_tasks(database)]
     if allow_hosts:
-        found.append(_connector_task(AllowedHosts(allow_hosts)))
+        found.append(_connector_task(database, AllowedHosts(allow_hosts)))
     if allow_scripts:
-        found.append(_script_task(built_in.PYTHON))
+        found.append(_script_task(database, built_in.PYTHON))
         if shutil.which("node"):
-            found.append(_script_task(built_in.JAVASCRIPT))
+            found.append(_script_task(database, built_in.JAVASCRIPT))
     return found
 
 
@@ -47,28 +48,36 @@ def _engine_tasks(database: Database) -> list[TaskDefinition]:
 
         send(database, name, variables)
 
-    def decision(**variables: msgspec.Raw) -> Any:
+    def message(topic: str, message: int, process: str) -> None:
+        database.run(instances.resend_message(topic, message, process))
+
+    def decision() -> Any:
         from leafwork.builtins.decision import decide
 
-        return database.follow(decide(variables))
+        return database.follow(decide())
 
-    handlers: dict[str, Any] = {built_in.TIMER: timer, built_in.SIGNAL: signal, built_in.DECISION: decision}
+    handlers: dict[str, Any] = {
+        built_in.TIMER: timer,
+        built_in.SIGNAL: signal,
+        built_in.MESSAGE: message,
+        built_in.DECISION: decision,
+    }
     return [Task(name, handler, {}) for name, handler in handlers.items()]
 
 
-def _connector_task(hosts: AllowedHosts) -> TaskDefinition:
-    async def request(**variables: msgspec.Raw) -> Any:
+def _connector_task(database: Database, hosts: AllowedHosts) -> TaskDefinition:
+    async def request() -> Any:
         from leafwork.builtins.http import serve
 
-        return await serve(hosts, variables)
+        return await serve(database, hosts)
 
     return Task(built_in.HTTP, request, {})
 
 
-def _script_task(type: str) -> TaskDefinition:
-    async def script(**variables: msgspec.Raw) -> Any:
+def _script_task(database: Database, type: str) -> TaskDefinition:
+    async def script() -> Any:
         from leafwork.builtins.scripts import run
 
-        return await run(type, variables)
+        return await run(database, type)
 
     return Task(type, script, {})

@@ -5,14 +5,14 @@ import re
 from datetime import timedelta
 from typing import Any
 
-import msgspec
-
 from leafwork import feel
 from leafwork.builtins import http_call
 from leafwork.builtins.hosts import AllowedHosts
+from leafwork.builtins.variables import task_variables
 from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
 from leafwork.jobs.context import current
+from leafwork.store.database import Database
 
 SECRET_PREFIX = "LEAFWORK_SECRET_"
 
@@ -49,10 +49,10 @@ class _Secrets:
         return text
 
 
-async def serve(hosts: AllowedHosts, variables: dict[str, msgspec.Raw]) -> dict[str, Any]:
+async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:
     secrets = _Secrets()
-    fields = http_call.FIELDS & variables.keys()
-    given = {name: secrets.fill(feel.to_plain(feel.from_json(bytes(variables[name])))) for name in fields}
+    variables = await database.afollow(task_variables(http_call.FIELDS))
+    given = {name: secrets.fill(feel.to_plain(feel.from_json(bytes(raw)))) for name, raw in variables.items()}
     try:
         return await _outcome(hosts, given)
     except feel.FeelError as error:

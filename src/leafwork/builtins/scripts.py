@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -13,10 +14,12 @@ from typing import Any
 import msgspec
 
 from leafwork import feel
+from leafwork.builtins.variables import task_variables
 from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
 from leafwork.jobs.context import current
 from leafwork.jobs.limits import MAX_VALUE_BYTES
+from leafwork.store.database import Database
 
 TIME_LIMIT = "PT30S"
 
@@ -38,13 +41,15 @@ class _Answer(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Answer, float_hook=Decimal).decode
 
 
-async def run(type: str, variables: dict[str, msgspec.Raw]) -> Any:
+async def run(database: Database, type: str) -> Any:
     headers = current().headers
     limit = feel.parse_duration(headers.get("timeout", TIME_LIMIT))
     if not isinstance(limit, timedelta) or limit <= timedelta(0):
         raise Permanent(f"the header timeout must be a duration such as {TIME_LIMIT}.")
-    seconds = limit.total_seconds()
-    order = {"script": headers.get("script", ""), "variables": variables, "seconds": seconds}
+    seconds, script = limit.total_seconds(), headers.get("script", "")
+    words = set(re.findall(r"[\w$]+", script))
+    variables = await database.afollow(task_variables(None if "variables" in words else words))
+    order = {"script": script, "variables": variables, "seconds": seconds}
     try:
         async with asyncio.timeout(seconds):
             output = await _exchange(_COMMANDS[type], msgspec.json.encode(order))

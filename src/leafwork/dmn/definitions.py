@@ -90,6 +90,7 @@ class Definitions:
                 vertex.requirements = self._references(element, "outputDecision")
                 inputs = self._references(element, "inputData") + self._references(element, "inputDecision")
                 vertex.inputs = [each.target for each in inputs]
+                vertex.reads = frozenset(each.variable for each in vertex.inputs)
 
     def _references(self, holder: Element, *tags: str) -> list[Requirement]:
         found = []

@@ -34,6 +34,7 @@ class Vertex:
     type_name: str = ""
     conforms: Type = anything
     requirements: list[Requirement] = field(default_factory=list)
+    reads: frozenset[str] = frozenset()
 
     def compute(self, run: Run) -> Value:
         raise NotImplementedError
@@ -79,7 +80,6 @@ class KnowledgeModel(Vertex):
 class DecisionVertex(Vertex):
     logic: Node | None = None
     kind: str = ""
-    reads: frozenset[str] = frozenset()
 
     def aliases(self) -> tuple[str, ...]:
         # Camunda's models name a required decision by its id.

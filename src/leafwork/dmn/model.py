@@ -52,6 +52,15 @@ class Model:
         accounts: list[EvaluatedDecision] = []
         return Evaluation(self._run(decision, Run(variables, accounts)), accounts)
 
+    def names(self, decision: str) -> set[str]:
+        """Every variable that an evaluation of the decision may read."""
+        vertices, todo = set(), [self._find(decision)]
+        while todo:
+            if (vertex := todo.pop()) not in vertices:
+                vertices.add(vertex)
+                todo += [requirement.target for requirement in vertex.requirements]
+        return {name for vertex in vertices for name in (vertex.variable, *vertex.reads)}
+
     def _run(self, decision: str, run: Run) -> Value:
         vertex = self._find(decision)
         try:

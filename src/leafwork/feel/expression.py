@@ -41,6 +41,10 @@ class Expression:
     def __call__(self, variables: Variables = NO_VARIABLES) -> Value:
         return bounded(self._evaluate, variables)
 
+    def over(self, scope: Scope) -> Value:
+        """For values that are FEEL's already, which are then not copied."""
+        return bounded(self._node, scope)
+
     def _evaluate(self, variables: Variables) -> Value:
         return self._node(scope_of(variables, self.names))
 

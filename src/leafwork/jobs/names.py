@@ -18,6 +18,7 @@ RESERVED_TYPES: tuple[str, ...] = (
     built_in.HTTP,
     built_in.PYTHON,
     built_in.JAVASCRIPT,
+    built_in.MESSAGE,
 )
 # The reserved types that a worker may pull over HTTP. People or the engine serve the others.
 PULLABLE_TYPES: tuple[str, ...] = (built_in.HTTP,)

@@ -12,11 +12,11 @@ import msgspec
 
 from leafwork import bpmn, dmn, feel
 from leafwork.bpmn import timers
-from leafwork.bpmn.model import Node
+from leafwork.bpmn.model import Node, Reference
 from leafwork.bpmn.reading import BPMN
 from leafwork.bpmn.state import topic
 from leafwork.dmn import InvalidModel
-from leafwork.dmn.xml import MAX_BYTES, read_xml
+from leafwork.dmn.xml import MAX_BYTES, Element, read_xml
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.names import checked_name
 from leafwork.store.definitions import Candidate, StartEvent
@@ -41,15 +41,15 @@ class Bundle:
     contents: dict[str, bytes] = field(default_factory=dict)  # by digest
     candidates: list[Candidate] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    bindings: list[tuple[Candidate, Reference]] = field(default_factory=list)  # to this deployment
 
 
 def read(files: Iterable[File]) -> Bundle:
     """Raises InvalidModel with the problems of all the files."""
     bundle, errors = Bundle(), []
-    bound: list[Candidate] = []
     for file in files:
         try:
-            bound += _add(bundle, *_open(file))
+            _add(bundle, *_open(file))
         except InvalidModel as error:
             errors.append(error)
     if len(errors) > 1:
@@ -59,9 +59,17 @@ def read(files: Iterable[File]) -> Bundle:
         raise errors[0]
     if not bundle.contents:
         raise ConfigurationError("give at least one BPMN, DMN or form file.")
-    for candidate in bound:
-        candidate.fingerprint = _digest(" ".join(sorted(bundle.contents)).encode())
     return bundle
+
+
+def bind(bundle: Bundle) -> None:
+    """A process that is bound to the rest of its deployment needs that to be whole, and changes with it."""
+    present = {(each.kind, each.id) for each in bundle.candidates}
+    for process, (kind, id, *_) in bundle.bindings:
+        if isinstance(id, str) and (kind, id) not in present:
+            problem = f"the {kind} {id!r} is bound to the deployment, but is not in it. Deploy its file too."
+            raise InvalidModel(process.filename, [f"process {process.id!r}: {problem}"])
+        process.fingerprint = _digest(" ".join(sorted(bundle.contents)).encode())
 
 
 def _digest(content: bytes) -> str:
@@ -80,17 +88,15 @@ def _open(file: File) -> tuple[str, bytes]:
         raise InvalidModel(str(file)[:200], [f"{getattr(error, 'strerror', error)}."]) from None
 
 
-def _add(bundle: Bundle, filename: str, content: bytes) -> list[Candidate]:
-    """Returns the processes that are bound to the rest of their deployment, and so change with it."""
-    digest, bound = _digest(content), []
-    if digest in bundle.contents:
-        return []
+def _add(bundle: Bundle, filename: str, content: bytes) -> None:
+    if (digest := _digest(content)) in bundle.contents:
+        return
     origin = Path(filename).name, digest, digest
     if filename.lower().endswith(".form"):
         form = _form(filename, content)
         found = [Candidate("form", form.id, form.id, *origin, form.version_tag)]
-    elif read_xml(content, filename).tag != f"{{{BPMN}}}definitions":
-        tags = _decision_tags(content, filename)
+    elif (root := read_xml(content, filename)).tag != f"{{{BPMN}}}definitions":
+        tags = _decision_tags(root)
         decisions = dmn.load(content, filename=filename).decisions
         found = [Candidate("decision", each.id, each.name, *origin, tags.get(each.id)) for each in decisions]
     else:
@@ -98,22 +104,11 @@ def _add(bundle: Bundle, filename: str, content: bytes) -> list[Candidate]:
         bundle.warnings += model.warnings
         for process in model.processes:
             starts = [_start(filename, event) for event in process.start_events if event.trigger]
-            found.append(
-                Candidate(
-                    "process",
-                    process.id,
-                    process.name,
-                    *origin,
-                    process.version_tag,
-                    process.job_types,
-                    starts,
-                )
-            )
-            if any(reference.binding == "deployment" for reference in process.references):
-                bound.append(found[-1])
+            details = process.version_tag, process.job_types, starts
+            found.append(candidate := Candidate("process", process.id, process.name, *origin, *details))
+            bundle.bindings += [(candidate, r) for r in process.references if r.binding == "deployment"]
     _admit(bundle, filename, found)
     bundle.contents[digest] = content
-    return bound
 
 
 def _admit(bundle: Bundle, filename: str, found: list[Candidate]) -> None:
@@ -139,10 +134,10 @@ def _form(filename: str, content: bytes) -> _Form:
         raise InvalidModel(filename, [f"it is not a form: {error}."]) from None
 
 
-def _decision_tags(content: bytes, filename: str) -> dict[str | None, str | None]:
+def _decision_tags(root: Element) -> dict[str | None, str | None]:
     return {
         decision.get("id"): tag.get("value")
-        for decision in read_xml(content, filename).iterfind("{*}decision")
+        for decision in root.iterfind("{*}decision")
         for tag in decision.iterfind("{*}extensionElements/{*}versionTag")
     }
 

@@ -19,8 +19,6 @@ from leafwork.store.database import Database
 from leafwork.store.definitions import Definition
 from leafwork.store.instances import Loaded
 
-_FOR_THE_STORE = ("look", "retry")  # events that complete_steps acts on itself
-
 _encode = msgspec.json.Encoder().encode
 _decode_start = msgspec.json.Decoder(Start).decode
 _decode_events = msgspec.json.Decoder(list[Event]).decode
@@ -45,7 +43,7 @@ class _Batch:
 
     def step(self, job: ClaimedJob, loaded: Loaded | None) -> bytes | Exception:
         try:
-            return self._advance(loaded) if loaded else self._begin(job)
+            return _encode(self._advance(loaded) if loaded else self._begin(job))
         except DatabaseUnavailable:
             raise
         except Exception as error:  # one instance's trouble is not the others'
@@ -72,39 +70,29 @@ class _Batch:
             raise Permanent(f"no process {process!r} is deployed. Deploy it, and then retry this job.")
         return (latest > job and self.find("process", process, before=job)) or latest
 
-    def _begin(self, job: ClaimedJob) -> bytes:
+    def _begin(self, job: ClaimedJob) -> Effects:
         try:
             start = _decode_start(job.args)
             definition, process = self._process(start.definition or self._version_for(job.id, start.process))
-            instance = Instance(process, Root(), _Storage(self, job.id, definition), self._now)
+            effects = Effects(job.id, definition.key)
+            instance = Instance(process, Root(), effects, _Storage(self, job.id, definition), self._now)
             steps.begin(instance, process.root, start)
         except (msgspec.ValidationError, Fault) as error:
             raise Permanent(f"the instance cannot start: {error}") from None
-        return _report(steps.advance(instance, [])[0], instance=job.id, definition=definition.key)
+        return steps.advance(instance, [])
 
-    def _advance(self, loaded: Loaded) -> bytes:
+    def _advance(self, loaded: Loaded) -> Effects:
         if loaded.root == msgspec.Raw(b"null"):
             raise Permanent("the instance has ended, and cannot go on. Start a new one.")
         definition, process = self._process(loaded.definition)
-        instance = Instance(
-            process, decode_root(loaded.root), _Storage(self, loaded.id, definition), self._now
-        )
+        effects, storage = Effects(loaded.id, last_event=0), _Storage(self, loaded.id, definition)
+        instance = Instance(process, decode_root(loaded.root), effects, storage, self._now)
         events = _decode_events(loaded.events)
         scopes = {0, *(scope for event in events for scope in event.scopes)}
         instance.load(
             scopes, list(starmap(FrameRow, loaded.frames)), list(starmap(VariableRow, loaded.variables))
         )
-        effects, late = steps.advance(
-            instance, [event for event in events if event.kind not in _FOR_THE_STORE]
-        )
-        last = events[-1].id if events else 0
-        return _report(
-            effects, instance=loaded.id, last_event=last, **({"late_events": late} if late else {})
-        )
-
-
-def _report(effects: Effects, **more: object) -> bytes:
-    return b"%b,%b" % (_encode(more)[:-1], _encode(effects)[1:])
+        return steps.advance(instance, events)
 
 
 class _Storage:
@@ -118,6 +106,9 @@ class _Storage:
 
     def value(self, scope: int, name: str) -> str:
         return str(self._run(instances.value(self._instance, scope, name)), "utf-8")
+
+    def shared(self, key: str) -> str:
+        return str(self._run(instances.shared_value(key)), "utf-8")
 
     def frames_of(self, body: int) -> list[FrameRow]:
         return list(starmap(FrameRow, self._run(instances.frames(self._instance, body))))

@@ -55,6 +55,10 @@ def value(instance: int, scope: int, name: str) -> Operation[Raw]:
     return call("load_value", ("bigint", instance), ("integer", scope), ("text", name), returns=Raw)
 
 
+def shared_value(key: str) -> Operation[Raw]:
+    return call("load_shared_value", ("text", key), returns=Raw)
+
+
 def root(instance: int) -> Operation[Raw]:
     return call("read_root", ("bigint", instance), returns=Raw)
 
@@ -96,6 +100,10 @@ def publish(
         ("float8", skipped),
         returns=Publication | None,
     )
+
+
+def resend_message(topic: str, message: int, process: str) -> Operation[None]:
+    return call("resend_message", ("text", topic), ("bigint", message), ("text", process))
 
 
 def broadcast(topic: str, variables: bytes, sender: int | None = None) -> Operation[Broadcast]:

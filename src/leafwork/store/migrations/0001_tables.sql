@@ -401,9 +401,13 @@ create table variable (
   instance bigint,
   scope integer,
   name text collate "C",
-  value text not null,
+  value text not null, -- JSON, or the key of a shared value
   primary key (instance, scope, name)
 );
+
+-- A large value that an instance has handed to those that it calls. It never changes, and stays with their tree.
+create table shared_value (key text collate "C" primary key, instance bigint not null, value text not null);
+create index shared_value_instances on shared_value (instance);
 
 -- Of a long multi-instance activity, the inputs still to start, and at negative positions the outputs so far.
 create table item (
@@ -460,7 +464,12 @@ create table message (
 create index message_ends on message (expires_at);
 
 -- A message goes to each process once, whichever version or instance takes it.
-create table message_use (message bigint, process text collate "C", primary key (message, process));
+create table message_use (
+  message bigint,
+  process text collate "C",
+  topic text collate "C" not null,
+  primary key (message, process)
+);
 
 create table incident (
   id bigint primary key default nextval('job_id'),
@@ -518,6 +527,7 @@ create type step as (
   closed integer[],
   frames frame[],
   variables variable[],
+  shared shared_value[],
   ended_scopes integer[],
   items item[],
   ended_bodies integer[],

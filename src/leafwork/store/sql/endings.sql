@@ -30,7 +30,7 @@ begin
       array_agg(id) filter (where group_key is not null and not lingering) as grouped,
       array_agg(id) filter (where has_children) as with_children,
       array_agg(id) filter (
-        where wait is not null or (is_instance and (state <> 'succeeded' or unique_key is not null))) as modelled
+        where wait is not null or (is_instance and state <> 'succeeded') or unique_key ^@ chr(30)) as modelled
     from job where id = any(jobs) group by type, keep
   loop
     parents := parents || batch.parents;

@@ -39,8 +39,8 @@ begin
     lateral (select (select name from named_index where index = type) from job where id = served.job offset 0) named (type);
   end if;
   update user_task set open = false where job = any(jobs);
-  select array_agg(id), array_agg(unique_key) filter (where unique_key ^@ chr(30)) into instances, keys
-  from job where id = any(jobs) and is_instance;
+  select array_agg(id) filter (where is_instance), array_agg(unique_key) filter (where unique_key ^@ chr(30))
+  into instances, keys from job where id = any(jobs);
   if instances is not null and final <> 'succeeded' then
     perform abandon(instances);
   end if;
@@ -66,17 +66,19 @@ create or replace function erase_instances(instances bigint[]) returns void lang
 begin
   delete from instance where id = any(instances);
   delete from variable where instance = any(instances);
+  delete from shared_value where instance = any(instances);
   delete from event where instance = any(instances);
   delete from trail where instance = any(instances);
   delete from incident where instance = any(instances);
   delete from user_task where instance = any(instances);
 end $$;
 
--- Whether a failed job of an instance can simply run again. An instance cannot, nor a user task.
+-- Whether a failed job of an instance can simply run again. A user task cannot, nor a called instance, which
+-- is bound to the version and the variables of its call.
 create or replace function may_run_again(job_id bigint) returns boolean language plpgsql stable as $$
 begin
-  return exists (select from waits_of(array[job_id])) and (select not is_instance from job where id = job_id)
-    and (select true from user_task where job = job_id) is null;
+  return exists (select from waits_of(array[job_id])) and (select type from job where id = job_id) not in (
+    select index from {{reserved}} where name in ('leafwork:process', 'io.camunda.zeebe:userTask'));
 end $$;
 
 -- Retrying a job of an instance is one way to resolve its incident.

@@ -13,9 +13,9 @@ create or replace function process_of(instance_id bigint) returns text language 
 $$;
 
 -- Returns false if the process has had the message.
-create or replace function use_message(message_key bigint, process_id text) returns boolean language plpgsql as $$
+create or replace function use_message(used message, process_id text) returns boolean language plpgsql as $$
 begin
-  insert into message_use values (message_key, process_id) on conflict do nothing;
+  insert into message_use values (used.id, process_id, used.topic) on conflict do nothing;
   return found;
 end $$;
 
@@ -34,6 +34,23 @@ begin
   return array(
     select fresh from unnest(waits) w,
     lateral (select wait from wait where (instance, id) = (w.instance, w.id) and topic || '' = w.topic offset 0) f (fresh));
+end $$;
+
+-- Locks and gives the oldest wait on a topic of each process, or of the one that is named.
+create or replace function choose_waits(wanted text, process_id text) returns wait[] language plpgsql as $$
+declare
+  chosen wait[];
+  taken wait[];
+begin
+  loop
+    chosen := array(
+      select distinct on (process_of(instance)) wait from wait
+      where topic = wanted and (process_id is null or process_of(instance) = process_id)
+      order by process_of(instance), instance, id);
+    taken := lock_waits(chosen, '{}');
+    exit when cardinality(taken) = cardinality(chosen);
+  end loop;
+  return taken;
 end $$;
 
 -- A process has one live instance for each correlation key that has started one. The key that says so begins
@@ -60,13 +77,13 @@ declare
   next record;
 begin
   select start_event as start, buffered.* into next from start_event, lateral (
-    select id, variables from message
+    select id, message from message
     where topic = start_event.topic || correlation and id > definition and (expires_at > clock()) is true
-      and (select true from message_use where (message, process) = (id, process_id)) is null
+      and (select true from message_use used where (used.message, used.process) = (id, process_id)) is null
     order by id limit 1) buffered
   where process = process_id order by id limit 1;
-  if found and use_message(next.id, process_id) then
-    perform start_by_event(next.start, next.variables, correlation);
+  if found and use_message(next.message, process_id) then
+    perform start_by_event(next.start, (next.message).variables, correlation);
   end if;
 end $$;
 
@@ -79,7 +96,6 @@ declare
   now constant timestamptz := case when skipped > 0 then statement_timestamp() + seconds(skipped) else clock() end;
   wanted constant text := start_topic || correlation;
   key bigint;
-  chosen wait[];
   taken wait[];
   start start_event;
   reached bigint[];
@@ -94,13 +110,7 @@ begin
     return null;
   end if;
   key := nextval('job_id');
-  loop
-    chosen := array(
-      select distinct on (process_of(instance)) wait from wait where topic = wanted
-        order by process_of(instance), instance, id);
-    taken := lock_waits(chosen, '{}');
-    exit when cardinality(taken) = cardinality(chosen);
-  end loop;
+  taken := choose_waits(wanted, null);
   perform deliver(taken, key, payload);
   reached := array(select instance from unnest(taken));
   perform wake(reached);
@@ -114,9 +124,26 @@ begin
   end loop;
   if ttl > 0 then
     insert into message values (wanted, key, now + seconds(ttl), unique_id, payload);
-    insert into message_use select key, unnest(processes);
+    insert into message_use select key, unnest(processes), wanted;
   end if;
   return json_build_array(key, reached);
+end $$;
+
+-- Offers a message that came too late for a wait to the other waits of that process. A job does it, since a
+-- step may lock no tree but its own.
+create or replace function resend_message(wanted text, key bigint, process_id text)
+returns void language plpgsql {{entry}} as $$
+declare
+  buffered message;
+  taken wait[];
+begin
+  perform pg_advisory_xact_lock(topic_lock(wanted));
+  select * into buffered from message where (topic, id) = (wanted, key) and (expires_at > clock()) is true;
+  taken := case when found then choose_waits(wanted, process_id) end;
+  if taken <> '{}' and use_message(buffered, process_id) then
+    perform deliver(taken, key, buffered.variables);
+    perform wake(array[(taken[1]).instance]);
+  end if;
 end $$;
 
 -- Gives new waits the buffered messages that are for them. The number of locks that it takes is bounded, since
@@ -130,8 +157,12 @@ begin
   foreach open in array waits loop
     tries := tries + 1;
     if tries <= 500 and pg_try_advisory_xact_lock_shared(topic_lock(open.topic)) then
-      for buffered in select * from message where topic = open.topic and (expires_at > clock()) is true order by id loop
-        continue when not use_message(buffered.id, process_of(open.instance));
+      for buffered in
+        select * from message where topic = open.topic and (expires_at > clock()) is true and (
+          select true from message_use used where (used.message, used.process) = (id, (select process_of(open.instance)))) is null
+        order by id
+      loop
+        continue when not use_message(buffered, process_of(open.instance));
         perform deliver(array[open], buffered.id, buffered.variables);
         exit when not open.repeats;
       end loop;

@@ -1,6 +1,12 @@
 -- What a step and a task's worker read of an instance. Only a step writes its frames and variables, and the
 -- lease of its job lets one step run at a time, so these reads need no lock.
 
+-- Variables with their shared values in place of the keys. The length of a large value is known without reading it.
+create or replace view variable_value as
+  select instance, scope, name, case when octet_length(value) < 40 and value ^@ '#'
+    then (select shared.value from shared_value shared where key = variable.value) else value end as value
+  from variable;
+
 -- The frames and variables of some tokens, as two JSON arrays. A large value is left to be asked for.
 create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
 language sql stable as $$
@@ -56,6 +62,10 @@ language sql stable {{entry}} as $$
   select value from variable where (instance, scope, name) = (instance_id, token, wanted)
 $$;
 
+create or replace function load_shared_value(wanted text) returns text language sql stable {{entry}} as $$
+  select value from shared_value where key = wanted
+$$;
+
 -- The frames of a body's items, or with null those of every body.
 create or replace function load_frames(instance_id bigint, token integer, most integer) returns json
 language sql stable {{entry}} as $$
@@ -78,7 +88,7 @@ returns table (variables text, withheld json) language sql stable as $$
   select concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}'),
     json_agg(name) filter (where octet_length(value) > bytes)
   from (
-    select distinct on (name) name, value from variable
+    select distinct on (name) name, value from variable_value
     where instance = instance_id and scope = any(scopes) and (names is null or name || '' = any(names))
     order by name, scope desc) nearest
 $$;

@@ -34,7 +34,7 @@ create or replace view user_task_record as
 create or replace view variable_record as
   select hashtextextended(concat_ws(' ', instance, scope, name), 0) & 9223372036854775807 as id,
     instance, element_key(instance, scope) as scope_key, name, value
-  from variable;
+  from variable_value;
 
 create or replace view definition_record as
   select *, version = (select max(version) from definition later

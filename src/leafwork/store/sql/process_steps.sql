@@ -15,14 +15,16 @@ begin
     select ended.ctid from unnest(steps) s,
     lateral (select ctid from variable where instance = s.instance and scope = any(ended_scopes) offset 0) ended
     where ended_scopes is not null));
-  steps := array(select s from unnest(steps) s where frames is not null or items is not null or ended_bodies is not null);
+  steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared) > 0);
   if steps <> '{}' then
-    perform write_items(steps);
+    perform write_rare_state(steps);
   end if;
 end $$;
 
-create or replace function write_items(steps step[]) returns void language plpgsql as $$
+-- What only multi-instance and call activities have.
+create or replace function write_rare_state(steps step[]) returns void language plpgsql as $$
 begin
+  insert into shared_value select v.key, s.instance, v.value from unnest(steps) s, unnest(shared) v;
   insert into frame select s.instance, f.id, f.body, f.tokens from unnest(steps) s, unnest(frames) f where f.tokens is not null
   on conflict (instance, id) do update set tokens = excluded.tokens;
   delete from frame where ctid = any(array(
@@ -36,11 +38,12 @@ begin
 end $$;
 
 -- Deletes the events that the steps have seen, and all of an instance that has ended. A message that came too
--- late is free for another wait, and a job that was to run again after this step does. Returns the waits that
--- are still to look for messages.
+-- late is sent again, and a job that was to run again after this step does. Returns the waits that are still
+-- to look for messages.
 create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
 declare
   special event[];
+  freed message_use;
 begin
   with consumed as (
     delete from event where ctid = any(array(
@@ -56,12 +59,18 @@ begin
   perform retry_job(job) from unnest(special) e,
     lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
   where e.kind = 'retry' and (select true from outcome where job = served.job and state <> 'succeeded');
-  delete from message_use where ctid = any(array(
-    select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
-    from unnest(special) e
-    where e.message is not null and (
-      e.id in (select unnest(late_events) from unnest(steps))
-      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null))));
+  for freed in
+    delete from message_use where ctid = any(array(
+      select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
+      from unnest(special) e
+      where e.message is not null and (
+        e.id in (select unnest(late_events) from unnest(steps))
+        or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null))))
+    returning *
+  loop
+    perform plant_root('leafwork:message',
+      json_build_object('topic', freed.topic, 'message', freed.message, 'process', freed.process), null);
+  end loop;
   return array(
     select row(open.*)::wait from unnest(special) e,
     lateral (select * from wait where (instance, id) = (e.instance, e.wait) offset 0) open

@@ -1,0 +1,66 @@
+"""Call activities: what a called instance is given, and what it gives back."""
+
+import msgspec
+
+from leafwork.bpmn import catching
+from leafwork.bpmn.instance import Instance
+from leafwork.bpmn.model import Call, Node
+from leafwork.bpmn.state import SHARED, Document, Fault, Start, Token, Wait
+from leafwork.bpmn.variables import document
+from leafwork.jobs import built_in
+
+MAX_DEPTH = 1000
+# A longer value is shared, or the calls of a multi-instance activity would each copy its collection.
+MAX_COPIED = 2000
+
+_decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_keys = msgspec.json.Decoder(Document).decode
+
+
+def begin(instance: Instance, token: Token, node: Node) -> None:
+    call, variables = node.work, instance.variables
+    assert isinstance(call, Call)
+    id, key = instance.find(token, call.process)
+    if instance.root.depth >= MAX_DEPTH:
+        raise Fault("CALLED_ELEMENT_ERROR", f"Calls are nested past the limit of {MAX_DEPTH:,} levels.")
+    withheld, passed = _collections_around(instance, token), {}
+    for name, owner in variables.owners(token).items():
+        if name not in withheld and (call.passes_all or owner is token):
+            if len(variables.held(owner, name)) > MAX_COPIED:
+                variables.share(owner, name, instance.number())
+            passed[name] = variables.held(owner, name)
+    catchers = catching.catchers_around(instance, token)
+    start = Start(id, *_copied_and_shared(passed), key, catchers=catchers, depth=instance.root.depth + 1)
+    instance.open(token, Wait("work"), type=built_in.PROCESS, args=msgspec.json.encode(start).decode())
+
+
+def result(instance: Instance, root: Token) -> str:
+    """The final variables. Shared ones go to a caller by their keys, and to anybody else in full."""
+    variables = instance.variables
+    read = variables.held if instance.root.depth else variables.text
+    copied, shared = _copied_and_shared(
+        {name: read(root, name) for name in variables.of(root) if name != SHARED}
+    )
+    return msgspec.json.encode({**copied, SHARED: shared} if shared else copied).decode()
+
+
+def returned(instance: Instance, token: Token, call: Call, result: msgspec.Raw) -> Document:
+    """What a call activity takes of the called instance's result."""
+    fields = _decode_result(result)
+    values = _decode_keys(fields.pop(SHARED, b"{}")) | document(fields)
+    if instance.nodes[token.node].outputs:
+        return values
+    withheld = _collections_around(instance, token)
+    return {name: value for name, value in values.items() if call.takes_all and name not in withheld}
+
+
+def _copied_and_shared(values: Document) -> tuple[dict[str, msgspec.Raw], Document]:
+    shared = {name: text for name, text in values.items() if text[0] == "#"}
+    return {name: msgspec.Raw(text) for name, text in values.items() if name not in shared}, shared
+
+
+def _collections_around(instance: Instance, token: Token) -> set[str]:
+    """The output collections that are being filled. A called instance neither gets nor gives back one of
+    them, since its stale copy would undo the outputs of the other items."""
+    loops = (instance.nodes[each.node].loop for each in instance.outwards(token) if each.progress)
+    return {loop.output_collection for loop in loops if loop and loop.output_collection}
