@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages soak save-release
+.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages bench-steady bench-chart soak save-release
 
 demo: .venv/ready
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
@@ -37,7 +37,14 @@ bench-expressions: .venv/installed
 	$(BIN)/python -m bench.expressions $(ARGS)
 
 bench-pages: .venv/installed
-	$(BIN)/python -m bench.pages bench/.cache/pages
+	$(BIN)/python -m bench.pages bench/.cache/pages $(ARGS)
+
+bench-steady: .venv/installed
+	$(BIN)/python -m bench.steady $(ARGS)
+
+# RESULTS is what `make --silent bench ARGS=--json` printed.
+bench-chart: .venv/peers
+	$(BIN)/python -m bench.chart "$(RESULTS)"
 
 soak: .venv/installed
 	$(BIN)/python -m soak $(ARGS)

@@ -1,0 +1,158 @@
+"""Work in every state, written through the public interface.
+
+Each scene labels what it leaves behind, and the tests find it by that in any release's database. So a label
+keeps its meaning for good, and something new gets a new one.
+"""
+
+import asyncio
+import multiprocessing
+import socket
+import time
+from contextlib import suppress
+from unittest.mock import patch
+
+import drawing as draw
+import psycopg
+from releases import models
+from releases.program import DAY, LARGE, LIMITS, PARCEL, before_the_upgrade, declare_schedules, over_http
+
+from leafwork import App, ResultTimeout, current, rollup
+from leafwork.testing import drain
+
+KEPT = {"keep": 365 * DAY}
+ANONYMOUS = patch.object(socket, "gethostname", lambda: "example")  # workers are named for their host
+
+
+def write(dsn):
+    """Returns the labels. The order matters: a worker tidies up what the later scenes leave lying."""
+    with ANONYMOUS, before_the_upgrade(dsn) as app:
+        app.migrate()
+        scenes = jobs, trees, instances, pulled_jobs, jobs_of_a_killed_worker, untouched_by_any_worker
+        return {label: str(getattr(left, "id", left)) for scene in scenes for label, left in scene(app)}
+
+
+def jobs(app):
+    job, echo = app.job, app.tasks["echo"]
+    yield "succeeded", app.enqueue(echo.job(PARCEL).options(unique="sent", unique_for=365 * DAY, **KEPT))
+    yield "expired", app.enqueue(job("double", n=1))
+    yield "dead", app.enqueue(job("fragile"))
+    yield "backing off", app.enqueue(job("flaky"))
+    yield "delayed", app.enqueue(echo.job(PARCEL).options(delay=30 * DAY))
+    yield "ready", app.enqueue(job("later", n=1).options(priority=7, tenant="acme", unique="one", timeout=60))
+    yield "paused", (paused := app.enqueue(job("later", n=2)))
+    paused.pause()
+    yield "of a paused type", app.enqueue(job("withheld", n=3))
+    app.job_types.pause("withheld")
+    with psycopg.connect(app.dsn) as conn:
+        yield "from SQL", conn.execute("""select leafwork.enqueue('later', '{"n": 4}')""").fetchone()[0]
+    drain(app, ahead=0)
+    yield "index of later", app.job_types.index("later")
+
+
+def trees(app):
+    job = app.job
+    children = {"done": job("double", n=2), "dead": job("fragile"), "left": job("later", n=5)}
+    yield "half-done tree", (half_done := app.enqueue(job("describe") << children))
+    yield "returned tree", app.enqueue(job("grow"))
+    yield "finished tree", app.enqueue(job("total").options(**KEPT) << [job("double", n=n) for n in (1, 2)])
+    yield "deadline", app.enqueue(rollup(job("describe"), {"late": job("unserved")}, deadline=30 * DAY))
+    aborted = rollup(job("total"), [job("fragile"), job("later", n=6)], on_failure="abort")
+    yield "aborted tree", app.enqueue(aborted)
+    drain(app, ahead=0)
+    with suppress(ResultTimeout):
+        half_done.result(0.3)
+
+
+def instances(app):
+    app.task("noop")(lambda: None)
+    app.task("weigh")(lambda item: {"weight": -item})
+    app.deploy(*models.files())
+    for process in "task", "timer", "signal", "call", "join":
+        yield f"instance at a {process}", app.start(process)
+    yield "instance at a message", app.start("message", {"key": "awaited"})
+    yield "instance with an event", app.start("message", {"key": "delivered"})
+    yield "instance at an incident", app.start("incident", {"fine": "perhaps"})
+    yield "instance at a user task", app.start("order", {"total": 2000})
+    yield "instance that catches", app.start("catcher", {"large": LARGE})
+    yield "long multi-instance", app.start("long")
+    yield "instance whose task is done", app.start("stamping")
+    loops = {id: app.start(id, {"items": ["a", "b", "c"]}) for id in ("parallel", "sequential")}
+    drain(app, ahead=0)
+    for id, handle in loops.items():
+        app.user_tasks.complete(app.user_tasks.list(instance=handle.id)[0].id, {"checked": "before"})
+        yield f"{id} multi-instance", handle
+    app.user_tasks.assign(app.user_tasks.list(group="sales")[0].id, "ada")
+    # What is under way must stay on the first version.
+    app.deploy(draw.model("start > end", id="task"))
+    yield "finished instance", app.start("task", {"version": 2}, **KEPT)
+    drain(app, ahead=0)
+
+
+def pulled_jobs(app):
+    def activate(worker, type):
+        order = {"types": [type], "worker": worker, "lease": 3600}
+        [job] = over_http(app, "POST", "/jobs/activate", order)["jobs"]
+        return {"id": job["id"], "token": job["token"]}
+
+    for type, args in ("remote", {"n": 7}), ("remote", {"n": 8}), ("fragile", {}):
+        over_http(app, "POST", "/jobs", {"type": type, "args": args})
+    yield "pulled by a lost worker", activate("lost", "remote")["id"]
+    held = activate("patient", "remote")
+    over_http(app, "POST", "/jobs/extend", {"jobs": [{**held, "lease": 30 * 86400}]})
+    yield "pulled and extended", held["id"]
+    yield "token", held["token"]
+    failed = activate("unlucky", "fragile")
+    over_http(app, "POST", "/jobs/fail", {"jobs": [{**failed, "error": "gave up", "permanent": True}]})
+    yield "dead and unannounced", failed["id"]
+
+
+def never_finish(dsn):
+    async def hang(n):
+        current().progress(1, 2)
+        await asyncio.Future()
+
+    app = App(dsn)
+    app.task("slow")(hang)
+    app.task("limited", **LIMITS)(hang)
+    declare_schedules(app)
+    with ANONYMOUS:
+        app.work(types=["slow", "limited"], lease=6)
+
+
+def jobs_of_a_killed_worker(app):
+    def enqueue(type, n, **options):
+        return app.enqueue(app.job(type, n=n).options(**options))
+
+    running = {
+        "head of a group": enqueue("slow", 10, group="g"),
+        "holder of a limit key": enqueue("limited", 20, limit_key="k"),
+        "cancelled while running": enqueue("slow", 30, **KEPT),
+    }
+    yield from running.items()
+    yield "behind in a group", enqueue("slow", 11, group="g")
+    yield "behind a limit key", enqueue("limited", 21, limit_key="k")
+    worker = multiprocessing.get_context("spawn").Process(target=never_finish, args=[app.dsn])
+    worker.start()
+    try:
+        deadline = time.monotonic() + 60
+        while not (all(job.status().progress for job in running.values()) and len(app.schedules.list()) == 2):
+            assert worker.is_alive(), "the worker has ended"
+            assert time.monotonic() < deadline, "the worker did not start its jobs"
+            time.sleep(0.02)
+    finally:
+        worker.kill()
+        worker.join()
+    running["cancelled while running"].cancel()
+
+
+def untouched_by_any_worker(app):
+    app.task("stamp")(lambda: {"stamp": 1})
+    drain(app, ahead=0, types=["stamp"])
+    yield "cancelled", (cancelled := app.enqueue(app.job("later", n=9).options(**KEPT)))
+    cancelled.cancel()
+    yield "new to a group", app.enqueue(app.job("later", n=12).options(group="new"))
+    yield "instance before its first step", app.start("task", {"item": "crate"}, version=1)
+    app.schedules.pause("weekly")
+    yield "run of a schedule", app.schedules.fire("weekly")
+    app.publish("paid", "delivered", {"amount": 1}, ttl=365 * DAY)
+    app.publish("paid", "buffered", {"amount": 2}, ttl=365 * DAY, message_id="m")
