@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ import psycopg
 import pytest
 import sample
 from hypothesis import HealthCheck, settings
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from leafwork import App
 
@@ -71,6 +72,29 @@ def new_database(dsn):
         return make_conninfo(dsn, dbname=name)
 
     return create
+
+
+@pytest.fixture
+def pooled_dsn(dsn, new_folder, wait_until):
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        pytest.skip("needs PgBouncer")
+    new_folder.mkdir()
+    (new_folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host={conninfo_to_dict(dsn)['host']} user=postgres\n[pgbouncer]\n"
+        f"unix_socket_dir = {new_folder}\nlisten_port = 5432\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+    )
+    # PgBouncer refuses to be root, and only root could reach root's server. In a user namespace it is both.
+    unprivileged = ["unshare", "--user", "--map-user=1"] if os.geteuid() == 0 else []
+    if unprivileged and subprocess.run([*unprivileged, "true"], capture_output=True).returncode:
+        owner = os.stat(conninfo_to_dict(dsn)["host"]).st_uid  # noqa: PTH116
+        os.chown(new_folder, owner, -1)
+        unprivileged = ["setpriv", f"--reuid={owner}"]
+    with subprocess.Popen([*unprivileged, program, "-q", new_folder / "pgbouncer.ini"]) as process:
+        wait_until((new_folder / ".s.PGSQL.5432").exists)
+        yield make_conninfo(dsn, host=str(new_folder))
+        process.kill()
 
 
 @pytest.fixture

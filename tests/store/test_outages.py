@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -138,29 +136,6 @@ def test_an_answer_that_is_lost_after_its_commit_strands_nothing(app, new_app, s
     handle = app.enqueue(describe.job() << [app.job("once")])
     serve(far, lease=1000)
     assert (handle.result(30), runs, relay.lose_answer_to) == (["None"], [1], None)
-
-
-@pytest.fixture
-def pooled_dsn(dsn, new_folder, wait_until):
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    if not program:
-        pytest.skip("needs PgBouncer")
-    new_folder.mkdir()
-    (new_folder / "pgbouncer.ini").write_text(
-        f"[databases]\n* = host={conninfo_to_dict(dsn)['host']} user=postgres\n[pgbouncer]\n"
-        f"unix_socket_dir = {new_folder}\nlisten_port = 5432\nauth_type = any\n"
-        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
-    )
-    # PgBouncer refuses to be root, and only root could reach root's server. In a user namespace it is both.
-    unprivileged = ["unshare", "--user", "--map-user=1"] if os.geteuid() == 0 else []
-    if unprivileged and subprocess.run([*unprivileged, "true"], capture_output=True).returncode:
-        owner = os.stat(conninfo_to_dict(dsn)["host"]).st_uid  # noqa: PTH116
-        os.chown(new_folder, owner, -1)
-        unprivileged = ["setpriv", f"--reuid={owner}"]
-    with subprocess.Popen([*unprivileged, program, "-q", new_folder / "pgbouncer.ini"]) as process:
-        wait_until((new_folder / ".s.PGSQL.5432").exists)
-        yield make_conninfo(dsn, host=str(new_folder))
-        process.kill()
 
 
 def test_everything_works_through_pgbouncer_in_transaction_mode(
