@@ -11,7 +11,7 @@ from bench.contenders import Contender, NodeDriver
 from bench.servers import Server
 
 
-def describe(contenders: Sequence[Contender], servers: Mapping[str, Server]) -> dict[str, str]:
+def describe(contenders: Sequence[Contender] = (), servers: Mapping[str, Server] = {}) -> dict[str, str]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     facts = {
         "hardware": f"{_processor()}, {os.cpu_count()} cores, {memory:.0f} GiB",

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+MIB = 2**20
+
 
 class Mark(msgspec.Struct):
     """How things stood at one moment of a steady flow."""
@@ -50,7 +52,7 @@ class Metric:
 
 
 def p99(values: Sequence[float]) -> float:
-    return statistics.quantiles(values, n=100, method="inclusive")[-1]
+    return statistics.quantiles(values, n=100, method="inclusive")[-1] if values[1:] else values[0]
 
 
 def hand_over(keys: int) -> Metric:
@@ -61,4 +63,4 @@ RATE = Metric("", "jobs/s", lambda outcome: len(outcome.seen) / outcome.seconds,
 TIME = Metric("", "s", lambda outcome: outcome.seconds)
 MEDIAN_WAIT = Metric("median", "ms", lambda outcome: 1000 * statistics.median(outcome.waits))
 P99_WAIT = Metric("p99", "ms", lambda outcome: 1000 * p99(outcome.waits))
-MEMORY = Metric("worker's peak memory", "MiB", lambda outcome: outcome.memory / 2**20)
+MEMORY = Metric("worker's peak memory", "MiB", lambda outcome: outcome.memory / MIB)

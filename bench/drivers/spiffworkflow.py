@@ -7,7 +7,8 @@ from SpiffWorkflow.bpmn.script_engine import PythonScriptEngine
 from SpiffWorkflow.bpmn.specs.defaults import NoneTask
 from SpiffWorkflow.task import Task
 
-from bench.drivers.trial import MODELS, trial
+from bench.drivers.trial import trial
+from bench.models import MODELS
 
 
 class Note(NoneTask):

@@ -13,7 +13,6 @@ import msgspec
 
 from bench.metrics import Mark, Outcome
 
-MODELS = Path(__file__).parent.parent / "models"
 SETTLING = 0.5
 """Seconds that a producer gives its worker to start and fall idle."""
 

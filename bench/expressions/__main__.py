@@ -3,13 +3,15 @@
 The exit status is 1 if anything gave a wrong result.
 """
 
-import argparse
-import statistics
 import sys
 import time
 
-from bench import environment
-from bench.expressions.cases import CONDITION, RULES, Case, conditions, tables
+from bench import environment, tables
+from bench.expressions import cases
+from bench.expressions.cases import CONDITION, RULES, Case
+from bench.options import new_parser
+from bench.results import Comparison, Line, Results
+from bench.turns import take_turns
 
 SECONDS_PER_RUN = 0.2
 
@@ -24,23 +26,22 @@ def time_once(case: Case) -> float:
     return elapsed / calls * 1e6
 
 
-def report(title: str, cases: list[Case], runs: int) -> None:
-    rounds = [[time_once(case) for case in cases] for _ in range(runs)]
-    series = list(zip(*rounds, strict=True))
-    print(f"\n{title}\n{'':40}{'median µs':>12}{'least':>12}{'most':>12}{'vs first':>10}")
-    for case, times in zip(cases, series, strict=True):
-        median = statistics.median(times)
-        ratio = median / statistics.median(series[0])
-        print(f"{case.name:40}{median:12.1f}{min(times):12.1f}{max(times):12.1f}{ratio:10.1f}")
+def compare(group: str, title: str, entrants: list[Case], runs: int) -> Comparison:
+    lines = {case.name: Line(case.name, []) for case in entrants}
+    for _, case in take_turns(entrants, runs):
+        lines[case.name].values.append(time_once(case))
+    comparison = Comparison(title, group, title, "µs", False, list(lines.values()))
+    comparison.take_ratios()
+    return comparison
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.expressions", description=__doc__)
-    parser.add_argument("-r", "--runs", type=int, default=5, help="alternating runs of each (default 5)")
-    runs = parser.parse_args().runs
-    print(*environment.describe([], {}).values(), sep="; ")
-    report(CONDITION, conditions(), runs)
-    report(f"A UNIQUE table of {RULES:,} rules", tables(), runs)
+    options = new_parser("bench.expressions", __doc__, runs=5).parse_args()
+    results = Results(environment.describe())
+    results.comparisons.append(compare("expressions", f"`{CONDITION}`", cases.conditions(), options.runs))
+    for title, case in cases.tables().items():
+        results.comparisons.append(compare(f"a table of {RULES:,} rules", title, [case], options.runs))
+    tables.show(results, options.json)
 
 
 if __name__ == "__main__":

@@ -35,8 +35,8 @@ def conditions() -> list[Case]:
         return parser.sFeelParse(CONDITION)[1]
 
     contenders = {
-        "leafwork, compiled": compiled,
-        "leafwork, evaluate(text)": lambda order: feel.evaluate(CONDITION, order),
+        "Leafwork": compiled,
+        "`feel.evaluate(text)`, not compiled first": lambda order: feel.evaluate(CONDITION, order),
         "bkflow-feel": lambda order: parse_expression(CONDITION, order),
         "bkflow-feel, its internal tree kept": tree.evaluate,
         "pySFeel": with_pysfeel,
@@ -45,19 +45,22 @@ def conditions() -> list[Case]:
     return [Case(name, run, ORDERS, expected) for name, run in contenders.items()]
 
 
-def tables() -> list[Case]:
+def tables() -> dict[str, Case]:
     grid = [(n // len(TIERS) * 10, TIERS[n % len(TIERS)]) for n in range(RULES)]
     distinct = [(n * 10, f"tier {n}") for n in range(RULES)]
-    loading = Case(
-        "load, 250 bands by 4 tiers", lambda file: len(dmn.load(file).decisions), [_table(grid)], [1]
-    )
-    return [_lookups("250 bands by 4 tiers", grid), _lookups("no two cells alike", distinct), loading]
+    return {
+        "Evaluate, 250 bands by 4 tiers": _lookups(grid),
+        "Evaluate, no two cells alike": _lookups(distinct),
+        "Load, 250 bands by 4 tiers": Case(
+            "Leafwork", lambda file: len(dmn.load(file).decisions), [_table(grid)], [1]
+        ),
+    }
 
 
-def _lookups(name: str, rules: list[tuple[int, str]]) -> Case:
+def _lookups(rules: list[tuple[int, str]]) -> Case:
     model, hits = dmn.load(_table(rules)), range(0, RULES, 37)
     orders = [{"total": rules[n][0] + 5, "tier": rules[n][1]} for n in hits]
-    return Case(f"evaluate, {name}", lambda order: model.evaluate("rate", order), orders, list(hits))
+    return Case("Leafwork", lambda order: model.evaluate("rate", order), orders, list(hits))
 
 
 def _table(rules: list[tuple[int, str]]) -> bytes:

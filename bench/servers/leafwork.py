@@ -13,6 +13,7 @@ def serving(database_url: str) -> Iterator[tuple[str, str]]:
     """Gives the server's address and its token."""
     token = secrets.token_hex()
     command = [sys.executable, "-m", "leafwork", "serve", "--port", "0", "--database-url", database_url]
+    command += ["--log-level", "warning"]
     environment = {**os.environ, "LEAFWORK_TOKEN": token}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout

@@ -46,7 +46,7 @@ INPUTS = [
 
 WORKERS = [
     Workload(
-        f"workers-{n}", f"Drain {{count}} jobs, worker processes: {n}", "load", 30_000, crew=("work",) * n
+        f"workers-{n}", f"Drain {{count}} jobs, worker processes: {n}", "load", 60_000, crew=("work",) * n
     )
     for n in (1, 2, 4, 8, 16, 32)
 ]

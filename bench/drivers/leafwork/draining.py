@@ -1,6 +1,7 @@
 """Working off a loaded queue."""
 
 import logging
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -100,3 +101,4 @@ def work() -> None:
     declare()
     _work_on_the_clock()
     trial.peak_memory = trial.memory("VmHWM")
+    sys.stdin.read()  # so that the workers do not all exit while the last is on the clock

@@ -1,5 +1,6 @@
 """A producer that keeps a pace, and the worker that waits for it in another process."""
 
+import math
 import time
 from threading import Thread
 
@@ -39,16 +40,18 @@ def consume() -> None:
     worker.run()
 
 
-def _wait_for_jobs(until: float = float("inf")) -> None:
+def _wait_for_jobs(until: float = math.inf) -> None:
     while len(trial.seen) < trial.count and (left := until - time.monotonic()) > 0:
         time.sleep(min(left, 0.1))
 
 
 def _leave_marks() -> None:
     start, period = time.monotonic() + SETTLING, trial.inputs.period
+    periods = round(trial.count / trial.inputs.batch * trial.inputs.gap / period)
     with psycopg.connect(app.dsn, autocommit=True) as conn:
-        while not trial.marks or trial.marks[-1].started < trial.count:
-            _wait_for_jobs(until=start + period * (len(trial.marks) + 1))
+        # The last period lasts until every job has started.
+        for end in [*(start + period * n for n in range(1, periods)), math.inf]:
+            _wait_for_jobs(until=end)
             seconds, started = time.monotonic() - start, len(trial.seen)
             [(disk,)] = conn.execute(SCHEMA_SIZE)
             trial.marks.append(Mark(seconds, started, trial.memory("VmRSS"), disk))

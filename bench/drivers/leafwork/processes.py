@@ -4,7 +4,8 @@ import time
 
 from bench.drivers.leafwork import app, http
 from bench.drivers.leafwork.draining import declare
-from bench.drivers.trial import MODELS, trial
+from bench.drivers.trial import trial
+from bench.models import MODELS
 
 ONE_TASK = MODELS / "one_task.bpmn"
 

@@ -1,0 +1,59 @@
+"""The benchmark at a tiny scale, and proof that its checks can fail."""
+
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from bench import tables
+from bench.contenders import LEAFWORK
+from bench.results import Results
+from bench.series import compare, measure, plan
+from bench.servers.postgres import Postgres
+from bench.workloads import select
+
+SCALE = 0.002
+
+
+@dataclass
+class FaultyDriver:
+    fault: str
+
+    def command(self):
+        program = (
+            f"import runpy, leafwork; from bench.drivers.trial import trial; {self.fault};"
+            "runpy.run_module('bench.drivers.leafwork', run_name='__main__')"
+        )
+        return [sys.executable, "-c", program]
+
+
+def run(dsn, names, contender=LEAFWORK):
+    workloads = select(names)
+    planned = plan(workloads, [contender], SCALE)
+    measure(planned, {"leafwork": Postgres(dsn)}, runs=1, timeout=100)
+    return [each for workload in workloads for each in compare(workload.scaled(SCALE), planned)]
+
+
+def test_a_run_gives_figures_and_judges_growth_by_them(dsn):
+    *_, latency, _, small, large = comparisons = run(dsn, ["drain", "latency", "leaves*"])
+    assert [line.error for each in comparisons for line in each.lines] == [None] * 6
+    assert (latency.unit, latency.verdict.met) == ("ms", None)  # no peer ran
+    ratio = large.lines[0].median / small.lines[0].median
+    assert (large.lines[1].ratio, large.verdict.met) == (ratio, ratio <= 12)
+    assert "| One tree of 200 jobs | " in "".join(tables.markdown(Results({}, comparisons)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        ("trial.seen.append(3)", "of 20 jobs, 0 were missed and 1 repeated"),
+        ("trial.size -= 1", "of 20 jobs, 1 were missed and 0 repeated"),
+        ("leafwork.Results.values = lambda _: [1]", "a root's result is not the sum of its tree"),
+    ],
+)
+def test_a_wrong_result_fails_the_run(dsn, fault, complaint):
+    [tree] = run(dsn, ["wide-tree"], replace(LEAFWORK, driver=FaultyDriver(fault)))
+    assert (tree.lines[0].error, tree.lines[0].median) == (complaint, None)
