@@ -97,7 +97,11 @@ class Draft:
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_a_random_model_ends_and_leaves_nothing_behind(app, run_model, shared_connection, caplog, seed):
+def test_a_random_model_ends_and_leaves_nothing_behind(
+    app, run_model, shared_connection, caplog, monkeypatch, seed
+):
+    if seed % 5 == 0:  # each step then makes one move, and stores all else that is to do
+        monkeypatch.setattr("leafwork.bpmn.steps.SECONDS", 0)
     random = Random(seed)
 
     @app.task("t")

@@ -60,6 +60,19 @@ def test_several_outputs_make_a_context_and_defaults_stand_in_for_no_hit(model):
     assert loaded.evaluate("d", {"x": 2}) == {"a": 0, "b": None}
 
 
+def test_a_value_of_another_type_than_its_columns_fails_where_a_cell_cannot_compare_it(model):
+    def typed(name):
+        drawn = table(
+            'hitPolicy="FIRST"', [(["> 100"], ['"large"']), (["-"], ['"small"'])], outputs="<output/>"
+        )
+        return model(drawn.replace("<inputExpression>", f'<inputExpression typeRef="{name}">'))
+
+    with pytest.raises(dmn.DecisionFailed, match="""input 'x' is "120", which is not a valid number"""):
+        typed("number").evaluate("d", {"x": "120"})
+    assert typed("number").evaluate("d", {}) == "small"
+    assert typed("string").evaluate("d", {"x": 120}) == "large"
+
+
 def test_every_fault_of_a_table_is_reported_at_once(model):
     with pytest.raises(dmn.InvalidModel) as raised:
         model(table('hitPolicy="LAST"', [(["> >"], ["1"]), ([], ["1"])]), filename="bad.dmn")

@@ -108,6 +108,13 @@ def test_runaway_expressions_end_in_a_clear_error(text, message, monkeypatch):
         feel.evaluate(text)
 
 
+@pytest.mark.parametrize("term", ["(i + 0.5) ** 0.37", "[1][1e6000]"])
+def test_costly_steps_end_at_the_time_limit(term, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0.01)
+    with pytest.raises(feel.FeelLimitExceeded, match="seconds"):
+        feel.evaluate(f"for j in 1..100, i in 1..100 return {term}")
+
+
 def test_a_pattern_that_backtracks_without_end_is_stopped():
     with pytest.raises(feel.FeelLimitExceeded, match="ran for more than"):
         feel.evaluate('matches(text, "^(a|aa)+$")', {"text": "a" * 100 + "b"})

@@ -1,4 +1,6 @@
-"""A step: an instance and its events go in, and effects come out. It does no I/O and reads no clock."""
+"""A step: an instance and its events go in, and effects come out. It does no I/O of its own."""
+
+import time
 
 import msgspec
 
@@ -10,9 +12,10 @@ from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, T
 from leafwork.bpmn.variables import EXTRACTION, document
 from leafwork.jobs.variables import THROWN
 
-# A step ends after about this many moves, so that no instance can keep a worker to itself.
+# A step ends after about this many moves or seconds, so that no instance can keep a worker to itself.
 MOVES = 3000
 MOVES_PER_EVENT = 10
+SECONDS = 1.0
 
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw] | None).decode
 _decode_thrown = msgspec.json.Decoder(Thrown).decode
@@ -36,7 +39,8 @@ def advance(instance: Instance, events: list[Event]) -> Effects:
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])
         instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]
-    moves, effects = _run(instance, MOVES + MOVES_PER_EVENT * len(events)), instance.effects
+    effects, deadline = instance.effects, time.monotonic() + SECONDS
+    moves = _run(instance, MOVES + MOVES_PER_EVENT * len(events), deadline)
     for event in events:
         if instance.agenda:
             break
@@ -45,19 +49,19 @@ def advance(instance: Instance, events: list[Event]) -> Effects:
             continue
         if _apply(instance, event):
             instance.root.spins.clear()
-            moves = _run(instance, moves)
+            moves = _run(instance, moves, deadline)
         else:
             effects.late_events.append(event.id)
     loops.store_items(instance)
     return instance.conclude()
 
 
-def _run(instance: Instance, moves: int) -> int:
+def _run(instance: Instance, moves: int, deadline: float) -> int:
     agenda, tokens = instance.agenda, instance.tokens
     while agenda and moves > 0:
         token = agenda.popleft()
         if token.id in tokens:
-            moves -= 1
+            moves = moves - 1 if time.monotonic() < deadline else 0
             try:
                 _move(instance, token, instance.nodes[token.node])
             except Fault as fault:

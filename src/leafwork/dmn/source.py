@@ -69,9 +69,12 @@ class Source:
         label = name_of(owner[-1]) or owner[-1].get("id", "")
         self.problems.append(f"line {element.sourceline}, {tag_of(owner[-1])} '{label}': {problem}")
 
-    def type(self, element: Element, reference: str | None) -> Type:
+    def type_name(self, reference: str | None) -> str:
         name = " ".join((reference or "").split())
-        name = name if name in self.types else _PREFIX.sub("", name)
+        return name if name in self.types else _PREFIX.sub("", name)
+
+    def type(self, element: Element, reference: str | None) -> Type:
+        name = self.type_name(reference)
         if not name or name in self.types:
             return self.types.get(name, anything)
         try:

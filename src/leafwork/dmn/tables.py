@@ -11,6 +11,8 @@ from leafwork.feel.comparison import equal
 from leafwork.feel.compiler import Test
 from leafwork.feel.library import LIBRARY
 from leafwork.feel.limits import ITEMS_PER_STEP, spend
+from leafwork.feel.serial import to_literal
+from leafwork.feel.types import anything
 from leafwork.feel.values import Node, Scope, Value
 
 _SINGLE_HIT = ("UNIQUE", "FIRST", "PRIORITY", "ANY")
@@ -26,6 +28,8 @@ class Input:
         self.id = element.get("id", "")
         self.name = element.get("label") or child_text(expression, "text")
         self.value = source.expression(expression)
+        self.type_name = source.type_name(None if expression is None else expression.get("typeRef"))
+        self.conforms = source.shapes.get(self.type_name, anything)
         tests: dict[str, Test] = {}
         rules: dict[str, int] = {}
         for index, cell in enumerate(cells):
@@ -36,8 +40,14 @@ class Input:
         self.cells = [(test, rules[text]) for text, test in tests.items()]
 
     def narrow(self, candidates: int, value: Value, scope: Scope) -> int:
+        """Camunda passes over a column's type, so a wrong one fails only where a cell cannot compare."""
         for test, rules in self.cells:
-            if candidates & rules and test(value, scope) is not True:
+            if candidates & rules and (verdict := test(value, scope)) is not True:
+                if verdict is None and not self.conforms(value):
+                    raise DecisionFailed(
+                        f"the input '{self.name}' is {to_literal(value)[:80]}, which is not a valid "
+                        f"{self.type_name}. Change the value, or convert it in the column's expression."
+                    )
                 candidates &= ~rules
         return candidates
 

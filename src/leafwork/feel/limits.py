@@ -1,5 +1,6 @@
 """The bounds that keep one expression from holding a worker."""
 
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
@@ -10,6 +11,9 @@ MAX_LENGTH = 200_000
 MAX_NESTING = 150
 MAX_UNUSUAL_KEYS = 200
 MAX_STEPS = 1_000_000
+# Processor time, since some steps cost a hundred times what most do, such as a fractional power.
+MAX_SECONDS = 3.0
+STEPS_BETWEEN_CHECKS = 100
 ITEMS_PER_STEP = 10
 CHARACTERS_PER_STEP = 50
 TERMS_PER_STEP = 10
@@ -20,12 +24,31 @@ MAX_PATTERN_SECONDS = 1.0
 A = TypeVar("A")
 R = TypeVar("R")
 
-_steps_left: ContextVar[list[float] | None] = ContextVar("steps_left", default=None)
+
+class _Allowance:
+    """The clock starts at the first check, so that a short evaluation never reads it."""
+
+    steps = 0.0
+    next_check: float = STEPS_BETWEEN_CHECKS
+    deadline = 0.0
+
+    def check(self) -> None:
+        now = time.thread_time()
+        self.deadline = self.deadline or now + MAX_SECONDS
+        if self.steps > MAX_STEPS or now > self.deadline:
+            limit = f"{MAX_STEPS:,} steps" if self.steps > MAX_STEPS else f"{MAX_SECONDS:g} seconds"
+            raise FeelLimitExceeded(
+                f"The evaluation takes more than {limit}. Give it less data, or move the work into a job."
+            )
+        self.next_check = min(self.steps + STEPS_BETWEEN_CHECKS, MAX_STEPS)
+
+
+_allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
 
 
 def bounded(work: Callable[[A], R], argument: A) -> R:
-    """Runs one evaluation, with a fresh allowance of steps unless it is part of another."""
-    token = _steps_left.set(_steps_left.get() or [MAX_STEPS])
+    """Runs one evaluation, with a fresh allowance unless it is part of another."""
+    token = _allowance.set(_allowance.get() or _Allowance())
     try:
         return work(argument)
     except RecursionError:
@@ -34,17 +57,14 @@ def bounded(work: Callable[[A], R], argument: A) -> R:
             "or a value that contains itself."
         ) from None
     finally:
-        _steps_left.reset(token)
+        _allowance.reset(token)
 
 
 def spend(steps: float) -> None:
-    if left := _steps_left.get():
-        left[0] -= steps
-        if left[0] < 0:
-            raise FeelLimitExceeded(
-                f"The evaluation takes more than {MAX_STEPS:,} steps. "
-                "Give it less data, or move the work into a job."
-            )
+    if allowance := _allowance.get():
+        allowance.steps += steps
+        if allowance.steps > allowance.next_check:
+            allowance.check()
 
 
 def spend_on(value: object) -> None:
