@@ -19,10 +19,14 @@ class Echo(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
         request = {"query": query, "headers": {k.lower(): v for k, v in self.headers.items()}, "body": body}
         self.server.requests.append(request)
-        self.send_response(302 if "to" in query else int(query.get("status", 200)))
+        status = (
+            401 if self.headers["authorization"] in self.server.revoked else int(query.get("status", 200))
+        )
+        self.send_response(302 if "to" in query else status)
         self.send_header("Location", query.get("to", ""))
         self.end_headers()
-        self.wfile.write(json.dumps({**request, "access_token": "granted"}).encode())
+        grant = {"access_token": f"grant-{len(self.server.requests)}", "expires_in": query.get("expires_in")}
+        self.wfile.write(json.dumps(request | grant).encode())
 
     def do_POST(self):
         self.do_GET()
@@ -35,7 +39,7 @@ class Echo(BaseHTTPRequestHandler):
 def new_server():
     def start():
         server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Echo))
-        server.requests, server.host = [], f"127.0.0.1:{server.server_port}"
+        server.requests, server.revoked, server.host = [], [], f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         stack.callback(server.shutdown)
         return server
@@ -91,7 +95,22 @@ def test_each_kind_of_authentication_is_sent(connect, server, monkeypatch):
     ):
         assert connect({"authentication": f"={{{settings}}}"}).result == {}
     sent = [request["headers"]["authorization"] for request in server.requests]
-    assert sent == ["Bearer s3", "Basic YTpzMw==", "key s3", "Basic YTpzMw==", "Bearer granted"]
+    assert sent == ["Bearer s3", "Basic YTpzMw==", "key s3", "Basic YTpzMw==", "Bearer grant-4"]
+
+
+def test_an_oauth_token_is_used_again_until_it_expires_or_is_refused(connect, server):
+    def sent(client, lifetime):
+        endpoint = f"http://{server.host}/?expires_in={lifetime}"
+        settings = (
+            f'type: "oauth-client-credentials-flow", oauthTokenEndpoint: "{endpoint}", clientId: "{client}"'
+        )
+        assert connect({"authentication": f"={{{settings}}}"}).result == {}
+        return server.requests[-1]["headers"]["authorization"].removeprefix("Bearer ")
+
+    assert [sent("a", 3600), sent("a", 3600), sent("b", 3600)] == ["grant-1", "grant-1", "grant-4"]
+    server.revoked.append("Bearer grant-1")
+    assert [sent("a", 3600), sent("a", 3600)] == ["grant-7", "grant-7"]
+    assert [sent("a", 1), sent("a", 1)] == ["grant-10", "grant-12"]
 
 
 def test_only_secrets_that_are_set_aside_and_named_by_the_model_are_read(connect, server, monkeypatch):
@@ -103,7 +122,8 @@ def test_only_secrets_that_are_set_aside_and_named_by_the_model_are_read(connect
     )
 
 
-def test_a_secret_is_kept_out_of_errors(connect, monkeypatch, sql):
+def test_a_secret_is_kept_out_of_errors_and_logs(connect, monkeypatch, sql, caplog):
+    caplog.set_level("INFO")
     monkeypatch.setenv("LEAFWORK_SECRET_KEY", "hunter2")
     expression = '=jobError("it said " + response.body.query.k)'
     assert (
@@ -112,7 +132,7 @@ def test_a_secret_is_kept_out_of_errors(connect, monkeypatch, sql):
             {"queryParameters": '={k: "{{secrets.KEY}}"}'}, {"errorExpression": expression}
         ).incident.message
     )
-    assert "hunter2" not in str(sql("select * from failure"))
+    assert "hunter2" not in str(sql("select * from failure")) + caplog.text
 
 
 def test_an_error_status_is_a_bpmn_error_or_a_failure(connect):

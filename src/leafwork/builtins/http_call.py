@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import functools
+import logging
+import time
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -12,11 +14,17 @@ import msgspec
 from leafwork import feel
 from leafwork.builtins.hosts import AllowedHosts
 from leafwork.errors import InvalidValue, Permanent
+from leafwork.jobs import built_in
+from leafwork.jobs.context import running_job
 from leafwork.jobs.limits import MAX_VALUE_BYTES
 
 MAX_REDIRECTS = 10
+EXPIRY_MARGIN = 30  # the seconds before its end from which a token is not sent
 
 _tls = functools.cache(httpx.create_ssl_context)
+
+# httpx logs each request's URL, and the connector's may hold a secret.
+logging.getLogger("httpx").addFilter(lambda _: getattr(running_job.get(None), "type", "") != built_in.HTTP)
 
 
 class CallFailed(Exception):
@@ -27,7 +35,7 @@ class CallFailed(Exception):
         self.code, self.response = code, response
 
 
-class _Authentication(msgspec.Struct, rename="camel"):
+class _Authentication(msgspec.Struct, rename="camel", frozen=True):
     type: str = "noAuth"
     token: str | None = None
     username: str | None = None
@@ -54,6 +62,13 @@ class _Request(msgspec.Struct, rename="camel"):
     read_timeout_in_seconds: float | None = None
 
 
+class _Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float | None = None
+
+
+_tokens: dict[_Authentication | None, tuple[str, float]] = {}  # each with the time until which it serves
+
 FIELDS = {field.encode_name for field in msgspec.structs.fields(_Request)}
 
 
@@ -67,7 +82,7 @@ async def call(hosts: AllowedHosts, given: dict[str, Any]) -> dict[str, Any]:
             verify=_tls(), trust_env=False, timeout=httpx.Timeout(read, connect=connect)
         )
         async with client, asyncio.timeout(connect + read):
-            return await _send(client, hosts, await _build(client, hosts, wanted))
+            return await _exchange(client, hosts, wanted)
     except (msgspec.ValidationError, httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError) as error:
         # A header that is refused is quoted in the error, and may be a secret.
         reason = "a header has a character that HTTP forbids" if isinstance(error, httpx.HTTPError) else error
@@ -76,6 +91,18 @@ async def call(hosts: AllowedHosts, given: dict[str, Any]) -> dict[str, Any]:
         raise CallFailed(
             f"the request failed: {type(error).__name__} {error}".strip(), type(error).__name__
         ) from None
+
+
+async def _exchange(client: httpx.AsyncClient, hosts: AllowedHosts, wanted: _Request) -> dict[str, Any]:
+    """A token that was kept may have been revoked since, so its refusal is answered with a new one."""
+    kept = wanted.authentication in _tokens
+    try:
+        return await _send(client, hosts, await _build(client, hosts, wanted))
+    except CallFailed as failure:
+        if failure.code != "401" or not kept:
+            raise
+    _tokens.pop(wanted.authentication, None)
+    return await _send(client, hosts, await _build(client, hosts, wanted))
 
 
 def _texts(values: dict[str, Any] | None) -> dict[str, str]:
@@ -118,6 +145,12 @@ async def _build(client: httpx.AsyncClient, hosts: AllowedHosts, wanted: _Reques
 
 
 async def _token(client: httpx.AsyncClient, hosts: AllowedHosts, auth: _Authentication) -> str:
+    now = time.monotonic()
+    for key, (_, until) in list(_tokens.items()):
+        if until <= now:
+            _tokens.pop(key, None)
+    if kept := _tokens.get(auth):
+        return kept[0]
     form = {"grant_type": "client_credentials", "audience": auth.audience, "scope": auth.scopes}
     headers = {}
     if auth.client_authentication == "credentialsBody":
@@ -127,10 +160,13 @@ async def _token(client: httpx.AsyncClient, hosts: AllowedHosts, auth: _Authenti
     request = client.build_request(
         "POST", auth.oauth_token_endpoint or "", headers=headers, data=_texts(form)
     )
-    body = (await _send(client, hosts, request))["body"]
-    if not isinstance(body, dict) or not isinstance(token := body.get("access_token"), str):
-        raise CallFailed("the token endpoint gave no access_token", "OAUTH")
-    return token
+    try:
+        grant = msgspec.convert((await _send(client, hosts, request))["body"], _Grant, strict=False)
+    except msgspec.ValidationError as error:
+        raise CallFailed(f"the token endpoint gave no token: {error}", "OAUTH") from None
+    if (lifetime := (grant.expires_in or 0) - EXPIRY_MARGIN) > 0:
+        _tokens[auth] = grant.access_token, now + lifetime
+    return grant.access_token
 
 
 def _admit(hosts: AllowedHosts, url: httpx.URL) -> None:
