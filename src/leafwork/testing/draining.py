@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -51,32 +52,19 @@ def drain(
     When nothing is ready it skips ahead over delays, backoff, deadlines and rates: by `ahead` at most, and at
     most a thousand times. With `conn` it works inside that connection's transaction.
     """
-    from leafwork.testing.rehearsal import Rehearsal
-    from leafwork.worker import execution
-    from leafwork.worker.equipment import enter_lifespans
+    from leafwork.testing.rehearsal import rehearsing
 
     _refuse_a_running_loop()
-    lifespans, context = AsyncExitStack(), contextvars.copy_context()
-    with bound(app, conn) as borrowed, asyncio.Runner() as runner, ExitStack() as stack:
-        stack.callback(lambda: runner.run(lifespans.aclose(), context=context))
-        runner.run(enter_lifespans(app, lifespans), context=context)
-        rehearsal = stack.enter_context(
-            Rehearsal(
-                app,
-                borrowed,
-                ahead,
-                Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts),
-            )
-        )
-        for run in rehearsal.runs():
-            if run.task.is_async:
-                runner.run(rehearsal.on_loop(run), context=context.copy())
-            else:
-                context.copy().run(
-                    execution.on_thread, run, lambda c: runner.run(c, context=contextvars.copy_context())
-                )
-        runner.run(rehearsal.obituaries.deliver(), context=context)
-        return rehearsal.attempts
+    settings = Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts)
+    stack, context = AsyncExitStack(), contextvars.copy_context()
+    with bound(app, conn) as borrowed, asyncio.Runner() as runner:
+        start = stack.enter_async_context(rehearsing(app, borrowed, ahead, settings))
+        rehearsal = runner.run(start, context=context)
+        try:
+            rehearsal.run(runner, context)
+        finally:
+            runner.run(stack.__aexit__(*sys.exc_info()), context=context)
+    return rehearsal.attempts
 
 
 async def adrain(
@@ -89,30 +77,13 @@ async def adrain(
     allow_hosts: Collection[str] = (),
 ) -> int:
     """As `drain`, on the running event loop. Sync handlers run on a thread, one at a time."""
-    from leafwork.testing.rehearsal import Rehearsal
-    from leafwork.worker import execution
-    from leafwork.worker.equipment import enter_lifespans
+    from leafwork.testing.rehearsal import rehearsing
 
-    async with AsyncExitStack() as stack:
-        borrowed = stack.enter_context(bound(app, conn))
-        await enter_lifespans(app, stack)
-        rehearsal = stack.enter_context(
-            Rehearsal(
-                app,
-                borrowed,
-                ahead,
-                Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts),
-            )
-        )
-        for run in rehearsal.runs():
-            if run.task.is_async:
-                await asyncio.create_task(rehearsal.on_loop(run))
-            else:
-                await asyncio.to_thread(
-                    execution.on_thread, run, execution.waiting_on(asyncio.get_running_loop())
-                )
-        await rehearsal.obituaries.deliver()
-        return rehearsal.attempts
+    settings = Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts)
+    with bound(app, conn) as borrowed:
+        async with rehearsing(app, borrowed, ahead, settings) as rehearsal:
+            await rehearsal.arun()
+    return rehearsal.attempts
 
 
 def _refuse_a_running_loop() -> None:

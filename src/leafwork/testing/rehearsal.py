@@ -3,8 +3,9 @@
 import asyncio
 import math
 import uuid
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import Context, copy_context
 from typing import Self
 
 from leafwork.app import App
@@ -13,7 +14,7 @@ from leafwork.store import claims, job_types, workers
 from leafwork.store.borrowed import Borrowed, set_clock_ahead
 from leafwork.worker import completion, execution
 from leafwork.worker.batches import Batch
-from leafwork.worker.equipment import around_jobs, served_tasks
+from leafwork.worker.equipment import around_jobs, enter_lifespans, served_tasks
 from leafwork.worker.obituaries import Obituaries
 from leafwork.worker.preparation import loading
 from leafwork.worker.run import Run, Runtime
@@ -50,10 +51,22 @@ class Rehearsal:
             self._database.run(workers.retire(self._id))
             self._database.run(set_clock_ahead(0))
 
-    async def on_loop(self, run: Run) -> None:
-        await execution.on_loop(run, asyncio.current_task())
+    def run(self, runner: asyncio.Runner, context: Context) -> None:
+        for run in self._runs():
+            if run.task.is_async:
+                runner.run(_on_loop(run), context=context.copy())
+            else:
+                context.copy().run(execution.on_thread, run, lambda c: runner.run(c, context=copy_context()))
 
-    def runs(self) -> Iterator[Run]:
+    async def arun(self) -> None:
+        wait = execution.waiting_on(asyncio.get_running_loop())
+        for run in self._runs():
+            if run.task.is_async:
+                await asyncio.create_task(_on_loop(run))
+            else:
+                await asyncio.to_thread(execution.on_thread, run, wait)
+
+    def _runs(self) -> Iterator[Run]:
         """Each run is to be executed before the next is asked for."""
         database, skips, marks = self._database, 0, claims.Marks()
         sizes = [task.batching.size if task.batching else 1 for task in self._served]
@@ -93,3 +106,18 @@ class Rehearsal:
     def _set_clock(self, ahead: float) -> None:
         self._database.clock_ahead = ahead
         self._database.run(set_clock_ahead(ahead))
+
+
+async def _on_loop(run: Run) -> None:
+    await execution.on_loop(run, asyncio.current_task())
+
+
+@asynccontextmanager
+async def rehearsing(
+    app: App, borrowed: Borrowed, ahead: Duration | None, settings: Settings
+) -> AsyncIterator[Rehearsal]:
+    """Inside the app's lifespans, and with its on_dead hooks called at the end."""
+    async with AsyncExitStack() as stack:
+        await enter_lifespans(app, stack)
+        yield (rehearsal := stack.enter_context(Rehearsal(app, borrowed, ahead, settings)))
+        await rehearsal.obituaries.deliver()
