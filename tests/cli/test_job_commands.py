@@ -180,3 +180,22 @@ def test_reload_restarts_the_workers_with_the_new_code_even_after_a_mistake(
     wait_until(lambda: "SyntaxError" in worker.stderr.readline())
     write("1000")
     assert app.enqueue(app.job("v")).result(60) == 1000
+
+
+def test_json_holds_no_code_that_a_terminal_would_obey(app, run):
+    text = "\x1b[2J \x9b2J \x7f é"
+    _, shown = run("show", app.enqueue(app.job("leaf", text=text)).id, "--json")
+    assert (json.loads(shown)["args"], shown.replace("\n", "").isprintable()) == ({"text": text}, True)
+
+
+def test_a_table_in_a_pipe_keeps_each_row_on_one_line(app, run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    app.enqueue(app.job(name := "billing.tasks." + "x" * 60))
+    assert run("jobs")[1].splitlines()[1].split()[:3] == ["1", name, "ready"]
+
+
+@pytest.mark.parametrize("host", ["", "\udcff"])
+def test_serve_refuses_a_host_that_is_no_name(run, host):
+    """An empty one, as from a variable that is not set, would mean every address of the machine."""
+    status, message = run("serve", "--host", host, "--port", 99_999)
+    assert (status, "is no host" in message) == (1, True)

@@ -59,6 +59,10 @@ def test_the_server_outlives_its_connections(manage, spawn, database):
         assert submit() == 201
 
 
+def test_a_command_that_needs_no_app_is_given_none(manage):
+    assert "charge-card" in manage("leafwork", "inspect", PROJECT.parents[2] / "examples/order/order.bpmn")[0]
+
+
 def test_manage_py_migrates_and_runs_a_worker(manage, database):
     assert manage("leafwork", "migrate")[0] == "Schema background was migrated.\n"
     with psycopg.connect(database, autocommit=True) as conn:

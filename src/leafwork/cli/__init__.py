@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Literal
 
 import cyclopts
@@ -28,7 +27,7 @@ from leafwork.errors import LeafworkError
 commands = cyclopts.App(
     name="leafwork",
     help="Job trees on PostgreSQL.",
-    version=lambda: version("leafwork"),
+    help_format="plaintext",  # Markdown's parser would take a seventh of the time of --help
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
 )

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from leafwork.cli.output import print_json
 from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.client.handles import Handle
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_INSERT_BYTES
@@ -61,8 +62,16 @@ def enqueue(
         Its arguments, as a JSON object. With --app they are checked against the task.
     file
         Instead, a tree as {"type", "args", "children", ...options}. Use - for standard input.
+    priority
+        Higher runs first.
     delay
         In seconds.
+    unique
+        Enqueue nothing if a job of the type with this key is live, and print that one's id.
+    group
+        Jobs of one group run one at a time, in order.
+    tenant
+        Tenants take turns.
     wait
         Wait for the job, and print its result as JSON. Exit with 1 if it has none.
     timeout
@@ -84,12 +93,15 @@ def enqueue(
             raise ConfigurationError(
                 f"there is no job type {tree.job.type!r}. {nearest(tree.job.type, app.tasks)}"
             )
-        handle = app.enqueue(tree)
-        if wait:
-            print(f"Waiting for job {handle.id}.", file=sys.stderr)
-            handle.result(timeout)
-            print_json(handle.detail().result)
-        elif json:
-            print_json({"id": handle.id, "duplicate": handle.duplicate})
-        else:
-            print(handle.id)
+        print_enqueued(app.enqueue(tree), wait, timeout, json)
+
+
+def print_enqueued(handle: Handle[Any], wait: bool, timeout: float | None, json: bool) -> None:
+    if wait:
+        print(f"Waiting for job {handle.id}.", file=sys.stderr)
+        handle.result(timeout)
+        print_json(handle.detail().result)  # as stored, so that a number keeps its digits
+    elif json:
+        print_json({"id": handle.id, "duplicate": handle.duplicate})
+    else:
+        print(handle.id)

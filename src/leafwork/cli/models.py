@@ -1,14 +1,15 @@
 """`leafwork inspect`, `deploy` and `start`."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from leafwork.cli.enqueue import print_enqueued
 from leafwork.cli.output import complain, print_json, print_table
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.errors import InvalidValue
-from leafwork.jobs.options import JobOptions
 
 
 def inspect(*files: Path, json: bool = False) -> int:
@@ -98,21 +99,14 @@ def start(
         Print JSON.
     """
     with target.open() as app:
-        handle = app.start(process, _object(variables), version=at_version, **JobOptions(unique=unique))
-        if wait:
-            print_json(handle.result(timeout))
-        elif json:
-            print_json({"id": handle.id, "duplicate": handle.duplicate})
-        else:
-            print(handle.id)
+        handle = app.start(process, _object(variables), version=at_version, unique=unique)
+        print_enqueued(handle, wait, timeout, json)
 
 
 def _object(text: str) -> dict[str, Any]:
-    from decimal import Decimal
-
     try:
         return msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode(text)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidValue(
             f"""the variables must be a JSON object, such as '{{"id": 7}}': {error}"""
         ) from None

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+UNWRAPPED = 100_000  # columns, so that grep finds a long name in a pipe
+
 
 def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
@@ -17,7 +19,9 @@ def complain(message: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value).decode()))
+    text = msgspec.json.format(msgspec.json.encode(value).decode())
+    # JSON need not escape these control characters, but a terminal may obey them.
+    print(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -31,4 +35,4 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(header.lstrip(">"), justify="right" if header[0] == ">" else "left", overflow="fold")
     for row in rows:
         table.add_row(*[Text(printable(cell)) for cell in row])
-    Console().print(table)
+    Console(width=None if sys.stdout.isatty() else UNWRAPPED).print(table)

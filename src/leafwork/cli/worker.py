@@ -85,12 +85,5 @@ def worker(
         logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
         assignment = Assignment(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
-        return (
-            0
-            if asyncio.run(
-                Supervisor(loaded._database, assignment, count).run(
-                    address or None, Path.cwd() if reload else None
-                )
-            )
-            else 1
-        )
+        supervisor = Supervisor(loaded._database, assignment, count)
+        return 0 if asyncio.run(supervisor.run(address or None, Path.cwd() if reload else None)) else 1

@@ -13,11 +13,13 @@ GRACE = 10  # seconds for the requests under way, after a signal
 
 
 def listen(host: str, port: int) -> socket.socket:
+    if not host or not host.isprintable():
+        raise ConfigurationError(f"{host!r} is no host. To listen on every address, say --host 0.0.0.0.")
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise ConfigurationError(
-            f"cannot listen on {host} port {port}: {error}. Choose another with --host or --port."
+            f"cannot listen on {host} port {port} ({error}). Choose another with --host or --port."
         ) from None
 
 
