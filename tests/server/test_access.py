@@ -6,6 +6,7 @@ import subprocess
 import httpx
 import pytest
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 
 from leafwork import ConfigurationError
@@ -91,6 +92,14 @@ def test_it_is_mounted_under_a_prefix_behind_the_hosts_own_check(app, host):
     assert "/admin/jobs/api/v1/jobs/1/cancel" in addresses
     assert all(address.startswith("/admin/jobs/") for address in addresses)
     assert "default-src 'none'; script-src 'self';" in page.headers["content-security-policy"]
+
+
+def test_the_hosts_own_check_may_send_a_browser_to_its_login(app, host):
+    def authorize(request):
+        raise HTTPException(303, headers={"Location": "/login"})
+
+    response = httpx.get(host(Server(app, authorize=authorize)), headers=HTML, verify=False, trust_env=False)
+    assert (response.status_code, response.headers.get("location")) == (303, "/login")
 
 
 def test_the_command_prints_its_links_and_answers_long_polls_when_it_stops(app, spawn, meanwhile, wait_until):

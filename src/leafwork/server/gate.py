@@ -3,6 +3,7 @@
 import re
 
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -10,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from leafwork.server import problems
 from leafwork.server.access import SAFE_METHODS, Access, prefix_of
 from leafwork.server.dashboard import entrance
+from leafwork.server.messages import json_response
 
 # Paths for programs, which get a problem document even if they accept HTML.
 FOR_PROGRAMS = re.compile(r"api/|v2/|metrics$")
@@ -37,9 +39,16 @@ def _is_browsing(request: Request) -> bool:
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
+    problem = problems.problem_of(request, error)
     if _is_browsing(request):
-        return entrance.error_page(request, problems.problem_of(request, error))
-    return await problems.answer_problem(request, error)
+        response = entrance.error_page(request, problem)
+    else:
+        response = json_response(problem, problem.status, "application/problem+json")
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    if problem.status == 503:
+        response.headers["Retry-After"] = "1"
+    return response
 
 
 class Gate:

@@ -89,5 +89,5 @@ async def hang_up_of(request: Request) -> AsyncIterator[asyncio.Future[None]]:
         listening.cancel()
 
 
-def json_response(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, media_type="application/json")
+def json_response(value: object, status: int = 200, media_type: str = "application/json") -> Response:
+    return Response(msgspec.json.encode(value), status, media_type=media_type)

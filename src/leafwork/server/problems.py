@@ -1,13 +1,11 @@
 """Errors as RFC 9457 problem documents."""
 
 import logging
-from collections.abc import Mapping
 from http import HTTPStatus
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
 
 from leafwork import errors
 
@@ -56,11 +54,3 @@ def problem_of(request: Request, error: Exception) -> Problem:
 
 def _encodable(text: str) -> str:
     return text[:2000].encode(errors="backslashreplace").decode()
-
-
-async def answer_problem(request: Request, error: Exception) -> Response:
-    problem = problem_of(request, error)
-    headers: Mapping[str, str] | None = error.headers if isinstance(error, HTTPException) else None
-    if problem.status == 503:
-        headers = {"Retry-After": "1"}
-    return Response(msgspec.json.encode(problem), problem.status, headers, "application/problem+json")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +19,7 @@ from leafwork.store.process_records import Search, UserTask
 
 PAGE = 100
 _DRAWN = ("textfield", "textarea", "number", "checkbox", "select", "radio", "text")
+_HELD = {"number": (int, float, Decimal), "checkbox": (bool,)}
 
 
 class InboxQuery(msgspec.Struct):
@@ -34,6 +36,15 @@ class Field(NamedTuple):
     required: bool
     readonly: bool
     options: list[tuple[str, str]]
+
+    @property
+    def holds_its_value(self) -> bool:
+        """A control that cannot would send another value back, though nobody changed it."""
+        if self.value is None or self.readonly:
+            return True
+        if self.type in ("select", "radio"):
+            return any(self.value == option for option, _ in self.options)
+        return type(self.value) in _HELD.get(self.type, (str,))
 
 
 async def inbox(request: Request) -> Response:
@@ -66,10 +77,13 @@ async def task(request: Request) -> Response:
         service.database.arun(claims.load_args(found.id)),
         service.database.arun(instances.now()),
     )
-    values = msgspec.json.decode(variables)
-    components = list(_components(form or {}))
-    fields = [_field(each, values) for each in components if _can_draw(each)]
-    undrawn = [str(each["key"]) for each in components if not _can_draw(each) and "key" in each]
+    values = msgspec.json.Decoder(float_hook=Decimal).decode(variables)
+    fields, undrawn = [], []
+    for component in _components(form or {}):
+        if _can_draw(component) and (field := _field(component, values)).holds_its_value:
+            fields.append(field)
+        elif "key" in component:
+            undrawn.append(str(component["key"]))
     return page(
         request,
         "task.html",

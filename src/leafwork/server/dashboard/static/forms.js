@@ -3,15 +3,18 @@
 import { call } from "./actions.js";
 import { refresh } from "./live.js";
 
-function valueOf(control) {
+// A number goes as it was typed, so that it keeps its digits, but with the leading zeros that JSON wants.
+function jsonOf(control) {
   if (control.type === "checkbox") return control.checked;
   if (control.value === "") return null;
-  return control.type === "number" ? control.valueAsNumber : control.value;
+  if (control.type !== "number") return JSON.stringify(control.value);
+  return control.value.replace(/^(-?)0*(\d*)/, (_, sign, digits) => sign + (digits || "0"));
 }
 
 function bodyOf(form) {
-  const controls = [...form.elements].filter((control) => control.name && !control.disabled);
-  const fields = JSON.stringify(Object.fromEntries(controls.map((control) => [control.name, valueOf(control)])));
+  // They have no names, since a control's name hides the form's own property of that name.
+  const controls = [...form.querySelectorAll("[data-field]:enabled")];
+  const fields = `{${controls.map((control) => `${JSON.stringify(control.dataset.field)}: ${jsonOf(control)}`)}}`;
   const box = form.querySelector("[data-json]");
   if (!box) return fields;
   if (JSON.parse(box.value)?.constructor !== Object) throw new Error("The variables must be a JSON object.");
