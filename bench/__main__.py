@@ -54,12 +54,10 @@ def main() -> int:
     contenders = [contender for contender in chosen if any(s.contender is contender for s in planned)]
 
     with running({each.name: each.start_server for each in contenders}, options.data_dir) as servers:
-        results = Results(environment.describe(contenders, servers))
+        facts = environment.describe(contenders, servers)
         measure(planned, servers, options.runs, options.timeout)
 
-    for workload in options.workloads:
-        results.comparisons += compare(workload.scaled(options.scale), planned)
-    tables.show(results, options.json)
+    tables.show(Results(facts, compare(options.workloads, planned, options.scale)), options.json)
     return 1 if any(series.error for series in planned) else 0
 
 

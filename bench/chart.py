@@ -61,7 +61,7 @@ def main() -> None:
     if not comparisons or not all(line.median for each in comparisons for line in each.lines):
         parser.error("the chart needs a run of the group `peers`, with the peers, in which nothing failed")
     # Tall panels go beside tall ones, which leaves few gaps.
-    comparisons.sort(key=lambda each: (not each.higher_is_better, len(each.lines) < 3))
+    comparisons.sort(key=lambda each: (len(each.lines) < 3, not each.higher_is_better))
     with rc_context(STYLE):
         draw(comparisons).savefig(options.output, transparent=True, metadata={"Date": None})
 

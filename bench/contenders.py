@@ -71,6 +71,7 @@ PGQUEUER: Mapping[str, Knobs] = {
     # Its batch may be at most half of its concurrency.
     **{name: {"batches_at_once": (2, 4, 8), "connections": (4, 1)} for name in SLEEPING},
     **{name: {"connections": (1, 2)} for name in LIKE_ENQUEUE_ONE},
+    "writing": {"batch_size": (1000, 100), "connections": (10, 4, 20)},
     "drain-1mb": {"batch_size": (4, 1, 10, 100), "connections": (4, 1)},
     "enqueue": {"chunk": (2500, 1000, 10_000, 100_000), "connections": (4, 1, 2)},
     "enqueue-10kb": {"chunk": (100, 25, 500), "connections": (4, 1, 2)},
@@ -94,7 +95,7 @@ GRAPHILE: Mapping[str, Knobs] = {
     "latency": {
         "localQueue": (-1, 100),
         "completeJobBatchDelay": (-1, 0, 50),
-        "concurrentJobs": (1, 4),
+        "concurrentJobs": (4, 1, 24),
         **GRAPHILE_API,
     },
 }

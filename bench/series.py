@@ -67,7 +67,13 @@ def measure(planned: Sequence[Series], servers: Mapping[str, Server], runs: int,
         print(f"{who}: {series.error or figures} ({time.monotonic() - started:.1f} s)", file=sys.stderr)
 
 
-def compare(workload: Workload, measured: Sequence[Series]) -> Iterator[Comparison]:
+def compare(chosen: Sequence[Workload], measured: Sequence[Series], scale: float) -> list[Comparison]:
+    """A workload that is Leafwork's baseline for another shows only beside that one."""
+    shown = [w for w in chosen if not any(o is not w and _belongs(o, w.name, LEAFWORK) for o in chosen)]
+    return [comparison for workload in shown for comparison in _compare(workload.scaled(scale), measured)]
+
+
+def _compare(workload: Workload, measured: Sequence[Series]) -> Iterator[Comparison]:
     """One comparison for each of the workload's figures, if anybody ran it."""
     found = [series for series in measured if _belongs(workload, series.workload.name, series.contender)]
     found.sort(key=lambda series: series.contender is not LEAFWORK or series.workload.name != workload.name)
@@ -89,7 +95,7 @@ def compare(workload: Workload, measured: Sequence[Series]) -> Iterator[Comparis
 
 def _line(series: Series, under: Workload, metric: Metric) -> Line:
     is_baseline = series.contender is LEAFWORK and series.workload.name != under.name
-    name = series.workload.name if is_baseline else series.contender.title
+    name = series.workload.full_title if is_baseline else series.contender.title
     return Line(name, series.values[metric], dict(series.settings), series.error)
 
 

@@ -34,15 +34,16 @@ def run(dsn, names, contender=LEAFWORK):
     workloads = select(names)
     planned = plan(workloads, [contender], SCALE)
     measure(planned, {"leafwork": Postgres(dsn)}, runs=1, timeout=100)
-    return [each for workload in workloads for each in compare(workload.scaled(SCALE), planned)]
+    return compare(workloads, planned, SCALE)
 
 
 def test_a_run_gives_figures_and_judges_growth_by_them(dsn):
-    *_, latency, _, small, large = comparisons = run(dsn, ["drain", "latency", "leaves*"])
-    assert [line.error for each in comparisons for line in each.lines] == [None] * 6
+    _, latency, _, growth = comparisons = run(dsn, ["drain", "latency", "leaves*"])
+    assert [line.error for each in comparisons for line in each.lines] == [None] * 5
     assert (latency.unit, latency.verdict.met) == ("ms", None)  # no peer ran
-    ratio = large.lines[0].median / small.lines[0].median
-    assert (large.lines[1].ratio, large.verdict.met) == (ratio, ratio <= 12)
+    large, small = growth.lines
+    ratio = large.median / small.median
+    assert (small.ratio, growth.verdict.met) == (ratio, ratio <= 12)
     assert "| One tree of 200 jobs | " in "".join(tables.markdown(Results({}, comparisons)))
 
 

@@ -35,6 +35,7 @@ INPUTS = [
     _sleeping(100, 32, 320),
     _sleeping(100, 1000, 8000),
     _drain("failing", "Drain {count} jobs, a fifth failing for good", 10_000, handler="fail"),
+    # Only in Leafwork does the row commit together with the job's completion.
     Workload("writing", "Drain {count} jobs that each commit a row", "drain_writing", count=2000),
     Workload("unfolding", "A tree of {size} jobs that handlers return", "unfolding", size=20_000),
     Workload("far-drain", "Drain {count} jobs, 2 ms away", "drain", count=20_000, round_trip=0.002),

@@ -84,8 +84,9 @@ PEERS = [
 GROWTH_ALLOWED = {TIME: 12, MEMORY: 1.1}
 
 
-def _tenfold(base: Workload, larger: Workload | None = None, *more: Metric) -> list[Workload]:
-    metrics = (TIME, *more)
+def _tenfold(
+    base: Workload, larger: Workload | None = None, metrics: tuple[Metric, ...] = (TIME,)
+) -> list[Workload]:
     targets = {metric: Target(GROWTH_ALLOWED[metric], on=base.name, at_most=True) for metric in metrics}
     return [
         replace(base, figures=dict.fromkeys(metrics)),
@@ -99,7 +100,10 @@ def _on_history(times: int) -> Workload:
 
 
 GROWTH = [
-    *_tenfold(Workload("backlog", "Drain {count} jobs", "load", count=100_000, crew=("work",)), None, MEMORY),
+    *_tenfold(
+        Workload("backlog", "Drain {count} jobs", "load", count=100_000, crew=("work",)),
+        metrics=(TIME, MEMORY),
+    ),
     *_tenfold(Workload("leaves", "One tree of {size} jobs", "trees", size=10_000)),
     *_tenfold(Workload("items", "A multi-instance task of {size} items", "multi_instance", size=2000)),
     *_tenfold(_on_history(3), _on_history(30)),

@@ -54,6 +54,7 @@ class Workload:
 
     @property
     def preloaded(self) -> bool:
+        """Whether its shape stores the jobs before the clock starts."""
         return self.shape.startswith(("drain", "load"))
 
     @property
