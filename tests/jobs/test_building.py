@@ -144,3 +144,8 @@ def test_importing_and_building_an_app_loads_no_driver():
 def test_the_model_packages_load_at_first_use():
     code = "import sys, leafwork; print('lark' in sys.modules, leafwork.feel.evaluate('1 + 1', {}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "2"]
+
+
+def test_jobs_with_the_same_type_arguments_and_options_are_equal():
+    assert double.job(2) == double.job(2)
+    assert len({double.job(2), double.job(2), double.job(3), double.job(2).options(priority=1)}) == 3

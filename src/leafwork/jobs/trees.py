@@ -89,6 +89,12 @@ class Job(Tree[R_co]):
         """The same job with these options."""
         return self.__class__(with_job_options(self._kind, options), self._args, self._task)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and (self._kind, self._args) == (other._kind, other._args)
+
+    def __hash__(self) -> int:
+        return hash((self._kind, self._args))
+
     def __repr__(self) -> str:
         return f"<Job {self.type} {self._args[:200].decode(errors='ignore')}>"
 
