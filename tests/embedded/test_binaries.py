@@ -50,7 +50,7 @@ def test_an_unsupported_major_is_an_error():
 
 def test_without_the_extra_the_error_says_how_to_install_it(program):
     message = program("sys.modules['rattler'] = None" + DOWNLOAD, "18").line()
-    assert "pip install 'leafwork[embedded]'" in message
+    assert "pip install '.[embedded]'" in message
 
 
 @pytest.mark.skipif(os.environ.get("CI") != "true", reason="downloads PostgreSQL; set CI=true to run it")

@@ -106,4 +106,4 @@ def test_a_temporal_value_survives_being_written_and_read(value):
 def test_without_the_extra_an_import_says_how_to_get_it(package, missing):
     program = f"import sys; sys.modules['{missing}'] = None; import leafwork; import leafwork.{package}"
     stderr = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert "pip install 'leafwork[models]'" in stderr.splitlines()[-1]
+    assert "pip install '.[models]'" in stderr.splitlines()[-1]

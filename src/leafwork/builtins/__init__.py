@@ -23,7 +23,9 @@ def tasks(database: Database, allow_scripts: bool, allow_hosts: Collection[str])
     """None where the extra for models is not installed, so that such a worker leaves their jobs to others."""
     if not all(map(find_spec, ("lxml", "lark", "regex", "httpx"))):
         if allow_scripts or allow_hosts:
-            raise ConfigurationError("scripts and the HTTP connector need `pip install 'leafwork[models]'`.")
+            raise ConfigurationError(
+                "scripts and the HTTP connector need `pip install '.[models]'` in Leafwork's clone."
+            )
         return []
     found = [step_task(database), *_engine_tasks(database)]
     if allow_hosts:

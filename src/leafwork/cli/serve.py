@@ -44,7 +44,7 @@ def serve(
 def require_extra() -> None:
     if not all(map(find_spec, ("starlette", "uvicorn", "jinja2", "prometheus_client"))):
         raise ConfigurationError(
-            "the server's libraries are missing. Install Leafwork with its extra [server]."
+            "the server's libraries are missing. Run `pip install '.[server]'` in Leafwork's clone."
         )
 
 

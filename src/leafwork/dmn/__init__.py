@@ -8,7 +8,7 @@ try:
     from leafwork.dmn.trace import EvaluatedDecision, EvaluatedInput, EvaluatedOutput, Evaluation, MatchedRule
 except ModuleNotFoundError as error:
     raise MissingExtra(
-        f"DMN needs {error.name}, which is not installed. Run `pip install 'leafwork[models]'`.",
+        f"models need {error.name}, which is missing. Run `pip install '.[models]'` in Leafwork's clone.",
         name=error.name,
     ) from error
 

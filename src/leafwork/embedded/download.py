@@ -18,8 +18,8 @@ def downloaded_binaries(major: int) -> Path:
     """The bin folder of conda-forge's build, which is fetched on first use."""
     if not (find_spec("rattler") and find_spec("platformdirs")):
         raise EmbeddedServerError(
-            f"No PostgreSQL {major} server is installed. Run `pip install 'leafwork[embedded]'` to have one "
-            "downloaded, or install PostgreSQL, or set LEAFWORK_POSTGRES_BIN to its bin folder."
+            f"No PostgreSQL {major} server is installed. Run `pip install '.[embedded]'` in Leafwork's clone "
+            "to have one downloaded, or install PostgreSQL, or set LEAFWORK_POSTGRES_BIN to its bin folder."
         )
     prefix = _cache() / f"postgresql-{major}"
     try:

@@ -10,7 +10,7 @@ try:
     from leafwork.feel.values import Function, Range, YearsMonths, to_feel
 except ModuleNotFoundError as error:
     raise MissingExtra(
-        f"FEEL needs {error.name}, which is not installed. Run `pip install 'leafwork[models]'`.",
+        f"FEEL needs {error.name}, which is missing. Run `pip install '.[models]'` in Leafwork's clone.",
         name=error.name,
     ) from error
 

@@ -41,4 +41,4 @@ def nearest(word: object, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     if close := difflib.get_close_matches(str(word), choices, n=1):
         return f"Did you mean {close[0]!r}?"
-    return f"The choices are {', '.join(map(repr, choices)) or 'none'}."
+    return f"The choices are {', '.join(map(repr, choices))}." if choices else "There are none."

@@ -13,7 +13,8 @@ def _router() -> ASGIApp:
         from leafwork.server.camunda.routing import ROUTER
     except ModuleNotFoundError as error:
         raise HTTPException(
-            501, f"/v2 needs {error.name}, which is missing. Run `pip install 'leafwork[models,server]'`."
+            501,
+            f"/v2 needs {error.name}, which is missing. Run `pip install '.[models]'` in Leafwork's clone.",
         ) from None
     return ROUTER
 
