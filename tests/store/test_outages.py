@@ -195,3 +195,21 @@ def test_a_handler_gets_its_connection_after_a_long_refusal(
         wait_until(lambda: "reconnection attempt" in caplog.text)  # psycopg's pool has given up
         admin.execute(allow + "true")
     assert handle.result(15) == 7
+
+
+def test_a_worker_stops_although_a_cancelled_duty_gets_another_error(app, sql, wait_until):
+    # Whatever cancels this statement gets another error in return.
+    sql(
+        "create or replace function prune(most integer) returns boolean language plpgsql as $$ begin "
+        "perform pg_sleep(60); return false; exception when query_canceled then raise 'other'; end $$"
+    )
+    asleep = "select 1 from pg_stat_activity where wait_event = 'PgSleep' and query like %s"
+
+    async def serve_and_stop():
+        stopped = asyncio.create_task(app.awork())
+        await asyncio.to_thread(wait_until, lambda: sql(asleep, f"%{app.schema}%prune%"))
+        stopped.cancel()
+        await asyncio.wait([stopped])
+        assert stopped.cancelled()
+
+    asyncio.run(serve_and_stop())

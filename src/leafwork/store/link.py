@@ -48,6 +48,17 @@ class Link:
 
     async def run(self, operation: Operation[T]) -> T:
         """Runs an operation once. After DatabaseUnavailable, it may or may not have been committed."""
+        task = asyncio.current_task()
+        assert task
+        cancels = task.cancelling()
+        try:
+            return await self._run(operation)
+        finally:
+            # psycopg 3.2 can swallow a cancel that meets an answer or an error: a duty would then never end.
+            if task.cancelling() > cancels:
+                raise asyncio.CancelledError
+
+    async def _run(self, operation: Operation[T]) -> T:
         loop = asyncio.get_running_loop()
         async with self._turn:
             try:
