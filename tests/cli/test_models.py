@@ -45,4 +45,4 @@ def test_the_order_example_plays_its_three_orders(spawn, new_folder):
 def test_a_missing_extra_is_one_line_that_names_it(cli, tmp_path):
     (tmp_path / "lxml.py").write_text("raise ModuleNotFoundError(name='lxml')")
     result = cli("inspect", "order.bpmn", cwd=tmp_path)
-    assert (result.returncode, result.stderr.count("\n"), "leafwork[models]" in result.stderr) == (1, 1, True)
+    assert (result.returncode, result.stderr.count("\n"), ".[models]" in result.stderr) == (1, 1, True)
