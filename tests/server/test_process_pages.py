@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -51,6 +52,14 @@ def test_the_workers_view_names_a_types_processes_and_the_permission_it_waits_fo
         ["p"],
         "no worker was started with --allow-scripts",
     )
+
+
+def test_the_workers_view_names_each_server_once_and_people_for_user_tasks(api, anybody):
+    for lease in 10, 20:
+        api.activate("leaf", worker="twin", lease=lease)
+    api.submit("leaf")
+    page = anybody.get("/workers", auth=("", "reader")).text
+    assert {"people", "twin"} < set(re.findall(r'data-label="Served by">\s*(.*?)\s*</td>', page))
 
 
 def test_an_order_is_started_approved_and_mended_in_the_browser(app, visit, serve):

@@ -34,7 +34,7 @@ def _print_types(census: Census) -> None:
             (
                 type.index,
                 type.name,
-                ", ".join(type.served_by) or "nobody",
+                ", ".join(type.servers) or "nobody",
                 *(f"{jobs:,}" for jobs in (type.ready, type.running, type.dead)),
                 span(type.oldest_age),
                 f"{type.succeeded_last_minute:,}",

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from leafwork.jobs import built_in
 from leafwork.store.job_types import Collision
 from leafwork.store.operation import Operation, call
 
@@ -45,6 +46,11 @@ class TypeCensus(msgspec.Struct, kw_only=True):
     @property
     def live(self) -> int:
         return self.waiting + self.scheduled + self.blocked + self.paused_jobs + self.ready + self.running
+
+    @property
+    def servers(self) -> list[str]:
+        """Who serves it, as a reader is told: each name once, since several workers may share one."""
+        return ["people"] if self.name == built_in.USER_TASK else list(dict.fromkeys(self.served_by))
 
     @property
     def idle(self) -> bool:
