@@ -137,6 +137,14 @@ def test_a_message_that_loses_a_race_goes_to_another_instance_that_waits(app, ru
     assert (first.wait(0).path, second.path, second.result) == ("start g a", "start g m end", {"n": 1})
 
 
+def test_a_message_that_loses_a_race_and_has_expired_goes_nowhere(app, run_model, caplog):
+    events = catch("a", on("signal", "a")), catch("m", on("message", "m"))
+    run = run_model(model("start > g > a; g > m", gateway("eventBased", "g"), *events))
+    app.broadcast("a")
+    app.publish("m", "k", ttl=0.000001)
+    assert (run.wait(0).path, caplog.text) == ("start g a", "")
+
+
 def test_each_message_runs_its_course_before_the_next_however_long_that_is(app, run_model):
     chain = " > ".join(f"t{n}" for n in range(100))
     note = script("note", "seen", "=append(seen, n)")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from drawing import element, model, script, service, user, zeebe
 
-from leafwork import InvalidValue, JobFailed, NotFound
+from leafwork import InvalidValue, JobFailed, LeafworkError, NotFound
 from leafwork.bpmn import InvalidModel
 from leafwork.testing import drain
 
@@ -79,6 +79,22 @@ def test_a_mistaken_start_is_refused_with_the_reason(app):
     for variables in {"a": float("nan")}, {"a": Decimal("NaN")}, {"a\0": 1}, {"a": object()}, [1]:
         with pytest.raises(InvalidValue):
             app.start("order", variables)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda app: app.process("p").options(timeout=60), "Draw a timer event"),
+        (lambda app: app.instances.list(state="complete"), "Did you mean 'completed'"),
+        (lambda app: app.incidents.list(limit=-1), "limit must be an int from 0"),
+        (lambda app: app.user_tasks.list(assignee="\0"), "assignee may not hold"),
+        (lambda app: app.deploy(("p.bpmn", "<text/>")), "a pair of a name and bytes"),
+        (lambda app: app.deploy(("f.form", b'{"id": "f", "versionTag": "\\u0000"}')), "version tag of 'f'"),
+    ],
+)
+def test_a_mistaken_argument_is_refused_with_advice(app, mistake, advice):
+    with pytest.raises(LeafworkError, match=advice):
+        mistake(app)
 
 
 def test_an_instance_of_a_missing_process_is_dead_until_that_is_deployed(app):

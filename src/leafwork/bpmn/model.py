@@ -34,6 +34,10 @@ class Trigger:
     key: Source = ""  # a message's correlation key
     form: str = ""  # timeDate, timeDuration or timeCycle
 
+    def without_variables(self) -> object:
+        """The name's value for a process's start event, which has none to read."""
+        return self.name if isinstance(self.name, str) else self.name()
+
 
 @dataclass(frozen=True, slots=True)
 class Job:

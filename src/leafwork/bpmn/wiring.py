@@ -1,6 +1,5 @@
 """Ties the elements of one scope together, and checks that they fit."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from leafwork.bpmn.model import Flow, Node
@@ -83,14 +82,13 @@ def _link(scope: Node) -> Iterator[tuple[Node, str]]:
 
 def _rivals(events: list[Node]) -> Iterator[tuple[Node, str]]:
     """Of events that listen at the same time, no two may wait for the same thing."""
-    seen: Counter[object] = Counter()
+    seen: set[tuple[str, str]] = set()
     for event in events:
         if (trigger := event.trigger) and trigger.kind != "timer" and isinstance(trigger.name, str):
-            seen[trigger.kind, trigger.name] += 1
-            if seen[trigger.kind, trigger.name] > 1 and (
-                trigger.name or trigger.kind in ("error", "escalation")
-            ):
+            if (trigger.kind, trigger.name) in seen:
                 yield event, f"another event beside it catches the same {trigger.kind}."
+            elif trigger.name or trigger.kind in ("error", "escalation"):
+                seen.add((trigger.kind, trigger.name))
 
 
 def _check_flows(node: Node) -> Iterator[tuple[Node, str]]:

@@ -20,8 +20,7 @@ def start_instance(definition: int, event: str, timer: object = None) -> Plan[No
     if timer is None:
         trigger = (yield from library.process(deployed)).nodes[event].trigger
         assert trigger
-        value = trigger.name if isinstance(trigger.name, str) else trigger.name()
-        following = timers.first(trigger.form, value, (yield now()))
+        following = timers.first(trigger.form, trigger.without_variables(), (yield now()))
     else:
         current().enqueue(starting.job(deployed.id, None, definition, event))
         following = timers.following(msgspec.convert(timer, Timer), (yield now()))

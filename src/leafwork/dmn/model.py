@@ -4,14 +4,13 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 from leafwork.dmn.definitions import Definitions
-from leafwork.dmn.errors import DecisionNotFound, InvalidModel
+from leafwork.dmn.errors import DecisionNotFound
 from leafwork.dmn.graph import FAILURES, DecisionVertex, Run, Service, Vertex
 from leafwork.dmn.trace import EvaluatedDecision, Evaluation
-from leafwork.dmn.xml import MAX_BYTES, Element, read_xml
+from leafwork.dmn.xml import Element, read_file, read_xml
 from leafwork.feel.expression import NO_VARIABLES, Variables
 from leafwork.feel.limits import bounded
 from leafwork.feel.values import Value
@@ -102,12 +101,4 @@ def load(file: File, *, imports: Iterable[File] = (), filename: str | None = Non
 
 def _read(file: File, filename: str | None = None) -> tuple[Element, str]:
     name = filename or ("DMN" if isinstance(file, bytes) else str(file))
-    if not isinstance(file, bytes):
-        try:
-            with Path(file).open("rb") as stream:
-                file = stream.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InvalidModel(
-                name[:200], [f"{error.strerror}. Give a file's path, or its bytes."]
-            ) from error
-    return read_xml(file, name), name
+    return read_xml(file if isinstance(file, bytes) else read_file(file), name), name

@@ -1,5 +1,7 @@
 """Reads XML that nobody has vouched for: no entities, no network, and bounded in size and depth."""
 
+from os import PathLike
+from pathlib import Path
 from typing import TypeAlias
 
 from lxml import etree
@@ -9,6 +11,16 @@ from leafwork.dmn.errors import InvalidModel
 Element: TypeAlias = etree._Element
 
 MAX_BYTES = 32 * 2**20
+
+
+def read_file(path: str | PathLike[str]) -> bytes:
+    """Stops just past the largest size that a file may have."""
+    try:
+        with Path(path).open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        problem = f"{getattr(error, 'strerror', error)}. Give a file's path, or its bytes."
+        raise InvalidModel(str(path)[:200], [problem]) from None
 
 
 def read_xml(content: bytes, filename: str) -> Element:

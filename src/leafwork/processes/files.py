@@ -16,7 +16,7 @@ from leafwork.bpmn.model import Node, Reference
 from leafwork.bpmn.reading import BPMN
 from leafwork.bpmn.state import topic
 from leafwork.dmn import InvalidModel
-from leafwork.dmn.xml import MAX_BYTES, Element, read_xml
+from leafwork.dmn.xml import MAX_BYTES, Element, read_file, read_xml
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.names import checked_name
 from leafwork.store.definitions import Candidate, StartEvent
@@ -59,10 +59,11 @@ def read(files: Iterable[File]) -> Bundle:
         raise errors[0]
     if not bundle.contents:
         raise ConfigurationError("give at least one BPMN, DMN or form file.")
+    _bind(bundle)
     return bundle
 
 
-def bind(bundle: Bundle) -> None:
+def _bind(bundle: Bundle) -> None:
     """A process that is bound to the rest of its deployment needs that to be whole, and changes with it."""
     present = {(each.kind, each.id) for each in bundle.candidates}
     for process, (kind, id, *_) in bundle.bindings:
@@ -77,15 +78,12 @@ def _digest(content: bytes) -> str:
 
 
 def _open(file: File) -> tuple[str, bytes]:
-    if isinstance(file, tuple):
-        return checked_name(file[0], "a file's name"), file[1]
-    if not isinstance(file, str | PathLike):
-        raise ConfigurationError(f"a file is a path, or a pair of a name and bytes, not {file!r:.60}.")
-    try:
-        with Path(file).open("rb") as stream:
-            return str(file), stream.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InvalidModel(str(file)[:200], [f"{getattr(error, 'strerror', error)}."]) from None
+    match file:
+        case str() | PathLike():
+            return str(file), read_file(file)
+        case (name, bytes(content)):
+            return checked_name(name, "a file's name"), content
+    raise ConfigurationError(f"a file is a path, or a pair of a name and bytes, not {file!r:.60}.")
 
 
 def _add(bundle: Bundle, filename: str, content: bytes) -> None:
@@ -116,6 +114,8 @@ def _admit(bundle: Bundle, filename: str, found: list[Candidate]) -> None:
     for each in found:
         try:
             checked_name(each.id, f"the id of a {each.kind}")
+            if each.version_tag:
+                checked_name(each.version_tag, f"the version tag of {each.id!r}")
         except ConfigurationError as error:
             problems.append(str(error))
         if other := taken.get((each.kind, each.id)):
@@ -147,7 +147,7 @@ def _start(filename: str, event: Node) -> StartEvent:
     trigger = event.trigger
     assert trigger
     try:
-        value = trigger.name if isinstance(trigger.name, str) else trigger.name()
+        value = trigger.without_variables()
         if trigger.kind == "timer":
             timers.first(trigger.form, value, datetime.now(UTC))
             return StartEvent(event.id, None)

@@ -12,12 +12,13 @@ from leafwork.bpmn.instance import decode_frame, decode_root
 from leafwork.bpmn.state import Token
 from leafwork.client.handles import job_id
 from leafwork.errors import NotFound
+from leafwork.jobs.options import one_of
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes.searching import given, one
 from leafwork.store import instances as store
 from leafwork.store.database import Database
 from leafwork.store.operation import Operation, Plan
-from leafwork.store.process_records import Incident, Instance, Search, Variable
+from leafwork.store.process_records import Incident, Instance, InstanceState, Search, Variable
 
 Id = int | str
 
@@ -86,6 +87,8 @@ def instance_of(element_key: int) -> int:
 
 
 def _newest(process: str | None, state: str | None, limit: int | None) -> Operation[list[Instance]]:
+    if state is not None:
+        one_of(state, "state", InstanceState)
     return Search(Instance, given(process=process, state=state), ["-id"], limit=limit).page()
 
 

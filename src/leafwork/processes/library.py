@@ -37,7 +37,6 @@ class Deployment(msgspec.Struct, frozen=True):
 
 def deploy(given: Iterable[files.File]) -> Plan[Deployment]:
     bundle = files.read(given)
-    files.bind(bundle)
     key, stored = yield store.deploy(bundle.contents, bundle.candidates)
     processes, decisions, forms = (
         [d for d in stored if d.kind == kind] for kind in ("process", "decision", "form")

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from leafwork.errors import NotFound
+from leafwork.jobs.names import checked_name
 from leafwork.store.operation import Plan
 from leafwork.store.process_records import Search
 
@@ -10,7 +11,11 @@ T = TypeVar("T")
 
 
 def given(**filters: object) -> dict[str, object]:
-    return {name: value for name, value in filters.items() if value is not None}
+    return {
+        name: checked_name(value, name) if isinstance(value, str) else value
+        for name, value in filters.items()
+        if value is not None
+    }
 
 
 def one(record: type[T], id: int, what: str) -> Plan[T]:

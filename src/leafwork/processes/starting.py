@@ -8,7 +8,7 @@ import msgspec
 
 from leafwork.bpmn.state import topic
 from leafwork.bpmn.variables import to_json
-from leafwork.errors import ActionRefused
+from leafwork.errors import ActionRefused, ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import Duration, JobOptions, Kind, seconds
@@ -36,6 +36,10 @@ class ProcessJob(PlainJob[dict[str, Any]]):
 
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """All instances are jobs of one type, so a unique key is given its process's id."""
+        if options.get("timeout") is not None:
+            raise ConfigurationError(
+                "an instance takes no timeout. Draw a timer event, or put it in a tree with a deadline."
+            )
         if key := options.get("unique"):
             process = msgspec.json.decode(self._args, type=_Named).process
             options["unique"] = f"{process}:{checked_name(key, 'unique')}"

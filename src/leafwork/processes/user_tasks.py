@@ -90,7 +90,7 @@ def _open(
 ) -> Operation[list[UserTask]]:
     where = given(
         assignee=assignee,
-        candidate_groups=None if group is None else {"has": group},
+        candidate_groups=None if group is None else {"has": checked_name(group, "group")},
         instance=None if instance is None else job_id(instance),
     )
     return Search(UserTask, {"open": True, **where}, limit=limit).page()

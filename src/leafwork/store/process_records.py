@@ -9,10 +9,12 @@ import msgspec
 
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.names import nearest
+from leafwork.jobs.options import whole_number
 from leafwork.store.definitions import Definition
 from leafwork.store.operation import Operation, json, select
 
 T = TypeVar("T")
+InstanceState = Literal["active", "completed", "terminated"]
 
 
 class Instance(msgspec.Struct, frozen=True):
@@ -22,7 +24,7 @@ class Instance(msgspec.Struct, frozen=True):
     name: str
     version: int
     version_tag: str | None
-    state: Literal["active", "completed", "terminated"]
+    state: InstanceState
     has_incident: bool
     started_at: datetime
     finished_at: datetime | None
@@ -133,9 +135,10 @@ class Search(Generic[T]):
             f"{column} {'desc' if descending else 'asc'}{'' if column == id else nulls}"
             for column, descending in keys
         )
+        limit = "all" if self.limit is None else whole_number(self.limit, "limit", 0)
         rows = (
             f"select * from {{{{schema}}}}.{view} r where {' and '.join(conditions)} order by {order} "
-            f"offset {int(self.offset)} limit {'all' if self.limit is None else int(self.limit)}"
+            f"offset {int(self.offset)} limit {limit}"
         )
         listed: Any = list
         return select(

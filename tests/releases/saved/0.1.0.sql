@@ -1095,9 +1095,12 @@ begin
   if special is null then
     return '{}';
   end if;
-  perform retry_job(job) from unnest(special) e,
+  -- Where the job cannot be retried, the next step makes a new one.
+  insert into event (instance, wait, kind)
+  select e.instance, e.wait, 'resolved' from unnest(special) e,
     lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
-  where e.kind = 'retry' and (select true from outcome where job = served.job and state <> 'succeeded');
+  where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
+    then not try_retry(served.job) end;
   for freed in
     delete from message_use where ctid = any(array(
       select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
@@ -3739,8 +3742,11 @@ declare
 begin
   perform pg_advisory_xact_lock(topic_lock(wanted));
   select * into buffered from message where (topic, id) = (wanted, key) and (expires_at > clock()) is true;
-  taken := case when found then choose_waits(wanted, process_id) end;
-  if taken <> '{}' and use_message(buffered, process_id) then
+  if not found then
+    return;
+  end if;
+  taken := choose_waits(wanted, process_id);
+  if (case when taken <> '{}' then use_message(buffered, process_id) end) then
     perform deliver(taken, key, buffered.variables);
     perform wake(array[(taken[1]).instance]);
   end if;
@@ -3808,15 +3814,16 @@ begin
     return to_json(case when found then 'resolved' else 'missing' end);
   end if;
   same_job := target.job is not null and may_run_again(target.job);
+  -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
   if same_job and not exists (select from event where instance = target.instance and wait is null) then
-    perform retry_job(target.job);
-  else
-    -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
-    update incident set resolved_at = clock() where id = incident_id;
-    insert into event (instance, wait, kind)
-    values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
-    perform wake(array[target.instance]);
+    if try_retry(target.job) then
+      return null;
+    end if;
   end if;
+  update incident set resolved_at = clock() where id = incident_id;
+  insert into event (instance, wait, kind)
+  values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
+  perform wake(array[target.instance]);
   return null;
 end $$;
 
@@ -4556,6 +4563,16 @@ CREATE FUNCTION leafwork.try_lock(name text) RETURNS boolean
     AS $$
   select pg_try_advisory_xact_lock(hashtextextended('leafwork' || '.' || name, 0))
 $$;
+
+CREATE FUNCTION leafwork.try_retry(job_id bigint) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+  perform retry_job(job_id);
+  return true;
+exception when sqlstate 'LW003' then
+  return false;
+end $$;
 
 CREATE FUNCTION leafwork.type_names(forest leafwork.forest) RETURNS text[]
     LANGUAGE sql IMMUTABLE
@@ -5773,66 +5790,66 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(3600, '2027-01-02 07:00:00+00', 3, 1, 0, 0, 1, 0.013002),
-	(600, '2027-01-02 07:40:00+00', 1001, 5, 0, 0, 5, 0.053562),
-	(30, '2027-01-02 07:46:30+00', 4, 2, 0, 0, 0, 0),
-	(3600, '2027-01-02 07:00:00+00', 1015, 2, 0, 0, 2, 0.007343000000000001),
-	(3600, '2027-01-02 07:00:00+00', 1000, 1, 0, 0, 1, 0.019833),
-	(5, '2027-01-02 07:46:45+00', 3, 1, 0, 0, 1, 0.013002),
-	(600, '2027-01-02 07:40:00+00', 1008, 1, 0, 1, 1, 0.007442),
-	(30, '2027-01-02 07:46:30+00', 1001, 5, 0, 0, 5, 0.053562),
-	(5, '2027-01-02 07:46:45+00', 1015, 2, 0, 0, 2, 0.007343000000000001),
-	(5, '2027-01-02 07:46:45+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 07:46:30+00', 1003, 0, 1, 0, 0, 0),
-	(600, '2027-01-02 07:40:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 07:46:45+00', 1011, 1, 0, 0, 1, 0.003298),
-	(600, '2027-01-02 07:40:00+00', 1015, 2, 0, 0, 2, 0.007343000000000001),
-	(3600, '2027-01-02 07:00:00+00', 1008, 1, 0, 1, 1, 0.007442),
-	(30, '2027-01-02 07:46:30+00', 1008, 1, 0, 1, 1, 0.007442),
-	(30, '2027-01-02 07:46:30+00', 0, 1, 0, 0, 1, 0.010759),
-	(30, '2027-01-02 07:46:30+00', 1015, 2, 0, 0, 2, 0.007343000000000001),
-	(3600, '2027-01-02 07:00:00+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 07:46:30+00', 1000, 1, 0, 0, 1, 0.019833),
-	(600, '2027-01-02 07:40:00+00', 3, 1, 0, 0, 1, 0.013002),
-	(600, '2027-01-02 07:40:00+00', 1000, 1, 0, 0, 1, 0.019833),
-	(600, '2027-01-02 07:40:00+00', 0, 1, 0, 0, 1, 0.010759),
-	(3600, '2027-01-02 07:00:00+00', 0, 1, 0, 0, 1, 0.010759),
-	(5, '2027-01-02 07:46:45+00', 1001, 5, 0, 0, 5, 0.053562),
-	(600, '2027-01-02 07:40:00+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 07:46:30+00', 3, 1, 0, 0, 1, 0.013002),
-	(5, '2027-01-02 07:46:45+00', 0, 1, 0, 0, 1, 0.010759),
-	(3600, '2027-01-02 07:00:00+00', 1011, 1, 0, 0, 1, 0.003298),
-	(5, '2027-01-02 07:46:45+00', 1008, 1, 0, 1, 1, 0.007442),
-	(3600, '2027-01-02 07:00:00+00', 1001, 5, 0, 0, 5, 0.053562),
-	(3600, '2027-01-02 07:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 07:46:45+00', 1003, 0, 1, 0, 0, 0),
-	(600, '2027-01-02 07:40:00+00', 1011, 1, 0, 0, 1, 0.003298),
-	(5, '2027-01-02 07:46:45+00', 1000, 1, 0, 0, 1, 0.019833),
-	(30, '2027-01-02 07:46:30+00', 1011, 1, 0, 0, 1, 0.003298),
-	(600, '2027-01-02 07:40:00+00', 1002, 0, 7, 4, 0, 0),
-	(30, '2027-01-02 07:46:30+00', 1002, 0, 7, 4, 0, 0),
+	(3600, '2027-01-02 07:00:00+00', 3, 1, 0, 0, 1, 0.008251),
+	(30, '2027-01-02 07:59:00+00', 1015, 2, 0, 0, 2, 0.010208),
+	(600, '2027-01-02 07:50:00+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 07:50:00+00', 1002, 0, 7, 4, 0, 0),
+	(600, '2027-01-02 07:50:00+00', 1011, 1, 0, 0, 1, 0.001934),
+	(5, '2027-01-02 07:59:20+00', 3, 1, 0, 0, 1, 0.008251),
+	(30, '2027-01-02 07:59:00+00', 1008, 1, 0, 1, 1, 0.002312),
+	(3600, '2027-01-02 07:00:00+00', 1015, 2, 0, 0, 2, 0.010208),
+	(5, '2027-01-02 07:59:20+00', 1001, 5, 0, 0, 5, 0.061279),
+	(3600, '2027-01-02 07:00:00+00', 1000, 1, 0, 0, 1, 0.011316),
 	(3600, '2027-01-02 07:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(5, '2027-01-02 07:46:45+00', 1002, 0, 7, 4, 0, 0);
+	(5, '2027-01-02 07:59:20+00', 1002, 0, 7, 4, 0, 0),
+	(30, '2027-01-02 07:59:00+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 07:50:00+00', 1008, 1, 0, 1, 1, 0.002312),
+	(5, '2027-01-02 07:59:20+00', 0, 1, 0, 0, 1, 0.011644),
+	(5, '2027-01-02 07:59:20+00', 1011, 1, 0, 0, 1, 0.001934),
+	(30, '2027-01-02 07:59:00+00', 3, 1, 0, 0, 1, 0.008251),
+	(600, '2027-01-02 07:50:00+00', 1000, 1, 0, 0, 1, 0.011316),
+	(3600, '2027-01-02 07:00:00+00', 1008, 1, 0, 1, 1, 0.002312),
+	(30, '2027-01-02 07:59:00+00', 1000, 1, 0, 0, 1, 0.011316),
+	(30, '2027-01-02 07:59:00+00', 1001, 5, 0, 0, 5, 0.061279),
+	(600, '2027-01-02 07:50:00+00', 0, 1, 0, 0, 1, 0.011644),
+	(3600, '2027-01-02 07:00:00+00', 4, 2, 0, 0, 0, 0),
+	(5, '2027-01-02 07:59:20+00', 1015, 2, 0, 0, 2, 0.010208),
+	(5, '2027-01-02 07:59:20+00', 1008, 1, 0, 1, 1, 0.002312),
+	(600, '2027-01-02 07:50:00+00', 1003, 0, 1, 0, 0, 0),
+	(3600, '2027-01-02 07:00:00+00', 0, 1, 0, 0, 1, 0.011644),
+	(600, '2027-01-02 07:50:00+00', 1001, 5, 0, 0, 5, 0.061279),
+	(30, '2027-01-02 07:59:00+00', 1011, 1, 0, 0, 1, 0.001934),
+	(3600, '2027-01-02 07:00:00+00', 1011, 1, 0, 0, 1, 0.001934),
+	(600, '2027-01-02 07:50:00+00', 3, 1, 0, 0, 1, 0.008251),
+	(3600, '2027-01-02 07:00:00+00', 1001, 5, 0, 0, 5, 0.061279),
+	(5, '2027-01-02 07:59:20+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 07:50:00+00', 1015, 2, 0, 0, 2, 0.010208),
+	(3600, '2027-01-02 07:00:00+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 07:59:00+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 07:59:00+00', 0, 1, 0, 0, 1, 0.011644),
+	(5, '2027-01-02 07:59:20+00', 1003, 0, 1, 0, 0, 0),
+	(5, '2027-01-02 07:59:20+00', 1000, 1, 0, 0, 1, 0.011316),
+	(30, '2027-01-02 07:59:00+00', 1002, 0, 7, 4, 0, 0);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 07:46:45.948767+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 07:46:45.948767+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 07:46:45.948767+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 07:46:45.948767+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 07:46:45.948767+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 07:46:45.948767+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 07:46:45.948767+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 07:46:45.948767+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 07:46:46.079072+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 07:59:22.736632+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 07:59:22.736632+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 07:59:22.736632+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 07:59:22.736632+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 07:59:22.736632+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 07:59:22.736632+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 07:59:22.736632+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 07:59:22.736632+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 07:59:22.846489+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -5843,73 +5860,74 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1002, 'dead', 1, 3, 0.005791),
-	(1003, 'failed', 3, 1, 0.01624),
+	(1002, 'dead', 1, 3, 0.008107),
+	(1002, 'failed', 2, 1, 0.008209),
+	(1003, 'failed', 3, 1, 0.014466),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 3, 1, 0.013002),
-	(1000, 'succeeded', 3, 1, 0.019833),
-	(0, 'succeeded', 3, 1, 0.010759),
+	(3, 'succeeded', 2, 1, 0.008251),
+	(1000, 'succeeded', 3, 1, 0.011316),
+	(1001, 'succeeded', 1, 1, 0.001633),
+	(0, 'succeeded', 3, 1, 0.011644),
 	(1004, 'cancelled', 0, 1, 0),
-	(1015, 'succeeded', 1, 1, 0.000871),
-	(1002, 'failed', 3, 3, 0.06896),
-	(1001, 'succeeded', 3, 4, 0.044885),
+	(1015, 'succeeded', 1, 1, 0.000943),
+	(1002, 'failed', 3, 2, 0.036972),
+	(1001, 'succeeded', 3, 4, 0.059646),
+	(1002, 'failed', 4, 1, 0.041887),
 	(4, 'succeeded', 0, 2, 0),
-	(1008, 'succeeded', 2, 1, 0.007442),
-	(1015, 'succeeded', 2, 1, 0.006472),
-	(1002, 'failed', 1, 3, 0.005791000000000001),
-	(1011, 'succeeded', 1, 1, 0.003298),
-	(1001, 'succeeded', 2, 1, 0.008677),
-	(1002, 'failed', 4, 1, 0.035667),
-	(1002, 'dead', 4, 1, 0.035667);
+	(1015, 'succeeded', 2, 1, 0.009265),
+	(1008, 'succeeded', 1, 1, 0.002312),
+	(1002, 'failed', 1, 3, 0.008107),
+	(1002, 'dead', 4, 1, 0.041887),
+	(1011, 'succeeded', 1, 1, 0.001934);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2027-01-03 07:46:45.367629+00', 1, '2027-01-02 07:46:45.367629+00', '{2}'),
-	('2028-01-02 07:46:45.376495+00', 2, '2027-01-02 07:46:45.376495+00', '{1}'),
-	('2028-01-02 07:46:45.4554+00', 3, '2027-01-02 07:46:45.4554+00', '{15}'),
-	('2028-01-02 07:46:46.105536+00', 4, '2027-01-02 07:46:46.105536+00', '{82}'),
-	('2028-01-02 07:46:46.969087+00', 5, '2027-01-02 07:46:46.969087+00', '{89}'),
-	('2028-01-02 07:46:47.003654+00', 6, '2027-01-02 07:46:47.003654+00', '{92}');
+	('2028-01-02 07:59:22.22361+00', 1, '2027-01-02 07:59:22.22361+00', '{1}'),
+	('2027-01-03 07:59:22.225947+00', 2, '2027-01-02 07:59:22.225947+00', '{2}'),
+	('2028-01-02 07:59:22.276106+00', 3, '2027-01-02 07:59:22.276106+00', '{15}'),
+	('2028-01-02 07:59:22.868778+00', 4, '2027-01-02 07:59:22.868778+00', '{82}'),
+	('2028-01-02 07:59:23.954057+00', 5, '2027-01-02 07:59:23.954057+00', '{89}'),
+	('2028-01-02 07:59:23.987207+00', 6, '2027-01-02 07:59:23.987207+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(-1075784928269216868, 85, '2027-02-01 07:46:46.272796+00');
+	(245918546413350031, 85, '2027-02-01 07:59:23.031008+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(4, 1, '2027-01-02 07:46:45.372902+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(3, 1, '2027-01-02 07:59:22.220503+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+  File "program.py", line 51, in fragile
+    raise ValueError(f"crack {current().attempt}")
+ValueError: crack 1
+'),
+	(4, 2, '2027-01-02 07:59:22.22676+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 2, '2027-01-02 07:46:45.37892+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
-  File "program.py", line 51, in fragile
-    raise ValueError(f"crack {current().attempt}")
-ValueError: crack 1
-'),
-	(3, 3, '2027-01-02 07:46:45.38223+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 07:59:22.2285+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(12, 4, '2027-01-02 07:46:45.445778+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(12, 4, '2027-01-02 07:59:22.272085+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 07:46:45.445778+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 07:59:22.272085+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 07:46:45.449956+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(12, 6, '2027-01-02 07:59:22.277316+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 07:46:45.449956+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 07:59:22.277316+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 07:46:46.34775+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 07:59:23.113467+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -5928,11 +5946,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 07:46:46.022483+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 07:59:22.796087+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:46:46.015473Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T07:46:46.015473Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:59:22.790439Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T07:59:22.790439Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -5940,10 +5958,10 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:46:46.041691Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:59:22.816292Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T07:46:46.048873Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T07:59:22.820014Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
 	(56, 41, '{"tokens":[{"id":0,"node":"parallel","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":3,"completed":1,"stored":false},"has_variables":true}],"count":8}'),
@@ -6205,82 +6223,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 07:46:45.298821+00', '2027-01-02 07:46:45.298821+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 07:46:45.307786+00', '2027-01-02 07:46:45.307786+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 07:46:45.311016+00', '2027-02-01 07:46:45.311016+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 07:46:45.31212+00', '2027-01-02 07:46:45.31212+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 07:46:45.313346+00', '2027-01-02 07:46:45.313346+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 07:46:45.318646+00', '2027-01-02 07:46:45.318646+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 07:46:45.323656+00', '2027-01-02 07:46:45.323656+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 07:46:45.309961+00', '2027-02-01 07:46:45.372902+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:46:45.309961+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 07:46:45.308975+00', '2027-01-02 07:46:45.38223+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:46:45.308975+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 07:46:45.394592+00', '2027-01-02 07:46:45.394592+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 07:46:45.394592+00', '2027-01-02 07:46:45.394592+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 07:46:45.394592+00', '2027-01-02 07:46:45.394592+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 07:46:45.40133+00', '2027-01-02 07:46:45.40133+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 07:46:45.40133+00', '2027-01-02 07:46:45.40133+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 07:46:45.40133+00', '2027-01-02 07:46:45.40133+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 07:46:45.402961+00', '2027-01-02 07:46:45.402961+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 07:46:45.402961+00', '2027-01-02 07:46:45.402961+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 07:46:45.404841+00', '2027-01-02 07:46:45.404841+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 07:46:45.404841+00', '2027-01-02 07:46:45.404841+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 07:46:45.440029+00', '2027-01-02 07:46:45.440029+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 07:46:45.440029+00', '2027-01-02 07:46:45.440029+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 07:46:45.440029+00', '2027-01-02 07:46:45.440029+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 07:46:45.399441+00', '2027-01-02 07:46:45.399441+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(82, 82, NULL, '2027-01-02 07:46:46.081012+00', '2027-01-02 07:46:46.081012+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 07:46:46.121495+00', '2027-01-02 07:46:46.121495+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(12, 10, 10, '2027-01-02 07:46:45.394592+00', '2027-01-02 07:46:45.449956+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:46:45.394592+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 07:46:45.404841+00', '2027-01-02 07:46:45.449956+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:46:45.404841+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 07:46:45.960961+00', '2027-01-02 07:46:45.960961+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 07:46:45.963216+00', '2027-01-02 07:46:45.963216+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 07:46:45.964788+00', '2027-01-02 07:46:45.964788+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 07:46:45.966051+00', '2027-01-02 07:46:45.966051+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 07:46:45.968128+00', '2027-01-02 07:46:45.968128+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 07:46:45.969552+00', '2027-01-02 07:46:45.969552+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 07:46:45.974355+00', '2027-01-02 07:46:45.974355+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 07:46:45.976008+00', '2027-01-02 07:46:45.976008+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 07:46:45.977774+00', '2027-01-02 07:46:45.977774+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 07:46:45.979014+00', '2027-01-02 07:46:45.979014+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 07:46:45.980632+00', '2027-01-02 07:46:45.980632+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 07:46:45.981697+00', '2027-01-02 07:46:45.981697+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(86, 86, NULL, '2027-01-02 07:46:46.158338+00', '2027-01-02 07:46:46.158338+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:46:46.158338+00', NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 07:46:46.374545+00', '2027-01-02 07:46:46.374545+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 07:46:46.380054+00', '2027-01-02 07:46:46.380054+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 07:46:47.001299+00', '2027-01-02 07:46:47.001299+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 07:46:47.00538+00', '2027-01-02 07:46:47.00538+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 07:46:47.008173+00', '2027-01-02 07:46:47.008173+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 07:46:47.009778+00', '2027-01-02 07:46:47.009778+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 07:46:47.009778+00', '2027-01-02 07:46:47.009778+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 07:46:47.009778+00', '2027-01-02 07:46:47.009778+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 07:46:45.982794+00', '2027-01-02 07:46:45.982794+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 07:46:45.983958+00', '2027-01-02 07:46:45.983958+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 07:46:46.022483+00', '2027-01-22 07:46:46.015473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 07:46:46.022483+00', '2027-02-01 07:46:46.015473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:46.022483+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 07:46:46.043056+00', '2027-01-22 07:46:46.041691+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 07:46:46.043056+00', '2027-01-02 07:46:46.043056+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 07:46:46.043056+00', '2027-01-02 07:46:46.043056+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 07:46:46.051052+00', '2027-01-04 07:46:46.048873+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 07:46:46.051052+00', '2027-01-02 07:46:46.051052+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 07:46:46.051052+00', '2027-01-02 07:46:46.051052+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 07:46:46.055228+00', '2027-01-02 07:46:46.055228+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 07:46:46.105536+00', '2027-01-02 07:46:46.105536+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(85, 85, NULL, '2027-01-02 07:46:46.133471+00', '2027-01-02 07:46:46.133471+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(87, 87, NULL, '2027-01-02 07:46:46.372303+00', '2027-01-02 07:46:46.372303+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 07:46:46.38291+00', '2027-01-02 07:46:46.38291+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 07:46:46.377501+00', '2027-01-02 07:46:46.377501+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 07:59:22.168833+00', '2027-01-02 07:59:22.168833+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 07:59:22.176834+00', '2027-01-02 07:59:22.176834+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 07:59:22.179352+00', '2027-02-01 07:59:22.179352+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 07:59:22.180366+00', '2027-01-02 07:59:22.180366+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 07:59:22.181334+00', '2027-01-02 07:59:22.181334+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 07:59:22.185785+00', '2027-01-02 07:59:22.185785+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 07:59:22.190112+00', '2027-01-02 07:59:22.190112+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 07:59:22.178536+00', '2027-02-01 07:59:22.22676+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.178536+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 07:59:22.177731+00', '2027-01-02 07:59:22.2285+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.177731+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 07:59:22.241604+00', '2027-01-02 07:59:22.241604+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 07:59:22.241604+00', '2027-01-02 07:59:22.241604+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.243212+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.243212+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 07:59:22.239818+00', '2027-01-02 07:59:22.239818+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(82, 82, NULL, '2027-01-02 07:59:22.84774+00', '2027-01-02 07:59:22.84774+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(84, 84, NULL, '2027-01-02 07:59:22.88596+00', '2027-01-02 07:59:22.88596+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(12, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.277316+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.238547+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.277316+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.243212+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 07:59:22.746095+00', '2027-01-02 07:59:22.746095+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 07:59:22.747803+00', '2027-01-02 07:59:22.747803+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 07:59:22.749133+00', '2027-01-02 07:59:22.749133+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 07:59:22.750534+00', '2027-01-02 07:59:22.750534+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 07:59:22.752113+00', '2027-01-02 07:59:22.752113+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 07:59:22.753359+00', '2027-01-02 07:59:22.753359+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 07:59:22.754245+00', '2027-01-02 07:59:22.754245+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 07:59:22.755393+00', '2027-01-02 07:59:22.755393+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 07:59:22.756975+00', '2027-01-02 07:59:22.756975+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 07:59:22.758285+00', '2027-01-02 07:59:22.758285+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 07:59:22.759662+00', '2027-01-02 07:59:22.759662+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 07:59:22.760877+00', '2027-01-02 07:59:22.760877+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 07:59:22.915232+00', '2027-01-02 07:59:22.915232+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(87, 87, NULL, '2027-01-02 07:59:23.159624+00', '2027-01-02 07:59:23.159624+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 07:59:23.178553+00', '2027-01-02 07:59:23.178553+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 07:59:23.170526+00', '2027-01-02 07:59:23.170526+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 07:59:23.984308+00', '2027-01-02 07:59:23.984308+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 07:59:23.988774+00', '2027-01-02 07:59:23.988774+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 07:59:23.990601+00', '2027-01-02 07:59:23.990601+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 07:59:22.761988+00', '2027-01-02 07:59:22.761988+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 07:59:22.763269+00', '2027-01-02 07:59:22.763269+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 07:59:22.796087+00', '2027-01-22 07:59:22.790439+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 07:59:22.796087+00', '2027-02-01 07:59:22.790439+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 07:59:22.817446+00', '2027-01-22 07:59:22.816292+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.817446+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.817446+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 07:59:22.821978+00', '2027-01-04 07:59:22.820014+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.821978+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.821978+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 07:59:22.826626+00', '2027-01-02 07:59:22.826626+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 07:59:22.868778+00', '2027-01-02 07:59:22.868778+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(86, 86, NULL, '2027-01-02 07:59:22.941263+00', '2027-01-02 07:59:22.941263+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.941263+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 07:59:23.166629+00', '2027-01-02 07:59:23.166629+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 07:59:23.174496+00', '2027-01-02 07:59:23.174496+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6311,18 +6329,18 @@ INSERT INTO leafwork.key_pass VALUES
 	(1019, 'k', 88, false);
 
 INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
-	(1019, '2027-01-03 07:55:12+00', 5, 1, '{""}'),
+	(1019, '2027-01-03 08:09:36+00', 5, 1, '{""}'),
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(-1075784928269216868, '719d0439-38fb-5538-9461-c5ebf86ea170', '2027-01-02 07:46:46.241722+00', NULL, '{[85,86)}', '2027-01-02 07:46:46.741722+00'),
-	(-2400841327096993868, 'f9a20a1c-fde3-4762-b80e-79ede54a8cbe', '2027-01-02 07:46:46.688195+00', 1019, '{[88,89)}', NULL),
-	(-8765505348710583960, 'f9a20a1c-fde3-4762-b80e-79ede54a8cbe', '2027-01-02 07:46:46.688195+00', NULL, '{[87,88),[89,90)}', NULL),
-	(33165096662651851, '5fece672-2235-5070-9613-c5a39851e7d8', '2027-01-02 07:46:46.194295+00', NULL, '{[84,85)}', '2027-01-02 08:46:46.194295+00');
+	(3023373899594405531, '5fece672-2235-5070-9613-c5a39851e7d8', '2027-01-02 07:59:22.972636+00', NULL, '{[84,85)}', '2027-01-02 08:59:22.972636+00'),
+	(9004772386468628124, '5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', '2027-01-02 07:59:23.682144+00', 1019, '{[88,89)}', NULL),
+	(-5109695281740942915, '5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', '2027-01-02 07:59:23.682144+00', NULL, '{[87,88),[89,90)}', NULL),
+	(245918546413350031, '719d0439-38fb-5538-9461-c5ebf86ea170', '2027-01-02 07:59:23.005999+00', NULL, '{[85,86)}', '2027-02-01 07:59:23.031008+00');
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 07:46:47.011126+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 07:46:47.013633+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 07:59:23.993218+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 07:59:23.996365+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6331,29 +6349,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(2, '2027-01-02 07:46:45.367629+00', 'succeeded', '2', NULL, NULL),
-	(1, '2027-01-02 07:46:45.376495+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(3, '2027-01-02 07:46:45.38223+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 07:46:45.433733+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 07:46:45.433733+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 07:46:45.433733+00', 'succeeded', '4', NULL, NULL),
-	(12, '2027-01-02 07:46:45.449956+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 07:46:45.449956+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 07:46:45.449956+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 07:46:45.449956+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(15, '2027-01-02 07:46:45.4554+00', 'succeeded', '6', NULL, NULL),
-	(24, '2027-01-02 07:46:45.456635+00', 'succeeded', '2', NULL, NULL),
-	(62, '2027-01-02 07:46:46.037467+00', 'succeeded', 'null', NULL, NULL),
-	(66, '2027-01-02 07:46:46.040641+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(64, '2027-01-02 07:46:46.047171+00', 'succeeded', '0.1', NULL, NULL),
-	(78, '2027-01-02 07:46:46.05313+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 07:46:46.066565+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 07:46:46.071363+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 07:46:46.105536+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 07:46:46.34775+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 07:46:46.969087+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 07:46:46.991048+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 07:46:47.003654+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 07:59:22.22361+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 07:59:22.225947+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 07:59:22.2285+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 07:59:22.26893+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 07:59:22.26893+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 07:59:22.26893+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 07:59:22.275427+00', 'succeeded', '2', NULL, NULL),
+	(15, '2027-01-02 07:59:22.276106+00', 'succeeded', '6', NULL, NULL),
+	(12, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 07:59:22.277316+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(62, '2027-01-02 07:59:22.808215+00', 'succeeded', 'null', NULL, NULL),
+	(64, '2027-01-02 07:59:22.814532+00', 'succeeded', '0.1', NULL, NULL),
+	(66, '2027-01-02 07:59:22.815546+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(78, '2027-01-02 07:59:22.824372+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 07:59:22.838771+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 07:59:22.843603+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 07:59:22.868778+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 07:59:23.113467+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 07:59:23.954057+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 07:59:23.976022+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 07:59:23.987207+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6364,7 +6382,7 @@ INSERT INTO leafwork.progress VALUES
 	(89, 1, 2);
 
 INSERT INTO leafwork.rate_use VALUES
-	(1019, '', '2027-01-03 07:55:12+00', 1);
+	(1019, '', '2027-01-03 08:09:36+00', 1);
 
 INSERT INTO leafwork.ready VALUES
 	(1004, 7, 6, 6, 'acme'),
@@ -6403,19 +6421,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(-8765505348710583960, 89, '2027-01-02 07:46:46.969087+00');
+	(-5109695281740942915, 89, '2027-01-02 07:59:23.954057+00');
 
 INSERT INTO leafwork.schedule VALUES
 	('nightly', 'dd73929a3622384a378f1247ff655477', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"[{""n"":100}]",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', 'c0c143edd02822181dd277e5146f76cc', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","[{},{""n"":3},{""n"":4}]",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 07:46:47.009778+00', 95);
+	('weekly', 'c0c143edd02822181dd277e5146f76cc', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","[{},{""n"":3},{""n"":4}]",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 07:59:23.992019+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 07:46:45.311016+00', 5),
-	(1003, '2027-02-01 07:46:45.372902+00', 4),
-	(1, '2027-01-22 07:46:46.015473+00', 58),
-	(1, '2027-02-01 07:46:46.015473+00', 60),
-	(1, '2027-01-22 07:46:46.041691+00', 73),
-	(1, '2027-01-04 07:46:46.048873+00', 76);
+	(1000, '2027-02-01 07:59:22.179352+00', 5),
+	(1003, '2027-02-01 07:59:22.22676+00', 4),
+	(1, '2027-01-22 07:59:22.790439+00', 58),
+	(1, '2027-02-01 07:59:22.790439+00', 60),
+	(1, '2027-01-22 07:59:22.816292+00', 73),
+	(1, '2027-01-04 07:59:22.820014+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6424,33 +6442,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 07:46:45.367629+00', '2027-01-02 07:46:45.356662+00', 'drain', '{[2,3)}'),
-	('2027-01-02 07:46:45.372902+00', '2027-01-02 07:46:45.356662+00', 'drain', '{[4,5)}'),
-	('2027-01-02 07:46:45.376495+00', '2027-01-02 07:46:45.356662+00', 'drain', '{[1,2)}'),
-	('2027-01-02 07:46:45.37892+00', '2027-01-02 07:46:45.356662+00', 'drain', '{[3,4)}'),
-	('2027-01-02 07:46:45.38223+00', '2027-01-02 07:46:45.380435+00', 'drain', '{[3,4)}'),
-	('2027-01-02 07:46:45.433733+00', '2027-01-02 07:46:45.422427+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 07:46:45.440029+00', '2027-01-02 07:46:45.422427+00', 'drain', '{[14,15)}'),
-	('2027-01-02 07:46:45.445778+00', '2027-01-02 07:46:45.422427+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 07:46:45.449956+00', '2027-01-02 07:46:45.447958+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 07:46:45.4554+00', '2027-01-02 07:46:45.447958+00', 'drain', '{[15,16)}'),
-	('2027-01-02 07:46:45.456635+00', '2027-01-02 07:46:45.447958+00', 'drain', '{[24,25)}'),
-	('2027-01-02 07:46:46.022483+00', '2027-01-02 07:46:45.996076+00', 'drain', '{[44,58)}'),
-	('2027-01-02 07:46:46.037467+00', '2027-01-02 07:46:46.034169+00', 'drain', '{[62,63)}'),
-	('2027-01-02 07:46:46.040641+00', '2027-01-02 07:46:46.034169+00', 'drain', '{[66,67)}'),
-	('2027-01-02 07:46:46.043056+00', '2027-01-02 07:46:46.034169+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 07:46:46.047171+00', '2027-01-02 07:46:46.034169+00', 'drain', '{[64,65)}'),
-	('2027-01-02 07:46:46.051052+00', '2027-01-02 07:46:46.047838+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 07:46:46.05313+00', '2027-01-02 07:46:46.052259+00', 'drain', '{[78,79)}'),
-	('2027-01-02 07:46:46.055228+00', '2027-01-02 07:46:46.053766+00', 'drain', '{[54,55)}'),
-	('2027-01-02 07:46:46.105536+00', '2027-01-02 07:46:46.094777+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 07:46:46.34775+00', '2027-01-02 07:46:46.312083+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 07:46:46.991048+00', '2027-01-02 07:46:46.98362+00', 'drain', '{[67,68)}');
+	('2027-01-02 07:59:22.220503+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[3,4)}'),
+	('2027-01-02 07:59:22.22361+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[1,2)}'),
+	('2027-01-02 07:59:22.225947+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[2,3)}'),
+	('2027-01-02 07:59:22.22676+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[4,5)}'),
+	('2027-01-02 07:59:22.2285+00', '2027-01-02 07:59:22.227437+00', 'drain', '{[3,4)}'),
+	('2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[14,15)}'),
+	('2027-01-02 07:59:22.26893+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 07:59:22.272085+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 07:59:22.275427+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[24,25)}'),
+	('2027-01-02 07:59:22.276106+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[15,16)}'),
+	('2027-01-02 07:59:22.277316+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.773658+00', 'drain', '{[44,58)}'),
+	('2027-01-02 07:59:22.808215+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[62,63)}'),
+	('2027-01-02 07:59:22.814532+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[64,65)}'),
+	('2027-01-02 07:59:22.815546+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[66,67)}'),
+	('2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.818891+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 07:59:22.824372+00', '2027-01-02 07:59:22.823429+00', 'drain', '{[78,79)}'),
+	('2027-01-02 07:59:22.826626+00', '2027-01-02 07:59:22.825054+00', 'drain', '{[54,55)}'),
+	('2027-01-02 07:59:22.868778+00', '2027-01-02 07:59:22.857134+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 07:59:23.113467+00', '2027-01-02 07:59:23.07158+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 07:59:23.976022+00', '2027-01-02 07:59:23.96856+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 07:46:46.969087+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 07:46:46.991048+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 07:46:47.003654+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 07:59:23.954057+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 07:59:23.976022+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 07:59:23.987207+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6493,14 +6511,14 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 07:46:45.376495+00');
+	(1000, 'sent', 1, '2028-01-02 07:59:22.22361+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 07:46:46.049902+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 07:59:22.820857+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6531,7 +6549,7 @@ INSERT INTO leafwork.variable VALUES
 	(82, 0, 'version', '2');
 
 INSERT INTO leafwork.version VALUES
-	(true, 1, 1, 'b2bd151eb46e9209090fd9eb2f6273c05b76205f11e3023a3ec42cb42d3f4b1a');
+	(true, 1, 1, '458105fb3de5bce7890d2fd4955799ffb0fb8df09cb7e48a5837bfdfb2cdcced');
 
 INSERT INTO leafwork.wait VALUES
 	(44, 3, 58, false, false, '{2,0}', 'remind', NULL, NULL),
@@ -6556,10 +6574,10 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 07:46:45.402961+00'),
+	(18, 1, 0, '2027-02-01 07:59:22.241604+00'),
 	(14, 1, 0, NULL),
-	(10, 1, 1, NULL),
 	(23, 1, 0, NULL),
+	(10, 1, 1, NULL),
 	(69, 0, 0, NULL),
 	(70, 0, 0, NULL),
 	(44, 0, 0, NULL),
@@ -6584,11 +6602,11 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('5fece672-2235-5070-9613-c5a39851e7d8', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:46:46.194295+00', '2027-01-02 07:46:46.194295+00', NULL, NULL, '01:00:00', false, false),
-	('24b23e5f-89ff-40db-8980-847343d28030', 'example:27915', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 07:46:46.22793+00', '2027-01-02 07:46:46.22793+00', NULL, NULL, NULL, false, false),
-	('719d0439-38fb-5538-9461-c5ebf86ea170', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:46:46.241722+00', '2027-01-02 07:46:46.241722+00', NULL, NULL, '01:00:00', false, false),
-	('a0ae9aae-8689-5ffe-9aa9-4c4f5a9a7e06', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 07:46:46.312083+00', '2027-01-02 07:46:46.312083+00', NULL, NULL, '01:00:00', false, false),
-	('f9a20a1c-fde3-4762-b80e-79ede54a8cbe', 'example:28114', '{slow,limited}', '{dd73929a3622384a378f1247ff655477,c0c143edd02822181dd277e5146f76cc}', 32, '00:00:06', '2027-01-02 07:46:46.678913+00', '2027-01-02 07:46:46.702237+00', NULL, NULL, NULL, false, false);
+	('5fece672-2235-5070-9613-c5a39851e7d8', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:59:22.972636+00', '2027-01-02 07:59:22.972636+00', NULL, NULL, '01:00:00', false, false),
+	('719d0439-38fb-5538-9461-c5ebf86ea170', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:59:23.005999+00', '2027-01-02 07:59:23.005999+00', NULL, NULL, '01:00:00', false, false),
+	('c2f41cdb-1584-48b2-92a0-271f3b449a1f', 'example:7519', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 07:59:23.05924+00', '2027-01-02 07:59:23.05924+00', NULL, NULL, NULL, false, false),
+	('a0ae9aae-8689-5ffe-9aa9-4c4f5a9a7e06', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 07:59:23.07158+00', '2027-01-02 07:59:23.07158+00', NULL, NULL, '01:00:00', false, false),
+	('5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', 'example:7713', '{slow,limited}', '{dd73929a3622384a378f1247ff655477,c0c143edd02822181dd277e5146f76cc}', 32, '00:00:06', '2027-01-02 07:59:23.671883+00', '2027-01-02 07:59:23.688569+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6623,7 +6641,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '-1075784928269216868'),
+	('token', '245918546413350031'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6635,9 +6653,9 @@ INSERT INTO public.label VALUES
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
 	('migrations', '{"0001_tables.sql": "32238b0d9020c5b766e6d7724df709245d8b3458c0ed15ecfc969a23ddd34244"}'),
-	('written at', '2027-01-02 07:46:47.023687+00');
+	('written at', '2027-01-02 07:59:24.005714+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862582079160325, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862590016880645, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 

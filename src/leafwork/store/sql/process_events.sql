@@ -98,6 +98,15 @@ begin
     from waits_of(served) w));
 end $$;
 
+-- Whether the job was retried. It is not if, for one, another job has taken a unique key of its tree.
+create or replace function try_retry(job_id bigint) returns boolean language plpgsql as $$
+begin
+  perform retry_job(job_id);
+  return true;
+exception when sqlstate 'LW003' then
+  return false;
+end $$;
+
 -- The actions below answer with null, or with why they changed nothing: 'missing', or a state.
 
 create or replace function resolve_incident(incident_id bigint) returns json language plpgsql {{entry}} as $$
@@ -112,15 +121,16 @@ begin
     return to_json(case when found then 'resolved' else 'missing' end);
   end if;
   same_job := target.job is not null and may_run_again(target.job);
+  -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
   if same_job and not exists (select from event where instance = target.instance and wait is null) then
-    perform retry_job(target.job);
-  else
-    -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
-    update incident set resolved_at = clock() where id = incident_id;
-    insert into event (instance, wait, kind)
-    values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
-    perform wake(array[target.instance]);
+    if try_retry(target.job) then
+      return null;
+    end if;
   end if;
+  update incident set resolved_at = clock() where id = incident_id;
+  insert into event (instance, wait, kind)
+  values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
+  perform wake(array[target.instance]);
   return null;
 end $$;
 

@@ -139,8 +139,11 @@ declare
 begin
   perform pg_advisory_xact_lock(topic_lock(wanted));
   select * into buffered from message where (topic, id) = (wanted, key) and (expires_at > clock()) is true;
-  taken := case when found then choose_waits(wanted, process_id) end;
-  if taken <> '{}' and use_message(buffered, process_id) then
+  if not found then
+    return;
+  end if;
+  taken := choose_waits(wanted, process_id);
+  if (case when taken <> '{}' then use_message(buffered, process_id) end) then
     perform deliver(taken, key, buffered.variables);
     perform wake(array[(taken[1]).instance]);
   end if;

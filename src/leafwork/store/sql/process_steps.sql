@@ -56,9 +56,12 @@ begin
   if special is null then
     return '{}';
   end if;
-  perform retry_job(job) from unnest(special) e,
+  -- Where the job cannot be retried, the next step makes a new one.
+  insert into event (instance, wait, kind)
+  select e.instance, e.wait, 'resolved' from unnest(special) e,
     lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
-  where e.kind = 'retry' and (select true from outcome where job = served.job and state <> 'succeeded');
+  where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
+    then not try_retry(served.job) end;
   for freed in
     delete from message_use where ctid = any(array(
       select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
