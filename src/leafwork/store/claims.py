@@ -10,9 +10,13 @@ from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import OnFailure
 from leafwork.jobs.results import FinalState
 from leafwork.store.inserts import FOREST, forest_parameters
-from leafwork.store.operation import Operation, Plan, array, call, json_of_parts, select
+from leafwork.store.operation import Operation, Plan, array, call, records, select
 
-_COMPLETE = "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], $9::text::json, " + FOREST + ")"
+_COMPLETE = (
+    "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], string_to_array($9::text, chr(30)), "
+    + FOREST
+    + ")"
+)
 
 START_MARGIN = 0.04  # the seconds from asking for a job under a rate to starting it
 NOT_LOADED = msgspec.Raw(b"null")
@@ -151,7 +155,7 @@ def load_family(job: ClaimedJob) -> Plan[int]:
 def complete(
     leases: list[int], jobs: list[int], results: Sequence[bytes], forest: Forest
 ) -> Operation[Completion]:
-    parameters = *forest_parameters(forest), array(leases), array(jobs), json_of_parts(results)
+    parameters = *forest_parameters(forest), array(leases), array(jobs), records(results)
     return select(_COMPLETE, *parameters, returns=Completion)
 
 

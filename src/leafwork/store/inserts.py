@@ -5,11 +5,11 @@ from typing import Literal
 import msgspec
 
 from leafwork.jobs.forest import Forest
-from leafwork.store.operation import Operation, array, json, json_of_parts, select
+from leafwork.store.operation import Operation, array, json, records, select
 
 FOREST = (
     "row($1::text::json, $2::text::integer[], $3::text::integer[], $4::text::integer[], "
-    "$5::text::json, $6::text::json)::{{schema}}.forest"
+    "string_to_array($5::text, chr(30)), $6::text::json)::{{schema}}.forest"
 )
 _ENQUEUE = "{{schema}}.enqueue_forest(" + FOREST + ", $7::text::bigint, $8::text::boolean)"
 
@@ -38,7 +38,7 @@ def forest_parameters(forest: Forest) -> list[str | None]:
         array(kind_of),
         array(forest.parents),
         array(forest.owners),
-        json_of_parts([node._args for node in forest.nodes]),
+        records([node._args for node in forest.nodes]),
         json(names),
     ]
 

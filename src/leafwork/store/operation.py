@@ -68,6 +68,11 @@ def json_of_parts(parts: Sequence[bytes]) -> str:
     return f"[{b','.join(parts).decode()}]"
 
 
+def records(parts: Sequence[bytes]) -> str:
+    """JSON texts for `string_to_array(..., chr(30))`. No JSON holds that character, so none is parsed."""
+    return b"\x1e".join(parts).decode()
+
+
 def array(values: object) -> str:
     """An array literal. JSON writes numbers, and text without control characters, as PostgreSQL does."""
     return f"{{{json(values)[1:-1]}}}"

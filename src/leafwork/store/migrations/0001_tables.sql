@@ -140,13 +140,14 @@ create table knock (
   primary key (type, due, id)
 );
 
--- One row for a run of consecutive ids, so that a bulk of jobs costs a few rows.
+-- Jobs that became ready together share a row if their ids lie in one block of 64. So a bulk of jobs costs a
+-- few rows, and yet many claims can take from it at once.
 create table ready (
   type integer,
   priority integer,
-  first bigint not null,
   last bigint,
   tenant text collate "C",
+  jobs bigint[] not null, -- in order
   primary key (type, priority, tenant, last)
 );
 
@@ -279,7 +280,7 @@ create type forest as (
   kind_of integer[],
   parents integer[], -- the parent's position; 0 for a root; -1 for a child of the owner's job
   owners integer[], -- the nodes of one owner are inserted together or not at all
-  args json,
+  args text[], -- JSON
   names json
 );
 

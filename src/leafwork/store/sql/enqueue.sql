@@ -59,13 +59,13 @@ begin
     select
       ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
       (select clock()), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
-      coalesce(tenants[n], ''), args::text, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
+      coalesce(tenants[n], ''), args, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
       scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
       (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - (select clock()))),
       (kind).trace
     from (
-      select args, n::integer, kinds[kind_of[n]] as kind
-      from json_array_elements(forest.args) with ordinality node (args, n) where ids[n] is not null offset 0
+      select args, n, kinds[kind_of[n]] as kind
+      from (select unnest(forest.args), generate_series(1, cardinality(ids))) node (args, n) where ids[n] is not null offset 0
     ) node)
   insert into waiting
   select id, children, 0, coalesce((kinds[k]).deadline_at, (select clock()) + seconds((kinds[k]).deadline))

@@ -6,7 +6,7 @@ language plpgsql as $$
 declare
   planted constant record := plant(row(
     json_build_array(json_build_object('type', type_name, 'unique_key', key)), '{1}', '{0}', '{1}',
-    json_build_array(args), '[]')::forest, null, null, false, clock());
+    array[args::text], '[]')::forest, null, null, false, clock());
 begin
   if (planted.refusals[1]).fatal then
     raise exception '%', (planted.refusals[1]).message;

@@ -28,7 +28,7 @@ declare
   process constant integer := (select index from {{reserved}} where name = 'leafwork:process');
 begin
   among := coalesce(among,
-    array(select generate_series(first, least(last, first + 1000)) from ready where type = process limit 1000)
+    array(select unnest(jobs) from ready where type = process limit 1000)
     || array(select job from lease, members(jobs) where review_at is null limit 1000));
   last_event := coalesce(last_event, (select max(id + 0) from event where instance = any(among)), 0);
   return json_build_array(array(

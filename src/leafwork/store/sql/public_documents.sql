@@ -134,7 +134,7 @@ declare
   kinds jsonb[];
   kind_of integer[];
   parents integer[];
-  args json[];
+  args text[];
   names text[];
 begin
   for node in
@@ -160,5 +160,5 @@ begin
     args[n] := document_args(node.args, node.place);
     names[n] := node.name;
   end loop;
-  return (to_json(array_remove(kinds, null)), kind_of, parents, array_fill(1, array[n]), to_json(args), to_json(names));
+  return (to_json(array_remove(kinds, null)), kind_of, parents, array_fill(1, array[n]), args, to_json(names));
 end $$;

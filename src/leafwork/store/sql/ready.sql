@@ -1,18 +1,15 @@
 -- The way from "waits for no child" to "ready", and back.
 
--- The row of `ready` that holds a job, if one does. Rows never overlap, so it is the first to end there.
+-- The row of `ready` that holds a job, if one does.
 create or replace function ready_row(job_type integer, level integer, job_tenant text, id bigint)
 returns table (last bigint) language sql stable as $$
-  select last from (
-    select first, last from ready
-    where (type, priority, tenant) = (job_type, level, job_tenant) and last >= id and last < id + 64
-    order by last limit 1) candidate
-  where first <= id
+  select last from ready
+  where (type, priority, tenant) = (job_type, level, job_tenant) and last between id and id | 63 and id = any(jobs)
+  order by last limit 1
 $$;
 
 -- Puts live jobs into the first place that holds them up, or else into `ready`. `passed` names the line,
--- 'group' or 'key', that they have been through. A run of ready jobs is cut at every 64th id, since only
--- one claim at a time can take from it.
+-- 'group' or 'key', that they have been through.
 create or replace function offer(jobs bigint[], passed text default '') returns void language plpgsql as $$
 declare
   detour record;
@@ -22,7 +19,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, range_agg(only_job(id)) as ids, case
+      select type, priority, tenant, array_agg(id order by id) as ids, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -31,10 +28,10 @@ begin
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64
     ), made_ready as (
-      insert into ready select type, priority, lower(run), upper(run) - 1, tenant
-      from routed, unnest(ids) run where place = 'ready'
+      insert into ready select type, priority, ids[cardinality(ids)], tenant, ids from routed where place = 'ready'
     )
-    select place, array_agg(job) as jobs from routed, members(ids) where place <> 'ready' group by place
+    select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
+    group by place
   loop
     case detour.place
       when 'group_line' then perform join_group_lines(detour.jobs);
@@ -126,22 +123,18 @@ begin
     exit when tenants = '{}';
     share := most / cardinality(tenants);
     -- Rows are locked only as the limit around them asks for them.
-    with taken as (
-      select place, whose, last, array_agg(job) as ids, max(job) as reached from unnest(tenants) whose, lateral (
-        select place, last, generate_series(first, last) as job from (
-          select ctid as place, first, last from ready
-          where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
-          order by last limit share for update skip locked) run
-        limit share) run
-      group by place, whose, last)
-    select array(select unnest(ids) from taken) as jobs, array_agg(place) as places,
-      array_agg((wanted_type, level, reached + 1, last, whose)::ready) filter (where reached < last) as rests,
-      max(reached) filter (where whose = '') as mark
-    into round from taken;
-    exit when round.jobs = '{}';
-    delete from ready where ctid = any(round.places);
-    if round.rests is not null then
-      insert into ready select * from unnest(round.rests);
+    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = last) as emptied,
+      count(*) filter (where job = first) as opened, max(job) filter (where whose = '') as mark
+    into round from unnest(tenants) whose, lateral (
+      select place, ids[1] as first, last, unnest(ids) as job from (
+        select ctid as place, last, ready.jobs as ids from ready
+        where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
+        order by last limit share for update skip locked) run
+      limit share) taken;
+    exit when round.jobs is null;
+    delete from ready where ctid = any(round.emptied);
+    if round.opened > coalesce(cardinality(round.emptied), 0) then
+      update ready set jobs = ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:] where ctid = any(round.places);
     end if;
     jobs := jobs || round.jobs;
     most := most - cardinality(round.jobs);
@@ -152,29 +145,34 @@ begin
 end $$;
 
 -- Takes given jobs out of `ready`, and returns those that were there.
-create or replace function unready(jobs bigint[]) returns int8multirange language plpgsql as $$
+create or replace function unready(wanted bigint[]) returns bigint[] language plpgsql as $$
 declare
   hit record;
   cut boolean := true;
-  run int8multirange;
-  removed int8multirange[] := '{}';
+  found_there bigint[];
+  taken bigint;
+  removed bigint[] := '{}';
 begin
-  -- Somebody else may be cutting the same run, and then its pieces show only in the next round.
+  -- Somebody else may be cutting the same row, and then its rest shows only in the next round.
   while cut loop
     cut := false;
     for hit in
-      select type, priority, tenant, last, range_agg(only_job(id)) as ids from job, ready_row(type, priority, tenant, id)
-      where id = any(jobs) group by 1, 2, 3, 4 order by 1, 2, 3, 4
+      select type, priority, tenant, last, array_agg(id) as ids from job, ready_row(type, priority, tenant, id)
+      where id = any(wanted) group by 1, 2, 3, 4 order by 1, 2, 3, 4
     loop
       cut := true;
       delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
-      returning int8multirange(int8range(first, last, '[]')) into run;
-      insert into ready
-      select hit.type, hit.priority, lower(rest), upper(rest) - 1, hit.tenant from unnest(run - hit.ids) rest;
-      removed := array_append(removed, run * hit.ids);
+      returning jobs into found_there;
+      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id order by id)
+      from unnest(found_there) id where id <> all(hit.ids) having count(*) > 0;
+      foreach taken in array hit.ids loop
+        if taken = any(found_there) then
+          removed := array_append(removed, taken);
+        end if;
+      end loop;
     end loop;
   end loop;
-  return (select coalesce(range_agg(part), '{}') from unnest(removed) whole, unnest(whole) part);
+  return removed;
 end $$;
 
 -- Takes jobs from the places between their group's line and a worker, and returns those that were there.
@@ -192,7 +190,7 @@ begin
     returning job)
   select array(select job from gone) into recalled;
   recalled := recalled || leave_key_lines(jobs);
-  were_ready := array(select job from members(unready(jobs)));
+  were_ready := unready(jobs);
   perform free_passes(were_ready);
   return recalled || were_ready;
 end $$;

@@ -111,10 +111,9 @@ end $$;
 --
 -- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
 -- can put its jobs aside (locked_jobs) and report the others.
-create or replace function complete(leases bigint[], jobs bigint[], results json, forest forest)
+create or replace function complete(leases bigint[], jobs bigint[], results text[], forest forest)
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
-  texts constant text[] := array(select value::text from json_array_elements(results));
   accepted integer[];
   succeeded integer[];
   refusal text;
@@ -127,7 +126,7 @@ begin
   if forest.kinds is not null then
     select * into succeeded, refusal from grow(jobs, accepted, forest);
   end if;
-  perform end_jobs(array(select (jobs[n], 'succeeded', texts[n], null, null)::ending from unnest(succeeded) n));
+  perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null)::ending from unnest(succeeded) n));
   return json_build_array(cardinality(accepted), refusal, unaccepted(jobs, accepted));
 end $$;
 

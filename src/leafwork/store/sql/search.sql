@@ -22,9 +22,8 @@ begin
       union all
       select job from lease, members(jobs) where 'running' = any(states)
       union all
-      (select generate_series(last, first, -1) from (
-        select first, last from ready where 'ready' = any(states) and first < before order by last desc limit most + 64) runs
-        limit most + 64)
+      select unnest(jobs) from (
+        select jobs from ready where 'ready' = any(states) and jobs[1] < before order by last desc limit most + 64) newest
       union all
       select job from scheduled where case when run_at <= clock() then 'ready' else 'scheduled' end::job_state = any(states)
       union all

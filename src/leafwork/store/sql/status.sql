@@ -26,7 +26,7 @@ create or replace view placement as
   union all select job, 'held' from held
   union all select job, 'scheduled' from scheduled
   union all select job, 'key_line' from key_line
-  union all select generate_series(first, last), 'ready' from ready
+  union all select unnest(jobs), 'ready' from ready
   union all select leased.job, 'lease' from lease, members(jobs) leased
     where (select true from revoked where (lease, job) = (lease.id, leased.job)) is null;
 

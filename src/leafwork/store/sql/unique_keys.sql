@@ -154,7 +154,7 @@ begin
   targets := array(
     select id from job_status where id = any(targets) and finished_at is null and state <> 'running' and not has_children);
   targets := array(select unnest(targets) except select unnest(withdraw(targets)));
-  texts := array(select value::text from json_array_elements(forest.args));
+  texts := forest.args;
   for wish in select * from unnest(wishes) where existing in (select unnest(targets)) loop
     wanted := kinds[kind_of[wish.node]];
     update job set

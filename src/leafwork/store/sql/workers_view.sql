@@ -8,7 +8,7 @@ create or replace view stock (type, state, jobs, oldest) as
         select child.id from job child where (child.parent, child.id) > (first, 0) and child.parent <= first
         order by child.parent desc, child.id desc limit 1)) end)
     from job where id = first)
-  from (select type, sum(last - first + 1)::bigint as jobs, min(first) as first from ready group by type) runs
+  from (select type, sum(cardinality(jobs)) as jobs, min(jobs[1]) as first from ready group by type) runs
   union all
   -- A due job is moved on only by a claim of its type.
   select type, case when due then 'ready' else 'scheduled' end, count(*), case when due then min(run_at) end
