@@ -1,6 +1,6 @@
 """Inserting trees, and turning the database's answer into handles or a refusal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,10 +18,42 @@ from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.jobs.trees import Tree, gather
 from leafwork.store import inserts, job_types
 from leafwork.store.inserts import Inserted, Refusal
+from leafwork.store.operation import Plan
 
 # New names are interned on the app's own connection, outside the caller's transaction, where two callers
 # could deadlock over them. If the app cannot reach the database, the caller's transaction has to do it.
 _NO_OWN_CONNECTION = (ConfigurationError, DatabaseError)
+
+
+class _Handles(Sequence[Handle[Any]]):
+    """The roots' handles, made when they are first looked at. Most callers of enqueue_many never look."""
+
+    def __init__(self, client: Client, planting: Planting, refusals: list[Refusal]) -> None:
+        self._client, self._planting, self._refusals = client, planting, refusals
+        self._made: list[Handle[Any]] | None = None
+
+    def _all(self) -> list[Handle[Any]]:
+        if self._made is None:
+            client, planting = self._client, self._planting
+            existing = {refusal.node - 1: refusal.existing or 0 for refusal in self._refusals}
+            self._made = [
+                Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
+                for n, (id, parent) in enumerate(zip(planting.ids, planting.forest.parents, strict=True))
+                if parent <= ROOT
+            ]
+        return self._made
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._all()[position]
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __eq__(self, other: object) -> bool:
+        return self._all() == other
+
+    def __repr__(self) -> str:
+        return repr(self._all())
 
 
 class Insert:
@@ -33,50 +65,39 @@ class Insert:
         self._forest = Forest()
         self._forest.add(gather(trees), ROOT if host is None else UNDER_HOST)
 
-    def run(self, conn: object) -> list[Handle[Any]]:
-        with tracing.enqueueing(self._forest):
-            return self._run(conn)
-
-    async def arun(self, conn: object) -> list[Handle[Any]]:
-        with tracing.enqueueing(self._forest):
-            return await self._arun(conn)
-
-    def _run(self, conn: object) -> list[Handle[Any]]:
-        if not self._forest.nodes:
-            return []
+    def run(self, conn: object) -> Sequence[Handle[Any]]:
         database = self._client.database
-        inserted = database.run(inserts.enqueue(self._forest, self._host, may_intern=conn is None), conn)
-        if inserted.unknown:
-            with suppress(*_NO_OWN_CONNECTION):
-                database.run(job_types.intern(inserted.unknown))
-            inserted = database.run(inserts.enqueue(self._forest, self._host, may_intern=True), conn)
-        return self._handles(inserted)
+        with tracing.enqueueing(self._forest):
+            inserted = database.follow(self._insert(may_intern=conn is None), conn)
+            if inserted.unknown:
+                with suppress(*_NO_OWN_CONNECTION):
+                    database.run(job_types.intern(inserted.unknown))
+                inserted = database.follow(self._insert(may_intern=True), conn)
+            return self._handles(inserted)
 
-    async def _arun(self, conn: object) -> list[Handle[Any]]:
-        if not self._forest.nodes:
-            return []
+    async def arun(self, conn: object) -> Sequence[Handle[Any]]:
         database = self._client.database
-        inserted = await database.arun(
-            inserts.enqueue(self._forest, self._host, may_intern=conn is None), conn
-        )
-        if inserted.unknown:
-            with suppress(*_NO_OWN_CONNECTION):
-                await database.arun(job_types.intern(inserted.unknown))
-            inserted = await database.arun(inserts.enqueue(self._forest, self._host, may_intern=True), conn)
-        return self._handles(inserted)
+        with tracing.enqueueing(self._forest):
+            inserted = await database.afollow(self._insert(may_intern=conn is None), conn)
+            if inserted.unknown:
+                with suppress(*_NO_OWN_CONNECTION):
+                    await database.arun(job_types.intern(inserted.unknown))
+                inserted = await database.afollow(self._insert(may_intern=True), conn)
+            return self._handles(inserted)
 
-    def _handles(self, inserted: Inserted) -> list[Handle[Any]]:
+    def _insert(self, may_intern: bool) -> Plan[Inserted]:
+        if not self._forest.nodes:
+            return Inserted()
+        if (lone := inserts.enqueue_lone(self._forest)) and (id := (yield lone)):
+            return Inserted([id])
+        inserted: Inserted = yield inserts.enqueue(self._forest, self._host, may_intern)
+        return inserted
+
+    def _handles(self, inserted: Inserted) -> Sequence[Handle[Any]]:
         for refusal in inserted.refusals:
             if refusal.fatal:
                 raise self._error(refusal)
-        client, ids = self._client, inserted.ids
-        planting = Planting(self._forest, ids, self._host)
-        existing = {refusal.node - 1: refusal.existing or 0 for refusal in inserted.refusals}
-        return [
-            Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
-            for n, (id, parent) in enumerate(zip(ids, self._forest.parents, strict=True))
-            if parent <= ROOT
-        ]
+        return _Handles(self._client, Planting(self._forest, inserted.ids, self._host), inserted.refusals)
 
     def _error(self, refusal: Refusal) -> LeafworkError:
         if refusal.error == "ParentNotFound":

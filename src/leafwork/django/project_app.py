@@ -28,7 +28,7 @@ class ProjectDatabase(Database):
             return super().run(operation, conn)
         # No pool: Django could not drop its test database while one held a connection to it.
         with connections.own_errors(self.schema), connections.connect(self.url) as own:
-            connections.pin_isolation(own)
+            connections.set_up(own)
             with connections.transaction_if_pinned(own):
                 return connections.execute(own, self.schema, operation)
 

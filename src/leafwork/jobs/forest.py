@@ -1,6 +1,7 @@
 """Trees laid flat in pre-order, as the database takes them. Depth therefore costs no recursion."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,12 +53,11 @@ class Forest:
 
     def kinds(self) -> tuple[list[Kind], list[int]]:
         """The distinct kinds, and each node's position among them."""
-        found: dict[Kind, int] = {}
         kinds = [node._kind for node in self.nodes]
         if self.traces:
             traced = functools.cache(
                 lambda kind, owner: msgspec.structs.replace(kind, trace=self.traces.get(owner))
             )
             kinds = list(map(traced, kinds, self.owners))
-        positions = [found.setdefault(kind, len(found) + 1) for kind in kinds]
-        return list(found), positions
+        positions = dict(zip(dict.fromkeys(kinds), itertools.count(1)))
+        return list(positions), list(map(positions.__getitem__, kinds))

@@ -22,7 +22,7 @@ from leafwork.store.schema import Schema
 
 T = TypeVar("T")
 
-# Nothing is prepared, since a pooler may not follow that. The plans that matter are cached in PL/pgSQL.
+# Nothing is prepared until `set_up` has found that no pooler is in between.
 SETTINGS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
 
 # With these, a peer that vanished is noticed in seconds rather than hours. The address's own values win.
@@ -34,7 +34,7 @@ _DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 20_000,
 }
 
-_IS_STRICTER = "select current_setting('default_transaction_isolation') <> 'read committed'"
+_SESSION = "select current_setting('default_transaction_isolation') <> 'read committed', pg_backend_pid()"
 
 _NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
 _WRONG_REVISION = "LW001"
@@ -106,14 +106,23 @@ def connect(dsn: str) -> psycopg.Connection[Any]:
     return psycopg.connect(tuned(dsn), **SETTINGS)
 
 
-def pin_isolation(conn: psycopg.Connection[Any]) -> None:
-    """Our functions must see what was committed while they waited for a lock."""
-    if conn.execute(_IS_STRICTER).fetchall() == [(True,)]:
+def _is_stricter(conn: psycopg.BaseConnection[Any], session: list[Any]) -> bool:
+    [(stricter, server_process)] = session
+    # A pooler, which may not follow prepared statements, gives its clients process ids of its own.
+    if server_process == conn.info.backend_pid:
+        conn.prepare_threshold = 1
+    return bool(stricter)
+
+
+def set_up(conn: psycopg.Connection[Any]) -> None:
+    """Readies a connection that only Leafwork uses. Its functions must see what was committed while they
+    waited for a lock, so a stricter default isolation is overridden."""
+    if _is_stricter(conn, conn.execute(_SESSION).fetchall()):
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
 
 
-async def apin_isolation(conn: psycopg.AsyncConnection[Any]) -> None:
-    if await (await conn.execute(_IS_STRICTER)).fetchall() == [(True,)]:
+async def aset_up(conn: psycopg.AsyncConnection[Any]) -> None:
+    if _is_stricter(conn, await (await conn.execute(_SESSION)).fetchall()):
         await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
 
 

@@ -106,7 +106,7 @@ class Link:
         self._conn = conn = await psycopg.AsyncConnection.connect(dsn, **connections.SETTINGS)
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
-        await connections.apin_isolation(conn)
+        await connections.aset_up(conn)
         for channel in self._listeners:
             await conn.execute(f'listen "{channel}"'.encode())
         return conn

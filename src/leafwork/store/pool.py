@@ -32,7 +32,7 @@ class Pool:
         self._pool = ConnectionPool(
             lambda: connections.tuned(dsn()),
             kwargs=connections.SETTINGS,
-            configure=connections.pin_isolation,
+            configure=connections.set_up,
             min_size=0,
             max_size=size,
             timeout=PATIENCE,

@@ -123,9 +123,34 @@ begin
   end if;
 end $$;
 
-create or replace function type_names(forest forest) returns text[] language sql immutable as $$
-  select array(select distinct type from json_to_recordset(forest.kinds) kind (type text))
-$$;
+create or replace function type_names(forest forest) returns text[] language plpgsql immutable as $$
+begin
+  return array(select distinct type from json_to_recordset(forest.kinds) kind (type text));
+end $$;
+
+-- The commonest insert: one job that nothing holds up. Setting up the statements of `plant` would take
+-- several times as long as this does. Returns null, having done nothing, if the type has no usable index.
+create or replace function enqueue_lone(
+  type_name text, args text, level integer, tenant text, max_attempts integer, timeout double precision,
+  keep double precision, trace text
+) returns bigint language plpgsql {{entry}} as $$
+declare
+  now constant timestamptz := clock();
+  wanted integer;
+  id bigint;
+begin
+  select index, coalesce(level, (select priority from task where type = index), 0) into wanted, level
+  from (select index from usable_index(type_name) offset 0) usable;
+  if wanted is not null then
+    id := nextval('job_id');
+    insert into job (
+      id, root, created_at, run_at, type, priority, has_children, paused, tenant, args, max_attempts, timeout, keep, trace)
+    values (id, id, now, now, wanted, level, false, false, tenant, args, max_attempts, timeout, keep, trace);
+    insert into ready values (wanted, level, id, tenant, array[id]);
+    perform ring();
+  end if;
+  return id;
+end $$;
 
 -- A refusal is returned rather than raised, which leaves the caller's transaction usable.
 --

@@ -14,15 +14,18 @@ create or replace view named_index as
   union all
   select index, name from {{reserved}} where (select true from job_type where index = reserved.index) is null;
 
--- The index under which each name is enqueued and claimed: null if it has none, or a contested one.
+-- The index under which a name is enqueued and claimed: null if it has none, or a contested one.
+create or replace function usable_index(wanted text) returns table (index integer) language sql stable as $$
+  select case
+    when wanted <> all({{reserved_names}}) then (select index from job_type where name = wanted
+      and index + 0 not between 0 and cardinality({{reserved_names}}) - 1)
+    when (select true from job_type where index = array_position({{reserved_names}}, wanted) - 1) is null
+      then array_position({{reserved_names}}, wanted) - 1 end
+$$;
+
 create or replace function usable_indexes(names text[]) returns integer[] language plpgsql stable as $$
 begin
-  return array(
-    select case
-      when built_in is null then (select index from job_type where name = wanted
-        and index + 0 not between 0 and cardinality({{reserved_names}}) - 1)
-      when (select true from job_type where index = built_in - 1) is null then built_in - 1 end
-    from (select wanted, array_position({{reserved_names}}, wanted) as built_in from unnest(names) wanted) named);
+  return array(select index from unnest(names) wanted, usable_index(wanted));
 end $$;
 
 create or replace function unknown_names(names text[]) returns text[] language plpgsql stable as $$
@@ -54,14 +57,10 @@ end $$;
 
 -- As usable_indexes, but null for a type that is paused as well.
 create or replace function claimable_indexes(names text[]) returns integer[] language plpgsql stable as $$
-declare
-  paused constant integer[] := array(select type from paused_type);
-  types constant integer[] := usable_indexes(names);
 begin
-  if paused = '{}' then
-    return types;
-  end if;
-  return array(select case when type <> all(paused) then type end from unnest(types) type);
+  return array(
+    select case when index <> all(array(select type from paused_type)) then index end
+    from (select index from unnest(names) wanted, usable_index(wanted) offset 0) usable);
 end $$;
 
 -- Returns false if no type has the name.
