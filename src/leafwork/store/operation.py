@@ -3,6 +3,7 @@
 Parameters go in as text and the answer is one JSON text, so that no driver needs a type adapter.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -47,6 +48,18 @@ def call(function: str, *arguments: tuple[str, object], returns: Any = None) -> 
     """Calls a function of the schema with (SQL type, value) pairs. `returns` is the answer's type."""
     types = tuple([type for type, _ in arguments])
     return select(_call_of(function, types), *[_text(*argument) for argument in arguments], returns=returns)
+
+
+@cache
+def _in_sequence(first: str, second: str, shift: int) -> str:
+    second = re.sub(r"\$(\d+)", lambda mark: f"${int(mark[1]) + shift}", second)
+    return f"case when ({first})::text is not null then {second} end"
+
+
+def after(first: Operation[Any], second: Operation[T]) -> Operation[T]:
+    """One statement for both, and so one round trip and one commit. The first must not answer null."""
+    expression = _in_sequence(first.expression, second.expression, len(first.parameters))
+    return Operation(expression, [*first.parameters, *second.parameters], second.read)
 
 
 def _text(type: str, value: object) -> str | None:

@@ -4,12 +4,15 @@ import math
 import time
 from collections.abc import Sized
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
+from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.store import claims, status, workers
 from leafwork.store.claims import Claim, Marks
 from leafwork.store.database import Database
 from leafwork.store.link import PASSING, Link
+from leafwork.store.operation import Operation, after
 from leafwork.worker.alarm import Alarm
 from leafwork.worker.intake import Intake
 from leafwork.worker.prefetch import MAX_BATCH, Prefetch
@@ -21,6 +24,7 @@ DRAIN_POLL = 0.05
 DRAIN_HORIZON = 5.0
 RECONCILE_EVERY = 2.0
 FULL_LOOK_EVERY = 0.1
+MOST_CARRIED = 32  # a longer report is better sent beside the claims
 
 
 class Claimer:
@@ -42,7 +46,7 @@ class Claimer:
         self.link = Link(database, {"ready": self._heard, "revoked": self._heard_of_loss}, settings.lease / 2)
         self.claiming = False
         self._marks = Marks()
-        self._told = False
+        self._told = self._resting = False
         self._unsorted = False  # due jobs or knocks are left, among which there may be an urgent one
         self._claim_at = self._reconcile_at = self._full_look_at = 0.0
         self._unannounced_at = -math.inf
@@ -76,7 +80,9 @@ class Claimer:
         while True:
             try:
                 now = time.monotonic()
-                if now >= self._reconcile_at:
+                if self.claiming:
+                    await self._rest(None)
+                elif now >= self._reconcile_at:
                     await self._reconcile()
                 elif self._alone and not self._intake.holdings:
                     if not (suspect := next(suspects, None)) or not self._intake.slots.open:
@@ -84,14 +90,40 @@ class Claimer:
                     adoption = claims.adopt(self._worker, *suspect, self._intake.types)
                     self._intake.accept(await self.link.run(adoption), time.monotonic())
                 elif not (wanted := self._wanted(now)) and not (self._unsorted and self._intake.slots.open):
-                    await self._alarm.wait(self._reconcile_at - now)
+                    await self._rest(self._reconcile_at - now)
                 elif now < self._claim_at:
-                    await self._alarm.wait(min(self._claim_at, self._reconcile_at) - now)
+                    await self._rest(min(self._claim_at, self._reconcile_at) - now)
                 elif await self._claim(wanted) and await self._drained():
                     return
             except PASSING as error:
                 self._reconcile_at = self._claim_at = 0
                 await self.link.pause(error)
+
+    async def _rest(self, seconds: float | None) -> None:
+        self._resting = True
+        try:
+            await self._alarm.wait(seconds)
+        finally:
+            self._resting = False
+
+    async def carry(self, report: Operation[Any], jobs: int) -> bool:
+        """Sends a report in one statement with the claim that would follow it, if the worker is short of
+        work. That saves a commit between a job and whatever waits for it. Returns whether it was sent."""
+        if not self._resting or jobs > MOST_CARRIED or self._intake.slots.backlog:
+            return False
+        if not (wanted := self._wanted(time.monotonic())):
+            return False
+        try:
+            if await self._claim(wanted, report) and self._settings.drain:
+                self._claim_at = 0
+        except (*PASSING, DatabaseError) as error:
+            self._reconcile_at = self._claim_at = 0
+            if isinstance(error, LockTimeout):
+                raise
+            return False
+        finally:
+            self._alarm.ring()
+        return True
 
     def _wanted(self, now: float) -> int:
         slots = self._intake.slots
@@ -107,7 +139,7 @@ class Claimer:
             return 0
         return min(MAX_BATCH, slots.free + ahead - backlog)
 
-    async def _claim(self, wanted: int) -> bool:
+    async def _claim(self, wanted: int, report: Operation[Any] | None = None) -> bool:
         """Returns whether there was nothing at all."""
         started, intake = time.monotonic(), self._intake
         marks = (
@@ -116,11 +148,12 @@ class Claimer:
             else self._marks.from_the_start()
         )
         told, self._told, self._claim_at = self._told, False, math.inf
+        operation = claims.claim(
+            self._worker, intake.types, intake.sizes, wanted, marks, intake.next_margin()
+        )
         self.claiming = True
         try:
-            claim = await self.link.run(
-                claims.claim(self._worker, intake.types, intake.sizes, wanted, marks, intake.next_margin())
-            )
+            claim = await self.link.run(after(report, operation) if report else operation)
         finally:
             self.claiming = False
         now = time.monotonic()
@@ -134,7 +167,10 @@ class Claimer:
         if claim.filled or self._unsorted or not full_look:
             self._told, self._claim_at = True, 0
             return False
-        if claim.groups and not told:
+        if report:
+            # A notice that came meanwhile is most likely the report's own, which this claim has answered.
+            self._claim_at = max(self._claim_at, now + SHORTEST_POLL)
+        elif claim.groups and not told:
             self._unannounced_at = now
         self._claim_at = min(self._claim_at, now + self._poll_gap(now, claim))
         return not claim.groups

@@ -3,13 +3,13 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
 
 from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.jobs.results import describe_error
 from leafwork.store import claims
 from leafwork.store.link import PASSING, Link
 from leafwork.worker.alarm import Alarm
+from leafwork.worker.claimer import Claimer
 from leafwork.worker.completion import REPORTS, Statement, progress
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
@@ -22,6 +22,8 @@ LOOK_EVERY = 0.25  # for progress, and for trees that are no longer locked
 
 
 class Reporter:
+    _claimer: Claimer
+
     def __init__(self, link: Link, holdings: Holdings, runtime: Runtime) -> None:
         self.link = link
         self.pending: deque[Run] = deque()
@@ -29,13 +31,15 @@ class Reporter:
         self._alarm = Alarm()
         self._set_aside: list[Run] = []
         self._retry_at = 0.0
+        self._carried = False  # whether a claim went with the last statement
 
     def report(self, run: Run) -> None:
         """May be called on any thread."""
         self.pending.extend(run.members) if run.members else self.pending.append(run)
         self._alarm.ring()
 
-    async def serve(self, reported: Callable[[], None]) -> None:
+    async def serve(self, claimer: Claimer) -> None:
+        self._claimer = claimer
         while True:
             await self._alarm.wait(LOOK_EVERY)
             fresh = self._take()
@@ -44,10 +48,8 @@ class Reporter:
                 runs, self._set_aside = self._set_aside, []
                 await self._report(await self._unlocked(runs))
                 self._retry_at = time.monotonic() + max(LOOK_EVERY, 3 * (time.monotonic() - started))
-                reported()
             if fresh:
                 await self._report(await self._unlocked(fresh) if self._set_aside else fresh)
-                reported()
 
     def _take(self) -> list[Run]:
         runs, size = [], 0
@@ -61,10 +63,13 @@ class Reporter:
         return runs
 
     async def _report(self, runs: list[Run]) -> None:
+        self._carried = False
         for statement, belongs in REPORTS:
             await self._send(statement, list(filter(belongs, runs)))
         aside = set(self._set_aside)
         self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
+        if not self._carried:
+            self._claimer.nudge()
 
     async def _unlocked(self, runs: list[Run]) -> list[Run]:
         """Sets aside the runs whose tree somebody's open transaction has locked, so the others can go on."""
@@ -75,7 +80,10 @@ class Reporter:
     async def _send(self, statement: Statement, runs: list[Run]) -> None:
         while runs:
             try:
-                await self.link.run(statement(runs))
+                operation = statement(runs)
+                self._carried = await self._claimer.carry(operation, len(runs))
+                if not self._carried:
+                    await self.link.run(operation)
                 return
             except LockTimeout:
                 if len(free := await self._unlocked(runs)) == len(runs):

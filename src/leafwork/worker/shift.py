@@ -65,7 +65,7 @@ class Shift:
 
     async def serve(self) -> None:
         self._keep_time()
-        parts = self._claimer.serve(), self._reporter.serve(self._claimer.nudge), self._obituaries.serve()
+        parts = self._claimer.serve(), self._reporter.serve(self._claimer), self._obituaries.serve()
         self._parts = [asyncio.create_task(part) for part in parts]
         for part in self._parts:
             part.add_done_callback(lambda _: self.alarm.ring())

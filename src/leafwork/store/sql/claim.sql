@@ -1,42 +1,5 @@
 -- Handing jobs to workers.
 
--- The outcomes of a job's children after a given one, as JSON: [[child, ...], whether more follow].
--- A page ends after `most` children, or before the one that would take it past `bytes`.
--- A child's type is named only where it differs from the one before.
-create or replace function children_page(parent_id bigint, after bigint, most integer, bytes integer)
-returns table (page text) language sql stable as $$
-  select concat('[[', string_agg(concat(
-      '[', id, ',"', state, '",', coalesce(result, 'null'), ',',
-      case when same_type then 'null' else coalesce((select to_json(name) from named_index where index = type), '""') end,
-      case when name is not null or error is not null then
-        concat(',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null')) end,
-      ']'), ',') filter (where fits),
-    '],', to_json((count(*) = most or not bool_and(fits)) is true), ']')
-  from (
-    select *, type = lag(type) over so_far as same_type,
-      sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= bytes as fits
-    from (select id, type, name from children(parent_id, after + 1) limit most) child,
-    lateral (select state, result, error from outcome where job = child.id offset 0) outcome
-    window so_far as (order by id rows unbounded preceding)
-  ) child
-$$;
-
--- Claimed jobs as JSON arrays, in the order of ClaimedJob's fields (claims.py). Large arguments and long
--- lists of children are left to be loaded when the job starts, so that a batch stays small.
-create or replace function describe(jobs bigint[]) returns text language plpgsql stable as $$
-begin
-  return (
-    select string_agg(case when is_instance or wait is not null then (select described from describe_for_model(job)) else concat(
-      '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
-      case when octet_length(args) <= 32768 then args else 'null' end,
-      case when has_children or timeout is not null or strikes > 0 or trace is not null then concat(
-        ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
-        case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end,
-        ',', coalesce(to_json(trace), 'null')) end,
-      ']') end, ',')
-    from (select * from job where id = any(jobs) order by id) job);
-end $$;
-
 create or replace function new_lease(worker_id uuid, jobs bigint[], limited integer, id bigint default null)
 returns bigint language plpgsql as $$
 begin
@@ -66,12 +29,16 @@ declare
   plain bigint[] := '{}';
   groups text[] := '{}';
   level integer := 2147483647;
+  heads integer[] := array_fill(level, array[cardinality(types)]); -- each type's highest priority not yet passed
+  passed integer := 0; -- levels
+  floor integer;
   sharing integer[]; -- positions in `types`
   n integer;
   slots integer;
   share integer;
   limits record;
   taken record;
+  token bigint;
   next_due double precision;
 begin
   if (select true from worker where id = worker_id) is null then
@@ -85,18 +52,26 @@ begin
   end if;
   next_due := least(next_due, answer_knocks(types));
   while most > 0 loop
-    select head.priority, array_agg(t order by random()) into level, sharing
-    from generate_subscripts(types, 1) t, lateral (
-      select priority from ready where type = types[t] and priority < level order by priority desc limit 1) head
-    group by head.priority order by head.priority desc limit 1;
-    exit when not found;
+    select array_agg(head), max(head) into heads, level from (
+      select case when head < level then head when head = level then (
+        select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
+      from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
+    exit when level is null;
+    sharing := array_positions(heads, level);
+    passed := passed + 1;
+    floor := null;
+    if cardinality(sharing) > 1 then
+      sharing := array(select unnest(sharing) order by random());
+    elsif passed > 2 then
+      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
+    end if;
     -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
     slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := allowance(types[n]);
       share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
-      taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      taken := take_ready(types[n], level, floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
       if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
         -- Another claim has locked what there is, and may leave some of it.
@@ -111,23 +86,19 @@ begin
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then
         plain := plain || taken.jobs;
-        groups := groups || concat('[', n - 1, ',', plain_lease, ',false,[', describe(taken.jobs), ']]');
+        token := plain_lease;
       else
         next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
-        groups := groups || concat(
-          '[', n - 1, ',', new_lease(worker_id, taken.jobs, types[n]), ',', to_json(limits.rated), ',[', describe(taken.jobs), ']]');
+        token := new_lease(worker_id, taken.jobs, types[n]);
       end if;
+      groups := array_append(groups, concat(
+        '[', n - 1, ',', token, ',', to_json(limits.rated), ',[', describe(taken.jobs, names, types), ']]'));
     end loop;
   end loop;
   if plain <> '{}' then
-    perform new_lease(worker_id, plain, null, plain_lease);
+    token := new_lease(worker_id, plain, null, plain_lease);
   end if;
   return concat(
     '{"groups":[', array_to_string(groups, ','), '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
-end $$;
-
-create or replace function load_children(job_id bigint, after bigint) returns text language plpgsql stable {{entry}} as $$
-begin
-  return (select page from children_page(job_id, after, 10000, 64 << 20));
 end $$;

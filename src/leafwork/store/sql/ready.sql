@@ -102,16 +102,40 @@ begin
     select tenant from turn where tenant is not null limit most);
 end $$;
 
+-- Takes all of a type's jobs from one priority down to just above another, or as many whole priorities as
+-- `most` allows. Where each job has a priority of its own, this spares them a round of statements each.
+create or replace function take_levels(wanted_type integer, level integer, floor integer, most integer)
+returns bigint[] language plpgsql as $$
+declare
+  taken record;
+begin
+  with seen as (
+    select place, priority, unnest(jobs) as job from (
+      select ctid as place, priority, jobs from ready where type = wanted_type and priority between floor + 1 and level
+      order by priority desc for update skip locked) run
+    limit most + 1)
+  select array_agg(job) as jobs, array_agg(place) as places into taken from seen
+  where priority > coalesce((select min(priority) from seen having count(*) > most), floor);
+  delete from ready where ctid = any(taken.places);
+  return taken.jobs;
+end $$;
+
 -- Takes up to `most` jobs of one type and priority: equal shares of each tenant's oldest, by turns. Of the
--- jobs without a tenant, it takes only those after `mark`.
+-- jobs without a tenant, it takes only those after `mark`. With a `floor`, it may take lower priorities too.
 create or replace function take_ready(
-  wanted_type integer, level integer, inout mark bigint, inout turn text, most integer, out jobs bigint[]
+  wanted_type integer, level integer, floor integer, inout mark bigint, inout turn text, most integer, out jobs bigint[]
 ) language plpgsql as $$
 declare
   tenants text[];
   share integer;
   round record;
 begin
+  if floor is not null then
+    jobs := take_levels(wanted_type, level, floor, most);
+    if jobs is not null then
+      return;
+    end if;
+  end if;
   jobs := '{}';
   while most > 0 loop
     tenants := tenants_after(wanted_type, level, nullif(turn, ''), most);

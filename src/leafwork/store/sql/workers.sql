@@ -81,7 +81,7 @@ begin
   update worker set starter = old.worker where id = worker_id;
   return concat(
     '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
-    new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id]), ']]]}');
+    new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id], '{}', '{}'), ']]]}');
 end $$;
 
 -- Compares what a worker believes that it holds with what it does. A lease that it never heard of, since
