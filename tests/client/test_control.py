@@ -212,7 +212,7 @@ def test_cancels_retries_and_pauses_that_race_with_completions_leave_nobody_wait
 
     def meddle(seed):
         chance = random.Random(seed)
-        for handle in handles * 4:
+        for handle in [*handles] * 4:
             target = app.handle(chance.choice(handle.jobs).id)
             with suppress(ActionRefused):
                 chance.choice([target.cancel, target.retry, target.retry, target.pause, target.resume])()

@@ -101,3 +101,19 @@ def test_every_error_derives_from_one_base():
     ]
     assert len(classes) > 10
     assert all(issubclass(each, LeafworkError) for each in classes)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"priority": -3, "tenant": "a"}, {"max_attempts": 2, "timeout": None, "keep": 0}]
+)
+def test_a_lone_job_is_stored_as_one_among_several_is(app, sql, options):
+    app.task("declared", priority=5)(lambda: None)
+    app.work(drain=True)
+    job = app.job("declared").options(**options)
+    lone, other = app.enqueue(job), app.enqueue_many([job, job])[0]
+    row = """select to_jsonb(job) - '{id,root,created_at,run_at}'::text[], root = id, run_at = created_at
+      from job where id = %s"""
+    assert sql(row, lone.id) == sql(row, other.id)
+    assert sql("select count(distinct (type, priority, tenant)), sum(cardinality(jobs)) from ready") == [
+        (1, 3)
+    ]

@@ -17,6 +17,7 @@ from sample import describe, double, fibonacci, nap, total
 from leafwork import DatabaseUnavailable, current
 from leafwork.embedded import EmbeddedServer
 from leafwork.store.loop_thread import LoopThread
+from leafwork.worker import claimer
 
 
 class Relay:
@@ -128,8 +129,15 @@ def test_connections_that_go_silent_are_replaced(app, new_app, serve, relay, wai
     assert handle.result(30) == 1
 
 
-@pytest.mark.parametrize("answer", [b'"groups":[[', b"[1, null"], ids=["claim", "completion"])
-def test_an_answer_that_is_lost_after_its_commit_strands_nothing(app, new_app, serve, relay, answer):
+@pytest.mark.parametrize(
+    ("answer", "carried"),
+    [(b'"groups":[[', 0), (b"[1, null", 0), (b'"succeeded",null', 1)],
+    ids=["claim", "completion", "both in one"],
+)
+def test_an_answer_that_is_lost_after_its_commit_strands_nothing(
+    app, new_app, serve, relay, monkeypatch, answer, carried
+):
+    monkeypatch.setattr(claimer, "MOST_CARRIED", carried)
     runs, far = [], new_app(relay.dsn, app.schema)
     far.task("once")(lambda: runs.append(1))
     relay.lose_answer_to = answer

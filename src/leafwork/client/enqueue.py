@@ -1,6 +1,6 @@
 """Inserting trees, and turning the database's answer into handles or a refusal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -45,6 +45,9 @@ class _Handles(Sequence[Handle[Any]]):
 
     def __getitem__(self, position: Any) -> Any:
         return self._all()[position]
+
+    def __iter__(self) -> Iterator[Handle[Any]]:
+        return iter(self._all())
 
     def __len__(self) -> int:
         return len(self._all())

@@ -40,6 +40,7 @@ declare
   taken record;
   token bigint;
   next_due double precision;
+  answer text;
 begin
   if (select true from worker where id = worker_id) is null then
     return '{}';
@@ -98,7 +99,12 @@ begin
   if plain <> '{}' then
     token := new_lease(worker_id, plain, null, plain_lease);
   end if;
+  answer := array_to_string(groups, ',');
+  -- Locks last until the answer has been sent, so a client that stops reading a long one must be dropped.
+  if octet_length(answer) > 4096 then
+    perform set_config('tcp_user_timeout', '10s', true);
+  end if;
   return concat(
-    '{"groups":[', array_to_string(groups, ','), '],"filled":', to_json(most <= 0), ',"next_due":',
+    '{"groups":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;

@@ -19,8 +19,10 @@ begin
     insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
-  with woken as (delete from watched where job = any(jobs) returning job)
-  select array_agg(job) into awaited from woken, announce('ended', job::text);
+  if (select true from watched order by job desc limit 1) then
+    with woken as (delete from watched where job = any(jobs) returning job)
+    select array_agg(job) into awaited from woken, announce('ended', job::text);
+  end if;
 
   for batch in
     select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,

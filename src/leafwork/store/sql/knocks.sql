@@ -11,15 +11,9 @@ begin
 end $$;
 
 -- The lock under which a type's lines, or the groups' (-1), are moved. It is never waited for.
-create or replace function try_gate(type integer) returns boolean language plpgsql as $$
-begin
-  if not try_lock('type ' || type) then
-    return false;
-  end if;
-  -- The lock lasts until the answer has been sent, so a client that has stopped reading must be dropped.
-  perform set_config('tcp_user_timeout', '10s', true);
-  return true;
-end $$;
+create or replace function try_gate(type integer) returns boolean language sql as $$
+  select try_lock('type ' || type)
+$$;
 
 -- Looks at the groups, and at these types' keys, that were knocked for. Whatever changes a line after the
 -- look leaves a knock of its own. Returns the seconds until the next knock is due.

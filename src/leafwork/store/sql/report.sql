@@ -30,7 +30,8 @@ declare
   report record;
   leased int8multirange;
   since timestamptz;
-  holder uuid;
+  holder text;
+  any_revoked boolean;
   cancelled int8multirange;
   returned int8multirange := '{}';
   accepted integer[] := '{}';
@@ -40,11 +41,16 @@ begin
     select lease, range_agg(only_job(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
-    select lease.jobs, claimed_at, worker into leased, since, holder from lease where id = report.lease for no key update;
+    select lease.jobs, claimed_at, (select name from worker where id = lease.worker),
+      (select true from revoked where revoked.lease = report.lease limit 1)
+    into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
     continue when not found;
-    insert into stint values (clock(), since, (select name from worker where id = holder), report.jobs * leased);
-    with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
-    select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
+    insert into stint values (clock(), since, holder, report.jobs * leased);
+    cancelled := '{}';
+    if any_revoked then
+      with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
+      select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
+    end if;
     if not report.jobs <@ leased or cancelled <> '{}' then
       report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
     end if;
