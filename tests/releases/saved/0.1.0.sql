@@ -46,7 +46,7 @@ CREATE TYPE leafwork.forest AS (
 	kind_of integer[],
 	parents integer[],
 	owners integer[],
-	args json,
+	args text[],
 	names json
 );
 
@@ -175,7 +175,8 @@ declare
   report record;
   leased int8multirange;
   since timestamptz;
-  holder uuid;
+  holder text;
+  any_revoked boolean;
   cancelled int8multirange;
   returned int8multirange := '{}';
   accepted integer[] := '{}';
@@ -185,11 +186,16 @@ begin
     select lease, range_agg(only_job(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
-    select lease.jobs, claimed_at, worker into leased, since, holder from lease where id = report.lease for no key update;
+    select lease.jobs, claimed_at, (select name from worker where id = lease.worker),
+      (select true from revoked where revoked.lease = report.lease limit 1)
+    into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
     continue when not found;
-    insert into stint values (clock(), since, (select name from worker where id = holder), report.jobs * leased);
-    with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
-    select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
+    insert into stint values (clock(), since, holder, report.jobs * leased);
+    cancelled := '{}';
+    if any_revoked then
+      with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
+      select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
+    end if;
     if not report.jobs <@ leased or cancelled <> '{}' then
       report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
     end if;
@@ -308,7 +314,7 @@ begin
   update worker set starter = old.worker where id = worker_id;
   return concat(
     '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
-    new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id]), ']]]}');
+    new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id], '{}', '{}'), ']]]}');
 end $$;
 
 CREATE FUNCTION leafwork.advance_groups(keys text[]) RETURNS void
@@ -560,7 +566,7 @@ declare
   process constant integer := (select index from (select 0, ''::text where false union all select 0, 'leafwork:process' union all select 1, 'leafwork:timer' union all select 2, 'leafwork:signal' union all select 3, 'leafwork:decision' union all select 4, 'io.camunda.zeebe:userTask' union all select 5, 'io.camunda:http-json:1' union all select 6, 'leafwork:python' union all select 7, 'leafwork:javascript' union all select 8, 'leafwork:message') reserved (index, name) where name = 'leafwork:process');
 begin
   among := coalesce(among,
-    array(select generate_series(first, least(last, first + 1000)) from ready where type = process limit 1000)
+    array(select unnest(jobs) from ready where type = process limit 1000)
     || array(select job from lease, members(jobs) where review_at is null limit 1000));
   last_event := coalesce(last_event, (select max(id + 0) from event where instance = any(among)), 0);
   return json_build_array(array(
@@ -713,9 +719,8 @@ begin
       union all
       select job from lease, members(jobs) where 'running' = any(states)
       union all
-      (select generate_series(last, first, -1) from (
-        select first, last from ready where 'ready' = any(states) and first < before order by last desc limit most + 64) runs
-        limit most + 64)
+      select unnest(jobs) from (
+        select jobs from ready where 'ready' = any(states) and jobs[1] < before order by last desc limit most + 64) newest
       union all
       select job from scheduled where case when run_at <= clock() then 'ready' else 'scheduled' end::job_state = any(states)
       union all
@@ -770,6 +775,16 @@ begin
     order by cancelled_by is not null, id limit 1);
 end $$;
 
+CREATE FUNCTION leafwork.child_json(id bigint, state leafwork.job_state, result text, type_name text, name text, error text) RETURNS text
+    LANGUAGE sql STABLE
+    AS $$
+  select concat(
+    '[', id, ',"', state, '",', coalesce(result, 'null'), ',', coalesce(to_json(type_name), 'null'),
+    case when name is not null or error is not null then
+      concat(',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null')) end,
+    ']')
+$$;
+
 CREATE TABLE leafwork.job (
     id bigint NOT NULL,
     root bigint NOT NULL,
@@ -808,25 +823,6 @@ CREATE FUNCTION leafwork.children(parent_id bigint, first bigint) RETURNS SETOF 
     LANGUAGE sql STABLE
     AS $$
   select * from job where (parent, id) >= (parent_id, first) and parent <= parent_id order by parent, id
-$$;
-
-CREATE FUNCTION leafwork.children_page(parent_id bigint, after bigint, most integer, bytes integer) RETURNS TABLE(page text)
-    LANGUAGE sql STABLE
-    AS $$
-  select concat('[[', string_agg(concat(
-      '[', id, ',"', state, '",', coalesce(result, 'null'), ',',
-      case when same_type then 'null' else coalesce((select to_json(name) from named_index where index = type), '""') end,
-      case when name is not null or error is not null then
-        concat(',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null')) end,
-      ']'), ',') filter (where fits),
-    '],', to_json((count(*) = most or not bool_and(fits)) is true), ']')
-  from (
-    select *, type = lag(type) over so_far as same_type,
-      sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= bytes as fits
-    from (select id, type, name from children(parent_id, after + 1) limit most) child,
-    lateral (select state, result, error from outcome where job = child.id offset 0) outcome
-    window so_far as (order by id rows unbounded preceding)
-  ) child
 $$;
 
 CREATE TABLE leafwork.wait (
@@ -874,13 +870,18 @@ declare
   plain bigint[] := '{}';
   groups text[] := '{}';
   level integer := 2147483647;
+  heads integer[] := array_fill(level, array[cardinality(types)]); -- each type's highest priority not yet passed
+  passed integer := 0; -- levels
+  floor integer;
   sharing integer[]; -- positions in `types`
   n integer;
   slots integer;
   share integer;
   limits record;
   taken record;
+  token bigint;
   next_due double precision;
+  answer text;
 begin
   if (select true from worker where id = worker_id) is null then
     return '{}';
@@ -893,18 +894,26 @@ begin
   end if;
   next_due := least(next_due, answer_knocks(types));
   while most > 0 loop
-    select head.priority, array_agg(t order by random()) into level, sharing
-    from generate_subscripts(types, 1) t, lateral (
-      select priority from ready where type = types[t] and priority < level order by priority desc limit 1) head
-    group by head.priority order by head.priority desc limit 1;
-    exit when not found;
+    select array_agg(head), max(head) into heads, level from (
+      select case when head < level then head when head = level then (
+        select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
+      from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
+    exit when level is null;
+    sharing := array_positions(heads, level);
+    passed := passed + 1;
+    floor := null;
+    if cardinality(sharing) > 1 then
+      sharing := array(select unnest(sharing) order by random());
+    elsif passed > 2 then
+      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
+    end if;
     -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
     slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := allowance(types[n]);
       share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
-      taken := take_ready(types[n], level, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      taken := take_ready(types[n], level, floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
       if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
         -- Another claim has locked what there is, and may leave some of it.
@@ -919,33 +928,35 @@ begin
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then
         plain := plain || taken.jobs;
-        groups := groups || concat('[', n - 1, ',', plain_lease, ',false,[', describe(taken.jobs), ']]');
+        token := plain_lease;
       else
         next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
-        groups := groups || concat(
-          '[', n - 1, ',', new_lease(worker_id, taken.jobs, types[n]), ',', to_json(limits.rated), ',[', describe(taken.jobs), ']]');
+        token := new_lease(worker_id, taken.jobs, types[n]);
       end if;
+      groups := array_append(groups, concat(
+        '[', n - 1, ',', token, ',', to_json(limits.rated), ',[', describe(taken.jobs, names, types), ']]'));
     end loop;
   end loop;
   if plain <> '{}' then
-    perform new_lease(worker_id, plain, null, plain_lease);
+    token := new_lease(worker_id, plain, null, plain_lease);
+  end if;
+  answer := array_to_string(groups, ',');
+  -- Locks last until the answer has been sent, so a client that stops reading a long one must be dropped.
+  if octet_length(answer) > 4096 then
+    perform set_config('tcp_user_timeout', '10s', true);
   end if;
   return concat(
-    '{"groups":[', array_to_string(groups, ','), '],"filled":', to_json(most <= 0), ',"next_due":',
+    '{"groups":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;
 
 CREATE FUNCTION leafwork.claimable_indexes(names text[]) RETURNS integer[]
     LANGUAGE plpgsql STABLE
     AS $$
-declare
-  paused constant integer[] := array(select type from paused_type);
-  types constant integer[] := usable_indexes(names);
 begin
-  if paused = '{}' then
-    return types;
-  end if;
-  return array(select case when type <> all(paused) then type end from unnest(types) type);
+  return array(
+    select case when index <> all(array(select type from paused_type)) then index end
+    from (select index from unnest(names) wanted, usable_index(wanted) offset 0) usable);
 end $$;
 
 CREATE FUNCTION leafwork.clock() RETURNS timestamp with time zone
@@ -975,7 +986,7 @@ begin
   end if;
 end $$;
 
-CREATE FUNCTION leafwork.complete(leases bigint[], jobs bigint[], results json, forest leafwork.forest) RETURNS json
+CREATE FUNCTION leafwork.complete(leases bigint[], jobs bigint[], results text[], forest leafwork.forest) RETURNS json
     LANGUAGE plpgsql
     SET search_path TO 'leafwork', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -985,7 +996,6 @@ CREATE FUNCTION leafwork.complete(leases bigint[], jobs bigint[], results json, 
     SET lock_timeout TO '1s'
     AS $$
 declare
-  texts constant text[] := array(select value::text from json_array_elements(results));
   accepted integer[];
   succeeded integer[];
   refusal text;
@@ -998,7 +1008,7 @@ begin
   if forest.kinds is not null then
     select * into succeeded, refusal from grow(jobs, accepted, forest);
   end if;
-  perform end_jobs(array(select (jobs[n], 'succeeded', texts[n], null, null)::ending from unnest(succeeded) n));
+  perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null)::ending from unnest(succeeded) n));
   return json_build_array(cardinality(accepted), refusal, unaccepted(jobs, accepted));
 end $$;
 
@@ -1272,20 +1282,29 @@ begin
   return json_build_array(deployment_key, deployed);
 end $$;
 
-CREATE FUNCTION leafwork.describe(jobs bigint[]) RETURNS text
+CREATE FUNCTION leafwork.describe(jobs bigint[], names text[], types integer[]) RETURNS text
     LANGUAGE plpgsql STABLE
     AS $$
+declare
+  plain text;
+  modelled bigint[];
 begin
-  return (
-    select string_agg(case when is_instance or wait is not null then (select described from describe_for_model(job)) else concat(
+  select string_agg(concat(
       '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
       case when has_children or timeout is not null or strikes > 0 or trace is not null then concat(
         ',', strikes, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
-        case when has_children then (select page from children_page(id, 0, 100, 32768)) else 'null' end,
+        case when has_children then (select page from small_family(id, names, types)) else 'null' end,
         ',', coalesce(to_json(trace), 'null')) end,
-      ']') end, ',')
-    from (select * from job where id = any(jobs) order by id) job);
+      ']'), ',') filter (where not is_instance and wait is null),
+    array_agg(id) filter (where is_instance or wait is not null)
+  into plain, modelled from (select * from job where id = any(jobs) order by priority desc, id) job;
+  if modelled is null then
+    return plain;
+  end if;
+  return concat_ws(',', plain, (
+    select string_agg((select described from describe_for_model(job)), ',')
+    from (select * from job where id = any(modelled) order by priority desc, id) job));
 end $$;
 
 CREATE FUNCTION leafwork.describe_for_model(claimed leafwork.job) RETURNS TABLE(described text)
@@ -1364,7 +1383,7 @@ declare
   kinds jsonb[];
   kind_of integer[];
   parents integer[];
-  args json[];
+  args text[];
   names text[];
 begin
   for node in
@@ -1390,7 +1409,7 @@ begin
     args[n] := document_args(node.args, node.place);
     names[n] := node.name;
   end loop;
-  return (to_json(array_remove(kinds, null)), kind_of, parents, array_fill(1, array[n]), to_json(args), to_json(names));
+  return (to_json(array_remove(kinds, null)), kind_of, parents, array_fill(1, array[n]), args, to_json(names));
 end $_$;
 
 CREATE FUNCTION leafwork.document_kind(fields jsonb, place text) RETURNS jsonb
@@ -1593,6 +1612,32 @@ begin
     update waiting set pending = pending + added where job = host;
   end if;
   return json_build_object('ids', planted.ids, 'refusals', planted.refusals);
+end $$;
+
+CREATE FUNCTION leafwork.enqueue_lone(type_name text, args text, level integer, tenant text, max_attempts integer, timeout double precision, keep double precision, trace text) RETURNS bigint
+    LANGUAGE plpgsql
+    SET search_path TO 'leafwork', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+  now constant timestamptz := clock();
+  wanted integer;
+  id bigint;
+begin
+  select index, coalesce(level, (select priority from task where type = index), 0) into wanted, level
+  from (select index from usable_index(type_name) offset 0) usable;
+  if wanted is not null then
+    id := nextval('job_id');
+    insert into job (
+      id, root, created_at, run_at, type, priority, has_children, paused, tenant, args, max_attempts, timeout, keep, trace)
+    values (id, id, now, now, wanted, level, false, false, tenant, args, max_attempts, timeout, keep, trace);
+    insert into ready values (wanted, level, id, tenant, array[id]);
+    perform ring();
+  end if;
+  return id;
 end $$;
 
 CREATE FUNCTION leafwork.enqueue_tree(tree json) RETURNS bigint
@@ -2391,7 +2436,17 @@ CREATE FUNCTION leafwork.load_children(job_id bigint, after bigint) RETURNS text
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 begin
-  return (select page from children_page(job_id, after, 10000, 64 << 20));
+  return (
+    select concat('[[', string_agg(child_json(id, state, result, case when same_type is not true then
+        coalesce((select name from named_index where index = type), '') end, name, error), ',') filter (where fits),
+      '],', to_json((count(*) = 10000 or not bool_and(fits)) is true), ']')
+    from (
+      select *, type = lag(type) over so_far as same_type,
+        sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= 64 << 20 as fits
+      from (select id, type, name from children(job_id, after + 1) limit 10000) child,
+      lateral (select state, result, error from outcome where job = child.id offset 0) outcome
+      window so_far as (order by id rows unbounded preceding)
+    ) child);
 end $$;
 
 CREATE FUNCTION leafwork.load_frames(instance_id bigint, token integer, most integer) RETURNS json
@@ -2425,7 +2480,8 @@ begin
           coalesce(data, 'null'), ',', event.id, ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
       from next_events(instance.id) event offset 0) heard,
-    scopes_json(instance.id, heard.tokens)
+    lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),
+    scopes_json(instance.id, touched.tokens)
     where instance.id = any(jobs)), ']]');
 end $$;
 
@@ -2619,7 +2675,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, range_agg(only_job(id)) as ids, case
+      select type, priority, tenant, array_agg(id order by id) as ids, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -2628,10 +2684,10 @@ begin
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64
     ), made_ready as (
-      insert into ready select type, priority, lower(run), upper(run) - 1, tenant
-      from routed, unnest(ids) run where place = 'ready'
+      insert into ready select type, priority, ids[cardinality(ids)], tenant, ids from routed where place = 'ready'
     )
-    select place, array_agg(job) as jobs from routed, members(ids) where place <> 'ready' group by place
+    select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
+    group by place
   loop
     case detour.place
       when 'group_line' then perform join_group_lines(detour.jobs);
@@ -2827,7 +2883,7 @@ CREATE FUNCTION leafwork.plant_root(type_name text, args json, key text, OUT id 
 declare
   planted constant record := plant(row(
     json_build_array(json_build_object('type', type_name, 'unique_key', key)), '{1}', '{0}', '{1}',
-    json_build_array(args), '[]')::forest, null, null, false, clock());
+    array[args::text], '[]')::forest, null, null, false, clock());
 begin
   if (planted.refusals[1]).fatal then
     raise exception '%', (planted.refusals[1]).message;
@@ -3433,11 +3489,9 @@ end $$;
 CREATE FUNCTION leafwork.ready_row(job_type integer, level integer, job_tenant text, id bigint) RETURNS TABLE(last bigint)
     LANGUAGE sql STABLE
     AS $$
-  select last from (
-    select first, last from ready
-    where (type, priority, tenant) = (job_type, level, job_tenant) and last >= id and last < id + 64
-    order by last limit 1) candidate
-  where first <= id
+  select last from ready
+  where (type, priority, tenant) = (job_type, level, job_tenant) and last between id and id | 63 and id = any(jobs)
+  order by last limit 1
 $$;
 
 CREATE FUNCTION leafwork.reap(lease_id bigint) RETURNS integer
@@ -3474,7 +3528,7 @@ begin
     returning job)
   select array(select job from gone) into recalled;
   recalled := recalled || leave_key_lines(jobs);
-  were_ready := array(select job from members(unready(jobs)));
+  were_ready := unready(jobs);
   perform free_passes(were_ready);
   return recalled || were_ready;
 end $$;
@@ -3510,8 +3564,10 @@ begin
     insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
-  with woken as (delete from watched where job = any(jobs) returning job)
-  select array_agg(job) into awaited from woken, announce('ended', job::text);
+  if (select true from watched order by job desc limit 1) then
+    with woken as (delete from watched where job = any(jobs) returning job)
+    select array_agg(job) into awaited from woken, announce('ended', job::text);
+  end if;
 
   for batch in
     select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
@@ -3704,7 +3760,7 @@ begin
   targets := array(
     select id from job_status where id = any(targets) and finished_at is null and state <> 'running' and not has_children);
   targets := array(select unnest(targets) except select unnest(withdraw(targets)));
-  texts := array(select value::text from json_array_elements(forest.args));
+  texts := forest.args;
   for wish in select * from unnest(wishes) where existing in (select unnest(targets)) loop
     wanted := kinds[kind_of[wish.node]];
     update job set
@@ -4031,12 +4087,14 @@ CREATE FUNCTION leafwork.scopes_json(instance_id bigint, tokens integer[]) RETUR
   select concat(
     '[', (
       select string_agg(json_build_array(id, body, frame.tokens)::text, ',')
-      from frame where 0 < any(scopes_json.tokens) and instance = instance_id and id = any(scopes_json.tokens)),
+      from unnest(scopes_json.tokens) token,
+      lateral (select * from frame where token > 0 and (instance, id) = (instance_id, token) offset 0) frame),
     '],[', (
       select string_agg(concat(
         '[', scope, ',', to_json(name), ',',
           case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
-      from variable where instance = instance_id and scope = any(tokens)), ']')
+      from unnest(tokens) token,
+      lateral (select * from variable where (instance, scope) = (instance_id, token) offset 0) variable), ']')
 $$;
 
 CREATE FUNCTION leafwork.seconds(n double precision) RETURNS interval
@@ -4051,8 +4109,9 @@ CREATE FUNCTION leafwork.seen_from(instance_id bigint, scopes integer[], names t
   select concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}'),
     json_agg(name) filter (where octet_length(value) > bytes)
   from (
-    select distinct on (name) name, value from variable_value
-    where instance = instance_id and scope = any(scopes) and (names is null or name || '' = any(names))
+    select distinct on (name) name, value from unnest(scopes) token,
+    lateral (select * from variable_value where (instance, scope) = (instance_id, token) offset 0) variable
+    where names is null or name = any(names)
     order by name, scope desc) nearest
 $$;
 
@@ -4159,6 +4218,18 @@ begin
   perform offer_anew(woken);
   return endings;
 end $$;
+
+CREATE FUNCTION leafwork.small_family(parent_id bigint, names text[], types integer[]) RETURNS TABLE(page text)
+    LANGUAGE sql STABLE
+    AS $$
+  select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
+    case when size <= 32768 then child_json(id, state, result, coalesce(
+      names[array_position(types, type)], (select name from job_type where index = type), ''), name, error) end,
+    ','), '],false]') end
+  from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
+    select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size
+    from outcome where job = child.id offset 0) outcome
+$$;
 
 CREATE FUNCTION leafwork.spend_attempts(jobs bigint[], failures json) RETURNS void
     LANGUAGE plpgsql
@@ -4407,6 +4478,23 @@ begin
   end loop;
 end $$;
 
+CREATE FUNCTION leafwork.take_levels(wanted_type integer, level integer, floor integer, most integer) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+  taken record;
+begin
+  with seen as (
+    select place, priority, unnest(jobs) as job from (
+      select ctid as place, priority, jobs from ready where type = wanted_type and priority between floor + 1 and level
+      order by priority desc for update skip locked) run
+    limit most + 1)
+  select array_agg(job) as jobs, array_agg(place) as places into taken from seen
+  where priority > coalesce((select min(priority) from seen having count(*) > most), floor);
+  delete from ready where ctid = any(taken.places);
+  return taken.jobs;
+end $$;
+
 CREATE FUNCTION leafwork.take_obituaries(names text[], heard bigint[]) RETURNS json
     LANGUAGE plpgsql
     SET search_path TO 'leafwork', 'pg_temp'
@@ -4434,7 +4522,7 @@ begin
     from unnest(dead) job);
 end $$;
 
-CREATE FUNCTION leafwork.take_ready(wanted_type integer, level integer, INOUT mark bigint, INOUT turn text, most integer, OUT jobs bigint[]) RETURNS record
+CREATE FUNCTION leafwork.take_ready(wanted_type integer, level integer, floor integer, INOUT mark bigint, INOUT turn text, most integer, OUT jobs bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
@@ -4442,6 +4530,12 @@ declare
   share integer;
   round record;
 begin
+  if floor is not null then
+    jobs := take_levels(wanted_type, level, floor, most);
+    if jobs is not null then
+      return;
+    end if;
+  end if;
   jobs := '{}';
   while most > 0 loop
     tenants := tenants_after(wanted_type, level, nullif(turn, ''), most);
@@ -4453,22 +4547,18 @@ begin
     exit when tenants = '{}';
     share := most / cardinality(tenants);
     -- Rows are locked only as the limit around them asks for them.
-    with taken as (
-      select place, whose, last, array_agg(job) as ids, max(job) as reached from unnest(tenants) whose, lateral (
-        select place, last, generate_series(first, last) as job from (
-          select ctid as place, first, last from ready
-          where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
-          order by last limit share for update skip locked) run
-        limit share) run
-      group by place, whose, last)
-    select array(select unnest(ids) from taken) as jobs, array_agg(place) as places,
-      array_agg((wanted_type, level, reached + 1, last, whose)::ready) filter (where reached < last) as rests,
-      max(reached) filter (where whose = '') as mark
-    into round from taken;
-    exit when round.jobs = '{}';
-    delete from ready where ctid = any(round.places);
-    if round.rests is not null then
-      insert into ready select * from unnest(round.rests);
+    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = last) as emptied,
+      count(*) filter (where job = first) as opened, max(job) filter (where whose = '') as mark
+    into round from unnest(tenants) whose, lateral (
+      select place, ids[1] as first, last, unnest(ids) as job from (
+        select ctid as place, last, ready.jobs as ids from ready
+        where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
+        order by last limit share for update skip locked) run
+      limit share) taken;
+    exit when round.jobs is null;
+    delete from ready where ctid = any(round.emptied);
+    if round.opened > coalesce(cardinality(round.emptied), 0) then
+      update ready set jobs = ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:] where ctid = any(round.places);
     end if;
     jobs := jobs || round.jobs;
     most := most - cardinality(round.jobs);
@@ -4547,16 +4637,10 @@ begin
 end $$;
 
 CREATE FUNCTION leafwork.try_gate(type integer) RETURNS boolean
-    LANGUAGE plpgsql
+    LANGUAGE sql
     AS $$
-begin
-  if not try_lock('type ' || type) then
-    return false;
-  end if;
-  -- The lock lasts until the answer has been sent, so a client that has stopped reading must be dropped.
-  perform set_config('tcp_user_timeout', '10s', true);
-  return true;
-end $$;
+  select try_lock('type ' || type)
+$$;
 
 CREATE FUNCTION leafwork.try_lock(name text) RETURNS boolean
     LANGUAGE sql
@@ -4575,10 +4659,11 @@ exception when sqlstate 'LW003' then
 end $$;
 
 CREATE FUNCTION leafwork.type_names(forest leafwork.forest) RETURNS text[]
-    LANGUAGE sql IMMUTABLE
+    LANGUAGE plpgsql IMMUTABLE
     AS $$
-  select array(select distinct type from json_to_recordset(forest.kinds) kind (type text))
-$$;
+begin
+  return array(select distinct type from json_to_recordset(forest.kinds) kind (type text));
+end $$;
 
 CREATE FUNCTION leafwork.unaccepted(jobs bigint[], accepted integer[]) RETURNS json
     LANGUAGE plpgsql IMMUTABLE
@@ -4610,43 +4695,53 @@ begin
       and wanted <> all(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[]));
 end $$;
 
-CREATE FUNCTION leafwork.unready(jobs bigint[]) RETURNS int8multirange
+CREATE FUNCTION leafwork.unready(wanted bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
     AS $$
 declare
   hit record;
   cut boolean := true;
-  run int8multirange;
-  removed int8multirange[] := '{}';
+  found_there bigint[];
+  taken bigint;
+  removed bigint[] := '{}';
 begin
-  -- Somebody else may be cutting the same run, and then its pieces show only in the next round.
+  -- Somebody else may be cutting the same row, and then its rest shows only in the next round.
   while cut loop
     cut := false;
     for hit in
-      select type, priority, tenant, last, range_agg(only_job(id)) as ids from job, ready_row(type, priority, tenant, id)
-      where id = any(jobs) group by 1, 2, 3, 4 order by 1, 2, 3, 4
+      select type, priority, tenant, last, array_agg(id) as ids from job, ready_row(type, priority, tenant, id)
+      where id = any(wanted) group by 1, 2, 3, 4 order by 1, 2, 3, 4
     loop
       cut := true;
       delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
-      returning int8multirange(int8range(first, last, '[]')) into run;
-      insert into ready
-      select hit.type, hit.priority, lower(rest), upper(rest) - 1, hit.tenant from unnest(run - hit.ids) rest;
-      removed := array_append(removed, run * hit.ids);
+      returning jobs into found_there;
+      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id order by id)
+      from unnest(found_there) id where id <> all(hit.ids) having count(*) > 0;
+      foreach taken in array hit.ids loop
+        if taken = any(found_there) then
+          removed := array_append(removed, taken);
+        end if;
+      end loop;
     end loop;
   end loop;
-  return (select coalesce(range_agg(part), '{}') from unnest(removed) whole, unnest(whole) part);
+  return removed;
 end $$;
+
+CREATE FUNCTION leafwork.usable_index(wanted text) RETURNS TABLE(index integer)
+    LANGUAGE sql STABLE
+    AS $$
+  select case
+    when wanted <> all(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[]) then (select index from job_type where name = wanted
+      and index + 0 not between 0 and cardinality(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[]) - 1)
+    when (select true from job_type where index = array_position(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[], wanted) - 1) is null
+      then array_position(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[], wanted) - 1 end
+$$;
 
 CREATE FUNCTION leafwork.usable_indexes(names text[]) RETURNS integer[]
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-  return array(
-    select case
-      when built_in is null then (select index from job_type where name = wanted
-        and index + 0 not between 0 and cardinality(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[]) - 1)
-      when (select true from job_type where index = built_in - 1) is null then built_in - 1 end
-    from (select wanted, array_position(array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[], wanted) as built_in from unnest(names) wanted) named);
+  return array(select index from unnest(names) wanted, usable_index(wanted));
 end $$;
 
 CREATE TABLE leafwork.message (
@@ -4768,13 +4863,13 @@ begin
     select
       ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
       (select clock()), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
-      coalesce(tenants[n], ''), args::text, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
+      coalesce(tenants[n], ''), args, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
       scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
       (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - (select clock()))),
       (kind).trace
     from (
-      select args, n::integer, kinds[kind_of[n]] as kind
-      from json_array_elements(forest.args) with ordinality node (args, n) where ids[n] is not null offset 0
+      select args, n, kinds[kind_of[n]] as kind
+      from (select unnest(forest.args), generate_series(1, cardinality(ids))) node (args, n) where ids[n] is not null offset 0
     ) node)
   insert into waiting
   select id, children, 0, coalesce((kinds[k]).deadline_at, (select clock()) + seconds((kinds[k]).deadline))
@@ -4797,8 +4892,8 @@ begin
   insert into item select s.instance, i.body, i.position, i.value from unnest(steps) s, unnest(items) i
   on conflict (instance, body, position) do update set value = excluded.value;
   delete from item where ctid = any(array(
-    select ended.ctid from unnest(steps) s,
-    lateral (select ctid from item where instance = s.instance and body = any(ended_bodies) offset 0) ended));
+    select ended.ctid from unnest(steps) s, unnest(ended_bodies) token,
+    lateral (select ctid from item where (instance, body) = (s.instance, token) offset 0) ended));
 end $$;
 
 CREATE FUNCTION leafwork.write_state(steps leafwork.step[]) RETURNS void
@@ -4815,9 +4910,8 @@ begin
   insert into variable select s.instance, v.scope, v.name, v.value from unnest(steps) s, unnest(variables) v
   on conflict (instance, scope, name) do update set value = excluded.value;
   delete from variable where ctid = any(array(
-    select ended.ctid from unnest(steps) s,
-    lateral (select ctid from variable where instance = s.instance and scope = any(ended_scopes) offset 0) ended
-    where ended_scopes is not null));
+    select ended.ctid from unnest(steps) s, unnest(ended_scopes) token,
+    lateral (select ctid from variable where (instance, scope) = (s.instance, token) offset 0) ended));
   steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared) > 0);
   if steps <> '{}' then
     perform write_rare_state(steps);
@@ -5480,9 +5574,9 @@ CREATE TABLE leafwork.obituary (
 CREATE TABLE leafwork.ready (
     type integer NOT NULL,
     priority integer NOT NULL,
-    first bigint NOT NULL,
     last bigint NOT NULL,
-    tenant text NOT NULL COLLATE pg_catalog."C"
+    tenant text NOT NULL COLLATE pg_catalog."C",
+    jobs bigint[] NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate=off, vacuum_index_cleanup='on');
 
@@ -5514,7 +5608,7 @@ UNION ALL
     'key_line'::text AS place
    FROM leafwork.key_line
 UNION ALL
- SELECT generate_series(ready.first, ready.last) AS job,
+ SELECT unnest(ready.jobs) AS job,
     'ready'::text AS place
    FROM leafwork.ready
 UNION ALL
@@ -5604,8 +5698,8 @@ CREATE VIEW leafwork.stock AS
            FROM leafwork.job
           WHERE (job.id = runs.first)) AS oldest
    FROM ( SELECT ready.type,
-            (sum(((ready.last - ready.first) + 1)))::bigint AS jobs,
-            min(ready.first) AS first
+            sum(cardinality(ready.jobs)) AS jobs,
+            min(ready.jobs[1]) AS first
            FROM leafwork.ready
           GROUP BY ready.type) runs
 UNION ALL
@@ -5790,66 +5884,67 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(3600, '2027-01-02 07:00:00+00', 3, 1, 0, 0, 1, 0.008251),
-	(30, '2027-01-02 07:59:00+00', 1015, 2, 0, 0, 2, 0.010208),
-	(600, '2027-01-02 07:50:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 07:50:00+00', 1002, 0, 7, 4, 0, 0),
-	(600, '2027-01-02 07:50:00+00', 1011, 1, 0, 0, 1, 0.001934),
-	(5, '2027-01-02 07:59:20+00', 3, 1, 0, 0, 1, 0.008251),
-	(30, '2027-01-02 07:59:00+00', 1008, 1, 0, 1, 1, 0.002312),
-	(3600, '2027-01-02 07:00:00+00', 1015, 2, 0, 0, 2, 0.010208),
-	(5, '2027-01-02 07:59:20+00', 1001, 5, 0, 0, 5, 0.061279),
-	(3600, '2027-01-02 07:00:00+00', 1000, 1, 0, 0, 1, 0.011316),
-	(3600, '2027-01-02 07:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(5, '2027-01-02 07:59:20+00', 1002, 0, 7, 4, 0, 0),
-	(30, '2027-01-02 07:59:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 07:50:00+00', 1008, 1, 0, 1, 1, 0.002312),
-	(5, '2027-01-02 07:59:20+00', 0, 1, 0, 0, 1, 0.011644),
-	(5, '2027-01-02 07:59:20+00', 1011, 1, 0, 0, 1, 0.001934),
-	(30, '2027-01-02 07:59:00+00', 3, 1, 0, 0, 1, 0.008251),
-	(600, '2027-01-02 07:50:00+00', 1000, 1, 0, 0, 1, 0.011316),
-	(3600, '2027-01-02 07:00:00+00', 1008, 1, 0, 1, 1, 0.002312),
-	(30, '2027-01-02 07:59:00+00', 1000, 1, 0, 0, 1, 0.011316),
-	(30, '2027-01-02 07:59:00+00', 1001, 5, 0, 0, 5, 0.061279),
-	(600, '2027-01-02 07:50:00+00', 0, 1, 0, 0, 1, 0.011644),
-	(3600, '2027-01-02 07:00:00+00', 4, 2, 0, 0, 0, 0),
-	(5, '2027-01-02 07:59:20+00', 1015, 2, 0, 0, 2, 0.010208),
-	(5, '2027-01-02 07:59:20+00', 1008, 1, 0, 1, 1, 0.002312),
-	(600, '2027-01-02 07:50:00+00', 1003, 0, 1, 0, 0, 0),
-	(3600, '2027-01-02 07:00:00+00', 0, 1, 0, 0, 1, 0.011644),
-	(600, '2027-01-02 07:50:00+00', 1001, 5, 0, 0, 5, 0.061279),
-	(30, '2027-01-02 07:59:00+00', 1011, 1, 0, 0, 1, 0.001934),
-	(3600, '2027-01-02 07:00:00+00', 1011, 1, 0, 0, 1, 0.001934),
-	(600, '2027-01-02 07:50:00+00', 3, 1, 0, 0, 1, 0.008251),
-	(3600, '2027-01-02 07:00:00+00', 1001, 5, 0, 0, 5, 0.061279),
-	(5, '2027-01-02 07:59:20+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 07:50:00+00', 1015, 2, 0, 0, 2, 0.010208),
-	(3600, '2027-01-02 07:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 07:59:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 07:59:00+00', 0, 1, 0, 0, 1, 0.011644),
-	(5, '2027-01-02 07:59:20+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 07:59:20+00', 1000, 1, 0, 0, 1, 0.011316),
-	(30, '2027-01-02 07:59:00+00', 1002, 0, 7, 4, 0, 0);
+	(5, '2027-01-02 08:07:50+00', 1008, 1, 0, 1, 1, 0.021301),
+	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.053883),
+	(5, '2027-01-02 08:07:55+00', 1002, 0, 1, 1, 0, 0),
+	(5, '2027-01-02 08:07:55+00', 1015, 2, 0, 0, 2, 0.022527),
+	(600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.024483),
+	(30, '2027-01-02 08:07:30+00', 3, 1, 0, 0, 1, 0.024483),
+	(30, '2027-01-02 08:07:30+00', 1002, 0, 7, 4, 0, 0),
+	(600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.053883),
+	(30, '2027-01-02 08:07:30+00', 1011, 1, 0, 0, 1, 0.005231),
+	(600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
+	(5, '2027-01-02 08:07:50+00', 1000, 1, 0, 0, 1, 0.015907),
+	(5, '2027-01-02 08:07:55+00', 0, 1, 0, 0, 1, 0.053883),
+	(3600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:07:30+00', 1000, 1, 0, 0, 1, 0.015907),
+	(30, '2027-01-02 08:07:30+00', 4, 2, 0, 0, 0, 0),
+	(5, '2027-01-02 08:07:55+00', 1011, 1, 0, 0, 1, 0.005231),
+	(600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.015907),
+	(30, '2027-01-02 08:07:30+00', 1015, 2, 0, 0, 2, 0.022527),
+	(600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.094997),
+	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.021301),
+	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
+	(600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.022527),
+	(5, '2027-01-02 08:07:55+00', 4, 2, 0, 0, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.022527),
+	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.094997),
+	(5, '2027-01-02 08:07:50+00', 1003, 0, 1, 0, 0, 0),
+	(5, '2027-01-02 08:07:50+00', 1002, 0, 6, 3, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.024483),
+	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.005231),
+	(30, '2027-01-02 08:07:30+00', 0, 1, 0, 0, 1, 0.053883),
+	(600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:07:30+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:07:30+00', 1001, 5, 0, 0, 5, 0.094997),
+	(5, '2027-01-02 08:07:50+00', 1001, 5, 0, 0, 5, 0.094997),
+	(3600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:07:30+00', 1008, 1, 0, 1, 1, 0.021301),
+	(600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.005231),
+	(5, '2027-01-02 08:07:55+00', 3, 1, 0, 0, 1, 0.024483),
+	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.015907),
+	(600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.021301);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 07:59:22.736632+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 07:59:22.736632+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 07:59:22.736632+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 07:59:22.736632+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 07:59:22.736632+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 07:59:22.736632+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 07:59:22.736632+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 07:59:22.736632+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 07:59:22.846489+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:07:55.253182+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:07:55.253182+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:07:55.253182+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:07:55.253182+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:07:55.253182+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:07:55.253182+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:07:55.253182+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:07:55.253182+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:07:55.673272+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -5860,74 +5955,75 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1002, 'dead', 1, 3, 0.008107),
-	(1002, 'failed', 2, 1, 0.008209),
-	(1003, 'failed', 3, 1, 0.014466),
+	(1008, 'succeeded', 3, 1, 0.021301),
+	(1001, 'succeeded', 2, 1, 0.005865),
+	(1002, 'dead', 2, 2, 0.01745),
+	(1002, 'dead', 1, 1, 0.004393),
+	(1002, 'failed', 2, 2, 0.01745),
+	(1011, 'succeeded', 2, 1, 0.005231),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 2, 1, 0.008251),
-	(1000, 'succeeded', 3, 1, 0.011316),
-	(1001, 'succeeded', 1, 1, 0.001633),
-	(0, 'succeeded', 3, 1, 0.011644),
+	(3, 'succeeded', 3, 1, 0.024483),
+	(1000, 'succeeded', 3, 1, 0.015907),
+	(1015, 'succeeded', 3, 2, 0.022527),
 	(1004, 'cancelled', 0, 1, 0),
-	(1015, 'succeeded', 1, 1, 0.000943),
-	(1002, 'failed', 3, 2, 0.036972),
-	(1001, 'succeeded', 3, 4, 0.059646),
-	(1002, 'failed', 4, 1, 0.041887),
+	(1002, 'dead', 5, 1, 0.081289),
+	(0, 'succeeded', 5, 1, 0.053883),
+	(1001, 'succeeded', 3, 3, 0.06204),
+	(1001, 'succeeded', 4, 1, 0.027092),
+	(1002, 'failed', 4, 3, 0.113736),
 	(4, 'succeeded', 0, 2, 0),
-	(1015, 'succeeded', 2, 1, 0.009265),
-	(1008, 'succeeded', 1, 1, 0.002312),
-	(1002, 'failed', 1, 3, 0.008107),
-	(1002, 'dead', 4, 1, 0.041887),
-	(1011, 'succeeded', 1, 1, 0.001934);
+	(1003, 'failed', 4, 1, 0.029575),
+	(1002, 'failed', 5, 1, 0.081289),
+	(1002, 'failed', 1, 1, 0.004393);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2028-01-02 07:59:22.22361+00', 1, '2027-01-02 07:59:22.22361+00', '{1}'),
-	('2027-01-03 07:59:22.225947+00', 2, '2027-01-02 07:59:22.225947+00', '{2}'),
-	('2028-01-02 07:59:22.276106+00', 3, '2027-01-02 07:59:22.276106+00', '{15}'),
-	('2028-01-02 07:59:22.868778+00', 4, '2027-01-02 07:59:22.868778+00', '{82}'),
-	('2028-01-02 07:59:23.954057+00', 5, '2027-01-02 07:59:23.954057+00', '{89}'),
-	('2028-01-02 07:59:23.987207+00', 6, '2027-01-02 07:59:23.987207+00', '{92}');
+	('2028-01-02 08:07:54.439333+00', 1, '2027-01-02 08:07:54.439333+00', '{1}'),
+	('2027-01-03 08:07:54.450518+00', 2, '2027-01-02 08:07:54.450518+00', '{2}'),
+	('2028-01-02 08:07:54.606513+00', 3, '2027-01-02 08:07:54.606513+00', '{15}'),
+	('2028-01-02 08:07:55.765782+00', 4, '2027-01-02 08:07:55.765782+00', '{82}'),
+	('2028-01-02 08:07:57.268499+00', 5, '2027-01-02 08:07:57.268499+00', '{89}'),
+	('2028-01-02 08:07:57.370854+00', 6, '2027-01-02 08:07:57.370854+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(245918546413350031, 85, '2027-02-01 07:59:23.031008+00');
+	(-547646331679969237, 85, '2027-02-01 08:07:56.121313+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(3, 1, '2027-01-02 07:59:22.220503+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
-  File "program.py", line 51, in fragile
-    raise ValueError(f"crack {current().attempt}")
-ValueError: crack 1
-'),
-	(4, 2, '2027-01-02 07:59:22.22676+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(4, 1, '2027-01-02 08:07:54.453001+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 3, '2027-01-02 07:59:22.2285+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
-  File "program.py", line 51, in fragile
-    raise ValueError(f"crack {current().attempt}")
-ValueError: crack 2
-'),
-	(12, 4, '2027-01-02 07:59:22.272085+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 2, '2027-01-02 08:07:54.455526+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 07:59:22.272085+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 08:07:54.462872+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+  File "program.py", line 51, in fragile
+    raise ValueError(f"crack {current().attempt}")
+ValueError: crack 2
+'),
+	(12, 4, '2027-01-02 08:07:54.566396+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 07:59:22.277316+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 08:07:54.566396+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+  File "program.py", line 51, in fragile
+    raise ValueError(f"crack {current().attempt}")
+ValueError: crack 1
+'),
+	(12, 6, '2027-01-02 08:07:54.593937+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 07:59:22.277316+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 08:07:54.593937+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 07:59:23.113467+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 08:07:56.236406+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -5946,11 +6042,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 07:59:22.796087+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 08:07:55.49529+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:59:22.790439Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T07:59:22.790439Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:07:55.481622Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:07:55.481622Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -5958,14 +6054,14 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T07:59:22.816292Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:07:55.537942Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T07:59:22.820014Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:07:55.553199Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
-	(56, 41, '{"tokens":[{"id":0,"node":"parallel","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":3,"completed":1,"stored":false},"has_variables":true}],"count":8}'),
-	(82, 81, NULL);
+	(82, 81, NULL),
+	(56, 41, '{"tokens":[{"id":0,"node":"parallel","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":3,"completed":1,"stored":false},"has_variables":true}],"count":8}');
 
 INSERT INTO leafwork.item VALUES
 	(54, 2, 2, '2'),
@@ -6223,82 +6319,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 07:59:22.168833+00', '2027-01-02 07:59:22.168833+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 07:59:22.176834+00', '2027-01-02 07:59:22.176834+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 07:59:22.179352+00', '2027-02-01 07:59:22.179352+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 07:59:22.180366+00', '2027-01-02 07:59:22.180366+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 07:59:22.181334+00', '2027-01-02 07:59:22.181334+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 07:59:22.185785+00', '2027-01-02 07:59:22.185785+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 07:59:22.190112+00', '2027-01-02 07:59:22.190112+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 07:59:22.178536+00', '2027-02-01 07:59:22.22676+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.178536+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 07:59:22.177731+00', '2027-01-02 07:59:22.2285+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.177731+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.238547+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 07:59:22.240769+00', '2027-01-02 07:59:22.240769+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 07:59:22.241604+00', '2027-01-02 07:59:22.241604+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 07:59:22.241604+00', '2027-01-02 07:59:22.241604+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.243212+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.243212+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.262845+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 07:59:22.239818+00', '2027-01-02 07:59:22.239818+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(82, 82, NULL, '2027-01-02 07:59:22.84774+00', '2027-01-02 07:59:22.84774+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 07:59:22.88596+00', '2027-01-02 07:59:22.88596+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(12, 10, 10, '2027-01-02 07:59:22.238547+00', '2027-01-02 07:59:22.277316+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.238547+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 07:59:22.243212+00', '2027-01-02 07:59:22.277316+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.243212+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 07:59:22.746095+00', '2027-01-02 07:59:22.746095+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 07:59:22.747803+00', '2027-01-02 07:59:22.747803+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 07:59:22.749133+00', '2027-01-02 07:59:22.749133+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 07:59:22.750534+00', '2027-01-02 07:59:22.750534+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 07:59:22.752113+00', '2027-01-02 07:59:22.752113+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 07:59:22.753359+00', '2027-01-02 07:59:22.753359+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 07:59:22.754245+00', '2027-01-02 07:59:22.754245+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 07:59:22.755393+00', '2027-01-02 07:59:22.755393+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 07:59:22.756975+00', '2027-01-02 07:59:22.756975+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 07:59:22.758285+00', '2027-01-02 07:59:22.758285+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 07:59:22.759662+00', '2027-01-02 07:59:22.759662+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 07:59:22.760877+00', '2027-01-02 07:59:22.760877+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(85, 85, NULL, '2027-01-02 07:59:22.915232+00', '2027-01-02 07:59:22.915232+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(87, 87, NULL, '2027-01-02 07:59:23.159624+00', '2027-01-02 07:59:23.159624+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 07:59:23.178553+00', '2027-01-02 07:59:23.178553+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 07:59:23.170526+00', '2027-01-02 07:59:23.170526+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 07:59:23.984308+00', '2027-01-02 07:59:23.984308+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 07:59:23.988774+00', '2027-01-02 07:59:23.988774+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 07:59:23.990601+00', '2027-01-02 07:59:23.990601+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 07:59:23.992019+00', '2027-01-02 07:59:23.992019+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 07:59:22.761988+00', '2027-01-02 07:59:22.761988+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 07:59:22.763269+00', '2027-01-02 07:59:22.763269+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 07:59:22.796087+00', '2027-01-22 07:59:22.790439+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 07:59:22.796087+00', '2027-02-01 07:59:22.790439+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.796087+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 07:59:22.817446+00', '2027-01-22 07:59:22.816292+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.817446+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.817446+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 07:59:22.821978+00', '2027-01-04 07:59:22.820014+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.821978+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.821978+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 07:59:22.826626+00', '2027-01-02 07:59:22.826626+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 07:59:22.868778+00', '2027-01-02 07:59:22.868778+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(86, 86, NULL, '2027-01-02 07:59:22.941263+00', '2027-01-02 07:59:22.941263+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 07:59:22.941263+00', NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 07:59:23.166629+00', '2027-01-02 07:59:23.166629+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 07:59:23.174496+00', '2027-01-02 07:59:23.174496+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 08:07:54.306908+00', '2027-01-02 08:07:54.306908+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 08:07:54.317825+00', '2027-01-02 08:07:54.317825+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 08:07:54.323192+00', '2027-02-01 08:07:54.323192+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 08:07:54.326542+00', '2027-01-02 08:07:54.326542+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 08:07:54.327621+00', '2027-01-02 08:07:54.327621+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 08:07:54.336544+00', '2027-01-02 08:07:54.336544+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 08:07:54.34265+00', '2027-01-02 08:07:54.34265+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 08:07:54.32231+00', '2027-02-01 08:07:54.453001+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.32231+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 08:07:54.321372+00', '2027-01-02 08:07:54.462872+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.321372+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 08:07:54.499222+00', '2027-01-02 08:07:54.499222+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 08:07:54.499222+00', '2027-01-02 08:07:54.499222+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.50268+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.50268+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(82, 82, NULL, '2027-01-02 08:07:55.675516+00', '2027-01-02 08:07:55.675516+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(84, 84, NULL, '2027-01-02 08:07:55.820533+00', '2027-01-02 08:07:55.820533+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 08:07:54.488191+00', '2027-01-02 08:07:54.488191+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(12, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.593937+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.486818+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.593937+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.50268+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 08:07:55.27567+00', '2027-01-02 08:07:55.27567+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 08:07:55.285694+00', '2027-01-02 08:07:55.285694+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 08:07:55.294807+00', '2027-01-02 08:07:55.294807+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 08:07:55.303377+00', '2027-01-02 08:07:55.303377+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 08:07:55.310312+00', '2027-01-02 08:07:55.310312+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 08:07:55.315193+00', '2027-01-02 08:07:55.315193+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 08:07:55.323499+00', '2027-01-02 08:07:55.323499+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 08:07:55.330043+00', '2027-01-02 08:07:55.330043+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 08:07:55.343826+00', '2027-01-02 08:07:55.343826+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 08:07:55.36218+00', '2027-01-02 08:07:55.36218+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 08:07:55.383034+00', '2027-01-02 08:07:55.383034+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 08:07:55.387181+00', '2027-01-02 08:07:55.387181+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 08:07:55.894754+00', '2027-01-02 08:07:55.894754+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(86, 86, NULL, '2027-01-02 08:07:55.902694+00', '2027-01-02 08:07:55.902694+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:55.902694+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 08:07:56.306781+00', '2027-01-02 08:07:56.306781+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 08:07:56.309654+00', '2027-01-02 08:07:56.309654+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 08:07:55.39349+00', '2027-01-02 08:07:55.39349+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 08:07:55.406107+00', '2027-01-02 08:07:55.406107+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 08:07:55.49529+00', '2027-01-22 08:07:55.481622+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 08:07:55.49529+00', '2027-02-01 08:07:55.481622+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 08:07:55.539436+00', '2027-01-22 08:07:55.537942+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.539436+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.539436+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 08:07:55.555391+00', '2027-01-04 08:07:55.553199+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.555391+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.555391+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 08:07:55.587855+00', '2027-01-02 08:07:55.587855+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 08:07:55.765782+00', '2027-01-02 08:07:55.765782+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(87, 87, NULL, '2027-01-02 08:07:56.28592+00', '2027-01-02 08:07:56.28592+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 08:07:56.313913+00', '2027-01-02 08:07:56.313913+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 08:07:56.308846+00', '2027-01-02 08:07:56.308846+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 08:07:57.366514+00', '2027-01-02 08:07:57.366514+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 08:07:57.389995+00', '2027-01-02 08:07:57.389995+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 08:07:57.395886+00', '2027-01-02 08:07:57.395886+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6333,14 +6429,14 @@ INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(3023373899594405531, '5fece672-2235-5070-9613-c5a39851e7d8', '2027-01-02 07:59:22.972636+00', NULL, '{[84,85)}', '2027-01-02 08:59:22.972636+00'),
-	(9004772386468628124, '5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', '2027-01-02 07:59:23.682144+00', 1019, '{[88,89)}', NULL),
-	(-5109695281740942915, '5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', '2027-01-02 07:59:23.682144+00', NULL, '{[87,88),[89,90)}', NULL),
-	(245918546413350031, '719d0439-38fb-5538-9461-c5ebf86ea170', '2027-01-02 07:59:23.005999+00', NULL, '{[85,86)}', '2027-02-01 07:59:23.031008+00');
+	(-2234807300039047352, '11a57b66-83f8-47e4-85f4-0b45549230f4', '2027-01-02 08:07:56.972692+00', 1019, '{[88,89)}', NULL),
+	(7473206573084219886, '11a57b66-83f8-47e4-85f4-0b45549230f4', '2027-01-02 08:07:56.972692+00', NULL, '{[87,88),[89,90)}', NULL),
+	(-5698017285671349342, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:07:55.967946+00', NULL, '{[84,85)}', '2027-01-02 09:07:55.967946+00'),
+	(-547646331679969237, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:07:56.085586+00', NULL, '{[85,86)}', '2027-02-01 08:07:56.121313+00');
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 07:59:23.993218+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 07:59:23.996365+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 08:07:57.404283+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 08:07:57.413383+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6349,29 +6445,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(1, '2027-01-02 07:59:22.22361+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(2, '2027-01-02 07:59:22.225947+00', 'succeeded', '2', NULL, NULL),
-	(3, '2027-01-02 07:59:22.2285+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 07:59:22.26893+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 07:59:22.26893+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 07:59:22.26893+00', 'succeeded', '4', NULL, NULL),
-	(24, '2027-01-02 07:59:22.275427+00', 'succeeded', '2', NULL, NULL),
-	(15, '2027-01-02 07:59:22.276106+00', 'succeeded', '6', NULL, NULL),
-	(12, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 07:59:22.277316+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 07:59:22.277316+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(62, '2027-01-02 07:59:22.808215+00', 'succeeded', 'null', NULL, NULL),
-	(64, '2027-01-02 07:59:22.814532+00', 'succeeded', '0.1', NULL, NULL),
-	(66, '2027-01-02 07:59:22.815546+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(78, '2027-01-02 07:59:22.824372+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 07:59:22.838771+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 07:59:22.843603+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 07:59:22.868778+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 07:59:23.113467+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 07:59:23.954057+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 07:59:23.976022+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 07:59:23.987207+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 08:07:54.439333+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 08:07:54.450518+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 08:07:54.462872+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 08:07:54.546258+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 08:07:54.546258+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 08:07:54.546258+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 08:07:54.591077+00', 'succeeded', '2', NULL, NULL),
+	(12, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 08:07:54.593937+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(15, '2027-01-02 08:07:54.606513+00', 'succeeded', '6', NULL, NULL),
+	(62, '2027-01-02 08:07:55.527867+00', 'succeeded', 'null', NULL, NULL),
+	(66, '2027-01-02 08:07:55.534553+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(64, '2027-01-02 08:07:55.547119+00', 'succeeded', '0.1', NULL, NULL),
+	(78, '2027-01-02 08:07:55.573726+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 08:07:55.642244+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 08:07:55.660199+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 08:07:55.765782+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 08:07:56.236406+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 08:07:57.268499+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 08:07:57.334439+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 08:07:57.370854+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6385,20 +6481,19 @@ INSERT INTO leafwork.rate_use VALUES
 	(1019, '', '2027-01-03 08:09:36+00', 1);
 
 INSERT INTO leafwork.ready VALUES
-	(1004, 7, 6, 6, 'acme'),
-	(1005, 0, 8, 8, ''),
-	(1004, 0, 9, 9, ''),
-	(1004, 0, 13, 13, ''),
-	(1009, 0, 19, 19, ''),
-	(1004, 0, 25, 25, ''),
-	(1012, 0, 59, 59, ''),
-	(1012, 0, 63, 63, ''),
-	(1012, 0, 74, 75, ''),
-	(1016, 0, 79, 79, ''),
-	(0, 0, 55, 55, ''),
-	(0, 0, 94, 94, ''),
-	(1001, 0, 96, 97, ''),
-	(0, 0, 50, 50, '');
+	(1004, 7, 6, 'acme', '{6}'),
+	(1005, 0, 8, '', '{8}'),
+	(1004, 0, 9, '', '{9}'),
+	(1004, 0, 13, '', '{13}'),
+	(1009, 0, 19, '', '{19}'),
+	(1004, 0, 25, '', '{25}'),
+	(1012, 0, 63, '', '{59,63}'),
+	(1012, 0, 75, '', '{74,75}'),
+	(1016, 0, 79, '', '{79}'),
+	(0, 0, 55, '', '{55}'),
+	(0, 0, 94, '', '{94}'),
+	(1001, 0, 97, '', '{96,97}'),
+	(0, 0, 50, '', '{50}');
 
 INSERT INTO leafwork.resource VALUES
 	('a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'PD94bWwgdmVyc2lvbj0iMS4wIiBlbmNvZGluZz0iVVRGLTgiPz4KPGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6YnBtbmRpPSJodHRwOi8vd3d3Lm9tZy5vcmcvc3BlYy9CUE1OLzIwMTAwNTI0L0RJIiB4bWxuczpkYz0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvREQvMjAxMDA1MjQvREMiIHhtbG5zOmRpPSJodHRwOi8vd3d3Lm9tZy5vcmcvc3BlYy9ERC8yMDEwMDUyNC9ESSIgeG1sbnM6eHNpPSJodHRwOi8vd3d3LnczLm9yZy8yMDAxL1hNTFNjaGVtYS1pbnN0YW5jZSIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIiB4bWxuczptb2RlbGVyPSJodHRwOi8vY2FtdW5kYS5vcmcvc2NoZW1hL21vZGVsZXIvMS4wIiBpZD0ib3JkZXJzIiB0YXJnZXROYW1lc3BhY2U9Imh0dHA6Ly9icG1uLmlvL3NjaGVtYS9icG1uIiBtb2RlbGVyOmV4ZWN1dGlvblBsYXRmb3JtPSJDYW11bmRhIENsb3VkIiBtb2RlbGVyOmV4ZWN1dGlvblBsYXRmb3JtVmVyc2lvbj0iOC44LjAiPgogIDxicG1uOnByb2Nlc3MgaWQ9Im9yZGVyIiBuYW1lPSJPcmRlciIgaXNFeGVjdXRhYmxlPSJ0cnVlIj4KICAgIDxicG1uOnN0YXJ0RXZlbnQgaWQ9InBsYWNlZCIgbmFtZT0iT3JkZXIgcGxhY2VkIiAvPgogICAgPGJwbW46YnVzaW5lc3NSdWxlVGFzayBpZD0iZGVjaWRlIiBuYW1lPSJEZWNpZGUgdGhlIGRpc2NvdW50Ij4KICAgICAgPGJwbW46ZXh0ZW5zaW9uRWxlbWVudHM+CiAgICAgICAgPHplZWJlOmNhbGxlZERlY2lzaW9uIGRlY2lzaW9uSWQ9ImRpc2NvdW50IiByZXN1bHRWYXJpYWJsZT0iZGlzY291bnQiIC8+CiAgICAgIDwvYnBtbjpleHRlbnNpb25FbGVtZW50cz4KICAgIDwvYnBtbjpidXNpbmVzc1J1bGVUYXNrPgogICAgPGJwbW46ZXhjbHVzaXZlR2F0ZXdheSBpZD0ibGFyZ2UiIG5hbWU9IkxhcmdlPyIgZGVmYXVsdD0ibGFyZ2UtY2hhcmdlIiAvPgogICAgPGJwbW46dXNlclRhc2sgaWQ9ImFwcHJvdmUiIG5hbWU9IkFwcHJvdmUgdGhlIG9yZGVyIj4KICAgICAgPGJwbW46ZXh0ZW5zaW9uRWxlbWVudHM+CiAgICAgICAgPHplZWJlOnVzZXJUYXNrIC8+CiAgICAgICAgPHplZWJlOmZvcm1EZWZpbml0aW9uIGZvcm1JZD0iYXBwcm92YWwiIC8+CiAgICAgICAgPHplZWJlOmFzc2lnbm1lbnREZWZpbml0aW9uIGNhbmRpZGF0ZUdyb3Vwcz0ic2FsZXMiIC8+CiAgICAgICAgPHplZWJlOnRhc2tTY2hlZHVsZSBkdWVEYXRlPSI9bm93KCkgKyBkdXJhdGlvbigmIzM0O1AxRCYjMzQ7KSIgLz4KICAgICAgPC9icG1uOmV4dGVuc2lvbkVsZW1lbnRzPgogICAgPC9icG1uOnVzZXJUYXNrPgogICAgPGJwbW46Ym91bmRhcnlFdmVudCBpZD0ib3ZlcmR1ZSIgbmFtZT0iVHdvIGRheXMiIGF0dGFjaGVkVG9SZWY9ImFwcHJvdmUiPgogICAgICA8YnBtbjp0aW1lckV2ZW50RGVmaW5pdGlvbj4KICAgICAgICA8YnBtbjp0aW1lRHVyYXRpb24geHNpOnR5cGU9ImJwbW46dEZvcm1hbEV4cHJlc3Npb24iPlAyRDwvYnBtbjp0aW1lRHVyYXRpb24+CiAgICAgIDwvYnBtbjp0aW1lckV2ZW50RGVmaW5pdGlvbj4KICAgIDwvYnBtbjpib3VuZGFyeUV2ZW50PgogICAgPGJwbW46ZXhjbHVzaXZlR2F0ZXdheSBpZD0idmVyZGljdCIgbmFtZT0iQXBwcm92ZWQ/IiBkZWZhdWx0PSJ2ZXJkaWN0LXJlamVjdGVkIiAvPgogICAgPGJwbW46c2VydmljZVRhc2sgaWQ9ImNoYXJnZSIgbmFtZT0iQ2hhcmdlIHRoZSBjYXJkIj4KICAgICAgPGJwbW46ZXh0ZW5zaW9uRWxlbWVudHM+CiAgICAgICAgPHplZWJlOnRhc2tEZWZpbml0aW9uIHR5cGU9ImNoYXJnZS1jYXJkIiAvPgogICAgICAgIDx6ZWViZTppb01hcHBpbmc+CiAgICAgICAgICA8emVlYmU6aW5wdXQgc291cmNlPSI9dG90YWwgKiAoMSAtIGRpc2NvdW50KSIgdGFyZ2V0PSJhbW91bnQiIC8+CiAgICAgICAgPC96ZWViZTppb01hcHBpbmc+CiAgICAgIDwvYnBtbjpleHRlbnNpb25FbGVtZW50cz4KICAgIDwvYnBtbjpzZXJ2aWNlVGFzaz4KICAgIDxicG1uOmJvdW5kYXJ5RXZlbnQgaWQ9ImRlY2xpbmVkIiBuYW1lPSJEZWNsaW5lZCIgYXR0YWNoZWRUb1JlZj0iY2hhcmdlIj4KICAgICAgPGJwbW46ZXJyb3JFdmVudERlZmluaXRpb24gZXJyb3JSZWY9ImNhcmQtZGVjbGluZWQiIC8+CiAgICA8L2JwbW46Ym91bmRhcnlFdmVudD4KICAgIDxicG1uOmVuZEV2ZW50IGlkPSJwYWlkIiBuYW1lPSJQYWlkIiAvPgogICAgPGJwbW46ZW5kRXZlbnQgaWQ9InVucGFpZCIgbmFtZT0iVW5wYWlkIiAvPgogICAgPGJwbW46ZW5kRXZlbnQgaWQ9InJlamVjdGVkIiBuYW1lPSJSZWplY3RlZCIgLz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0icGxhY2VkLWRlY2lkZSIgc291cmNlUmVmPSJwbGFjZWQiIHRhcmdldFJlZj0iZGVjaWRlIiAvPgogICAgPGJwbW46c2VxdWVuY2VGbG93IGlkPSJkZWNpZGUtbGFyZ2UiIHNvdXJjZVJlZj0iZGVjaWRlIiB0YXJnZXRSZWY9ImxhcmdlIiAvPgogICAgPGJwbW46c2VxdWVuY2VGbG93IGlkPSJsYXJnZS1jaGFyZ2UiIG5hbWU9Im5vIiBzb3VyY2VSZWY9ImxhcmdlIiB0YXJnZXRSZWY9ImNoYXJnZSIgLz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0ibGFyZ2UtYXBwcm92ZSIgbmFtZT0ieWVzIiBzb3VyY2VSZWY9ImxhcmdlIiB0YXJnZXRSZWY9ImFwcHJvdmUiPgogICAgICA8YnBtbjpjb25kaXRpb25FeHByZXNzaW9uIHhzaTp0eXBlPSJicG1uOnRGb3JtYWxFeHByZXNzaW9uIj49dG90YWwgJmd0Oz0gMTAwMDwvYnBtbjpjb25kaXRpb25FeHByZXNzaW9uPgogICAgPC9icG1uOnNlcXVlbmNlRmxvdz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0iYXBwcm92ZS12ZXJkaWN0IiBzb3VyY2VSZWY9ImFwcHJvdmUiIHRhcmdldFJlZj0idmVyZGljdCIgLz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0idmVyZGljdC1jaGFyZ2UiIG5hbWU9InllcyIgc291cmNlUmVmPSJ2ZXJkaWN0IiB0YXJnZXRSZWY9ImNoYXJnZSI+CiAgICAgIDxicG1uOmNvbmRpdGlvbkV4cHJlc3Npb24geHNpOnR5cGU9ImJwbW46dEZvcm1hbEV4cHJlc3Npb24iPj1hcHByb3ZlZDwvYnBtbjpjb25kaXRpb25FeHByZXNzaW9uPgogICAgPC9icG1uOnNlcXVlbmNlRmxvdz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0idmVyZGljdC1yZWplY3RlZCIgbmFtZT0ibm8iIHNvdXJjZVJlZj0idmVyZGljdCIgdGFyZ2V0UmVmPSJyZWplY3RlZCIgLz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0ib3ZlcmR1ZS1yZWplY3RlZCIgc291cmNlUmVmPSJvdmVyZHVlIiB0YXJnZXRSZWY9InJlamVjdGVkIiAvPgogICAgPGJwbW46c2VxdWVuY2VGbG93IGlkPSJjaGFyZ2UtcGFpZCIgc291cmNlUmVmPSJjaGFyZ2UiIHRhcmdldFJlZj0icGFpZCIgLz4KICAgIDxicG1uOnNlcXVlbmNlRmxvdyBpZD0iZGVjbGluZWQtdW5wYWlkIiBzb3VyY2VSZWY9ImRlY2xpbmVkIiB0YXJnZXRSZWY9InVucGFpZCIgLz4KICA8L2JwbW46cHJvY2Vzcz4KICA8YnBtbjplcnJvciBpZD0iY2FyZC1kZWNsaW5lZCIgbmFtZT0iRGVjbGluZWQiIGVycm9yQ29kZT0iZGVjbGluZWQiIC8+CiAgPGJwbW5kaTpCUE1ORGlhZ3JhbSBpZD0iZGlhZ3JhbSI+CiAgICA8YnBtbmRpOkJQTU5QbGFuZSBpZD0icGxhbmUiIGJwbW5FbGVtZW50PSJvcmRlciI+CiAgICAgIDxicG1uZGk6QlBNTlNoYXBlIGlkPSJwbGFjZWRfZGkiIGJwbW5FbGVtZW50PSJwbGFjZWQiPjxkYzpCb3VuZHMgeD0iMTUyIiB5PSIxODIiIHdpZHRoPSIzNiIgaGVpZ2h0PSIzNiIgLz48L2JwbW5kaTpCUE1OU2hhcGU+CiAgICAgIDxicG1uZGk6QlBNTlNoYXBlIGlkPSJkZWNpZGVfZGkiIGJwbW5FbGVtZW50PSJkZWNpZGUiPjxkYzpCb3VuZHMgeD0iMjQwIiB5PSIxNjAiIHdpZHRoPSIxMDAiIGhlaWdodD0iODAiIC8+PC9icG1uZGk6QlBNTlNoYXBlPgogICAgICA8YnBtbmRpOkJQTU5TaGFwZSBpZD0ibGFyZ2VfZGkiIGJwbW5FbGVtZW50PSJsYXJnZSIgaXNNYXJrZXJWaXNpYmxlPSJ0cnVlIj48ZGM6Qm91bmRzIHg9IjM5NSIgeT0iMTc1IiB3aWR0aD0iNTAiIGhlaWdodD0iNTAiIC8+PGJwbW5kaTpCUE1OTGFiZWw+PGRjOkJvdW5kcyB4PSIzOTIiIHk9IjE0OCIgd2lkdGg9IjU2IiBoZWlnaHQ9IjE0IiAvPjwvYnBtbmRpOkJQTU5MYWJlbD48L2JwbW5kaTpCUE1OU2hhcGU+CiAgICAgIDxicG1uZGk6QlBNTlNoYXBlIGlkPSJhcHByb3ZlX2RpIiBicG1uRWxlbWVudD0iYXBwcm92ZSI+PGRjOkJvdW5kcyB4PSI1MDAiIHk9IjI4MCIgd2lkdGg9IjEwMCIgaGVpZ2h0PSI4MCIgLz48L2JwbW5kaTpCUE1OU2hhcGU+CiAgICAgIDxicG1uZGk6QlBNTlNoYXBlIGlkPSJvdmVyZHVlX2RpIiBicG1uRWxlbWVudD0ib3ZlcmR1ZSI+PGRjOkJvdW5kcyB4PSI1NTIiIHk9IjM0MiIgd2lkdGg9IjM2IiBoZWlnaHQ9IjM2IiAvPjxicG1uZGk6QlBNTkxhYmVsPjxkYzpCb3VuZHMgeD0iNTA0IiB5PSIzODIiIHdpZHRoPSI1NiIgaGVpZ2h0PSIxNCIgLz48L2JwbW5kaTpCUE1OTGFiZWw+PC9icG1uZGk6QlBNTlNoYXBlPgogICAgICA8YnBtbmRpOkJQTU5TaGFwZSBpZD0idmVyZGljdF9kaSIgYnBtbkVsZW1lbnQ9InZlcmRpY3QiIGlzTWFya2VyVmlzaWJsZT0idHJ1ZSI+PGRjOkJvdW5kcyB4PSI2NTUiIHk9IjI5NSIgd2lkdGg9IjUwIiBoZWlnaHQ9IjUwIiAvPjxicG1uZGk6QlBNTkxhYmVsPjxkYzpCb3VuZHMgeD0iNzEyIiB5PSIzMTMiIHdpZHRoPSI1OCIgaGVpZ2h0PSIxNCIgLz48L2JwbW5kaTpCUE1OTGFiZWw+PC9icG1uZGk6QlBNTlNoYXBlPgogICAgICA8YnBtbmRpOkJQTU5TaGFwZSBpZD0iY2hhcmdlX2RpIiBicG1uRWxlbWVudD0iY2hhcmdlIj48ZGM6Qm91bmRzIHg9Ijc2MCIgeT0iMTYwIiB3aWR0aD0iMTAwIiBoZWlnaHQ9IjgwIiAvPjwvYnBtbmRpOkJQTU5TaGFwZT4KICAgICAgPGJwbW5kaTpCUE1OU2hhcGUgaWQ9ImRlY2xpbmVkX2RpIiBicG1uRWxlbWVudD0iZGVjbGluZWQiPjxkYzpCb3VuZHMgeD0iODEyIiB5PSIyMjIiIHdpZHRoPSIzNiIgaGVpZ2h0PSIzNiIgLz48YnBtbmRpOkJQTU5MYWJlbD48ZGM6Qm91bmRzIHg9Ijc3MiIgeT0iMjYyIiB3aWR0aD0iNDYiIGhlaWdodD0iMTQiIC8+PC9icG1uZGk6QlBNTkxhYmVsPjwvYnBtbmRpOkJQTU5TaGFwZT4KICAgICAgPGJwbW5kaTpCUE1OU2hhcGUgaWQ9InBhaWRfZGkiIGJwbW5FbGVtZW50PSJwYWlkIj48ZGM6Qm91bmRzIHg9IjkzMiIgeT0iMTgyIiB3aWR0aD0iMzYiIGhlaWdodD0iMzYiIC8+PC9icG1uZGk6QlBNTlNoYXBlPgogICAgICA8YnBtbmRpOkJQTU5TaGFwZSBpZD0idW5wYWlkX2RpIiBicG1uRWxlbWVudD0idW5wYWlkIj48ZGM6Qm91bmRzIHg9IjkzMiIgeT0iMjYyIiB3aWR0aD0iMzYiIGhlaWdodD0iMzYiIC8+PC9icG1uZGk6QlBNTlNoYXBlPgogICAgICA8YnBtbmRpOkJQTU5TaGFwZSBpZD0icmVqZWN0ZWRfZGkiIGJwbW5FbGVtZW50PSJyZWplY3RlZCI+PGRjOkJvdW5kcyB4PSI2NjIiIHk9IjQxMiIgd2lkdGg9IjM2IiBoZWlnaHQ9IjM2IiAvPjwvYnBtbmRpOkJQTU5TaGFwZT4KICAgICAgPGJwbW5kaTpCUE1ORWRnZSBpZD0icGxhY2VkLWRlY2lkZV9kaSIgYnBtbkVsZW1lbnQ9InBsYWNlZC1kZWNpZGUiPjxkaTp3YXlwb2ludCB4PSIxODgiIHk9IjIwMCIgLz48ZGk6d2F5cG9pbnQgeD0iMjQwIiB5PSIyMDAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICAgIDxicG1uZGk6QlBNTkVkZ2UgaWQ9ImRlY2lkZS1sYXJnZV9kaSIgYnBtbkVsZW1lbnQ9ImRlY2lkZS1sYXJnZSI+PGRpOndheXBvaW50IHg9IjM0MCIgeT0iMjAwIiAvPjxkaTp3YXlwb2ludCB4PSIzOTUiIHk9IjIwMCIgLz48L2JwbW5kaTpCUE1ORWRnZT4KICAgICAgPGJwbW5kaTpCUE1ORWRnZSBpZD0ibGFyZ2UtY2hhcmdlX2RpIiBicG1uRWxlbWVudD0ibGFyZ2UtY2hhcmdlIj48ZGk6d2F5cG9pbnQgeD0iNDQ1IiB5PSIyMDAiIC8+PGRpOndheXBvaW50IHg9Ijc2MCIgeT0iMjAwIiAvPjwvYnBtbmRpOkJQTU5FZGdlPgogICAgICA8YnBtbmRpOkJQTU5FZGdlIGlkPSJsYXJnZS1hcHByb3ZlX2RpIiBicG1uRWxlbWVudD0ibGFyZ2UtYXBwcm92ZSI+PGRpOndheXBvaW50IHg9IjQyMCIgeT0iMjI1IiAvPjxkaTp3YXlwb2ludCB4PSI0MjAiIHk9IjMyMCIgLz48ZGk6d2F5cG9pbnQgeD0iNTAwIiB5PSIzMjAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICAgIDxicG1uZGk6QlBNTkVkZ2UgaWQ9ImFwcHJvdmUtdmVyZGljdF9kaSIgYnBtbkVsZW1lbnQ9ImFwcHJvdmUtdmVyZGljdCI+PGRpOndheXBvaW50IHg9IjYwMCIgeT0iMzIwIiAvPjxkaTp3YXlwb2ludCB4PSI2NTUiIHk9IjMyMCIgLz48L2JwbW5kaTpCUE1ORWRnZT4KICAgICAgPGJwbW5kaTpCUE1ORWRnZSBpZD0idmVyZGljdC1jaGFyZ2VfZGkiIGJwbW5FbGVtZW50PSJ2ZXJkaWN0LWNoYXJnZSI+PGRpOndheXBvaW50IHg9IjY4MCIgeT0iMjk1IiAvPjxkaTp3YXlwb2ludCB4PSI2ODAiIHk9IjIyMCIgLz48ZGk6d2F5cG9pbnQgeD0iNzYwIiB5PSIyMjAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICAgIDxicG1uZGk6QlBNTkVkZ2UgaWQ9InZlcmRpY3QtcmVqZWN0ZWRfZGkiIGJwbW5FbGVtZW50PSJ2ZXJkaWN0LXJlamVjdGVkIj48ZGk6d2F5cG9pbnQgeD0iNjgwIiB5PSIzNDUiIC8+PGRpOndheXBvaW50IHg9IjY4MCIgeT0iNDEyIiAvPjwvYnBtbmRpOkJQTU5FZGdlPgogICAgICA8YnBtbmRpOkJQTU5FZGdlIGlkPSJvdmVyZHVlLXJlamVjdGVkX2RpIiBicG1uRWxlbWVudD0ib3ZlcmR1ZS1yZWplY3RlZCI+PGRpOndheXBvaW50IHg9IjU3MCIgeT0iMzc4IiAvPjxkaTp3YXlwb2ludCB4PSI1NzAiIHk9IjQzMCIgLz48ZGk6d2F5cG9pbnQgeD0iNjYyIiB5PSI0MzAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICAgIDxicG1uZGk6QlBNTkVkZ2UgaWQ9ImNoYXJnZS1wYWlkX2RpIiBicG1uRWxlbWVudD0iY2hhcmdlLXBhaWQiPjxkaTp3YXlwb2ludCB4PSI4NjAiIHk9IjIwMCIgLz48ZGk6d2F5cG9pbnQgeD0iOTMyIiB5PSIyMDAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICAgIDxicG1uZGk6QlBNTkVkZ2UgaWQ9ImRlY2xpbmVkLXVucGFpZF9kaSIgYnBtbkVsZW1lbnQ9ImRlY2xpbmVkLXVucGFpZCI+PGRpOndheXBvaW50IHg9IjgzMCIgeT0iMjU4IiAvPjxkaTp3YXlwb2ludCB4PSI4MzAiIHk9IjI4MCIgLz48ZGk6d2F5cG9pbnQgeD0iOTMyIiB5PSIyODAiIC8+PC9icG1uZGk6QlBNTkVkZ2U+CiAgICA8L2JwbW5kaTpCUE1OUGxhbmU+CiAgPC9icG1uZGk6QlBNTkRpYWdyYW0+CjwvYnBtbjpkZWZpbml0aW9ucz4K'),
@@ -6421,19 +6516,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(-5109695281740942915, 89, '2027-01-02 07:59:23.954057+00');
+	(7473206573084219886, 89, '2027-01-02 08:07:57.268499+00');
 
 INSERT INTO leafwork.schedule VALUES
-	('nightly', 'dd73929a3622384a378f1247ff655477', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"[{""n"":100}]",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', 'c0c143edd02822181dd277e5146f76cc', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","[{},{""n"":3},{""n"":4}]",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 07:59:23.992019+00', 95);
+	('nightly', 'c8c0e97a31efe432fd0a9abc4c2cddd5', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"{""{\\""n\\"":100}""}",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
+	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:07:57.402862+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 07:59:22.179352+00', 5),
-	(1003, '2027-02-01 07:59:22.22676+00', 4),
-	(1, '2027-01-22 07:59:22.790439+00', 58),
-	(1, '2027-02-01 07:59:22.790439+00', 60),
-	(1, '2027-01-22 07:59:22.816292+00', 73),
-	(1, '2027-01-04 07:59:22.820014+00', 76);
+	(1000, '2027-02-01 08:07:54.323192+00', 5),
+	(1003, '2027-02-01 08:07:54.453001+00', 4),
+	(1, '2027-01-22 08:07:55.481622+00', 58),
+	(1, '2027-02-01 08:07:55.481622+00', 60),
+	(1, '2027-01-22 08:07:55.537942+00', 73),
+	(1, '2027-01-04 08:07:55.553199+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6442,33 +6537,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 07:59:22.220503+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[3,4)}'),
-	('2027-01-02 07:59:22.22361+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[1,2)}'),
-	('2027-01-02 07:59:22.225947+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[2,3)}'),
-	('2027-01-02 07:59:22.22676+00', '2027-01-02 07:59:22.212294+00', 'drain', '{[4,5)}'),
-	('2027-01-02 07:59:22.2285+00', '2027-01-02 07:59:22.227437+00', 'drain', '{[3,4)}'),
-	('2027-01-02 07:59:22.262845+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[14,15)}'),
-	('2027-01-02 07:59:22.26893+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 07:59:22.272085+00', '2027-01-02 07:59:22.253599+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 07:59:22.275427+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[24,25)}'),
-	('2027-01-02 07:59:22.276106+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[15,16)}'),
-	('2027-01-02 07:59:22.277316+00', '2027-01-02 07:59:22.273794+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 07:59:22.796087+00', '2027-01-02 07:59:22.773658+00', 'drain', '{[44,58)}'),
-	('2027-01-02 07:59:22.808215+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[62,63)}'),
-	('2027-01-02 07:59:22.814532+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[64,65)}'),
-	('2027-01-02 07:59:22.815546+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[66,67)}'),
-	('2027-01-02 07:59:22.817446+00', '2027-01-02 07:59:22.806281+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 07:59:22.821978+00', '2027-01-02 07:59:22.818891+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 07:59:22.824372+00', '2027-01-02 07:59:22.823429+00', 'drain', '{[78,79)}'),
-	('2027-01-02 07:59:22.826626+00', '2027-01-02 07:59:22.825054+00', 'drain', '{[54,55)}'),
-	('2027-01-02 07:59:22.868778+00', '2027-01-02 07:59:22.857134+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 07:59:23.113467+00', '2027-01-02 07:59:23.07158+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 07:59:23.976022+00', '2027-01-02 07:59:23.96856+00', 'drain', '{[67,68)}');
+	('2027-01-02 08:07:54.439333+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[1,2)}'),
+	('2027-01-02 08:07:54.450518+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[2,3)}'),
+	('2027-01-02 08:07:54.453001+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[4,5)}'),
+	('2027-01-02 08:07:54.455526+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:07:54.462872+00', '2027-01-02 08:07:54.458479+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:07:54.546258+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 08:07:54.566396+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[14,15)}'),
+	('2027-01-02 08:07:54.591077+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[24,25)}'),
+	('2027-01-02 08:07:54.593937+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:07:54.606513+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[15,16)}'),
+	('2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.435077+00', 'drain', '{[44,58)}'),
+	('2027-01-02 08:07:55.527867+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[62,63)}'),
+	('2027-01-02 08:07:55.534553+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[66,67)}'),
+	('2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 08:07:55.547119+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[64,65)}'),
+	('2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.548059+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 08:07:55.573726+00', '2027-01-02 08:07:55.563116+00', 'drain', '{[78,79)}'),
+	('2027-01-02 08:07:55.587855+00', '2027-01-02 08:07:55.581246+00', 'drain', '{[54,55)}'),
+	('2027-01-02 08:07:55.765782+00', '2027-01-02 08:07:55.711899+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 08:07:56.236406+00', '2027-01-02 08:07:56.155117+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 08:07:57.334439+00', '2027-01-02 08:07:57.307037+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 07:59:23.954057+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 07:59:23.976022+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 07:59:23.987207+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 08:07:57.268499+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 08:07:57.334439+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 08:07:57.370854+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6505,20 +6600,20 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 	(52, 18, '["decide","decide-large","large","large-approve"]'),
 	(54, 19, '["weigh"]'),
 	(54, 20, '["weigh"]'),
-	(56, 21, '["check"]'),
-	(57, 22, '["check"]'),
-	(82, 23, '["start","start.end","end"]');
+	(82, 21, '["start","start.end","end"]'),
+	(56, 22, '["check"]'),
+	(57, 23, '["check"]');
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 07:59:22.22361+00');
+	(1000, 'sent', 1, '2028-01-02 08:07:54.439333+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 07:59:22.820857+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 08:07:55.554177+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6541,15 +6636,15 @@ INSERT INTO leafwork.variable VALUES
 	(54, 7, 'weight', 'null'),
 	(54, 7, 'loopCounter', '3'),
 	(54, 7, 'item', '3'),
+	(82, 0, 'version', '2'),
 	(56, 2, 'results', '["before",null,null]'),
 	(57, 2, 'results', '["before",null,null]'),
 	(57, 5, 'checked', 'null'),
 	(57, 5, 'loopCounter', '2'),
-	(57, 5, 'item', '"b"'),
-	(82, 0, 'version', '2');
+	(57, 5, 'item', '"b"');
 
 INSERT INTO leafwork.version VALUES
-	(true, 1, 1, '458105fb3de5bce7890d2fd4955799ffb0fb8df09cb7e48a5837bfdfb2cdcced');
+	(true, 1, 1, '98400410c1008069aa7970b395585c4d6f446ed37496b1cc8d1e41a924796712');
 
 INSERT INTO leafwork.wait VALUES
 	(44, 3, 58, false, false, '{2,0}', 'remind', NULL, NULL),
@@ -6574,7 +6669,7 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 07:59:22.241604+00'),
+	(18, 1, 0, '2027-02-01 08:07:54.499222+00'),
 	(14, 1, 0, NULL),
 	(23, 1, 0, NULL),
 	(10, 1, 1, NULL),
@@ -6602,11 +6697,11 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('5fece672-2235-5070-9613-c5a39851e7d8', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:59:22.972636+00', '2027-01-02 07:59:22.972636+00', NULL, NULL, '01:00:00', false, false),
-	('719d0439-38fb-5538-9461-c5ebf86ea170', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 07:59:23.005999+00', '2027-01-02 07:59:23.005999+00', NULL, NULL, '01:00:00', false, false),
-	('c2f41cdb-1584-48b2-92a0-271f3b449a1f', 'example:7519', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 07:59:23.05924+00', '2027-01-02 07:59:23.05924+00', NULL, NULL, NULL, false, false),
-	('a0ae9aae-8689-5ffe-9aa9-4c4f5a9a7e06', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 07:59:23.07158+00', '2027-01-02 07:59:23.07158+00', NULL, NULL, '01:00:00', false, false),
-	('5c37a57e-a59e-43a4-bf4f-6cfe09ea6cd3', 'example:7713', '{slow,limited}', '{dd73929a3622384a378f1247ff655477,c0c143edd02822181dd277e5146f76cc}', 32, '00:00:06', '2027-01-02 07:59:23.671883+00', '2027-01-02 07:59:23.688569+00', NULL, NULL, NULL, false, false);
+	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:07:55.967946+00', '2027-01-02 08:07:55.967946+00', NULL, NULL, '01:00:00', false, false),
+	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:07:56.085586+00', '2027-01-02 08:07:56.085586+00', NULL, NULL, '01:00:00', false, false),
+	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:07:56.155117+00', '2027-01-02 08:07:56.155117+00', NULL, NULL, '01:00:00', false, false),
+	('61377d43-30dd-47eb-b740-fec950a4ca3e', 'example:5440', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:07:56.218975+00', '2027-01-02 08:07:56.218975+00', NULL, NULL, NULL, false, false),
+	('11a57b66-83f8-47e4-85f4-0b45549230f4', 'example:5727', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:07:56.961782+00', '2027-01-02 08:07:56.986439+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6641,7 +6736,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '245918546413350031'),
+	('token', '-547646331679969237'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6652,10 +6747,10 @@ INSERT INTO public.label VALUES
 	('new to a group', '93'),
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
-	('migrations', '{"0001_tables.sql": "32238b0d9020c5b766e6d7724df709245d8b3458c0ed15ecfc969a23ddd34244"}'),
-	('written at', '2027-01-02 07:59:24.005714+00');
+	('migrations', '{"0001_tables.sql": "4fc7766a722b21f882d101e6085dc806634e6e72a8c37f069f2f4cd89bfd83d0"}'),
+	('written at', '2027-01-02 08:07:57.430826+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862590016880645, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862595400269828, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 
