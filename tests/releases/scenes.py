@@ -59,8 +59,13 @@ def trees(app):
     aborted = rollup(job("total"), [job("fragile"), job("later", n=6)], on_failure="abort")
     yield "aborted tree", app.enqueue(aborted)
     drain(app, ahead=0)
-    with suppress(ResultTimeout):
-        half_done.result(0.3)
+    with psycopg.connect(app.dsn, autocommit=True) as conn:
+        # Waiting leaves a mark, but on a busy machine a short wait may end before it has.
+        for _ in range(300):
+            with suppress(ResultTimeout):
+                half_done.result(0.2)
+            if conn.execute("select from leafwork.watched").rowcount:
+                break
 
 
 def instances(app):
