@@ -77,7 +77,7 @@ class Puller:
     async def _pull(
         self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names
     ) -> list[Pulled]:
-        jobs = await self._claims.join(order, order.most, lane=order.worker_id)
+        jobs = await self._claims.join(order, order.most, lane=order.terms)
         jobs = jobs or await self._long_poll.wait(order, wait, hung_up)
         if any(_is_partial(job, variables) for job in jobs):
             jobs = await self._database.afollow(_load(jobs, variables))

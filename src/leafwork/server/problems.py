@@ -15,6 +15,7 @@ _STATUSES: dict[type[Exception] | tuple[type[Exception], ...], int] = {
     (errors.InvalidValue, errors.ConfigurationError, ClientDisconnect): 400,
     errors.NotFound: 404,
     (errors.ActionRefused, errors.DuplicateJob, errors.ParentNotFound, errors.TypeCollision): 409,
+    errors.MissingExtra: 501,
     (errors.DatabaseUnavailable, errors.SchemaError, errors.EmbeddedServerError): 503,
 }
 

@@ -21,8 +21,13 @@ class Order(NamedTuple):
     tokenless: bool = False  # the worker is given no tokens, and reports by id alone
 
     @property
+    def terms(self) -> tuple[object, ...]:
+        """Orders with the same terms are one worker's."""
+        return self.worker, self.term, self.lenient, self.tokenless, *self.types
+
+    @property
     def worker_id(self) -> UUID:
-        return uuid5(NAMESPACE_OID, repr(self._replace(most=0)))
+        return uuid5(NAMESPACE_OID, repr(self.terms))
 
 
 class Peek(msgspec.Struct):

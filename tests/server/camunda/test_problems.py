@@ -44,6 +44,7 @@ def test_an_unknown_key_is_not_found(camunda, call):
         ("process-instances/search", {"filter": {"state": {"$like": "A*"}}}, "$like on `state` is not"),
         ("process-instances/search", {"filter": {"state": "active"}}, "no state 'active'"),
         ("process-instances/search", {"filter": {"startDate": "today"}}, "filter on `startDate`"),
+        ("process-instances/search", {"filter": {"endDate": "0001-01-01T00:00:00+23:00"}}, "filter on"),
         ("process-instances/search", {"filter": {"processDefinitionId": "\0"}}, "filter on"),
         ("process-instances/search", {"filter": {"variables": [1]}}, "filter on variables"),
         ("user-tasks/search", {"sort": [{"field": "businessId"}]}, "sorting by `businessId` is not"),
@@ -78,5 +79,6 @@ def test_without_the_extra_for_models_the_server_says_what_to_install(served, sp
     program = "import sys; sys.modules['lxml'] = None; from leafwork.cli import main; main()"
     options = "--port", 0, "--database-url", served.url, "--schema", served.schema
     server = spawn("-c", program, "serve", *options, env={"LEAFWORK_TOKEN": "secret"}, stdout=subprocess.PIPE)
-    response = http.get(server.stdout.readline().split()[3] + "v2/topology")
-    assert (response.status_code, "leafwork[models" in response.json()["detail"]) == (501, True)
+    url = server.stdout.readline().split()[3]
+    for response in http.get(f"{url}v2/topology"), http.post(f"{url}api/v1/processes/p/start"):
+        assert (response.status_code, "[models]" in response.json()["detail"]) == (501, True)

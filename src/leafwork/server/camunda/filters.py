@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -35,7 +35,7 @@ class Field(NamedTuple):
                 raise unsupported(f"{operator} on `{name}`", f"Use one of {', '.join(self.operators)}.")
             try:
                 conditions[self.operators[operator]] = self._operand(operator, value)
-            except msgspec.ValidationError as error:
+            except (msgspec.ValidationError, OverflowError) as error:
                 raise InvalidValue(f"in the filter on `{name}`: {error}") from None
         return conditions
 
@@ -73,7 +73,7 @@ def number(column: str) -> Field:
 
 
 def time(column: str) -> Field:
-    return Field(column, _ORDER, _as(_Time))
+    return Field(column, _ORDER, lambda value: _as(_Time)(value).astimezone(UTC))
 
 
 def flag(column: str) -> Field:
