@@ -240,3 +240,20 @@ app.work(drain=True)
 sys.exit(sorted({{"lxml", "lark", "httpx", "leafwork.bpmn", "leafwork.processes"}} & set(sys.modules)) or 0)
 """
     assert spawn("-c", code).wait() == 0
+
+
+def test_an_item_reads_only_its_own_rows_although_statistics_say_that_instances_are_small(app, sql):
+    app.task("t")(lambda item: {"out": item})
+    app.deploy(model("start > t", service("t", each("=for i in 1..n return i", "=out"))))
+    app.deploy(model("start > u", user("u", each("=[1]")), id="small"))
+    app.enqueue_many([app.process("small") for _ in range(300)])
+    drain(app, ahead=0)
+    sql("analyze variable, frame, item")
+    read = (
+        "select sum(pg_stat_get_xact_tuples_returned(indexrelid)) from pg_index where indrelid = %s::regclass"
+    )
+    with psycopg.connect(app.dsn) as conn:
+        handle = app.start("p", {"n": 300}, conn)
+        drain(app, conn=conn, ahead=0)
+        assert conn.execute(read, [f"{app.schema}.variable"]).fetchone()[0] < 20 * 300
+    assert handle.result(0)["results"] == list(range(1, 301))

@@ -5884,67 +5884,66 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(5, '2027-01-02 08:07:50+00', 1008, 1, 0, 1, 1, 0.021301),
-	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.053883),
-	(5, '2027-01-02 08:07:55+00', 1002, 0, 1, 1, 0, 0),
-	(5, '2027-01-02 08:07:55+00', 1015, 2, 0, 0, 2, 0.022527),
-	(600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.024483),
-	(30, '2027-01-02 08:07:30+00', 3, 1, 0, 0, 1, 0.024483),
-	(30, '2027-01-02 08:07:30+00', 1002, 0, 7, 4, 0, 0),
-	(600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.053883),
-	(30, '2027-01-02 08:07:30+00', 1011, 1, 0, 0, 1, 0.005231),
-	(600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(5, '2027-01-02 08:07:50+00', 1000, 1, 0, 0, 1, 0.015907),
-	(5, '2027-01-02 08:07:55+00', 0, 1, 0, 0, 1, 0.053883),
+	(30, '2027-01-02 08:08:30+00', 1011, 1, 0, 0, 1, 0.003057),
+	(30, '2027-01-02 08:08:30+00', 4, 2, 0, 0, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.014646),
+	(5, '2027-01-02 08:08:35+00', 0, 1, 0, 0, 1, 0.014646),
+	(600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.020043),
+	(5, '2027-01-02 08:08:35+00', 1008, 1, 0, 1, 1, 0.007922),
+	(30, '2027-01-02 08:08:30+00', 3, 1, 0, 0, 1, 0.020043),
+	(5, '2027-01-02 08:08:35+00', 1011, 1, 0, 0, 1, 0.003057),
+	(600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.014646),
+	(5, '2027-01-02 08:08:35+00', 3, 1, 0, 0, 1, 0.020043),
+	(5, '2027-01-02 08:08:35+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
+	(5, '2027-01-02 08:08:35+00', 4, 2, 0, 0, 0, 0),
 	(3600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:07:30+00', 1000, 1, 0, 0, 1, 0.015907),
-	(30, '2027-01-02 08:07:30+00', 4, 2, 0, 0, 0, 0),
-	(5, '2027-01-02 08:07:55+00', 1011, 1, 0, 0, 1, 0.005231),
-	(600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.015907),
-	(30, '2027-01-02 08:07:30+00', 1015, 2, 0, 0, 2, 0.022527),
-	(600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.094997),
-	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.021301),
-	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.022527),
-	(5, '2027-01-02 08:07:55+00', 4, 2, 0, 0, 0, 0),
-	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.022527),
-	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.094997),
-	(5, '2027-01-02 08:07:50+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 08:07:50+00', 1002, 0, 6, 3, 0, 0),
-	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.024483),
-	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.005231),
-	(30, '2027-01-02 08:07:30+00', 0, 1, 0, 0, 1, 0.053883),
+	(5, '2027-01-02 08:08:35+00', 1015, 2, 0, 0, 2, 0.009882),
+	(5, '2027-01-02 08:08:35+00', 1000, 1, 0, 0, 1, 0.006308),
+	(600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.006308),
+	(5, '2027-01-02 08:08:35+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:08:30+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
+	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.007922),
+	(600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.009882),
+	(30, '2027-01-02 08:08:30+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
+	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.009882),
+	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
+	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.020043),
+	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.003057),
 	(600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
 	(600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:07:30+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:07:30+00', 1001, 5, 0, 0, 5, 0.094997),
-	(5, '2027-01-02 08:07:50+00', 1001, 5, 0, 0, 5, 0.094997),
+	(30, '2027-01-02 08:08:30+00', 0, 1, 0, 0, 1, 0.014646),
 	(3600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 08:07:30+00', 1008, 1, 0, 1, 1, 0.021301),
-	(600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.005231),
-	(5, '2027-01-02 08:07:55+00', 3, 1, 0, 0, 1, 0.024483),
-	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.015907),
-	(600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.021301);
+	(600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.003057),
+	(30, '2027-01-02 08:08:30+00', 1008, 1, 0, 1, 1, 0.007922),
+	(30, '2027-01-02 08:08:30+00', 1000, 1, 0, 0, 1, 0.006308),
+	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.006308),
+	(30, '2027-01-02 08:08:30+00', 1015, 2, 0, 0, 2, 0.009882),
+	(600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.007922),
+	(600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
+	(5, '2027-01-02 08:08:35+00', 1002, 0, 7, 4, 0, 0),
+	(30, '2027-01-02 08:08:30+00', 1002, 0, 7, 4, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:07:55.253182+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:07:55.253182+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:07:55.253182+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:07:55.253182+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:07:55.253182+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:07:55.253182+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:07:55.253182+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:07:55.253182+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:07:55.673272+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:08:37.313034+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:08:37.313034+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:08:37.313034+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:08:37.313034+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:08:37.313034+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:08:37.313034+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:08:37.313034+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:08:37.313034+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:08:37.50695+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -5955,75 +5954,74 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1008, 'succeeded', 3, 1, 0.021301),
-	(1001, 'succeeded', 2, 1, 0.005865),
-	(1002, 'dead', 2, 2, 0.01745),
-	(1002, 'dead', 1, 1, 0.004393),
-	(1002, 'failed', 2, 2, 0.01745),
-	(1011, 'succeeded', 2, 1, 0.005231),
+	(1002, 'dead', 1, 3, 0.00875),
+	(1003, 'failed', 3, 1, 0.015801),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 3, 1, 0.024483),
-	(1000, 'succeeded', 3, 1, 0.015907),
-	(1015, 'succeeded', 3, 2, 0.022527),
+	(3, 'succeeded', 3, 1, 0.020043),
+	(1001, 'succeeded', 1, 1, 0.001238),
+	(0, 'succeeded', 3, 1, 0.014646),
 	(1004, 'cancelled', 0, 1, 0),
-	(1002, 'dead', 5, 1, 0.081289),
-	(0, 'succeeded', 5, 1, 0.053883),
-	(1001, 'succeeded', 3, 3, 0.06204),
-	(1001, 'succeeded', 4, 1, 0.027092),
-	(1002, 'failed', 4, 3, 0.113736),
+	(1015, 'succeeded', 1, 1, 0.001391),
+	(1002, 'failed', 3, 3, 0.051726999999999995),
+	(1001, 'succeeded', 3, 1, 0.010874),
 	(4, 'succeeded', 0, 2, 0),
-	(1003, 'failed', 4, 1, 0.029575),
-	(1002, 'failed', 5, 1, 0.081289),
-	(1002, 'failed', 1, 1, 0.004393);
+	(1008, 'succeeded', 2, 1, 0.007922),
+	(1015, 'succeeded', 2, 1, 0.008491),
+	(1002, 'failed', 1, 3, 0.008749999999999999),
+	(1000, 'succeeded', 2, 1, 0.006308),
+	(1011, 'succeeded', 1, 1, 0.003057),
+	(1001, 'succeeded', 2, 3, 0.016863),
+	(1002, 'dead', 5, 1, 0.057324),
+	(1002, 'failed', 5, 1, 0.057324);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2028-01-02 08:07:54.439333+00', 1, '2027-01-02 08:07:54.439333+00', '{1}'),
-	('2027-01-03 08:07:54.450518+00', 2, '2027-01-02 08:07:54.450518+00', '{2}'),
-	('2028-01-02 08:07:54.606513+00', 3, '2027-01-02 08:07:54.606513+00', '{15}'),
-	('2028-01-02 08:07:55.765782+00', 4, '2027-01-02 08:07:55.765782+00', '{82}'),
-	('2028-01-02 08:07:57.268499+00', 5, '2027-01-02 08:07:57.268499+00', '{89}'),
-	('2028-01-02 08:07:57.370854+00', 6, '2027-01-02 08:07:57.370854+00', '{92}');
+	('2028-01-02 08:08:36.817443+00', 1, '2027-01-02 08:08:36.817443+00', '{1}'),
+	('2027-01-03 08:08:36.822009+00', 2, '2027-01-02 08:08:36.822009+00', '{2}'),
+	('2028-01-02 08:08:36.911542+00', 3, '2027-01-02 08:08:36.911542+00', '{15}'),
+	('2028-01-02 08:08:37.535084+00', 4, '2027-01-02 08:08:37.535084+00', '{82}'),
+	('2028-01-02 08:08:38.483366+00', 5, '2027-01-02 08:08:38.483366+00', '{89}'),
+	('2028-01-02 08:08:38.550704+00', 6, '2027-01-02 08:08:38.550704+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(-547646331679969237, 85, '2027-02-01 08:07:56.121313+00');
+	(264045308011625774, 85, '2027-02-01 08:08:37.724353+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(4, 1, '2027-01-02 08:07:54.453001+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(4, 1, '2027-01-02 08:08:36.826936+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 2, '2027-01-02 08:07:54.455526+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 2, '2027-01-02 08:08:36.83189+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(3, 3, '2027-01-02 08:07:54.462872+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 08:08:36.838534+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(12, 4, '2027-01-02 08:07:54.566396+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(12, 4, '2027-01-02 08:08:36.886828+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 08:07:54.566396+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 08:08:36.886828+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 08:07:54.593937+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(12, 6, '2027-01-02 08:08:36.905909+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 08:07:54.593937+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 08:08:36.905909+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 08:07:56.236406+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 08:08:37.828658+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -6042,11 +6040,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 08:07:55.49529+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 08:08:37.420927+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:07:55.481622Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:07:55.481622Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:08:37.413867Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:08:37.413867Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -6054,10 +6052,10 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:07:55.537942Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:08:37.446431Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:07:55.553199Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:08:37.460205Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
 	(82, 81, NULL),
@@ -6319,82 +6317,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 08:07:54.306908+00', '2027-01-02 08:07:54.306908+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 08:07:54.317825+00', '2027-01-02 08:07:54.317825+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 08:07:54.323192+00', '2027-02-01 08:07:54.323192+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 08:07:54.326542+00', '2027-01-02 08:07:54.326542+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 08:07:54.327621+00', '2027-01-02 08:07:54.327621+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 08:07:54.336544+00', '2027-01-02 08:07:54.336544+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 08:07:54.34265+00', '2027-01-02 08:07:54.34265+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 08:07:54.32231+00', '2027-02-01 08:07:54.453001+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.32231+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 08:07:54.321372+00', '2027-01-02 08:07:54.462872+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.321372+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.486818+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 08:07:54.49395+00', '2027-01-02 08:07:54.49395+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 08:07:54.499222+00', '2027-01-02 08:07:54.499222+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 08:07:54.499222+00', '2027-01-02 08:07:54.499222+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.50268+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.50268+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(82, 82, NULL, '2027-01-02 08:07:55.675516+00', '2027-01-02 08:07:55.675516+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 08:07:55.820533+00', '2027-01-02 08:07:55.820533+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.5744+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 08:07:54.488191+00', '2027-01-02 08:07:54.488191+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(12, 10, 10, '2027-01-02 08:07:54.486818+00', '2027-01-02 08:07:54.593937+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.486818+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 08:07:54.50268+00', '2027-01-02 08:07:54.593937+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:54.50268+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 08:07:55.27567+00', '2027-01-02 08:07:55.27567+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 08:07:55.285694+00', '2027-01-02 08:07:55.285694+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 08:07:55.294807+00', '2027-01-02 08:07:55.294807+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 08:07:55.303377+00', '2027-01-02 08:07:55.303377+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 08:07:55.310312+00', '2027-01-02 08:07:55.310312+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 08:07:55.315193+00', '2027-01-02 08:07:55.315193+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 08:07:55.323499+00', '2027-01-02 08:07:55.323499+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 08:07:55.330043+00', '2027-01-02 08:07:55.330043+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 08:07:55.343826+00', '2027-01-02 08:07:55.343826+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 08:07:55.36218+00', '2027-01-02 08:07:55.36218+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 08:07:55.383034+00', '2027-01-02 08:07:55.383034+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 08:07:55.387181+00', '2027-01-02 08:07:55.387181+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(85, 85, NULL, '2027-01-02 08:07:55.894754+00', '2027-01-02 08:07:55.894754+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(86, 86, NULL, '2027-01-02 08:07:55.902694+00', '2027-01-02 08:07:55.902694+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:07:55.902694+00', NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 08:07:56.306781+00', '2027-01-02 08:07:56.306781+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 08:07:56.309654+00', '2027-01-02 08:07:56.309654+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 08:07:55.39349+00', '2027-01-02 08:07:55.39349+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 08:07:55.406107+00', '2027-01-02 08:07:55.406107+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 08:07:55.49529+00', '2027-01-22 08:07:55.481622+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 08:07:55.49529+00', '2027-02-01 08:07:55.481622+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.49529+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 08:07:55.539436+00', '2027-01-22 08:07:55.537942+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.539436+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.539436+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 08:07:55.555391+00', '2027-01-04 08:07:55.553199+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.555391+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.555391+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 08:07:55.587855+00', '2027-01-02 08:07:55.587855+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 08:07:55.765782+00', '2027-01-02 08:07:55.765782+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(87, 87, NULL, '2027-01-02 08:07:56.28592+00', '2027-01-02 08:07:56.28592+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 08:07:56.313913+00', '2027-01-02 08:07:56.313913+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 08:07:56.308846+00', '2027-01-02 08:07:56.308846+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 08:07:57.366514+00', '2027-01-02 08:07:57.366514+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 08:07:57.389995+00', '2027-01-02 08:07:57.389995+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 08:07:57.395886+00', '2027-01-02 08:07:57.395886+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 08:07:57.402862+00', '2027-01-02 08:07:57.402862+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 08:08:36.7291+00', '2027-01-02 08:08:36.7291+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 08:08:36.743571+00', '2027-01-02 08:08:36.743571+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 08:08:36.75199+00', '2027-02-01 08:08:36.75199+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 08:08:36.755251+00', '2027-01-02 08:08:36.755251+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 08:08:36.757034+00', '2027-01-02 08:08:36.757034+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 08:08:36.766441+00', '2027-01-02 08:08:36.766441+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 08:08:36.780188+00', '2027-01-02 08:08:36.780188+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 08:08:36.749716+00', '2027-02-01 08:08:36.826936+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.749716+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 08:08:36.74572+00', '2027-01-02 08:08:36.838534+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.74572+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 08:08:36.857766+00', '2027-01-02 08:08:36.857766+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 08:08:36.857766+00', '2027-01-02 08:08:36.857766+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.858736+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.858736+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(82, 82, NULL, '2027-01-02 08:08:37.508585+00', '2027-01-02 08:08:37.508585+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(84, 84, NULL, '2027-01-02 08:08:37.555318+00', '2027-01-02 08:08:37.555318+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 08:08:36.854395+00', '2027-01-02 08:08:36.854395+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(12, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.905909+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.851474+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.905909+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.858736+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 08:08:37.321295+00', '2027-01-02 08:08:37.321295+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 08:08:37.328344+00', '2027-01-02 08:08:37.328344+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 08:08:37.329708+00', '2027-01-02 08:08:37.329708+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 08:08:37.334874+00', '2027-01-02 08:08:37.334874+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 08:08:37.339756+00', '2027-01-02 08:08:37.339756+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 08:08:37.341062+00', '2027-01-02 08:08:37.341062+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 08:08:37.342499+00', '2027-01-02 08:08:37.342499+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 08:08:37.349857+00', '2027-01-02 08:08:37.349857+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 08:08:37.351847+00', '2027-01-02 08:08:37.351847+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 08:08:37.356655+00', '2027-01-02 08:08:37.356655+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 08:08:37.358165+00', '2027-01-02 08:08:37.358165+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 08:08:37.359367+00', '2027-01-02 08:08:37.359367+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 08:08:37.590049+00', '2027-01-02 08:08:37.590049+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(86, 86, NULL, '2027-01-02 08:08:37.62049+00', '2027-01-02 08:08:37.62049+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:37.62049+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 08:08:37.864238+00', '2027-01-02 08:08:37.864238+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 08:08:37.873887+00', '2027-01-02 08:08:37.873887+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 08:08:38.549076+00', '2027-01-02 08:08:38.549076+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 08:08:38.558435+00', '2027-01-02 08:08:38.558435+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 08:08:38.563148+00', '2027-01-02 08:08:38.563148+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 08:08:37.362557+00', '2027-01-02 08:08:37.362557+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 08:08:37.363727+00', '2027-01-02 08:08:37.363727+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 08:08:37.420927+00', '2027-01-22 08:08:37.413867+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 08:08:37.420927+00', '2027-02-01 08:08:37.413867+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 08:08:37.447869+00', '2027-01-22 08:08:37.446431+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.447869+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.447869+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 08:08:37.464277+00', '2027-01-04 08:08:37.460205+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.464277+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.464277+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 08:08:37.477796+00', '2027-01-02 08:08:37.477796+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 08:08:37.535084+00', '2027-01-02 08:08:37.535084+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(87, 87, NULL, '2027-01-02 08:08:37.85571+00', '2027-01-02 08:08:37.85571+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 08:08:37.877798+00', '2027-01-02 08:08:37.877798+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 08:08:37.872852+00', '2027-01-02 08:08:37.872852+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6429,14 +6427,14 @@ INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(-2234807300039047352, '11a57b66-83f8-47e4-85f4-0b45549230f4', '2027-01-02 08:07:56.972692+00', 1019, '{[88,89)}', NULL),
-	(7473206573084219886, '11a57b66-83f8-47e4-85f4-0b45549230f4', '2027-01-02 08:07:56.972692+00', NULL, '{[87,88),[89,90)}', NULL),
-	(-5698017285671349342, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:07:55.967946+00', NULL, '{[84,85)}', '2027-01-02 09:07:55.967946+00'),
-	(-547646331679969237, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:07:56.085586+00', NULL, '{[85,86)}', '2027-02-01 08:07:56.121313+00');
+	(-7064813989251027387, 'eb89b422-5bc4-4d33-865d-31266ec94da7', '2027-01-02 08:08:38.205871+00', 1019, '{[88,89)}', NULL),
+	(-8786956013600850782, 'eb89b422-5bc4-4d33-865d-31266ec94da7', '2027-01-02 08:08:38.205871+00', NULL, '{[87,88),[89,90)}', NULL),
+	(329921792607524322, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:08:37.648966+00', NULL, '{[84,85)}', '2027-01-02 09:08:37.648966+00'),
+	(264045308011625774, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:08:37.692477+00', NULL, '{[85,86)}', '2027-02-01 08:08:37.724353+00');
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 08:07:57.404283+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 08:07:57.413383+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 08:08:38.574536+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 08:08:38.582901+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6445,29 +6443,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(1, '2027-01-02 08:07:54.439333+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(2, '2027-01-02 08:07:54.450518+00', 'succeeded', '2', NULL, NULL),
-	(3, '2027-01-02 08:07:54.462872+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 08:07:54.546258+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 08:07:54.546258+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 08:07:54.546258+00', 'succeeded', '4', NULL, NULL),
-	(24, '2027-01-02 08:07:54.591077+00', 'succeeded', '2', NULL, NULL),
-	(12, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 08:07:54.593937+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 08:07:54.593937+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(15, '2027-01-02 08:07:54.606513+00', 'succeeded', '6', NULL, NULL),
-	(62, '2027-01-02 08:07:55.527867+00', 'succeeded', 'null', NULL, NULL),
-	(66, '2027-01-02 08:07:55.534553+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(64, '2027-01-02 08:07:55.547119+00', 'succeeded', '0.1', NULL, NULL),
-	(78, '2027-01-02 08:07:55.573726+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 08:07:55.642244+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 08:07:55.660199+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 08:07:55.765782+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 08:07:56.236406+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 08:07:57.268499+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 08:07:57.334439+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 08:07:57.370854+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 08:08:36.817443+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 08:08:36.822009+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 08:08:36.838534+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 08:08:36.876963+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 08:08:36.876963+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 08:08:36.876963+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 08:08:36.904858+00', 'succeeded', '2', NULL, NULL),
+	(12, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 08:08:36.905909+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(15, '2027-01-02 08:08:36.911542+00', 'succeeded', '6', NULL, NULL),
+	(62, '2027-01-02 08:08:37.437803+00', 'succeeded', 'null', NULL, NULL),
+	(66, '2027-01-02 08:08:37.443237+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(64, '2027-01-02 08:08:37.454789+00', 'succeeded', '0.1', NULL, NULL),
+	(78, '2027-01-02 08:08:37.468789+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 08:08:37.495952+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 08:08:37.502061+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 08:08:37.535084+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 08:08:37.828658+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 08:08:38.483366+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 08:08:38.525695+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 08:08:38.550704+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6516,19 +6514,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(7473206573084219886, 89, '2027-01-02 08:07:57.268499+00');
+	(-8786956013600850782, 89, '2027-01-02 08:08:38.483366+00');
 
 INSERT INTO leafwork.schedule VALUES
 	('nightly', 'c8c0e97a31efe432fd0a9abc4c2cddd5', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"{""{\\""n\\"":100}""}",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:07:57.402862+00', 95);
+	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:08:38.570476+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 08:07:54.323192+00', 5),
-	(1003, '2027-02-01 08:07:54.453001+00', 4),
-	(1, '2027-01-22 08:07:55.481622+00', 58),
-	(1, '2027-02-01 08:07:55.481622+00', 60),
-	(1, '2027-01-22 08:07:55.537942+00', 73),
-	(1, '2027-01-04 08:07:55.553199+00', 76);
+	(1000, '2027-02-01 08:08:36.75199+00', 5),
+	(1003, '2027-02-01 08:08:36.826936+00', 4),
+	(1, '2027-01-22 08:08:37.413867+00', 58),
+	(1, '2027-02-01 08:08:37.413867+00', 60),
+	(1, '2027-01-22 08:08:37.446431+00', 73),
+	(1, '2027-01-04 08:08:37.460205+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6537,33 +6535,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 08:07:54.439333+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[1,2)}'),
-	('2027-01-02 08:07:54.450518+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[2,3)}'),
-	('2027-01-02 08:07:54.453001+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[4,5)}'),
-	('2027-01-02 08:07:54.455526+00', '2027-01-02 08:07:54.423426+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:07:54.462872+00', '2027-01-02 08:07:54.458479+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:07:54.546258+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 08:07:54.566396+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:07:54.5744+00', '2027-01-02 08:07:54.525578+00', 'drain', '{[14,15)}'),
-	('2027-01-02 08:07:54.591077+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[24,25)}'),
-	('2027-01-02 08:07:54.593937+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:07:54.606513+00', '2027-01-02 08:07:54.585212+00', 'drain', '{[15,16)}'),
-	('2027-01-02 08:07:55.49529+00', '2027-01-02 08:07:55.435077+00', 'drain', '{[44,58)}'),
-	('2027-01-02 08:07:55.527867+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[62,63)}'),
-	('2027-01-02 08:07:55.534553+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[66,67)}'),
-	('2027-01-02 08:07:55.539436+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 08:07:55.547119+00', '2027-01-02 08:07:55.522636+00', 'drain', '{[64,65)}'),
-	('2027-01-02 08:07:55.555391+00', '2027-01-02 08:07:55.548059+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 08:07:55.573726+00', '2027-01-02 08:07:55.563116+00', 'drain', '{[78,79)}'),
-	('2027-01-02 08:07:55.587855+00', '2027-01-02 08:07:55.581246+00', 'drain', '{[54,55)}'),
-	('2027-01-02 08:07:55.765782+00', '2027-01-02 08:07:55.711899+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 08:07:56.236406+00', '2027-01-02 08:07:56.155117+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 08:07:57.334439+00', '2027-01-02 08:07:57.307037+00', 'drain', '{[67,68)}');
+	('2027-01-02 08:08:36.817443+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[1,2)}'),
+	('2027-01-02 08:08:36.822009+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[2,3)}'),
+	('2027-01-02 08:08:36.826936+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[4,5)}'),
+	('2027-01-02 08:08:36.83189+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:08:36.838534+00', '2027-01-02 08:08:36.834362+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:08:36.876963+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 08:08:36.886828+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[14,15)}'),
+	('2027-01-02 08:08:36.904858+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[24,25)}'),
+	('2027-01-02 08:08:36.905909+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:08:36.911542+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[15,16)}'),
+	('2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.399831+00', 'drain', '{[44,58)}'),
+	('2027-01-02 08:08:37.437803+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[62,63)}'),
+	('2027-01-02 08:08:37.443237+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[66,67)}'),
+	('2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 08:08:37.454789+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[64,65)}'),
+	('2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.455686+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 08:08:37.468789+00', '2027-01-02 08:08:37.467398+00', 'drain', '{[78,79)}'),
+	('2027-01-02 08:08:37.477796+00', '2027-01-02 08:08:37.474305+00', 'drain', '{[54,55)}'),
+	('2027-01-02 08:08:37.535084+00', '2027-01-02 08:08:37.520438+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 08:08:37.828658+00', '2027-01-02 08:08:37.771334+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 08:08:38.525695+00', '2027-01-02 08:08:38.515026+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 08:07:57.268499+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 08:07:57.334439+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 08:07:57.370854+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 08:08:38.483366+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 08:08:38.525695+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 08:08:38.550704+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6606,14 +6604,14 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 08:07:54.439333+00');
+	(1000, 'sent', 1, '2028-01-02 08:08:36.817443+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 08:07:55.554177+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 08:08:37.462598+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6669,7 +6667,7 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 08:07:54.499222+00'),
+	(18, 1, 0, '2027-02-01 08:08:36.857766+00'),
 	(14, 1, 0, NULL),
 	(23, 1, 0, NULL),
 	(10, 1, 1, NULL),
@@ -6697,11 +6695,12 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:07:55.967946+00', '2027-01-02 08:07:55.967946+00', NULL, NULL, '01:00:00', false, false),
-	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:07:56.085586+00', '2027-01-02 08:07:56.085586+00', NULL, NULL, '01:00:00', false, false),
-	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:07:56.155117+00', '2027-01-02 08:07:56.155117+00', NULL, NULL, '01:00:00', false, false),
-	('61377d43-30dd-47eb-b740-fec950a4ca3e', 'example:5440', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:07:56.218975+00', '2027-01-02 08:07:56.218975+00', NULL, NULL, NULL, false, false),
-	('11a57b66-83f8-47e4-85f4-0b45549230f4', 'example:5727', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:07:56.961782+00', '2027-01-02 08:07:56.986439+00', NULL, NULL, NULL, false, false);
+	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.648966+00', '2027-01-02 08:08:37.648966+00', NULL, NULL, '01:00:00', false, false),
+	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.692477+00', '2027-01-02 08:08:37.692477+00', NULL, NULL, '01:00:00', false, false),
+	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.771334+00', '2027-01-02 08:08:37.771334+00', NULL, NULL, '01:00:00', false, false),
+	('fd382881-dfc4-450d-acd9-e2fb230e188f', 'example:8839', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:08:37.807971+00', '2027-01-02 08:08:37.807971+00', NULL, NULL, NULL, false, false),
+	('08b217b1-8005-4dd7-b2bc-095727a6b615', 'example:8839', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:08:37.852106+00', '2027-01-02 08:08:37.852106+00', NULL, NULL, NULL, false, false),
+	('eb89b422-5bc4-4d33-865d-31266ec94da7', 'example:9086', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:08:38.193842+00', '2027-01-02 08:08:38.227459+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6736,7 +6735,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '-547646331679969237'),
+	('token', '264045308011625774'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6748,9 +6747,9 @@ INSERT INTO public.label VALUES
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
 	('migrations', '{"0001_tables.sql": "4fc7766a722b21f882d101e6085dc806634e6e72a8c37f069f2f4cd89bfd83d0"}'),
-	('written at', '2027-01-02 08:07:57.430826+00');
+	('written at', '2027-01-02 08:08:38.593712+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862595400269828, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862595832283139, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 

@@ -1,5 +1,7 @@
 -- What a step and a task's worker read of an instance. Only a step writes its frames and variables, and the
 -- lease of its job lets one step run at a time, so these reads need no lock.
+--
+-- Each scope is looked up by itself. Given `scope = any(...)`, the planner may read all of the instance's rows.
 
 -- Variables with their shared values in place of the keys. The length of a large value is known without reading it.
 create or replace view variable_value as
@@ -13,12 +15,14 @@ language sql stable as $$
   select concat(
     '[', (
       select string_agg(json_build_array(id, body, frame.tokens)::text, ',')
-      from frame where 0 < any(scopes_json.tokens) and instance = instance_id and id = any(scopes_json.tokens)),
+      from unnest(scopes_json.tokens) token,
+      lateral (select * from frame where token > 0 and (instance, id) = (instance_id, token) offset 0) frame),
     '],[', (
       select string_agg(concat(
         '[', scope, ',', to_json(name), ',',
           case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
-      from variable where instance = instance_id and scope = any(tokens)), ']')
+      from unnest(tokens) token,
+      lateral (select * from variable where (instance, scope) = (instance_id, token) offset 0) variable), ']')
 $$;
 
 create or replace function load_scopes(instance_id bigint, tokens integer[]) returns text
@@ -53,7 +57,8 @@ begin
           coalesce(data, 'null'), ',', event.id, ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
       from next_events(instance.id) event offset 0) heard,
-    scopes_json(instance.id, heard.tokens)
+    lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),
+    scopes_json(instance.id, touched.tokens)
     where instance.id = any(jobs)), ']]');
 end $$;
 
@@ -88,8 +93,9 @@ returns table (variables text, withheld json) language sql stable as $$
   select concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}'),
     json_agg(name) filter (where octet_length(value) > bytes)
   from (
-    select distinct on (name) name, value from variable_value
-    where instance = instance_id and scope = any(scopes) and (names is null or name || '' = any(names))
+    select distinct on (name) name, value from unnest(scopes) token,
+    lateral (select * from variable_value where (instance, scope) = (instance_id, token) offset 0) variable
+    where names is null or name = any(names)
     order by name, scope desc) nearest
 $$;
 

@@ -12,9 +12,8 @@ begin
   insert into variable select s.instance, v.scope, v.name, v.value from unnest(steps) s, unnest(variables) v
   on conflict (instance, scope, name) do update set value = excluded.value;
   delete from variable where ctid = any(array(
-    select ended.ctid from unnest(steps) s,
-    lateral (select ctid from variable where instance = s.instance and scope = any(ended_scopes) offset 0) ended
-    where ended_scopes is not null));
+    select ended.ctid from unnest(steps) s, unnest(ended_scopes) token,
+    lateral (select ctid from variable where (instance, scope) = (s.instance, token) offset 0) ended));
   steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared) > 0);
   if steps <> '{}' then
     perform write_rare_state(steps);
@@ -33,8 +32,8 @@ begin
   insert into item select s.instance, i.body, i.position, i.value from unnest(steps) s, unnest(items) i
   on conflict (instance, body, position) do update set value = excluded.value;
   delete from item where ctid = any(array(
-    select ended.ctid from unnest(steps) s,
-    lateral (select ctid from item where instance = s.instance and body = any(ended_bodies) offset 0) ended));
+    select ended.ctid from unnest(steps) s, unnest(ended_bodies) token,
+    lateral (select ctid from item where (instance, body) = (s.instance, token) offset 0) ended));
 end $$;
 
 -- Deletes the events that the steps have seen, and all of an instance that has ended. A message that came too
