@@ -9,7 +9,7 @@ import psycopg
 from leafwork.errors import Snooze
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.store import claims, connections, instances
-from leafwork.store.operation import Operation
+from leafwork.store.operation import Operation, after
 from leafwork.worker.run import Run, Runtime
 from leafwork.worker.transaction import Transaction
 
@@ -62,6 +62,10 @@ def progress(runtime: Runtime) -> Operation[None] | None:
     return claims.progress(*tokens(runs), marks)
 
 
+def _last_statement(runs: list[Run]) -> Operation[claims.Completion]:
+    return after(claims.begin_completion(), completion(runs))
+
+
 def _check(runs: list[Run], answer: claims.Completion) -> None:
     if answer.accepted < len(runs) or answer.refusal:
         for run in runs:
@@ -101,8 +105,7 @@ def settle(run: Run, transaction: Transaction) -> None:
         with _committing(run) as runs, transaction.stack:
             if not runs:
                 raise psycopg.Rollback
-            connections.execute(conn, transaction.pools.schema, claims.begin_completion())
-            _check(runs, connections.execute(conn, transaction.pools.schema, completion(runs)))
+            _check(runs, connections.execute(conn, transaction.pools.schema, _last_statement(runs)))
 
 
 async def asettle(run: Run, transaction: Transaction) -> None:
@@ -111,5 +114,6 @@ async def asettle(run: Run, transaction: Transaction) -> None:
             async with transaction.astack:
                 if not runs:
                     raise psycopg.Rollback
-                await connections.aexecute(conn, transaction.pools.schema, claims.begin_completion())
-                _check(runs, await connections.aexecute(conn, transaction.pools.schema, completion(runs)))
+                _check(
+                    runs, await connections.aexecute(conn, transaction.pools.schema, _last_statement(runs))
+                )

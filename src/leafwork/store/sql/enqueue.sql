@@ -19,25 +19,29 @@ create or replace function due_time(kind kind, otherwise timestamptz) returns ti
   select coalesce(kind.run_at, case when kind.delay is not null then clock() + seconds(kind.delay) end, otherwise)
 $$;
 
--- Writes the nodes that have an id.
+-- Writes the nodes that have an id. `types` and `declared`, the priorities, have an element for each kind.
 create or replace function write_nodes(
-  forest forest, ids bigint[], kinds kind[], types integer[], tenants text[], hosts job[], due timestamptz
+  forest forest, ids bigint[], kinds kind[], types integer[], declared integer[], tenants text[], hosts job[],
+  due timestamptz
 ) returns void language plpgsql as $$
 declare
   kind_of constant integer[] := forest.kind_of;
   parents constant integer[] := forest.parents;
   owners constant integer[] := forest.owners;
-  names constant text[] := array(select json_array_elements_text(forest.names));
-  declared constant integer[] := array(
-    select coalesce((kinds[k]).priority, (select priority from task where type = types[k]))
-    from generate_subscripts(kinds, 1) k);
-  priorities constant integer[] := hand_down(
-    array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+  names text[];
+  priorities integer[];
   roots bigint[] := ids;
   pending integer[] := array_fill(0, array[cardinality(ids)]);
   paused boolean[] := array_fill(false, array[cardinality(ids)]);
   up integer;
 begin
+  if json_array_length(forest.names) > 0 then
+    names := array(select json_array_elements_text(forest.names));
+  end if;
+  if array_remove(declared, null) <> '{}' or hosts <> '{}' then
+    priorities := hand_down(
+      array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+  end if;
   if 0 <> any(parents) then
     for node in 1 .. cardinality(ids) loop
       up := parents[node];
@@ -83,15 +87,23 @@ create or replace function plant(
   out ids bigint[], out refusals refusal[]
 ) language plpgsql as $$
 declare
-  kinds constant kind[] := array(select k from json_populate_recordset(null::kind, forest.kinds) k);
-  names constant text[] := array(select distinct type from unnest(kinds));
-  indexes constant integer[] := usable_indexes(names);
-  types constant integer[] := array(select indexes[array_position(names, type)] from unnest(kinds));
   owners constant integer[] := forest.owners;
+  kinds kind[];
+  names text[];
+  indexes integer[];
+  types integer[]; -- for each kind, as the next
+  priorities integer[];
+  has_tenants boolean;
+  has_keys boolean;
   hosts job[] := '{}';
   tenants text[];
   duplicates refusal[];
 begin
+  select array_agg(k), array_agg(distinct type collate "C"), count(tenant) > 0, count(unique_key) > 0
+  into kinds, names, has_tenants, has_keys from json_populate_recordset(null::kind, forest.kinds) k;
+  indexes := usable_indexes(names);
+  select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
+  into types, priorities from (select indexes[array_position(names, type)], priority from unnest(kinds) offset 0) k (index);
   refusals := '{}';
   if array_position(indexes, null) is not null then
     refusals := array(
@@ -107,17 +119,18 @@ begin
     from (select unnest(owners)) node (owner));
   if -1 = any(forest.parents) then
     hosts := array(select (select job from job where id = host) from unnest(host_ids) host);
+    has_tenants := has_tenants or exists (select from unnest(hosts) where tenant <> '');
   end if;
-  if exists (select from unnest(kinds) where tenant is not null) or exists (select from unnest(hosts) where tenant <> '') then
+  if has_tenants then
     tenants := hand_down(
       array(select (kinds[k]).tenant from unnest(forest.kind_of) k), forest.parents, owners,
       array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
   end if;
-  if exists (select from unnest(kinds) where unique_key is not null) then
+  if has_keys then
     select * into ids, duplicates from take_keys(forest, ids, kinds, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, kinds, types, tenants, hosts, due);
+  perform write_nodes(forest, ids, kinds, types, priorities, tenants, hosts, due);
   if duplicates <> '{}' then
     perform replace_jobs(forest, kinds, refusals);
   end if;
