@@ -1,6 +1,7 @@
 """Connections for handlers' own transactions. They are apart from the app's, which it may also need."""
 
 import asyncio
+import math
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
@@ -18,12 +19,8 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.store import connections
 from leafwork.store.database import Database
-from leafwork.store.pool import was_closed
+from leafwork.store.pool import ASK_AGAIN, take, was_closed
 from leafwork.store.schema import Schema
-
-# A handler waits for its connection until its job's timeout. The pool's pauses between tries double without
-# a bound, so it is told to give up early, and only a new request makes it start over.
-ASK_AGAIN = 2.0
 
 
 class LentConnection(psycopg.Connection[Any]):
@@ -75,7 +72,7 @@ class HandlerPools:
             pool = self._sync = self._sync or ConnectionPool(
                 self._dsn, connection_class=LentConnection, open=True, **self._options
             )
-        conn = _take(pool)
+        conn = take(pool, math.inf)  # a handler waits its turn until its job's timeout
         try:
             conn.row_factory = tuple_row
             conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
@@ -104,15 +101,6 @@ class HandlerPools:
             self._sync.close()
         if self._async:
             await self._async.close()
-
-
-def _take(pool: ConnectionPool[LentConnection]) -> LentConnection:
-    while True:
-        with suppress(PoolTimeout):
-            if not was_closed(conn := pool.getconn()):
-                return conn
-            conn.close()
-            pool.putconn(conn)
 
 
 async def _atake(pool: AsyncConnectionPool[LentAsyncConnection]) -> LentAsyncConnection:

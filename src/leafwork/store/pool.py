@@ -1,6 +1,7 @@
 """The connections that an app's own calls share."""
 
 import select
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,8 +14,12 @@ from leafwork.store.operation import Operation
 from leafwork.store.schema import Schema
 
 T = TypeVar("T")
+C = TypeVar("C", bound=psycopg.Connection[Any])
 
 PATIENCE = 10.0
+# A pool's pauses between tries to connect double without a bound. So it is told to give up after this long,
+# and is then asked again, which makes it start over.
+ASK_AGAIN = 2.0
 
 
 def was_closed(conn: psycopg.BaseConnection[Any]) -> bool:
@@ -22,6 +27,21 @@ def was_closed(conn: psycopg.BaseConnection[Any]) -> bool:
     poller = select.poll()
     poller.register(conn.fileno(), select.POLLIN)
     return bool(poller.poll(0))
+
+
+def take(pool: ConnectionPool[C], patience: float) -> C:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            conn = pool.getconn()
+        except PoolTimeout:
+            if time.monotonic() >= deadline:
+                raise
+        else:
+            if not was_closed(conn):
+                return conn
+            conn.close()
+            pool.putconn(conn)
 
 
 class Pool:
@@ -35,8 +55,8 @@ class Pool:
             configure=connections.set_up,
             min_size=0,
             max_size=size,
-            timeout=PATIENCE,
-            reconnect_timeout=PATIENCE,
+            timeout=ASK_AGAIN,
+            reconnect_timeout=ASK_AGAIN,
             name="leafwork",
             open=True,
         )
@@ -64,15 +84,12 @@ class Pool:
 
     def _take(self) -> psycopg.Connection[Any]:
         try:
-            while was_closed(conn := self._pool.getconn()):
-                conn.close()
-                self._pool.putconn(conn)
+            return take(self._pool, PATIENCE)
         except PoolTimeout:
             self._probe()
             raise DatabaseUnavailable(
                 f"no connection came free in {PATIENCE:g} seconds. Raise pool_size, or look for a held lock."
             ) from None
-        return conn
 
     def close(self) -> None:
         self._pool.close()
