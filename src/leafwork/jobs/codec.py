@@ -1,5 +1,6 @@
 """Values to JSON and back, by their annotations. A value comes back equal or is refused."""
 
+import gc
 import math
 from pathlib import PurePath
 from typing import Any
@@ -58,6 +59,12 @@ def _check_plain(value: Any, path: str = "$", depth: int = 0) -> None:
         raise ValueError(f"JSON has no {value} - at `{path}`")
     elif isinstance(value, str) and value.encode(errors="ignore").decode() != value:
         raise ValueError(f"JSON has no lone surrogates, as in {value[:60]!r} - at `{path}`")
+
+
+def _may_be_deep(plain: Any) -> bool:
+    """Goes down level by level. The garbage collector is the quickest to list what lists and dicts hold."""
+    level = [plain]
+    return all(level := gc.get_referents(*level) for _ in range(MAX_VALUE_DEPTH))
 
 
 def _is_sound(plain: Any) -> bool:
@@ -150,7 +157,7 @@ class Codec:
                 f"{len(data):,} bytes of JSON are past the limit of {MAX_VALUE_BYTES >> 20} MiB. "
                 "Store the data elsewhere and pass a reference."
             )
-        if data.count(b"[") + data.count(b"{") > MAX_VALUE_DEPTH and not _is_sound(plain := _builtins(value)):
+        if data.count(b"[") + data.count(b"{") > MAX_VALUE_DEPTH and _may_be_deep(plain := _builtins(value)):
             _check_plain(plain)
 
     def _check_changes(self, value: Any) -> None:

@@ -5,6 +5,8 @@
 -- go through it.
 create or replace function enqueue_tree(tree text) returns bigint language plpgsql security definer {{entry}} as $$
 declare
+  document json;
+  lone bigint;
   planned forest;
   answer json;
   refused refusal;
@@ -12,7 +14,16 @@ begin
   if octet_length(tree) > {{MAX_INSERT_BYTES}} then
     perform refuse_input(format('a tree is limited to %s MiB. Enqueue it in parts', {{MAX_INSERT_BYTES}} >> 20), '$');
   end if;
-  planned := document_forest(tree::json);
+  document := tree::json;
+  if (select every(key in ('type', 'args')) from json_object_keys(
+    case when json_typeof(document -> 'type') = 'string' then document end) key)
+  then
+    lone := enqueue_lone(document ->> 'type', document_args(document -> 'args', '$')::text, null, '', null, null, null, null);
+    if lone is not null then
+      return lone;
+    end if;
+  end if;
+  planned := document_forest(document);
   -- A new name stays locked until the caller commits, and there is no second connection here to intern it
   -- on. Transactions that bring new names take turns instead, so no two can each hold one that the other needs.
   if unknown_names(type_names(planned)) <> '{}' then
