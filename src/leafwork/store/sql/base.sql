@@ -8,6 +8,9 @@
 -- lateral subquery that `offset 0` or `limit` keeps from being turned into a join. And no query of a
 -- `for ... in select` loop subscripts a large array: it gets a flat copy, in which a subscript may be a scan.
 --
+-- An aggregate sees its rows in the order of its input only while no other in that query has `distinct` or
+-- `order by`: from PostgreSQL 16 on, the input is sorted for that one.
+--
 -- THE LOCK ORDER
 --   1. Rows of new job types, by name, and then a schedule's row.
 --   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.

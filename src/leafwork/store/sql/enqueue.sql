@@ -99,8 +99,9 @@ declare
   tenants text[];
   duplicates refusal[];
 begin
-  select array_agg(k), array_agg(distinct type collate "C"), count(tenant) > 0, count(unique_key) > 0
-  into kinds, names, has_tenants, has_keys from json_populate_recordset(null::kind, forest.kinds) k;
+  select array_agg(k), count(tenant) > 0, count(unique_key) > 0
+  into kinds, has_tenants, has_keys from json_populate_recordset(null::kind, forest.kinds) k;
+  names := array(select distinct type from unnest(kinds));
   indexes := usable_indexes(names);
   select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
   into types, priorities from (select indexes[array_position(names, type)], priority from unnest(kinds) offset 0) k (index);
