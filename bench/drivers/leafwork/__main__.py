@@ -5,5 +5,6 @@ MODULES = draining, enqueueing, pacing, processes, starting, trees
 [shape] = {getattr(module, trial.shape) for module in MODULES if hasattr(module, trial.shape)}
 with app:
     app.migrate()
+    app.job_types.all()  # every contender has connected before it enqueues
     shape()
 trial.report()

@@ -39,7 +39,8 @@ class Forest:
                 nodes.append(node)
                 parents.append(position)
                 if node._children:
-                    self._name_children(node, len(nodes))
+                    if node._names:
+                        self._name_children(node, len(nodes))
                     path.append((len(nodes), iter(node._children)))
                     break
             else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 
@@ -169,6 +170,11 @@ def _single(job: Job[R], role: str) -> Job[R]:
     return job
 
 
+@lru_cache
+def _with_policy(kind: Kind, on_failure: OnFailure) -> Kind:
+    return msgspec.structs.replace(kind, on_failure=on_failure)
+
+
 def leaf(job: Job[R]) -> Tree[R]:
     """A job as a tree with no children. Every job is one already, so this only says so."""
     return _single(job, "a leaf")
@@ -205,9 +211,9 @@ def rollup(
     """
     task = _single(job, "a parent")._task
     if on_failure is not None:
-        kind = msgspec.structs.replace(job._kind, on_failure=one_of(on_failure, "on_failure", OnFailure))
+        kind = _with_policy(job._kind, one_of(on_failure, "on_failure", OnFailure))
     elif task is not None:
-        kind = msgspec.structs.replace(job._kind, on_failure="collect" if task.takes_results else "fail")
+        kind = _with_policy(job._kind, "collect" if task.takes_results else "fail")
     else:
         kind = job._kind
     if isinstance(deadline, datetime):

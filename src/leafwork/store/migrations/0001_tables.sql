@@ -145,9 +145,9 @@ create table knock (
 create table ready (
   type integer,
   priority integer,
-  last bigint,
+  last bigint, -- the highest of them
   tenant text collate "C",
-  jobs bigint[] not null, -- in order
+  jobs bigint[] not null,
   primary key (type, priority, tenant, last)
 );
 
@@ -177,7 +177,7 @@ create table lease (
   limited_type integer, -- set if these are all jobs of one type with limits, and count against them
   jobs int8multirange not null,
   review_at timestamptz -- for a worker with a term: when the reaper is next to look for expired jobs here
-) with (fillfactor = 50);
+) with (fillfactor = 50, toast_tuple_target = 8000);
 create index lease_limits on lease (limited_type) where limited_type is not null;
 
 -- Terms that a worker has had lengthened.
@@ -315,7 +315,7 @@ create table stint (
   claimed_at timestamptz not null,
   worker text,
   jobs int8multirange not null
-);
+) with (toast_tuple_target = 8000);
 create index stint_ends on stint (ended_at);
 
 create type job_event as enum ('succeeded', 'dead', 'cancelled', 'failed'); -- 'failed' is an attempt
@@ -540,12 +540,16 @@ create type step as (
 
 -- The default compression takes 25 ms for a megabyte, several times what the rest of an insert does.
 do $$
+declare
+  large text[];
 begin
-  alter table job alter args set compression lz4;
-  alter table outcome alter result set compression lz4;
-exception when feature_not_supported then
-  alter table job alter args set storage external;
-  alter table outcome alter result set storage external;
+  foreach large slice 1 in array array[['job', 'args'], ['outcome', 'result'], ['lease', 'jobs'], ['stint', 'jobs']] loop
+    begin
+      execute format('alter table %I alter %I set compression lz4', variadic large);
+    exception when feature_not_supported then
+      execute format('alter table %I alter %I set storage external', variadic large);
+    end;
+  end loop;
 end $$;
 
 -- These tables are small and turn over all the time, so vacuum goes by the number of dead rows alone.

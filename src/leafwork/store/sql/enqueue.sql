@@ -28,11 +28,12 @@ declare
   kind_of constant integer[] := forest.kind_of;
   parents constant integer[] := forest.parents;
   owners constant integer[] := forest.owners;
+  now constant timestamptz := clock();
   names text[];
   priorities integer[];
   roots bigint[] := ids;
   pending integer[] := array_fill(0, array[cardinality(ids)]);
-  paused boolean[] := array_fill(false, array[cardinality(ids)]);
+  paused boolean[];
   up integer;
 begin
   if json_array_length(forest.names) > 0 then
@@ -42,16 +43,19 @@ begin
     priorities := hand_down(
       array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
   end if;
+  if hosts <> '{}' then
+    paused := hand_down(
+      array_fill(null::boolean, array[cardinality(ids)]), parents, owners,
+      array(select nullif(host.paused, false) from unnest(hosts) host));
+  end if;
   if 0 <> any(parents) then
     for node in 1 .. cardinality(ids) loop
       up := parents[node];
       if up > 0 and ids[node] is not null then
         pending[up] := pending[up] + 1;
         roots[node] := roots[up];
-        paused[node] := paused[up];
       elsif up < 0 then
         roots[node] := (hosts[owners[node]]).root;
-        paused[node] := (hosts[owners[node]]).paused;
       end if;
     end loop;
   end if;
@@ -61,22 +65,35 @@ begin
       id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
       max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline, trace)
     select
-      ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
-      (select clock()), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
+      id, roots[n], case when parent = 0 then null when parent > 0 then ids[parent] else (hosts[owners[n]]).id end,
+      now, due_time(kind, due), type, coalesce(priorities[n], 0), pending[n] > 0, paused[n] is true,
       coalesce(tenants[n], ''), args, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
       scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
-      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - (select clock()))),
-      (kind).trace
+      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - now)), (kind).trace
     from (
-      select args, n, kinds[kind_of[n]] as kind
-      from (select unnest(forest.args), generate_series(1, cardinality(ids))) node (args, n) where ids[n] is not null offset 0
+      select id, parent, args, n, types[k] as type, kinds[k] as kind
+      from (select unnest(ids), unnest(parents), unnest(kind_of), unnest(forest.args), generate_series(1, cardinality(ids)))
+        node (id, parent, k, args, n)
+      where id is not null offset 0
     ) node)
   insert into waiting
-  select id, children, 0, coalesce((kinds[k]).deadline_at, (select clock()) + seconds((kinds[k]).deadline))
+  select id, children, 0, coalesce((kinds[k]).deadline_at, now + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
-  perform offer(array(
-    select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  if due > now or true = any(paused)
+    or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0)
+  then
+    perform offer(array(
+      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  else
+    -- Nothing holds up any leaf, so they need not be read back.
+    insert into ready
+    select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
+    from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
+      node (id, children, k, priority, tenant)
+    where children = 0 and id is not null group by 1, 2, 4, id / 64;
+    perform ring() where found;
+  end if;
 end $$;
 
 -- Inserts the nodes of the wanted owners (all, if null). `host_ids` has, for each owner, the job that its

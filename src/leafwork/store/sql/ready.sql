@@ -19,7 +19,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, array_agg(id order by id) as ids, case
+      select type, priority, tenant, array_agg(id) as ids, max(id) as last, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -28,7 +28,7 @@ begin
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64
     ), made_ready as (
-      insert into ready select type, priority, ids[cardinality(ids)], tenant, ids from routed where place = 'ready'
+      insert into ready select type, priority, last, tenant, ids from routed where place = 'ready'
     )
     select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
     group by place
@@ -147,11 +147,11 @@ begin
     exit when tenants = '{}';
     share := most / cardinality(tenants);
     -- Rows are locked only as the limit around them asks for them.
-    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = last) as emptied,
+    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = final) as emptied,
       count(*) filter (where job = first) as opened, max(job) filter (where whose = '') as mark
     into round from unnest(tenants) whose, lateral (
-      select place, ids[1] as first, last, unnest(ids) as job from (
-        select ctid as place, last, ready.jobs as ids from ready
+      select place, ids[1] as first, ids[cardinality(ids)] as final, unnest(ids) as job from (
+        select ctid as place, ready.jobs as ids from ready
         where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
         order by last limit share for update skip locked) run
       limit share) taken;
@@ -187,7 +187,7 @@ begin
       cut := true;
       delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
       returning jobs into found_there;
-      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id order by id)
+      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id)
       from unnest(found_there) id where id <> all(hit.ids) having count(*) > 0;
       foreach taken in array hit.ids loop
         if taken = any(found_there) then

@@ -29,11 +29,12 @@ create or replace function accept(leases bigint[], jobs bigint[]) returns intege
 declare
   report record;
   leased int8multirange;
+  held int8multirange; -- reported and still leased
   since timestamptz;
   holder text;
   any_revoked boolean;
   cancelled int8multirange;
-  returned int8multirange := '{}';
+  returned int8multirange[] := '{}';
   accepted integer[] := '{}';
 begin
   perform lock_trees(jobs);
@@ -45,28 +46,29 @@ begin
       (select true from revoked where revoked.lease = report.lease limit 1)
     into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
     continue when not found;
-    insert into stint values (clock(), since, holder, report.jobs * leased);
+    held := case when report.jobs = leased then leased else report.jobs * leased end;
+    insert into stint values (clock(), since, holder, held);
     cancelled := '{}';
     if any_revoked then
       with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
       select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
     end if;
-    if not report.jobs <@ leased or cancelled <> '{}' then
+    if held <> report.jobs or cancelled <> '{}' then
       report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
     end if;
     accepted := accepted || report.places;
-    returned := returned + report.jobs * leased;
-    if leased <@ report.jobs then
+    returned := array_append(returned, held);
+    if held = leased then
       delete from lease where id = report.lease;
     else
-      update lease set jobs = leased - report.jobs where id = report.lease;
+      update lease set jobs = leased - held where id = report.lease;
     end if;
     if cancelled <> '{}' then
       perform lay_to_rest(array(select job from members(cancelled)));
     end if;
   end loop;
   if (select true from key_pass order by type desc, key desc, job desc limit 1) then
-    perform free_passes(array(select job from members(returned)));
+    perform free_passes(array(select job from unnest(returned) part, members(part)));
   end if;
   return accepted;
 end $$;
