@@ -89,12 +89,21 @@ end $$;
 -- the alphabet, since a tenant's newest entries are the least likely to be dead.
 create or replace function tenants_after(wanted_type integer, level integer, previous text, most integer)
 returns text[] language plpgsql stable as $$
+declare
+  first text collate "C";
 begin
+  if previous is null then
+    first := (select tenant from ready where (type, priority) = (wanted_type, level) order by tenant desc limit 1);
+  else
+    first := (
+      select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1);
+  end if;
+  if coalesce(first, '') = '' then
+    return array_remove(array[first], null);
+  end if;
   return array(
     with recursive turn (tenant) as (
-      (select tenant from ready where previous is null and (type, priority) = (wanted_type, level) order by tenant desc limit 1)
-      union all
-      (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1)
+      select first
       union all
       select (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < turn.tenant
         order by tenant desc limit 1)
