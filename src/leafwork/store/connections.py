@@ -1,6 +1,7 @@
 """Opening psycopg connections, running operations on them, and reading their errors."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
@@ -35,6 +36,8 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 _SESSION = "select current_setting('default_transaction_isolation') <> 'read committed', pg_backend_pid()"
+
+_ON_REQUEST = sys.maxsize  # so a handler's own statements are never prepared behind its back
 
 _NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
 _WRONG_REVISION = "LW001"
@@ -110,12 +113,12 @@ def _is_stricter(conn: psycopg.BaseConnection[Any], session: list[Any]) -> bool:
     [(stricter, server_process)] = session
     # A pooler, which may not follow prepared statements, gives its clients process ids of its own.
     if server_process == conn.info.backend_pid:
-        conn.prepare_threshold = 1
+        conn.prepare_threshold = _ON_REQUEST
     return bool(stricter)
 
 
 def set_up(conn: psycopg.Connection[Any]) -> None:
-    """Readies a connection that only Leafwork uses. Its functions must see what was committed while they
+    """Readies a connection that Leafwork has opened. Its functions must see what was committed while they
     waited for a lock, so a stricter default isolation is overridden."""
     if _is_stricter(conn, conn.execute(_SESSION).fetchall()):
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
@@ -131,13 +134,20 @@ def transaction_if_pinned(conn: psycopg.BaseConnection[Any]) -> Any:
     return conn.transaction() if conn.isolation_level else nullcontext()  # type: ignore[attr-defined]
 
 
+def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:
+    """None leaves it to the settings of a caller's connection."""
+    return conn.prepare_threshold == _ON_REQUEST or None
+
+
 def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:
     cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
-    cursor.execute(schema.gated(operation.expression).encode(), operation.parameters)
+    cursor.execute(schema.gated(operation.expression).encode(), operation.parameters, prepare=_prepares(conn))
     return operation.answer(cursor.fetchall()[0][0])
 
 
 async def aexecute(conn: psycopg.AsyncConnection[Any], schema: Schema, operation: Operation[T]) -> T:
     cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
-    await cursor.execute(schema.gated(operation.expression).encode(), operation.parameters)
+    await cursor.execute(
+        schema.gated(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)
+    )
     return operation.answer((await cursor.fetchall())[0][0])

@@ -70,7 +70,11 @@ class HandlerPools:
     def transaction(self) -> Iterator[psycopg.Connection[Any]]:
         with self._lock:
             pool = self._sync = self._sync or ConnectionPool(
-                self._dsn, connection_class=LentConnection, open=True, **self._options
+                self._dsn,
+                connection_class=LentConnection,
+                configure=connections.set_up,
+                open=True,
+                **self._options,
             )
         conn = take(pool, math.inf)  # a handler waits its turn until its job's timeout
         try:
@@ -84,7 +88,11 @@ class HandlerPools:
     @asynccontextmanager
     async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
         pool = self._async = self._async or AsyncConnectionPool(
-            self._adsn, connection_class=LentAsyncConnection, open=False, **self._options
+            self._adsn,
+            connection_class=LentAsyncConnection,
+            configure=connections.aset_up,
+            open=False,
+            **self._options,
         )
         await pool.open()
         conn = await _atake(pool)

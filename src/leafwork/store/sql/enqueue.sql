@@ -154,9 +154,9 @@ begin
   end if;
 end $$;
 
-create or replace function type_names(forest forest) returns text[] language plpgsql immutable as $$
+create or replace function type_names(kinds json) returns text[] language plpgsql immutable as $$
 begin
-  return array(select distinct type from json_to_recordset(forest.kinds) kind (type text));
+  return array(select distinct type from json_to_recordset(kinds) kind (type text));
 end $$;
 
 -- The commonest insert: one job that nothing holds up. Setting up the statements of `plant` would take
@@ -190,7 +190,7 @@ end $$;
 create or replace function enqueue_forest(forest forest, host bigint, may_intern boolean)
 returns json language plpgsql {{entry}} as $$
 declare
-  unknown constant text[] := unknown_names(type_names(forest));
+  unknown constant text[] := unknown_names(type_names(forest.kinds));
   planted record;
   added integer;
 begin

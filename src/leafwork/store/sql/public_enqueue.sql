@@ -26,7 +26,7 @@ begin
   planned := document_forest(document);
   -- A new name stays locked until the caller commits, and there is no second connection here to intern it
   -- on. Transactions that bring new names take turns instead, so no two can each hold one that the other needs.
-  if unknown_names(type_names(planned)) <> '{}' then
+  if unknown_names(type_names(planned.kinds)) <> '{}' then
     perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.new_names', 0));
   end if;
   answer := enqueue_forest(planned, null, true);

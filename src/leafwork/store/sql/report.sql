@@ -127,7 +127,7 @@ declare
   refusal text;
 begin
   if forest.kinds is not null then
-    perform intern(type_names(forest));
+    perform intern(type_names(forest.kinds));
   end if;
   accepted := accept(leases, jobs);
   succeeded := accepted;

@@ -15,7 +15,7 @@ create or replace function declare_schedule(tree forest, definition json) return
 declare
   wanted constant schedule := json_populate_record(null::schedule, definition);
 begin
-  perform intern(type_names(tree));
+  perform intern(type_names(tree.kinds));
   insert into schedule as stored (name, digest, expression, tz, overlap, catch_up, tree, next_at)
   values (wanted.name, wanted.digest, wanted.expression, wanted.tz, wanted.overlap, wanted.catch_up, tree, wanted.next_at)
   on conflict (name) do update set
@@ -35,7 +35,7 @@ language plpgsql as $$
 declare
   planted record;
 begin
-  perform intern(type_names(plan.tree));
+  perform intern(type_names((plan.tree).kinds));
   planted := plant(plan.tree, null, null, false, due);
   job := planted.ids[1];
   if job is null then
