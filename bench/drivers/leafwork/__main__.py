@@ -1,4 +1,3 @@
-import leafwork.worker.worker  # noqa: F401 (importing is off the clock for every contender)
 from bench.drivers.leafwork import app, draining, enqueueing, pacing, processes, starting, trees
 from bench.drivers.trial import trial
 
