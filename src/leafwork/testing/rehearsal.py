@@ -99,9 +99,8 @@ class Rehearsal:
         self.attempts += len(runs)
         if progress := completion.progress(self._runtime):
             database.run(progress)
-        for statement, belongs in completion.REPORTS:
-            if some := list(filter(belongs, runs)):
-                database.run(statement(some))
+        for statement, some in completion.reports(runs):
+            database.run(statement(some))
 
     def _set_clock(self, ahead: float) -> None:
         self._database.clock_ahead = ahead

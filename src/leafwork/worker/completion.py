@@ -44,13 +44,21 @@ def _release(runs: Sequence[Run]) -> Operation[Any]:
 
 Statement = Callable[[Sequence[Run]], Operation[Any]]
 
-# Each sort of report, and the runs that it is for. A refused completion becomes a failure, hence the order.
-REPORTS: list[tuple[Statement, Callable[[Run], object]]] = [
-    (completion, lambda run: run.result is not None and not (run.committed or run.task.takes_steps)),
-    (_steps, lambda run: run.task.takes_steps and run.result is not None),
-    (_failure, lambda run: run.result is None and run.failure),
-    (_release, lambda run: run.result is None and not run.failure),
-]
+
+def reports(runs: list[Run]) -> Iterator[tuple[Statement, list[Run]]]:
+    """Each sort of report, with the runs that it is for. Send one before asking for the next, since a
+    refused completion becomes a failure."""
+    ended = [run for run in runs if run.result is not None and not run.committed]
+    steps = [run for run in ended if run.task.takes_steps]
+    if len(steps) < len(ended):
+        yield completion, [run for run in ended if not run.task.takes_steps] if steps else ended
+    if steps:
+        yield _steps, steps
+    unended = [run for run in runs if run.result is None]
+    if failed := [run for run in unended if run.failure]:
+        yield _failure, failed
+    if unrun := [run for run in unended if not run.failure]:
+        yield _release, unrun
 
 
 def progress(runtime: Runtime) -> Operation[None] | None:

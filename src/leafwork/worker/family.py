@@ -29,10 +29,10 @@ def _codec(type: str, finalizer: TaskDefinition, catalog: Catalog) -> Codec:
 
 def results(job: ClaimedJob, finalizer: TaskDefinition, catalog: Catalog) -> Results[Any]:
     outcomes: list[Outcome[Any]] = []
-    decode = finalizer.signature.child.decode
+    type, decode = None, finalizer.signature.child.decode
     for child in job.family.children if job.family else ():
-        if child.type is not None:
-            decode = _codec(child.type, finalizer, catalog).decode
+        if child.type is not None and child.type != type:
+            type, decode = child.type, _codec(child.type, finalizer, catalog).decode
         value = decode(child.result) if child.state == "succeeded" else None
         outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
     return Results(outcomes)

@@ -10,7 +10,7 @@ from leafwork.store import claims
 from leafwork.store.link import PASSING, Link
 from leafwork.worker.alarm import Alarm
 from leafwork.worker.claimer import Claimer
-from leafwork.worker.completion import REPORTS, Statement, progress
+from leafwork.worker.completion import Statement, progress, reports
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
 
@@ -64,8 +64,8 @@ class Reporter:
 
     async def _report(self, runs: list[Run]) -> None:
         self._carried = False
-        for statement, belongs in REPORTS:
-            await self._send(statement, list(filter(belongs, runs)))
+        for statement, some in reports(runs):
+            await self._send(statement, some)
         aside = set(self._set_aside)
         self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
         if not self._carried:

@@ -7,18 +7,22 @@ begin
   where job = any(array(select id from job where parent = any(parents))) and octet_length(result) > 64;
 end $$;
 
--- The one place where jobs end. Returns their parents, one entry for each job that a parent counts.
-create or replace function record_outcomes(endings ending[], state job_state) returns bigint[] language plpgsql as $$
+-- The one place where jobs end: those of the endings that are in one state. Gives those jobs, and their
+-- parents, one entry for each job that a parent counts.
+create or replace function record_outcomes(endings ending[], state job_state, out jobs bigint[], out parents bigint[])
+language plpgsql as $$
 declare
-  jobs bigint[];
   awaited bigint[];
   batch record;
-  parents bigint[] := '{}';
 begin
+  parents := '{}';
   with recorded as (
     insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
+  if jobs is null then
+    return;
+  end if;
   if (select true from watched order by job desc limit 1) then
     with woken as (delete from watched where job = any(jobs) returning job)
     select array_agg(job) into awaited from woken, announce('ended', job::text);
@@ -62,7 +66,6 @@ begin
     select type, id from job where id = any(jobs) and (select wants_obituary from task where type = job.type)
     on conflict (type, job) do nothing;
   end if;
-  return parents;
 end $$;
 
 -- Takes live jobs from wherever they stand, even from a worker, whose report will then be refused.
@@ -136,22 +139,19 @@ end $$;
 -- Ends jobs that are in no other table any more, and carries that up their trees, level by level.
 create or replace function end_jobs(endings ending[]) returns void language plpgsql as $$
 declare
-  state job_state;
+  successes record;
   parents bigint[];
   failing bigint[];
   settled bigint[];
   aborted bigint[];
 begin
   while cardinality(endings) > 0 loop
-    parents := '{}';
+    successes := record_outcomes(endings, 'succeeded');
+    parents := successes.parents;
     failing := '{}';
-    for state in select distinct e.state from unnest(endings) e loop
-      if state = 'succeeded' then
-        parents := record_outcomes(endings, state);
-      else
-        failing := failing || record_outcomes(endings, state);
-      end if;
-    end loop;
+    if cardinality(successes.jobs) is distinct from cardinality(endings) then
+      failing := (record_outcomes(endings, 'dead')).parents || (record_outcomes(endings, 'cancelled')).parents;
+    end if;
     exit when parents = '{}' and failing = '{}';
 
     -- Every one of these rows exists. An upsert is the one join that no statistics can turn into a scan.
