@@ -106,11 +106,11 @@ def test_an_outage_longer_than_the_lease_costs_no_worker_its_jobs(app, move_cloc
     assert (first.reap(), second.complete(token)) == (0, 1)
 
 
-def test_jobs_that_share_a_row_of_ready_are_claimed_and_cancelled_one_by_one(app):
-    handles = app.enqueue_many([double.job(1), total.job()] * 50)[::2]
+@pytest.mark.parametrize("options", [{}, {"delay": 0}])
+def test_jobs_among_others_are_claimed_in_order_and_cancelled_one_by_one(app, options):
+    handles = app.enqueue_many([total.job(), double.job(1).options(**options), describe.job()] * 100)[1::3]
     for handle in handles[3::7]:
         assert handle.cancel() == 1
-    handles[3].retry()
     puller = Puller(app)
     taken = [id for size in (2, 1, 30, 100) for _, id in puller.claim(size)]
-    assert sorted(taken) == [h.id for n, h in enumerate(handles) if n % 7 != 3 or n == 3]
+    assert taken == [handle.id for n, handle in enumerate(handles) if n % 7 != 3]

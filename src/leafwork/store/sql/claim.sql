@@ -10,6 +10,27 @@ begin
   return id;
 end $$;
 
+-- Goes down to the next priority at which some of these types have ready jobs. `heads` has each type's
+-- highest that is not yet passed, and `sharing` the positions of those types, in random order. If the level
+-- belongs to one type and levels have proved `thin`, `floor` is the highest at which another type has jobs.
+create or replace function next_level(
+  types integer[], inout heads integer[], inout level integer, thin boolean, out sharing integer[], out floor integer
+) language plpgsql as $$
+begin
+  select array_agg(head), max(head) into heads, level from (
+    select case when head < level then head when head = level then (
+      select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
+    from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
+  if level is not null then
+    sharing := array_positions(heads, level);
+    if cardinality(sharing) > 1 then
+      sharing := array(select unnest(sharing) order by random());
+    elsif thin then
+      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
+    end if;
+  end if;
+end $$;
+
 -- Leases jobs of the named types for up to `most` slots: the most urgent first, shared out among the types
 -- that have some at that priority. `sizes` says how many jobs of each type share a slot.
 --
@@ -28,10 +49,10 @@ declare
   plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
   plain bigint[] := '{}';
   groups text[] := '{}';
+  step record; -- of next_level
   level integer := 2147483647;
-  heads integer[] := array_fill(level, array[cardinality(types)]); -- each type's highest priority not yet passed
+  heads integer[] := array_fill(level, array[cardinality(types)]);
   passed integer := 0; -- levels
-  floor integer;
   sharing integer[]; -- positions in `types`
   n integer;
   slots integer;
@@ -53,26 +74,19 @@ begin
   end if;
   next_due := least(next_due, answer_knocks(types));
   while most > 0 loop
-    select array_agg(head), max(head) into heads, level from (
-      select case when head < level then head when head = level then (
-        select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
-      from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
-    exit when level is null;
-    sharing := array_positions(heads, level);
+    step := next_level(types, heads, level, passed > 1);
+    exit when step.level is null;
+    heads := step.heads;
+    level := step.level;
+    sharing := step.sharing;
     passed := passed + 1;
-    floor := null;
-    if cardinality(sharing) > 1 then
-      sharing := array(select unnest(sharing) order by random());
-    elsif passed > 2 then
-      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
-    end if;
     -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
     slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := allowance(types[n]);
       share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
-      taken := take_ready(types[n], level, floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      taken := take_ready(types[n], level, step.floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
       if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
         -- Another claim has locked what there is, and may leave some of it.

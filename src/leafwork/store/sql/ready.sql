@@ -167,7 +167,9 @@ begin
     exit when round.jobs is null;
     delete from ready where ctid = any(round.emptied);
     if round.opened > coalesce(cardinality(round.emptied), 0) then
-      update ready set jobs = ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:] where ctid = any(round.places);
+      update ready set (jobs, last) = (
+        select array_agg(id), max(id) from unnest(ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:]) id)
+      where ctid = any(round.places);
     end if;
     jobs := jobs || round.jobs;
     most := most - cardinality(round.jobs);

@@ -23,7 +23,7 @@ begin
       select job from lease, members(jobs) where 'running' = any(states)
       union all
       select unnest(jobs) from (
-        select jobs from ready where 'ready' = any(states) and jobs[1] < before order by last desc limit most + 64) newest
+        select jobs from ready where 'ready' = any(states) and before > any(jobs) order by last desc limit most + 64) newest
       union all
       select job from scheduled where case when run_at <= clock() then 'ready' else 'scheduled' end::job_state = any(states)
       union all
