@@ -174,11 +174,12 @@ CREATE FUNCTION leafwork.accept(leases bigint[], jobs bigint[]) RETURNS integer[
 declare
   report record;
   leased int8multirange;
+  held int8multirange; -- reported and still leased
   since timestamptz;
   holder text;
   any_revoked boolean;
   cancelled int8multirange;
-  returned int8multirange := '{}';
+  returned int8multirange[] := '{}';
   accepted integer[] := '{}';
 begin
   perform lock_trees(jobs);
@@ -190,28 +191,29 @@ begin
       (select true from revoked where revoked.lease = report.lease limit 1)
     into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
     continue when not found;
-    insert into stint values (clock(), since, holder, report.jobs * leased);
+    held := case when report.jobs = leased then leased else report.jobs * leased end;
+    insert into stint values (clock(), since, holder, held);
     cancelled := '{}';
     if any_revoked then
       with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
       select coalesce(range_agg(only_job(job)), '{}') into cancelled from settled;
     end if;
-    if not report.jobs <@ leased or cancelled <> '{}' then
+    if held <> report.jobs or cancelled <> '{}' then
       report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
     end if;
     accepted := accepted || report.places;
-    returned := returned + report.jobs * leased;
-    if leased <@ report.jobs then
+    returned := array_append(returned, held);
+    if held = leased then
       delete from lease where id = report.lease;
     else
-      update lease set jobs = leased - report.jobs where id = report.lease;
+      update lease set jobs = leased - held where id = report.lease;
     end if;
     if cancelled <> '{}' then
       perform lay_to_rest(array(select job from members(cancelled)));
     end if;
   end loop;
   if (select true from key_pass order by type desc, key desc, job desc limit 1) then
-    perform free_passes(array(select job from members(returned)));
+    perform free_passes(array(select job from unnest(returned) part, members(part)));
   end if;
   return accepted;
 end $$;
@@ -720,7 +722,7 @@ begin
       select job from lease, members(jobs) where 'running' = any(states)
       union all
       select unnest(jobs) from (
-        select jobs from ready where 'ready' = any(states) and jobs[1] < before order by last desc limit most + 64) newest
+        select jobs from ready where 'ready' = any(states) and before > any(jobs) order by last desc limit most + 64) newest
       union all
       select job from scheduled where case when run_at <= clock() then 'ready' else 'scheduled' end::job_state = any(states)
       union all
@@ -869,10 +871,10 @@ declare
   plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
   plain bigint[] := '{}';
   groups text[] := '{}';
+  step record; -- of next_level
   level integer := 2147483647;
-  heads integer[] := array_fill(level, array[cardinality(types)]); -- each type's highest priority not yet passed
+  heads integer[] := array_fill(level, array[cardinality(types)]);
   passed integer := 0; -- levels
-  floor integer;
   sharing integer[]; -- positions in `types`
   n integer;
   slots integer;
@@ -894,26 +896,19 @@ begin
   end if;
   next_due := least(next_due, answer_knocks(types));
   while most > 0 loop
-    select array_agg(head), max(head) into heads, level from (
-      select case when head < level then head when head = level then (
-        select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
-      from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
-    exit when level is null;
-    sharing := array_positions(heads, level);
+    step := next_level(types, heads, level, passed > 1);
+    exit when step.level is null;
+    heads := step.heads;
+    level := step.level;
+    sharing := step.sharing;
     passed := passed + 1;
-    floor := null;
-    if cardinality(sharing) > 1 then
-      sharing := array(select unnest(sharing) order by random());
-    elsif passed > 2 then
-      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
-    end if;
     -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
     slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := allowance(types[n]);
       share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
-      taken := take_ready(types[n], level, floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      taken := take_ready(types[n], level, step.floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
       if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
         -- Another claim has locked what there is, and may leave some of it.
@@ -1001,7 +996,7 @@ declare
   refusal text;
 begin
   if forest.kinds is not null then
-    perform intern(type_names(forest));
+    perform intern(type_names(forest.kinds));
   end if;
   accepted := accept(leases, jobs);
   succeeded := accepted;
@@ -1023,7 +1018,7 @@ CREATE FUNCTION leafwork.complete_by_key(jobs bigint[], given bigint[], results 
     AS $$
 begin
   perform lock_trees(jobs);
-  return complete(leases_for(jobs, given, pullable), jobs, results, null) -> 2;
+  return complete(leases_for(jobs, given, pullable), jobs, array(select json_array_elements(results)::text), null) -> 2;
 end $$;
 
 CREATE FUNCTION leafwork.complete_steps(leases bigint[], jobs bigint[], reports jsonb) RETURNS void
@@ -1170,7 +1165,7 @@ CREATE FUNCTION leafwork.declare_schedule(tree leafwork.forest, definition json)
 declare
   wanted constant schedule := json_populate_record(null::schedule, definition);
 begin
-  perform intern(type_names(tree));
+  perform intern(type_names(tree.kinds));
   insert into schedule as stored (name, digest, expression, tz, overlap, catch_up, tree, next_at)
   values (wanted.name, wanted.digest, wanted.expression, wanted.tz, wanted.overlap, wanted.catch_up, tree, wanted.next_at)
   on conflict (name) do update set
@@ -1486,22 +1481,19 @@ CREATE FUNCTION leafwork.end_jobs(endings leafwork.ending[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
-  state job_state;
+  successes record;
   parents bigint[];
   failing bigint[];
   settled bigint[];
   aborted bigint[];
 begin
   while cardinality(endings) > 0 loop
-    parents := '{}';
+    successes := record_outcomes(endings, 'succeeded');
+    parents := successes.parents;
     failing := '{}';
-    for state in select distinct e.state from unnest(endings) e loop
-      if state = 'succeeded' then
-        parents := record_outcomes(endings, state);
-      else
-        failing := failing || record_outcomes(endings, state);
-      end if;
-    end loop;
+    if cardinality(successes.jobs) is distinct from cardinality(endings) then
+      failing := (record_outcomes(endings, 'dead')).parents || (record_outcomes(endings, 'cancelled')).parents;
+    end if;
     exit when parents = '{}' and failing = '{}';
 
     -- Every one of these rows exists. An upsert is the one join that no statistics can turn into a scan.
@@ -1585,7 +1577,7 @@ CREATE FUNCTION leafwork.enqueue_forest(forest leafwork.forest, host bigint, may
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
-  unknown constant text[] := unknown_names(type_names(forest));
+  unknown constant text[] := unknown_names(type_names(forest.kinds));
   planted record;
   added integer;
 begin
@@ -1661,6 +1653,8 @@ CREATE FUNCTION leafwork.enqueue_tree(tree text) RETURNS bigint
     SET plan_cache_mode TO 'force_generic_plan'
     AS $_$
 declare
+  document json;
+  lone bigint;
   planned forest;
   answer json;
   refused refusal;
@@ -1668,10 +1662,19 @@ begin
   if octet_length(tree) > 268435456 then
     perform refuse_input(format('a tree is limited to %s MiB. Enqueue it in parts', 268435456 >> 20), '$');
   end if;
-  planned := document_forest(tree::json);
+  document := tree::json;
+  if (select every(key in ('type', 'args')) from json_object_keys(
+    case when json_typeof(document -> 'type') = 'string' then document end) key)
+  then
+    lone := enqueue_lone(document ->> 'type', document_args(document -> 'args', '$')::text, null, '', null, null, null, null);
+    if lone is not null then
+      return lone;
+    end if;
+  end if;
+  planned := document_forest(document);
   -- A new name stays locked until the caller commits, and there is no second connection here to intern it
   -- on. Transactions that bring new names take turns instead, so no two can each hold one that the other needs.
-  if unknown_names(type_names(planned)) <> '{}' then
+  if unknown_names(type_names(planned.kinds)) <> '{}' then
     perform pg_advisory_xact_lock(hashtextextended('leafwork' || '.new_names', 0));
   end if;
   answer := enqueue_forest(planned, null, true);
@@ -2649,6 +2652,24 @@ CREATE FUNCTION leafwork.next_events(instance_id bigint) RETURNS TABLE(id bigint
   ) event where (before <= 8 << 20) is not false
 $$;
 
+CREATE FUNCTION leafwork.next_level(types integer[], INOUT heads integer[], INOUT level integer, thin boolean, OUT sharing integer[], OUT floor integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+begin
+  select array_agg(head), max(head) into heads, level from (
+    select case when head < level then head when head = level then (
+      select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
+    from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
+  if level is not null then
+    sharing := array_positions(heads, level);
+    if cardinality(sharing) > 1 then
+      sharing := array(select unnest(sharing) order by random());
+    elsif thin then
+      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
+    end if;
+  end if;
+end $$;
+
 CREATE FUNCTION leafwork.note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[]) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'leafwork', 'pg_temp'
@@ -2675,7 +2696,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, array_agg(id order by id) as ids, case
+      select type, priority, tenant, array_agg(id) as ids, max(id) as last, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -2684,7 +2705,7 @@ begin
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64
     ), made_ready as (
-      insert into ready select type, priority, ids[cardinality(ids)], tenant, ids from routed where place = 'ready'
+      insert into ready select type, priority, last, tenant, ids from routed where place = 'ready'
     )
     select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
     group by place
@@ -2706,6 +2727,23 @@ begin
   if jobs <> '{}' then
     update job set turn = nextval('job_id') where id = any(jobs) and group_key is not null;
     perform offer(jobs);
+  end if;
+end $$;
+
+CREATE FUNCTION leafwork.offer_leaves(ids bigint[], pending integer[], kind_of integer[], kinds leafwork.kind[], types integer[], priorities integer[], tenants text[], hindered boolean) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if hindered or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0) then
+    perform offer(array(
+      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  else
+    insert into ready
+    select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
+    from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
+      node (id, children, k, priority, tenant)
+    where children = 0 and id is not null group by 1, 2, 4, id / 64;
+    perform ring() where found;
   end if;
 end $$;
 
@@ -2837,15 +2875,24 @@ CREATE FUNCTION leafwork.plant(forest leafwork.forest, host_ids bigint[], wanted
     LANGUAGE plpgsql
     AS $$
 declare
-  kinds constant kind[] := array(select k from json_populate_recordset(null::kind, forest.kinds) k);
-  names constant text[] := array(select distinct type from unnest(kinds));
-  indexes constant integer[] := usable_indexes(names);
-  types constant integer[] := array(select indexes[array_position(names, type)] from unnest(kinds));
   owners constant integer[] := forest.owners;
+  kinds kind[];
+  names text[];
+  indexes integer[];
+  types integer[]; -- for each kind
+  priorities integer[]; -- for each kind
+  has_tenants boolean;
+  has_keys boolean;
   hosts job[] := '{}';
   tenants text[];
   duplicates refusal[];
 begin
+  select array_agg(k), count(tenant) > 0, count(unique_key) > 0
+  into kinds, has_tenants, has_keys from json_populate_recordset(null::kind, forest.kinds) k;
+  names := array(select distinct type from unnest(kinds));
+  indexes := usable_indexes(names);
+  select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
+  into types, priorities from (select indexes[array_position(names, type)], priority from unnest(kinds) offset 0) k (index);
   refusals := '{}';
   if array_position(indexes, null) is not null then
     refusals := array(
@@ -2861,17 +2908,18 @@ begin
     from (select unnest(owners)) node (owner));
   if -1 = any(forest.parents) then
     hosts := array(select (select job from job where id = host) from unnest(host_ids) host);
+    has_tenants := has_tenants or exists (select from unnest(hosts) where tenant <> '');
   end if;
-  if exists (select from unnest(kinds) where tenant is not null) or exists (select from unnest(hosts) where tenant <> '') then
+  if has_tenants then
     tenants := hand_down(
       array(select (kinds[k]).tenant from unnest(forest.kind_of) k), forest.parents, owners,
       array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
   end if;
-  if exists (select from unnest(kinds) where unique_key is not null) then
+  if has_keys then
     select * into ids, duplicates from take_keys(forest, ids, kinds, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, kinds, types, tenants, hosts, due);
+  perform write_nodes(forest, ids, kinds, types, priorities, tenants, hosts, due);
   if duplicates <> '{}' then
     perform replace_jobs(forest, kinds, refusals);
   end if;
@@ -3551,19 +3599,21 @@ begin
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
-CREATE FUNCTION leafwork.record_outcomes(endings leafwork.ending[], state leafwork.job_state) RETURNS bigint[]
+CREATE FUNCTION leafwork.record_outcomes(endings leafwork.ending[], state leafwork.job_state, OUT jobs bigint[], OUT parents bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
-  jobs bigint[];
   awaited bigint[];
   batch record;
-  parents bigint[] := '{}';
 begin
+  parents := '{}';
   with recorded as (
     insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
+  if jobs is null then
+    return;
+  end if;
   if (select true from watched order by job desc limit 1) then
     with woken as (delete from watched where job = any(jobs) returning job)
     select array_agg(job) into awaited from woken, announce('ended', job::text);
@@ -3607,7 +3657,6 @@ begin
     select type, id from job where id = any(jobs) and (select wants_obituary from task where type = job.type)
     on conflict (type, job) do nothing;
   end if;
-  return parents;
 end $$;
 
 CREATE FUNCTION leafwork.refund_starts(leases bigint[], reported bigint[], unstarted int8multirange) RETURNS void
@@ -4329,7 +4378,7 @@ CREATE FUNCTION leafwork.start_run(plan leafwork.schedule, due timestamp with ti
 declare
   planted record;
 begin
-  perform intern(type_names(plan.tree));
+  perform intern(type_names((plan.tree).kinds));
   planted := plant(plan.tree, null, null, false, due);
   job := planted.ids[1];
   if job is null then
@@ -4547,18 +4596,20 @@ begin
     exit when tenants = '{}';
     share := most / cardinality(tenants);
     -- Rows are locked only as the limit around them asks for them.
-    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = last) as emptied,
+    select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = final) as emptied,
       count(*) filter (where job = first) as opened, max(job) filter (where whose = '') as mark
     into round from unnest(tenants) whose, lateral (
-      select place, ids[1] as first, last, unnest(ids) as job from (
-        select ctid as place, last, ready.jobs as ids from ready
+      select place, ids[1] as first, ids[cardinality(ids)] as final, unnest(ids) as job from (
+        select ctid as place, ready.jobs as ids from ready
         where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
         order by last limit share for update skip locked) run
       limit share) taken;
     exit when round.jobs is null;
     delete from ready where ctid = any(round.emptied);
     if round.opened > coalesce(cardinality(round.emptied), 0) then
-      update ready set jobs = ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:] where ctid = any(round.places);
+      update ready set (jobs, last) = (
+        select array_agg(id), max(id) from unnest(ready.jobs[cardinality(array_positions(round.places, ctid)) + 1:]) id)
+      where ctid = any(round.places);
     end if;
     jobs := jobs || round.jobs;
     most := most - cardinality(round.jobs);
@@ -4586,12 +4637,21 @@ end $$;
 CREATE FUNCTION leafwork.tenants_after(wanted_type integer, level integer, previous text, most integer) RETURNS text[]
     LANGUAGE plpgsql STABLE
     AS $$
+declare
+  first text collate "C";
 begin
+  if previous is null then
+    first := (select tenant from ready where (type, priority) = (wanted_type, level) order by tenant desc limit 1);
+  else
+    first := (
+      select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1);
+  end if;
+  if coalesce(first, '') = '' then
+    return array_remove(array[first], null);
+  end if;
   return array(
     with recursive turn (tenant) as (
-      (select tenant from ready where previous is null and (type, priority) = (wanted_type, level) order by tenant desc limit 1)
-      union all
-      (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1)
+      select first
       union all
       select (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < turn.tenant
         order by tenant desc limit 1)
@@ -4658,11 +4718,11 @@ exception when sqlstate 'LW003' then
   return false;
 end $$;
 
-CREATE FUNCTION leafwork.type_names(forest leafwork.forest) RETURNS text[]
+CREATE FUNCTION leafwork.type_names(kinds json) RETURNS text[]
     LANGUAGE plpgsql IMMUTABLE
     AS $$
 begin
-  return array(select distinct type from json_to_recordset(forest.kinds) kind (type text));
+  return array(select distinct type from json_to_recordset(kinds) kind (type text));
 end $$;
 
 CREATE FUNCTION leafwork.unaccepted(jobs bigint[], accepted integer[]) RETURNS json
@@ -4715,7 +4775,7 @@ begin
       cut := true;
       delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
       returning jobs into found_there;
-      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id order by id)
+      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id)
       from unnest(found_there) id where id <> all(hit.ids) having count(*) > 0;
       foreach taken in array hit.ids loop
         if taken = any(found_there) then
@@ -4824,34 +4884,41 @@ begin
   return array(select id from job where id = any(leased) and not lingering);
 end $$;
 
-CREATE FUNCTION leafwork.write_nodes(forest leafwork.forest, ids bigint[], kinds leafwork.kind[], types integer[], tenants text[], hosts leafwork.job[], due timestamp with time zone) RETURNS void
+CREATE FUNCTION leafwork.write_nodes(forest leafwork.forest, ids bigint[], kinds leafwork.kind[], types integer[], declared integer[], tenants text[], hosts leafwork.job[], due timestamp with time zone) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
   kind_of constant integer[] := forest.kind_of;
   parents constant integer[] := forest.parents;
   owners constant integer[] := forest.owners;
-  names constant text[] := array(select json_array_elements_text(forest.names));
-  declared constant integer[] := array(
-    select coalesce((kinds[k]).priority, (select priority from task where type = types[k]))
-    from generate_subscripts(kinds, 1) k);
-  priorities constant integer[] := hand_down(
-    array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+  now constant timestamptz := clock();
+  names text[];
+  priorities integer[];
   roots bigint[] := ids;
   pending integer[] := array_fill(0, array[cardinality(ids)]);
-  paused boolean[] := array_fill(false, array[cardinality(ids)]);
+  paused boolean[];
   up integer;
 begin
+  if json_array_length(forest.names) > 0 then
+    names := array(select json_array_elements_text(forest.names));
+  end if;
+  if array_remove(declared, null) <> '{}' or hosts <> '{}' then
+    priorities := hand_down(
+      array(select declared[unnest(kind_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+  end if;
+  if hosts <> '{}' then
+    paused := hand_down(
+      array_fill(null::boolean, array[cardinality(ids)]), parents, owners,
+      array(select nullif(host.paused, false) from unnest(hosts) host));
+  end if;
   if 0 <> any(parents) then
     for node in 1 .. cardinality(ids) loop
       up := parents[node];
       if up > 0 and ids[node] is not null then
         pending[up] := pending[up] + 1;
         roots[node] := roots[up];
-        paused[node] := paused[up];
       elsif up < 0 then
         roots[node] := (hosts[owners[node]]).root;
-        paused[node] := (hosts[owners[node]]).paused;
       end if;
     end loop;
   end if;
@@ -4861,22 +4928,22 @@ begin
       id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
       max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline, trace)
     select
-      ids[n], roots[n], case when parents[n] < 0 then (hosts[owners[n]]).id else ids[parents[n]] end,
-      (select clock()), due_time(kind, due), types[kind_of[n]], coalesce(priorities[n], 0), pending[n] > 0, paused[n],
+      id, roots[n], case when parent = 0 then null when parent > 0 then ids[parent] else (hosts[owners[n]]).id end,
+      now, due_time(kind, due), type, coalesce(priorities[n], 0), pending[n] > 0, paused[n] is true,
       coalesce(tenants[n], ''), args, names[n], (kind).max_attempts, (kind).timeout, (kind).keep,
       scoped_key(tenants[n], (kind).unique_key), (kind).unique_for, (kind).group_key, (kind).limit_key,
-      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - (select clock()))),
-      (kind).trace
+      (kind).on_failure, coalesce((kind).deadline, date_part('epoch', (kind).deadline_at - now)), (kind).trace
     from (
-      select args, n, kinds[kind_of[n]] as kind
-      from (select unnest(forest.args), generate_series(1, cardinality(ids))) node (args, n) where ids[n] is not null offset 0
+      select id, parent, args, n, types[k] as type, kinds[k] as kind
+      from (select unnest(ids), unnest(parents), unnest(kind_of), unnest(forest.args), generate_series(1, cardinality(ids)))
+        node (id, parent, k, args, n)
+      where id is not null offset 0
     ) node)
   insert into waiting
-  select id, children, 0, coalesce((kinds[k]).deadline_at, (select clock()) + seconds((kinds[k]).deadline))
+  select id, children, 0, coalesce((kinds[k]).deadline_at, now + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
-  perform offer(array(
-    select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  perform offer_leaves(ids, pending, kind_of, kinds, types, priorities, tenants, due > now or true = any(paused));
 end $$;
 
 CREATE FUNCTION leafwork.write_rare_state(steps leafwork.step[]) RETURNS void
@@ -5556,7 +5623,8 @@ CREATE TABLE leafwork.lease (
     jobs int8multirange NOT NULL,
     review_at timestamp with time zone
 )
-WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate=off, vacuum_index_cleanup='on');
+WITH (fillfactor='50', toast_tuple_target='8000', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate=off, vacuum_index_cleanup='on');
+ALTER TABLE ONLY leafwork.lease ALTER COLUMN jobs SET STORAGE EXTERNAL;
 
 CREATE TABLE leafwork.message_use (
     message bigint NOT NULL,
@@ -5678,7 +5746,9 @@ CREATE TABLE leafwork.stint (
     claimed_at timestamp with time zone NOT NULL,
     worker text,
     jobs int8multirange NOT NULL
-);
+)
+WITH (toast_tuple_target='8000');
+ALTER TABLE ONLY leafwork.stint ALTER COLUMN jobs SET STORAGE EXTERNAL;
 
 CREATE VIEW leafwork.stock AS
  SELECT runs.type,
@@ -5884,66 +5954,66 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(30, '2027-01-02 08:08:30+00', 1011, 1, 0, 0, 1, 0.003057),
-	(30, '2027-01-02 08:08:30+00', 4, 2, 0, 0, 0, 0),
-	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.014646),
-	(5, '2027-01-02 08:08:35+00', 0, 1, 0, 0, 1, 0.014646),
-	(600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.020043),
-	(5, '2027-01-02 08:08:35+00', 1008, 1, 0, 1, 1, 0.007922),
-	(30, '2027-01-02 08:08:30+00', 3, 1, 0, 0, 1, 0.020043),
-	(5, '2027-01-02 08:08:35+00', 1011, 1, 0, 0, 1, 0.003057),
-	(600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.014646),
-	(5, '2027-01-02 08:08:35+00', 3, 1, 0, 0, 1, 0.020043),
-	(5, '2027-01-02 08:08:35+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
-	(5, '2027-01-02 08:08:35+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 08:20:00+00', 3, 1, 0, 0, 1, 0.011953),
+	(600, '2027-01-02 08:20:00+00', 1011, 1, 0, 0, 1, 0.002906),
+	(5, '2027-01-02 08:29:15+00', 1011, 1, 0, 0, 1, 0.002906),
+	(600, '2027-01-02 08:20:00+00', 1008, 1, 0, 1, 1, 0.006349),
+	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.00841),
+	(5, '2027-01-02 08:29:15+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:29:00+00', 1008, 1, 0, 1, 1, 0.006349),
+	(5, '2027-01-02 08:29:15+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
+	(5, '2027-01-02 08:29:15+00', 1008, 1, 0, 1, 1, 0.006349),
+	(600, '2027-01-02 08:20:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
+	(600, '2027-01-02 08:20:00+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:29:00+00', 1000, 1, 0, 0, 1, 0.005697),
 	(3600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 08:08:35+00', 1015, 2, 0, 0, 2, 0.009882),
-	(5, '2027-01-02 08:08:35+00', 1000, 1, 0, 0, 1, 0.006308),
-	(600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.006308),
-	(5, '2027-01-02 08:08:35+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:08:30+00', 1003, 0, 1, 0, 0, 0),
-	(600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
-	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.007922),
-	(600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.009882),
-	(30, '2027-01-02 08:08:30+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
-	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.009882),
-	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028974999999999997),
-	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.020043),
-	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.003057),
-	(600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:08:30+00', 0, 1, 0, 0, 1, 0.014646),
+	(5, '2027-01-02 08:29:15+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
+	(30, '2027-01-02 08:29:00+00', 3, 1, 0, 0, 1, 0.011953),
+	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.006349),
+	(600, '2027-01-02 08:20:00+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 08:20:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
+	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
+	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
+	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.011953),
+	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.002906),
+	(5, '2027-01-02 08:29:15+00', 3, 1, 0, 0, 1, 0.011953),
 	(3600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.003057),
-	(30, '2027-01-02 08:08:30+00', 1008, 1, 0, 1, 1, 0.007922),
-	(30, '2027-01-02 08:08:30+00', 1000, 1, 0, 0, 1, 0.006308),
-	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.006308),
-	(30, '2027-01-02 08:08:30+00', 1015, 2, 0, 0, 2, 0.009882),
-	(600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.007922),
-	(600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(5, '2027-01-02 08:08:35+00', 1002, 0, 7, 4, 0, 0),
-	(30, '2027-01-02 08:08:30+00', 1002, 0, 7, 4, 0, 0),
-	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0);
+	(600, '2027-01-02 08:20:00+00', 1000, 1, 0, 0, 1, 0.005697),
+	(5, '2027-01-02 08:29:15+00', 1000, 1, 0, 0, 1, 0.005697),
+	(30, '2027-01-02 08:29:00+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:29:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
+	(5, '2027-01-02 08:29:15+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:29:00+00', 1011, 1, 0, 0, 1, 0.002906),
+	(30, '2027-01-02 08:29:00+00', 0, 1, 0, 0, 1, 0.00841),
+	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.005697),
+	(30, '2027-01-02 08:29:00+00', 1003, 0, 1, 0, 0, 0),
+	(30, '2027-01-02 08:29:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
+	(5, '2027-01-02 08:29:15+00', 0, 1, 0, 0, 1, 0.00841),
+	(600, '2027-01-02 08:20:00+00', 0, 1, 0, 0, 1, 0.00841),
+	(30, '2027-01-02 08:29:00+00', 1002, 0, 7, 4, 0, 0),
+	(600, '2027-01-02 08:20:00+00', 1002, 0, 7, 4, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
+	(5, '2027-01-02 08:29:15+00', 1002, 0, 7, 4, 0, 0);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:08:37.313034+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:08:37.313034+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:08:37.313034+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:08:37.313034+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:08:37.313034+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:08:37.313034+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:08:37.313034+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:08:37.313034+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:08:37.50695+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:29:16.727467+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:29:16.727467+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:29:16.727467+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:29:16.727467+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:29:16.727467+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:29:16.727467+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:29:16.727467+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:29:16.727467+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:29:16.813145+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -5954,74 +6024,73 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1002, 'dead', 1, 3, 0.00875),
-	(1003, 'failed', 3, 1, 0.015801),
+	(1002, 'dead', 1, 3, 0.004659),
+	(1003, 'failed', 3, 1, 0.010169),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 3, 1, 0.020043),
-	(1001, 'succeeded', 1, 1, 0.001238),
-	(0, 'succeeded', 3, 1, 0.014646),
+	(3, 'succeeded', 3, 1, 0.011953),
+	(1001, 'succeeded', 1, 1, 0.001012),
 	(1004, 'cancelled', 0, 1, 0),
-	(1015, 'succeeded', 1, 1, 0.001391),
-	(1002, 'failed', 3, 3, 0.051726999999999995),
-	(1001, 'succeeded', 3, 1, 0.010874),
+	(1015, 'succeeded', 1, 1, 0.001096),
+	(1002, 'failed', 3, 3, 0.032866),
 	(4, 'succeeded', 0, 2, 0),
-	(1008, 'succeeded', 2, 1, 0.007922),
-	(1015, 'succeeded', 2, 1, 0.008491),
-	(1002, 'failed', 1, 3, 0.008749999999999999),
-	(1000, 'succeeded', 2, 1, 0.006308),
-	(1011, 'succeeded', 1, 1, 0.003057),
-	(1001, 'succeeded', 2, 3, 0.016863),
-	(1002, 'dead', 5, 1, 0.057324),
-	(1002, 'failed', 5, 1, 0.057324);
+	(1008, 'succeeded', 2, 1, 0.006349),
+	(1015, 'succeeded', 2, 1, 0.005696),
+	(0, 'succeeded', 2, 1, 0.00841),
+	(1002, 'failed', 1, 3, 0.004659),
+	(1000, 'succeeded', 2, 1, 0.005697),
+	(1011, 'succeeded', 1, 1, 0.002906),
+	(1001, 'succeeded', 2, 4, 0.027447999999999997),
+	(1002, 'failed', 4, 1, 0.03193),
+	(1002, 'dead', 4, 1, 0.03193);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2028-01-02 08:08:36.817443+00', 1, '2027-01-02 08:08:36.817443+00', '{1}'),
-	('2027-01-03 08:08:36.822009+00', 2, '2027-01-02 08:08:36.822009+00', '{2}'),
-	('2028-01-02 08:08:36.911542+00', 3, '2027-01-02 08:08:36.911542+00', '{15}'),
-	('2028-01-02 08:08:37.535084+00', 4, '2027-01-02 08:08:37.535084+00', '{82}'),
-	('2028-01-02 08:08:38.483366+00', 5, '2027-01-02 08:08:38.483366+00', '{89}'),
-	('2028-01-02 08:08:38.550704+00', 6, '2027-01-02 08:08:38.550704+00', '{92}');
+	('2028-01-02 08:29:16.347055+00', 1, '2027-01-02 08:29:16.347055+00', '{1}'),
+	('2027-01-03 08:29:16.350464+00', 2, '2027-01-02 08:29:16.350464+00', '{2}'),
+	('2028-01-02 08:29:16.397512+00', 3, '2027-01-02 08:29:16.397512+00', '{15}'),
+	('2028-01-02 08:29:16.831566+00', 4, '2027-01-02 08:29:16.831566+00', '{82}'),
+	('2028-01-02 08:29:17.581202+00', 5, '2027-01-02 08:29:17.581202+00', '{89}'),
+	('2028-01-02 08:29:17.607576+00', 6, '2027-01-02 08:29:17.607576+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(264045308011625774, 85, '2027-02-01 08:08:37.724353+00');
+	(-270012536175757335, 85, '2027-02-01 08:29:16.955665+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(4, 1, '2027-01-02 08:08:36.826936+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(4, 1, '2027-01-02 08:29:16.351527+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 2, '2027-01-02 08:08:36.83189+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 2, '2027-01-02 08:29:16.353528+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(3, 3, '2027-01-02 08:08:36.838534+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 08:29:16.355295+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(12, 4, '2027-01-02 08:08:36.886828+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(12, 4, '2027-01-02 08:29:16.385232+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 08:08:36.886828+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 08:29:16.385232+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 08:08:36.905909+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(12, 6, '2027-01-02 08:29:16.392939+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 08:08:36.905909+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 08:29:16.392939+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 08:08:37.828658+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 08:29:17.015125+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -6040,11 +6109,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 08:08:37.420927+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 08:29:16.766663+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:08:37.413867Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:08:37.413867Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:29:16.761473Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:29:16.761473Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -6052,10 +6121,10 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:08:37.446431Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:29:16.782723Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:08:37.460205Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:29:16.790171Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
 	(82, 81, NULL),
@@ -6317,82 +6386,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 08:08:36.7291+00', '2027-01-02 08:08:36.7291+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 08:08:36.743571+00', '2027-01-02 08:08:36.743571+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 08:08:36.75199+00', '2027-02-01 08:08:36.75199+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 08:08:36.755251+00', '2027-01-02 08:08:36.755251+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 08:08:36.757034+00', '2027-01-02 08:08:36.757034+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 08:08:36.766441+00', '2027-01-02 08:08:36.766441+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 08:08:36.780188+00', '2027-01-02 08:08:36.780188+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 08:08:36.749716+00', '2027-02-01 08:08:36.826936+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.749716+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 08:08:36.74572+00', '2027-01-02 08:08:36.838534+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.74572+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.851474+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 08:08:36.854988+00', '2027-01-02 08:08:36.854988+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 08:08:36.857766+00', '2027-01-02 08:08:36.857766+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 08:08:36.857766+00', '2027-01-02 08:08:36.857766+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.858736+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.858736+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(82, 82, NULL, '2027-01-02 08:08:37.508585+00', '2027-01-02 08:08:37.508585+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 08:08:37.555318+00', '2027-01-02 08:08:37.555318+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.898275+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 08:08:36.854395+00', '2027-01-02 08:08:36.854395+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(12, 10, 10, '2027-01-02 08:08:36.851474+00', '2027-01-02 08:08:36.905909+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.851474+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 08:08:36.858736+00', '2027-01-02 08:08:36.905909+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:36.858736+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 08:08:37.321295+00', '2027-01-02 08:08:37.321295+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 08:08:37.328344+00', '2027-01-02 08:08:37.328344+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 08:08:37.329708+00', '2027-01-02 08:08:37.329708+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 08:08:37.334874+00', '2027-01-02 08:08:37.334874+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 08:08:37.339756+00', '2027-01-02 08:08:37.339756+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 08:08:37.341062+00', '2027-01-02 08:08:37.341062+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 08:08:37.342499+00', '2027-01-02 08:08:37.342499+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 08:08:37.349857+00', '2027-01-02 08:08:37.349857+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 08:08:37.351847+00', '2027-01-02 08:08:37.351847+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 08:08:37.356655+00', '2027-01-02 08:08:37.356655+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 08:08:37.358165+00', '2027-01-02 08:08:37.358165+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 08:08:37.359367+00', '2027-01-02 08:08:37.359367+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(85, 85, NULL, '2027-01-02 08:08:37.590049+00', '2027-01-02 08:08:37.590049+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(86, 86, NULL, '2027-01-02 08:08:37.62049+00', '2027-01-02 08:08:37.62049+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:08:37.62049+00', NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 08:08:37.864238+00', '2027-01-02 08:08:37.864238+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 08:08:37.873887+00', '2027-01-02 08:08:37.873887+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 08:08:38.549076+00', '2027-01-02 08:08:38.549076+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 08:08:38.558435+00', '2027-01-02 08:08:38.558435+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 08:08:38.563148+00', '2027-01-02 08:08:38.563148+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 08:08:38.570476+00', '2027-01-02 08:08:38.570476+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 08:08:37.362557+00', '2027-01-02 08:08:37.362557+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 08:08:37.363727+00', '2027-01-02 08:08:37.363727+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 08:08:37.420927+00', '2027-01-22 08:08:37.413867+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 08:08:37.420927+00', '2027-02-01 08:08:37.413867+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.420927+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 08:08:37.447869+00', '2027-01-22 08:08:37.446431+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.447869+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.447869+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 08:08:37.464277+00', '2027-01-04 08:08:37.460205+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.464277+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.464277+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 08:08:37.477796+00', '2027-01-02 08:08:37.477796+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 08:08:37.535084+00', '2027-01-02 08:08:37.535084+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(87, 87, NULL, '2027-01-02 08:08:37.85571+00', '2027-01-02 08:08:37.85571+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 08:08:37.877798+00', '2027-01-02 08:08:37.877798+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 08:08:37.872852+00', '2027-01-02 08:08:37.872852+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 08:29:16.304949+00', '2027-01-02 08:29:16.304949+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 08:29:16.312464+00', '2027-01-02 08:29:16.312464+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 08:29:16.314441+00', '2027-02-01 08:29:16.314441+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 08:29:16.315687+00', '2027-01-02 08:29:16.315687+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 08:29:16.316583+00', '2027-01-02 08:29:16.316583+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 08:29:16.320794+00', '2027-01-02 08:29:16.320794+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 08:29:16.325192+00', '2027-01-02 08:29:16.325192+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 08:29:16.313845+00', '2027-02-01 08:29:16.351527+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.313845+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 08:29:16.313245+00', '2027-01-02 08:29:16.355295+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.313245+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 08:29:16.365216+00', '2027-01-02 08:29:16.365216+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 08:29:16.365216+00', '2027-01-02 08:29:16.365216+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.365771+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.365771+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(82, 82, NULL, '2027-01-02 08:29:16.814106+00', '2027-01-02 08:29:16.814106+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(84, 84, NULL, '2027-01-02 08:29:16.848487+00', '2027-01-02 08:29:16.848487+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 08:29:16.364198+00', '2027-01-02 08:29:16.364198+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(12, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.392939+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.363017+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.392939+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.365771+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 08:29:16.732877+00', '2027-01-02 08:29:16.732877+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 08:29:16.734216+00', '2027-01-02 08:29:16.734216+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 08:29:16.735303+00', '2027-01-02 08:29:16.735303+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 08:29:16.736187+00', '2027-01-02 08:29:16.736187+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 08:29:16.737635+00', '2027-01-02 08:29:16.737635+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 08:29:16.738523+00', '2027-01-02 08:29:16.738523+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 08:29:16.739077+00', '2027-01-02 08:29:16.739077+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 08:29:16.739799+00', '2027-01-02 08:29:16.739799+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 08:29:16.741089+00', '2027-01-02 08:29:16.741089+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 08:29:16.741985+00', '2027-01-02 08:29:16.741985+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 08:29:16.743181+00', '2027-01-02 08:29:16.743181+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 08:29:16.743971+00', '2027-01-02 08:29:16.743971+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 08:29:16.86793+00', '2027-01-02 08:29:16.86793+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(86, 86, NULL, '2027-01-02 08:29:16.890313+00', '2027-01-02 08:29:16.890313+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.890313+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 08:29:17.04133+00', '2027-01-02 08:29:17.04133+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 08:29:17.043723+00', '2027-01-02 08:29:17.043723+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 08:29:16.744786+00', '2027-01-02 08:29:16.744786+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 08:29:16.745591+00', '2027-01-02 08:29:16.745591+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 08:29:16.766663+00', '2027-01-22 08:29:16.761473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 08:29:16.766663+00', '2027-02-01 08:29:16.761473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 08:29:16.784076+00', '2027-01-22 08:29:16.782723+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.784076+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.784076+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 08:29:16.792497+00', '2027-01-04 08:29:16.790171+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.792497+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.792497+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 08:29:16.797657+00', '2027-01-02 08:29:16.797657+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 08:29:16.831566+00', '2027-01-02 08:29:16.831566+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(87, 87, NULL, '2027-01-02 08:29:17.036423+00', '2027-01-02 08:29:17.036423+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 08:29:17.04466+00', '2027-01-02 08:29:17.04466+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 08:29:17.043029+00', '2027-01-02 08:29:17.043029+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 08:29:17.606821+00', '2027-01-02 08:29:17.606821+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 08:29:17.608671+00', '2027-01-02 08:29:17.608671+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 08:29:17.609712+00', '2027-01-02 08:29:17.609712+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6423,18 +6492,18 @@ INSERT INTO leafwork.key_pass VALUES
 	(1019, 'k', 88, false);
 
 INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
-	(1019, '2027-01-03 08:09:36+00', 5, 1, '{""}'),
+	(1019, '2027-01-03 08:38:24+00', 5, 1, '{""}'),
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(-7064813989251027387, 'eb89b422-5bc4-4d33-865d-31266ec94da7', '2027-01-02 08:08:38.205871+00', 1019, '{[88,89)}', NULL),
-	(-8786956013600850782, 'eb89b422-5bc4-4d33-865d-31266ec94da7', '2027-01-02 08:08:38.205871+00', NULL, '{[87,88),[89,90)}', NULL),
-	(329921792607524322, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:08:37.648966+00', NULL, '{[84,85)}', '2027-01-02 09:08:37.648966+00'),
-	(264045308011625774, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:08:37.692477+00', NULL, '{[85,86)}', '2027-02-01 08:08:37.724353+00');
+	(15046973865558842, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:29:16.911705+00', NULL, '{[84,85)}', '2027-01-02 08:29:17.411705+00'),
+	(-270012536175757335, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:29:16.938421+00', NULL, '{[85,86)}', '2027-01-02 08:29:17.438421+00'),
+	(5484001639178467885, '74aed646-982e-4f90-ad9c-a37c6a2012a2', '2027-01-02 08:29:17.30179+00', 1019, '{[88,89)}', NULL),
+	(-5034124646045074211, '74aed646-982e-4f90-ad9c-a37c6a2012a2', '2027-01-02 08:29:17.30179+00', NULL, '{[87,88),[89,90)}', NULL);
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 08:08:38.574536+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 08:08:38.582901+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 08:29:17.612619+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 08:29:17.614633+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6443,29 +6512,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(1, '2027-01-02 08:08:36.817443+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(2, '2027-01-02 08:08:36.822009+00', 'succeeded', '2', NULL, NULL),
-	(3, '2027-01-02 08:08:36.838534+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 08:08:36.876963+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 08:08:36.876963+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 08:08:36.876963+00', 'succeeded', '4', NULL, NULL),
-	(24, '2027-01-02 08:08:36.904858+00', 'succeeded', '2', NULL, NULL),
-	(12, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 08:08:36.905909+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 08:08:36.905909+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(15, '2027-01-02 08:08:36.911542+00', 'succeeded', '6', NULL, NULL),
-	(62, '2027-01-02 08:08:37.437803+00', 'succeeded', 'null', NULL, NULL),
-	(66, '2027-01-02 08:08:37.443237+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(64, '2027-01-02 08:08:37.454789+00', 'succeeded', '0.1', NULL, NULL),
-	(78, '2027-01-02 08:08:37.468789+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 08:08:37.495952+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 08:08:37.502061+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 08:08:37.535084+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 08:08:37.828658+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 08:08:38.483366+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 08:08:38.525695+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 08:08:38.550704+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 08:29:16.347055+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 08:29:16.350464+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 08:29:16.355295+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 08:29:16.380998+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 08:29:16.380998+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 08:29:16.380998+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 08:29:16.392175+00', 'succeeded', '2', NULL, NULL),
+	(12, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 08:29:16.392939+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(15, '2027-01-02 08:29:16.397512+00', 'succeeded', '6', NULL, NULL),
+	(62, '2027-01-02 08:29:16.779067+00', 'succeeded', 'null', NULL, NULL),
+	(66, '2027-01-02 08:29:16.781857+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(64, '2027-01-02 08:29:16.788114+00', 'succeeded', '0.1', NULL, NULL),
+	(78, '2027-01-02 08:29:16.795316+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 08:29:16.806326+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 08:29:16.810253+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 08:29:16.831566+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 08:29:17.015125+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 08:29:17.581202+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 08:29:17.598073+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 08:29:17.607576+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6476,7 +6545,7 @@ INSERT INTO leafwork.progress VALUES
 	(89, 1, 2);
 
 INSERT INTO leafwork.rate_use VALUES
-	(1019, '', '2027-01-03 08:09:36+00', 1);
+	(1019, '', '2027-01-03 08:38:24+00', 1);
 
 INSERT INTO leafwork.ready VALUES
 	(1004, 7, 6, 'acme', '{6}'),
@@ -6514,19 +6583,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(-8786956013600850782, 89, '2027-01-02 08:08:38.483366+00');
+	(-5034124646045074211, 89, '2027-01-02 08:29:17.581202+00');
 
 INSERT INTO leafwork.schedule VALUES
 	('nightly', 'c8c0e97a31efe432fd0a9abc4c2cddd5', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"{""{\\""n\\"":100}""}",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:08:38.570476+00', 95);
+	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:29:17.611504+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 08:08:36.75199+00', 5),
-	(1003, '2027-02-01 08:08:36.826936+00', 4),
-	(1, '2027-01-22 08:08:37.413867+00', 58),
-	(1, '2027-02-01 08:08:37.413867+00', 60),
-	(1, '2027-01-22 08:08:37.446431+00', 73),
-	(1, '2027-01-04 08:08:37.460205+00', 76);
+	(1000, '2027-02-01 08:29:16.314441+00', 5),
+	(1003, '2027-02-01 08:29:16.351527+00', 4),
+	(1, '2027-01-22 08:29:16.761473+00', 58),
+	(1, '2027-02-01 08:29:16.761473+00', 60),
+	(1, '2027-01-22 08:29:16.782723+00', 73),
+	(1, '2027-01-04 08:29:16.790171+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6535,33 +6604,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 08:08:36.817443+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[1,2)}'),
-	('2027-01-02 08:08:36.822009+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[2,3)}'),
-	('2027-01-02 08:08:36.826936+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[4,5)}'),
-	('2027-01-02 08:08:36.83189+00', '2027-01-02 08:08:36.811135+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:08:36.838534+00', '2027-01-02 08:08:36.834362+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:08:36.876963+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 08:08:36.886828+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:08:36.898275+00', '2027-01-02 08:08:36.871342+00', 'drain', '{[14,15)}'),
-	('2027-01-02 08:08:36.904858+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[24,25)}'),
-	('2027-01-02 08:08:36.905909+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:08:36.911542+00', '2027-01-02 08:08:36.90362+00', 'drain', '{[15,16)}'),
-	('2027-01-02 08:08:37.420927+00', '2027-01-02 08:08:37.399831+00', 'drain', '{[44,58)}'),
-	('2027-01-02 08:08:37.437803+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[62,63)}'),
-	('2027-01-02 08:08:37.443237+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[66,67)}'),
-	('2027-01-02 08:08:37.447869+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 08:08:37.454789+00', '2027-01-02 08:08:37.434746+00', 'drain', '{[64,65)}'),
-	('2027-01-02 08:08:37.464277+00', '2027-01-02 08:08:37.455686+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 08:08:37.468789+00', '2027-01-02 08:08:37.467398+00', 'drain', '{[78,79)}'),
-	('2027-01-02 08:08:37.477796+00', '2027-01-02 08:08:37.474305+00', 'drain', '{[54,55)}'),
-	('2027-01-02 08:08:37.535084+00', '2027-01-02 08:08:37.520438+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 08:08:37.828658+00', '2027-01-02 08:08:37.771334+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 08:08:38.525695+00', '2027-01-02 08:08:38.515026+00', 'drain', '{[67,68)}');
+	('2027-01-02 08:29:16.347055+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[1,2)}'),
+	('2027-01-02 08:29:16.350464+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[2,3)}'),
+	('2027-01-02 08:29:16.351527+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[4,5)}'),
+	('2027-01-02 08:29:16.353528+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:29:16.355295+00', '2027-01-02 08:29:16.354188+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:29:16.380998+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 08:29:16.385232+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[14,15)}'),
+	('2027-01-02 08:29:16.392175+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[24,25)}'),
+	('2027-01-02 08:29:16.392939+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:29:16.397512+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[15,16)}'),
+	('2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.754794+00', 'drain', '{[44,58)}'),
+	('2027-01-02 08:29:16.779067+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[62,63)}'),
+	('2027-01-02 08:29:16.781857+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[66,67)}'),
+	('2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 08:29:16.788114+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[64,65)}'),
+	('2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.78906+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 08:29:16.795316+00', '2027-01-02 08:29:16.79422+00', 'drain', '{[78,79)}'),
+	('2027-01-02 08:29:16.797657+00', '2027-01-02 08:29:16.796056+00', 'drain', '{[54,55)}'),
+	('2027-01-02 08:29:16.831566+00', '2027-01-02 08:29:16.823156+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 08:29:17.015125+00', '2027-01-02 08:29:16.983195+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 08:29:17.598073+00', '2027-01-02 08:29:17.592059+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 08:08:38.483366+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 08:08:38.525695+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 08:08:38.550704+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 08:29:17.581202+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 08:29:17.598073+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 08:29:17.607576+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6604,14 +6673,14 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 08:08:36.817443+00');
+	(1000, 'sent', 1, '2028-01-02 08:29:16.347055+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 08:08:37.462598+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 08:29:16.791319+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6642,7 +6711,7 @@ INSERT INTO leafwork.variable VALUES
 	(57, 5, 'item', '"b"');
 
 INSERT INTO leafwork.version VALUES
-	(true, 1, 1, '98400410c1008069aa7970b395585c4d6f446ed37496b1cc8d1e41a924796712');
+	(true, 1, 1, '6196b62ffe5a07f96fe7dcefe1b93c9fc690d00ecc3df4456fe2c332a18a2f13');
 
 INSERT INTO leafwork.wait VALUES
 	(44, 3, 58, false, false, '{2,0}', 'remind', NULL, NULL),
@@ -6667,7 +6736,7 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 08:08:36.857766+00'),
+	(18, 1, 0, '2027-02-01 08:29:16.365216+00'),
 	(14, 1, 0, NULL),
 	(23, 1, 0, NULL),
 	(10, 1, 1, NULL),
@@ -6695,12 +6764,11 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.648966+00', '2027-01-02 08:08:37.648966+00', NULL, NULL, '01:00:00', false, false),
-	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.692477+00', '2027-01-02 08:08:37.692477+00', NULL, NULL, '01:00:00', false, false),
-	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:08:37.771334+00', '2027-01-02 08:08:37.771334+00', NULL, NULL, '01:00:00', false, false),
-	('fd382881-dfc4-450d-acd9-e2fb230e188f', 'example:8839', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:08:37.807971+00', '2027-01-02 08:08:37.807971+00', NULL, NULL, NULL, false, false),
-	('08b217b1-8005-4dd7-b2bc-095727a6b615', 'example:8839', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:08:37.852106+00', '2027-01-02 08:08:37.852106+00', NULL, NULL, NULL, false, false),
-	('eb89b422-5bc4-4d33-865d-31266ec94da7', 'example:9086', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:08:38.193842+00', '2027-01-02 08:08:38.227459+00', NULL, NULL, NULL, false, false);
+	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.911705+00', '2027-01-02 08:29:16.911705+00', NULL, NULL, '01:00:00', false, false),
+	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.938421+00', '2027-01-02 08:29:16.938421+00', NULL, NULL, '01:00:00', false, false),
+	('3c8d73f1-c74f-4075-8882-cb689b01a5f2', 'example:32063', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:29:16.976049+00', '2027-01-02 08:29:16.976049+00', NULL, NULL, NULL, false, false),
+	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.983195+00', '2027-01-02 08:29:16.983195+00', NULL, NULL, '01:00:00', false, false),
+	('74aed646-982e-4f90-ad9c-a37c6a2012a2', 'example:32203', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:29:17.294557+00', '2027-01-02 08:29:17.303848+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6735,7 +6803,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '264045308011625774'),
+	('token', '-270012536175757335'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6746,10 +6814,10 @@ INSERT INTO public.label VALUES
 	('new to a group', '93'),
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
-	('migrations', '{"0001_tables.sql": "4fc7766a722b21f882d101e6085dc806634e6e72a8c37f069f2f4cd89bfd83d0"}'),
-	('written at', '2027-01-02 08:08:38.593712+00');
+	('migrations', '{"0001_tables.sql": "1ac13d85a2ce4d8b8557192f428b2975b0459a016f95d2ad9fd5e94d5da1b785"}'),
+	('written at', '2027-01-02 08:29:17.620451+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862595832283139, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862608824139781, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 
