@@ -33,7 +33,7 @@ def checked_name(name: object, what: str = "a job type's name") -> str:
         raise ConfigurationError(f"{what} must have 1 to {MAX_NAME_LENGTH} characters, not {len(name)}.")
     if found := _UNSTORABLE.search(name):
         raise ConfigurationError(f"{what} may not hold the character {found[0]!r}, as {name!r} does.")
-    return name
+    return str.__str__(name)  # a subclass, such as an enum, may print as something else
 
 
 def nearest(word: object, choices: Iterable[str]) -> str:

@@ -89,7 +89,7 @@ def seconds(value: object, what: str) -> float:
 def whole_number(value: object, what: str, low: int = 1, high: int = 1_000_000_000) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
         raise ConfigurationError(f"{what} must be an int from {low:,} to {high:,}, not {value!r}.")
-    return value
+    return int(value)  # an enum may print as its name
 
 
 def one_of(value: Any, what: str, choices: Any) -> Any:
