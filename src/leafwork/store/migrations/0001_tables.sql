@@ -147,7 +147,7 @@ create table ready (
   priority integer,
   last bigint, -- the highest of them
   tenant text collate "C",
-  jobs bigint[] not null,
+  jobs bigint[] not null, -- ascending, since a claim takes from the front
   primary key (type, priority, tenant, last)
 );
 

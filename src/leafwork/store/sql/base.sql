@@ -9,7 +9,8 @@
 -- `for ... in select` loop subscripts a large array: it gets a flat copy, in which a subscript may be a scan.
 --
 -- An aggregate sees its rows in the order of its input only while no other in that query has `distinct` or
--- `order by`: from PostgreSQL 16 on, the input is sorted for that one.
+-- `order by`: from PostgreSQL 16 on, the input is sorted for that one. Under `group by` it needs an `order by`
+-- of its own, since the groups may be formed by a sort, which is not stable.
 --
 -- THE LOCK ORDER
 --   1. Rows of new job types, by name, and then a schedule's row.
@@ -18,6 +19,7 @@
 --   4. New unique keys, by type and key. Old ones are deleted only after that.
 --   5. The narrow tables, in the order in which a job passes them.
 -- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
+-- That is why one may follow a report in its transaction, and a report may never follow a claim.
 
 -- A test can put its own connection's clock ahead. Where this is needed for each row, write `(select clock())`.
 create or replace function clock() returns timestamptz language sql stable as $$

@@ -19,7 +19,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, array_agg(id) as ids, max(id) as last, case
+      select type, priority, tenant, array_agg(id order by id) as ids, max(id) as last, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -179,7 +179,8 @@ begin
   end loop;
 end $$;
 
--- Takes given jobs out of `ready`, and returns those that were there.
+-- Takes given jobs out of `ready`, and returns those that were there. The other jobs of their rows cannot be
+-- claimed until the commit.
 create or replace function unready(wanted bigint[]) returns bigint[] language plpgsql as $$
 declare
   hit record;
