@@ -31,7 +31,6 @@ class Reporter:
         self._alarm = Alarm()
         self._set_aside: list[Run] = []
         self._retry_at = 0.0
-        self._carried = False  # whether a claim went with the last statement
 
     def report(self, run: Run) -> None:
         """May be called on any thread."""
@@ -49,7 +48,7 @@ class Reporter:
                 await self._report(await self._unlocked(runs))
                 self._retry_at = time.monotonic() + max(LOOK_EVERY, 3 * (time.monotonic() - started))
             if fresh:
-                await self._report(await self._unlocked(fresh) if self._set_aside else fresh)
+                await self._report(await self._unlocked(fresh) if self._set_aside else fresh, first_try=True)
 
     def _take(self) -> list[Run]:
         runs, size = [], 0
@@ -62,13 +61,13 @@ class Reporter:
             self._alarm.ring()
         return runs
 
-    async def _report(self, runs: list[Run]) -> None:
-        self._carried = False
+    async def _report(self, runs: list[Run], first_try: bool = False) -> None:
+        carried = False
         for statement, some in reports(runs):
-            await self._send(statement, some)
+            carried = await self._send(statement, some, first_try)
         aside = set(self._set_aside)
         self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
-        if not self._carried:
+        if not carried:
             self._claimer.nudge()
 
     async def _unlocked(self, runs: list[Run]) -> list[Run]:
@@ -77,24 +76,27 @@ class Reporter:
         self._set_aside += [run for run in runs if run.id in locked]
         return [run for run in runs if run.id not in locked]
 
-    async def _send(self, statement: Statement, runs: list[Run]) -> None:
+    async def _send(self, statement: Statement, runs: list[Run], first_try: bool = False) -> bool:
+        """Returns whether a claim went along. None goes with a later try, which is likely to wait."""
         while runs:
             try:
                 operation = statement(runs)
-                self._carried = await self._claimer.carry(operation, len(runs))
-                if not self._carried:
-                    await self.link.run(operation)
-                return
+                if first_try and await self._claimer.carry(operation, len(runs)):
+                    return True
+                await self.link.run(operation)
+                break
             except LockTimeout:
                 if len(free := await self._unlocked(runs)) == len(runs):
                     await self._find_the_blocked(statement, runs)
-                    return
+                    break
                 runs = free
             except PASSING as error:
                 await self.link.pause(error)
             except DatabaseError as error:
                 await self._single_out(statement, runs, error)
-                return
+                break
+            first_try = False
+        return False
 
     async def _find_the_blocked(self, statement: Statement, runs: list[Run]) -> None:
         """No tree is locked, so an open transaction holds a unique key that some run's trees want."""
