@@ -109,23 +109,25 @@ def connect(dsn: str) -> psycopg.Connection[Any]:
     return psycopg.connect(tuned(dsn), **SETTINGS)
 
 
-def _is_stricter(conn: psycopg.BaseConnection[Any], session: list[Any]) -> bool:
-    [(stricter, server_process)] = session
+def _prepare_if_direct(conn: psycopg.BaseConnection[Any], server_process: int) -> None:
     # A pooler, which may not follow prepared statements, gives its clients process ids of its own.
     if server_process == conn.info.backend_pid:
         conn.prepare_threshold = _ON_REQUEST
-    return bool(stricter)
 
 
 def set_up(conn: psycopg.Connection[Any]) -> None:
     """Readies a connection that Leafwork has opened. Its functions must see what was committed while they
     waited for a lock, so a stricter default isolation is overridden."""
-    if _is_stricter(conn, conn.execute(_SESSION).fetchall()):
+    [(stricter, server_process)] = conn.execute(_SESSION).fetchall()
+    _prepare_if_direct(conn, server_process)
+    if stricter:
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
 
 
 async def aset_up(conn: psycopg.AsyncConnection[Any]) -> None:
-    if _is_stricter(conn, await (await conn.execute(_SESSION)).fetchall()):
+    [(stricter, server_process)] = await (await conn.execute(_SESSION)).fetchall()
+    _prepare_if_direct(conn, server_process)
+    if stricter:
         await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
 
 
