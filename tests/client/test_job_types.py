@@ -217,7 +217,7 @@ def test_a_contested_index_is_reported_and_unused_until_the_repair(app, sql, res
         "select heartbeat(%s, 'built-in', '{one}', '{}', 1, 30)",
         worker := "00000000-0000-0000-0000-000000000001",
     )
-    assert '"groups":[]' in sql("select claim(%s, '{one}', '{1}', 10, null, null, null)", worker)[0][0]
+    assert '"shares":[]' in sql("select claim(%s, '{one}', '{1}', 10, null, null, null)", worker)[0][0]
 
     [move] = app.job_types.repair()
     assert (move.new_name, move.new_index > 1000, app.job_types.dropped()) == ("double", True, [])

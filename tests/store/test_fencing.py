@@ -20,7 +20,7 @@ class Puller:
 
     def claim(self, most=1):
         claim = self.run(claims.claim(self.registration.id, ["double"], [1], most, claims.Marks()))
-        return [(share.lease, job.id) for share in claim.groups for job in share.jobs]
+        return [(share.lease, job.id) for share in claim.shares for job in share.jobs]
 
     def complete(self, token, result=b"null", returned=None):
         forest = Forest()

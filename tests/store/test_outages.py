@@ -131,7 +131,7 @@ def test_connections_that_go_silent_are_replaced(app, new_app, serve, relay, wai
 
 @pytest.mark.parametrize(
     ("answer", "carried"),
-    [(b'"groups":[[', 0), (b"[1, null", 0), (b'"succeeded",null', 1)],
+    [(b'"shares":[[', 0), (b"[1, null", 0), (b'"succeeded",null', 1)],
     ids=["claim", "completion", "both in one"],
 )
 def test_an_answer_that_is_lost_after_its_commit_strands_nothing(

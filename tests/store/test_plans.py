@@ -29,7 +29,7 @@ class Meter:
     def work(self, types, most, keep_marks=False):
         claim = self.run(claims.claim(self.id, types, [1] * len(types), most, self.marks))
         self.marks = claim.marks if keep_marks else claim.marks.from_the_start()
-        taken = [(share.lease, job.id) for share in claim.groups for job in share.jobs]
+        taken = [(share.lease, job.id) for share in claim.shares for job in share.jobs]
         if taken:
             self.run(claims.complete(*map(list, zip(*taken, strict=True)), [b"1"] * len(taken), Forest()))
         return len(taken)

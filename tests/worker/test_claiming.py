@@ -144,3 +144,20 @@ def test_a_stop_in_the_middle_of_a_carried_claim_leaves_no_job_leased(app, sql, 
     assert sql("select count(*) from lease") == [(0,)]
     app.work(drain=True)
     assert handle.result() == 4
+
+
+def test_leaves_that_go_straight_into_ready_are_listed_oldest_first(app, sql):
+    with psycopg.connect(app.dsn, autocommit=True, options="-c enable_hashagg=off") as conn:
+        app.enqueue_many([double.job(n).options(priority=n % 2) for n in range(40)], conn=conn)
+    assert sql("select jobs from ready order by priority") == [([*range(n, 41, 2)],) for n in (1, 2)]
+
+
+def test_a_small_family_names_a_built_in_type_as_a_large_one_does(app, sql):
+    parent = app.enqueue(app.job("parent") << [app.job("io.camunda:http-json:1")])
+    sql("begin")
+    sql("insert into outcome select id, now(), 'succeeded' from job where parent is not null")
+    [(small, large)] = sql(
+        "select page, load_children(%s, 0) from small_family(%s, '{}', '{}')", *[parent.id] * 2
+    )
+    sql("rollback")
+    assert small == large

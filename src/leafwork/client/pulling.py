@@ -92,9 +92,9 @@ class Puller:
 
     async def _claim(self, order: Order) -> list[Pulled]:
         claim = await self._database.arun(store.pull(order, [self._turns.get(t) for t in order.types]))
-        for share in claim.groups:
+        for share in claim.shares:
             self._turns[order.types[share.position]] = (claim.marks.turns or [])[share.position] or ""
-        return [Pulled(s.lease, order.types[s.position], job) for s in claim.groups for job in s.jobs]
+        return [Pulled(s.lease, order.types[s.position], job) for s in claim.shares for job in s.jobs]
 
     async def complete(self, results: Mapping[Token, bytes | Tree[Any]]) -> set[Token]:
         """A result is JSON, or a tree whose result is to become the job's."""

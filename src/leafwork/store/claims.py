@@ -87,7 +87,7 @@ class Share(NamedTuple):
 
 
 class Claim(msgspec.Struct):
-    groups: list[Share] = []
+    shares: list[Share] = []
     filled: bool = False
     marks: Marks = Marks()
     next_due: float | None = None  # when to look again; not above 0 if there is more to put in order

@@ -73,9 +73,9 @@ class Rehearsal:
         while True:
             claim = database.run(claims.claim(self._id, self._types, sizes, SLOTS, marks))
             marks = claim.marks.from_the_start()
-            for share in claim.groups:
+            for share in claim.shares:
                 yield from self._work_through(share, sizes[share.position])
-            if claim.groups or (claim.next_due is not None and claim.next_due <= 0):
+            if claim.shares or (claim.next_due is not None and claim.next_due <= 0):
                 continue
             passed, deadline = database.run(workers.enforce_deadlines())
             if passed:

@@ -170,10 +170,10 @@ class Claimer:
         if report:
             # A notice that came meanwhile is most likely the report's own, which this claim has answered.
             self._claim_at = max(self._claim_at, now + SHORTEST_POLL)
-        elif claim.groups and not told:
+        elif claim.shares and not told:
             self._unannounced_at = now
         self._claim_at = min(self._claim_at, now + self._poll_gap(now, claim))
-        return not claim.groups
+        return not claim.shares
 
     def _poll_gap(self, now: float, claim: Claim) -> float:
         """Polling is quick only while work arrives that no notice announces."""

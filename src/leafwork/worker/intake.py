@@ -40,7 +40,7 @@ class Intake:
     def accept(self, claim: Claim, asked_at: float) -> None:
         runtime = self._runtime
         start_by = asked_at + self._margin if self._margin < WIDEST_MARGIN else math.inf
-        for position, lease, rated, jobs in claim.groups:
+        for position, lease, rated, jobs in claim.shares:
             task = self._served[position]
             runs = [Run(job, lease, task, runtime) for job in jobs]
             self.holdings.add(lease, runs)

@@ -315,7 +315,7 @@ begin
   update job set strikes = strikes + 1 where id = job_id;
   update worker set starter = old.worker where id = worker_id;
   return concat(
-    '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
+    '{"shares":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
     new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id], '{}', '{}'), ']]]}');
 end $$;
 
@@ -870,7 +870,7 @@ declare
   types integer[] := claimable_indexes(names);
   plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
   plain bigint[] := '{}';
-  groups text[] := '{}';
+  shares text[] := '{}';
   step record; -- of next_level
   level integer := 2147483647;
   heads integer[] := array_fill(level, array[cardinality(types)]);
@@ -928,20 +928,20 @@ begin
         next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
         token := new_lease(worker_id, taken.jobs, types[n]);
       end if;
-      groups := array_append(groups, concat(
+      shares := array_append(shares, concat(
         '[', n - 1, ',', token, ',', to_json(limits.rated), ',[', describe(taken.jobs, names, types), ']]'));
     end loop;
   end loop;
   if plain <> '{}' then
     token := new_lease(worker_id, plain, null, plain_lease);
   end if;
-  answer := array_to_string(groups, ',');
+  answer := array_to_string(shares, ',');
   -- Locks last until the answer has been sent, so a client that stops reading a long one must be dropped.
   if octet_length(answer) > 4096 then
     perform set_config('tcp_user_timeout', '10s', true);
   end if;
   return concat(
-    '{"groups":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
+    '{"shares":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;
 
@@ -2606,6 +2606,20 @@ begin
   end loop;
 end $$;
 
+CREATE FUNCTION leafwork.make_leaves_ready(ids bigint[], pending integer[], kind_of integer[], types integer[], priorities integer[], tenants text[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_sort TO 'off'
+    SET enable_hashagg TO 'on'
+    AS $$
+begin
+  insert into ready
+  select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
+  from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
+    node (id, children, k, priority, tenant)
+  where children = 0 and id is not null group by 1, 2, 4, id / 64;
+  perform ring() where found;
+end $$;
+
 CREATE FUNCTION leafwork.may_run_again(job_id bigint) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
@@ -2696,7 +2710,7 @@ begin
   end if;
   for detour in
     with routed as (
-      select type, priority, tenant, array_agg(id) as ids, max(id) as last, case
+      select type, priority, tenant, array_agg(id order by id) as ids, max(id) as last, case
         when passed = 'key' then 'ready'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
@@ -2727,23 +2741,6 @@ begin
   if jobs <> '{}' then
     update job set turn = nextval('job_id') where id = any(jobs) and group_key is not null;
     perform offer(jobs);
-  end if;
-end $$;
-
-CREATE FUNCTION leafwork.offer_leaves(ids bigint[], pending integer[], kind_of integer[], kinds leafwork.kind[], types integer[], priorities integer[], tenants text[], hindered boolean) RETURNS void
-    LANGUAGE plpgsql
-    AS $$
-begin
-  if hindered or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0) then
-    perform offer(array(
-      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
-  else
-    insert into ready
-    select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
-    from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
-      node (id, children, k, priority, tenant)
-    where children = 0 and id is not null group by 1, 2, 4, id / 64;
-    perform ring() where found;
   end if;
 end $$;
 
@@ -4273,7 +4270,8 @@ CREATE FUNCTION leafwork.small_family(parent_id bigint, names text[], types inte
     AS $$
   select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
     case when size <= 32768 then child_json(id, state, result, coalesce(
-      names[array_position(types, type)], (select name from job_type where index = type), ''), name, error) end,
+      names[array_position(types, type)], (select name from job_type where index = type), (array['leafwork:process', 'leafwork:timer', 'leafwork:signal', 'leafwork:decision', 'io.camunda.zeebe:userTask', 'io.camunda:http-json:1', 'leafwork:python', 'leafwork:javascript', 'leafwork:message']::text[])[type + 1], ''
+    ), name, error) end,
     ','), '],false]') end
   from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
     select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size
@@ -4943,7 +4941,14 @@ begin
   select id, children, 0, coalesce((kinds[k]).deadline_at, now + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
-  perform offer_leaves(ids, pending, kind_of, kinds, types, priorities, tenants, due > now or true = any(paused));
+  if due > now or true = any(paused)
+    or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0)
+  then
+    perform offer(array(
+      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  else
+    perform make_leaves_ready(ids, pending, kind_of, types, priorities, tenants);
+  end if;
 end $$;
 
 CREATE FUNCTION leafwork.write_rare_state(steps leafwork.step[]) RETURNS void
@@ -5954,66 +5959,66 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(600, '2027-01-02 08:20:00+00', 3, 1, 0, 0, 1, 0.011953),
-	(600, '2027-01-02 08:20:00+00', 1011, 1, 0, 0, 1, 0.002906),
-	(5, '2027-01-02 08:29:15+00', 1011, 1, 0, 0, 1, 0.002906),
-	(600, '2027-01-02 08:20:00+00', 1008, 1, 0, 1, 1, 0.006349),
-	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.00841),
-	(5, '2027-01-02 08:29:15+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 08:29:00+00', 1008, 1, 0, 1, 1, 0.006349),
-	(5, '2027-01-02 08:29:15+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
-	(5, '2027-01-02 08:29:15+00', 1008, 1, 0, 1, 1, 0.006349),
-	(600, '2027-01-02 08:20:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
-	(600, '2027-01-02 08:20:00+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 08:29:00+00', 1000, 1, 0, 0, 1, 0.005697),
+	(5, '2027-01-02 08:41:20+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:41:00+00', 1011, 1, 0, 0, 1, 0.004324),
+	(5, '2027-01-02 08:41:20+00', 1015, 2, 0, 0, 2, 0.009311),
+	(600, '2027-01-02 08:40:00+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 08:40:00+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 08:41:00+00', 0, 1, 0, 0, 1, 0.009234),
+	(5, '2027-01-02 08:41:20+00', 1002, 0, 7, 4, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 0, 1, 0, 0, 1, 0.009234),
+	(5, '2027-01-02 08:41:20+00', 1008, 1, 0, 1, 1, 0.007121),
+	(5, '2027-01-02 08:41:20+00', 1000, 1, 0, 0, 1, 0.005947),
+	(600, '2027-01-02 08:40:00+00', 1001, 5, 0, 0, 5, 0.027877000000000002),
+	(30, '2027-01-02 08:41:00+00', 1015, 2, 0, 0, 2, 0.009311),
+	(600, '2027-01-02 08:40:00+00', 3, 1, 0, 0, 1, 0.017024),
 	(3600, '2027-01-02 08:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 08:29:15+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
-	(30, '2027-01-02 08:29:00+00', 3, 1, 0, 0, 1, 0.011953),
-	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.006349),
-	(600, '2027-01-02 08:20:00+00', 1003, 0, 1, 0, 0, 0),
-	(600, '2027-01-02 08:20:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
-	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
-	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
-	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.011953),
-	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.002906),
-	(5, '2027-01-02 08:29:15+00', 3, 1, 0, 0, 1, 0.011953),
-	(3600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 08:20:00+00', 1000, 1, 0, 0, 1, 0.005697),
-	(5, '2027-01-02 08:29:15+00', 1000, 1, 0, 0, 1, 0.005697),
-	(30, '2027-01-02 08:29:00+00', 4, 2, 0, 0, 0, 0),
-	(30, '2027-01-02 08:29:00+00', 1015, 2, 0, 0, 2, 0.006791999999999999),
-	(5, '2027-01-02 08:29:15+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:29:00+00', 1011, 1, 0, 0, 1, 0.002906),
-	(30, '2027-01-02 08:29:00+00', 0, 1, 0, 0, 1, 0.00841),
-	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.005697),
-	(30, '2027-01-02 08:29:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 08:29:00+00', 1001, 5, 0, 0, 5, 0.028459999999999996),
-	(5, '2027-01-02 08:29:15+00', 0, 1, 0, 0, 1, 0.00841),
-	(600, '2027-01-02 08:20:00+00', 0, 1, 0, 0, 1, 0.00841),
-	(30, '2027-01-02 08:29:00+00', 1002, 0, 7, 4, 0, 0),
-	(600, '2027-01-02 08:20:00+00', 1002, 0, 7, 4, 0, 0),
+	(5, '2027-01-02 08:41:20+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 08:40:00+00', 0, 1, 0, 0, 1, 0.009234),
+	(30, '2027-01-02 08:41:00+00', 1002, 0, 7, 4, 0, 0),
+	(30, '2027-01-02 08:41:00+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 08:40:00+00', 1008, 1, 0, 1, 1, 0.007121),
+	(5, '2027-01-02 08:41:20+00', 1011, 1, 0, 0, 1, 0.004324),
+	(3600, '2027-01-02 08:00:00+00', 1008, 1, 0, 1, 1, 0.007121),
 	(3600, '2027-01-02 08:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(5, '2027-01-02 08:29:15+00', 1002, 0, 7, 4, 0, 0);
+	(5, '2027-01-02 08:41:20+00', 1001, 5, 0, 0, 5, 0.027877000000000002),
+	(30, '2027-01-02 08:41:00+00', 1001, 5, 0, 0, 5, 0.027877000000000002),
+	(3600, '2027-01-02 08:00:00+00', 1015, 2, 0, 0, 2, 0.009311),
+	(600, '2027-01-02 08:40:00+00', 1011, 1, 0, 0, 1, 0.004324),
+	(3600, '2027-01-02 08:00:00+00', 1001, 5, 0, 0, 5, 0.027877000000000002),
+	(600, '2027-01-02 08:40:00+00', 1000, 1, 0, 0, 1, 0.005947),
+	(3600, '2027-01-02 08:00:00+00', 3, 1, 0, 0, 1, 0.017024),
+	(3600, '2027-01-02 08:00:00+00', 1011, 1, 0, 0, 1, 0.004324),
+	(5, '2027-01-02 08:41:20+00', 0, 1, 0, 0, 1, 0.009234),
+	(3600, '2027-01-02 08:00:00+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 08:40:00+00', 1015, 2, 0, 0, 2, 0.009311),
+	(30, '2027-01-02 08:41:00+00', 3, 1, 0, 0, 1, 0.017024),
+	(5, '2027-01-02 08:41:20+00', 3, 1, 0, 0, 1, 0.017024),
+	(30, '2027-01-02 08:41:00+00', 1008, 1, 0, 1, 1, 0.007121),
+	(30, '2027-01-02 08:41:00+00', 1000, 1, 0, 0, 1, 0.005947),
+	(30, '2027-01-02 08:41:00+00', 4, 2, 0, 0, 0, 0),
+	(3600, '2027-01-02 08:00:00+00', 1000, 1, 0, 0, 1, 0.005947),
+	(600, '2027-01-02 08:40:00+00', 1002, 0, 7, 4, 0, 0);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:29:16.727467+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:29:16.727467+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:29:16.727467+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:29:16.727467+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:29:16.727467+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:29:16.727467+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:29:16.727467+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:29:16.727467+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:29:16.813145+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 08:41:24.199395+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 08:41:24.199395+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 08:41:24.199395+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 08:41:24.199395+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 08:41:24.199395+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 08:41:24.199395+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 08:41:24.199395+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 08:41:24.199395+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 08:41:24.305131+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -6024,73 +6029,73 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1002, 'dead', 1, 3, 0.004659),
-	(1003, 'failed', 3, 1, 0.010169),
+	(1002, 'dead', 1, 3, 0.004479),
+	(1003, 'failed', 3, 1, 0.010751),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 3, 1, 0.011953),
-	(1001, 'succeeded', 1, 1, 0.001012),
+	(3, 'succeeded', 3, 1, 0.017024),
+	(1001, 'succeeded', 1, 1, 0.001014),
 	(1004, 'cancelled', 0, 1, 0),
-	(1015, 'succeeded', 1, 1, 0.001096),
-	(1002, 'failed', 3, 3, 0.032866),
+	(1015, 'succeeded', 1, 1, 0.00137),
+	(1002, 'failed', 3, 3, 0.032879),
+	(1002, 'failed', 4, 1, 0.02759),
 	(4, 'succeeded', 0, 2, 0),
-	(1008, 'succeeded', 2, 1, 0.006349),
-	(1015, 'succeeded', 2, 1, 0.005696),
-	(0, 'succeeded', 2, 1, 0.00841),
-	(1002, 'failed', 1, 3, 0.004659),
-	(1000, 'succeeded', 2, 1, 0.005697),
-	(1011, 'succeeded', 1, 1, 0.002906),
-	(1001, 'succeeded', 2, 4, 0.027447999999999997),
-	(1002, 'failed', 4, 1, 0.03193),
-	(1002, 'dead', 4, 1, 0.03193);
+	(1008, 'succeeded', 2, 1, 0.007121),
+	(1015, 'succeeded', 2, 1, 0.007941),
+	(0, 'succeeded', 2, 1, 0.009234),
+	(1002, 'failed', 1, 3, 0.004479),
+	(1002, 'dead', 4, 1, 0.02759),
+	(1000, 'succeeded', 2, 1, 0.005947),
+	(1011, 'succeeded', 1, 1, 0.004324),
+	(1001, 'succeeded', 2, 4, 0.026863);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2028-01-02 08:29:16.347055+00', 1, '2027-01-02 08:29:16.347055+00', '{1}'),
-	('2027-01-03 08:29:16.350464+00', 2, '2027-01-02 08:29:16.350464+00', '{2}'),
-	('2028-01-02 08:29:16.397512+00', 3, '2027-01-02 08:29:16.397512+00', '{15}'),
-	('2028-01-02 08:29:16.831566+00', 4, '2027-01-02 08:29:16.831566+00', '{82}'),
-	('2028-01-02 08:29:17.581202+00', 5, '2027-01-02 08:29:17.581202+00', '{89}'),
-	('2028-01-02 08:29:17.607576+00', 6, '2027-01-02 08:29:17.607576+00', '{92}');
+	('2028-01-02 08:41:23.800346+00', 1, '2027-01-02 08:41:23.800346+00', '{1}'),
+	('2027-01-03 08:41:23.804099+00', 2, '2027-01-02 08:41:23.804099+00', '{2}'),
+	('2028-01-02 08:41:23.854195+00', 3, '2027-01-02 08:41:23.854195+00', '{15}'),
+	('2028-01-02 08:41:24.325118+00', 4, '2027-01-02 08:41:24.325118+00', '{82}'),
+	('2028-01-02 08:41:25.130426+00', 5, '2027-01-02 08:41:25.130426+00', '{89}'),
+	('2028-01-02 08:41:25.162407+00', 6, '2027-01-02 08:41:25.162407+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(-270012536175757335, 85, '2027-02-01 08:29:16.955665+00');
+	(3163239336678269617, 85, '2027-02-01 08:41:24.480525+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(4, 1, '2027-01-02 08:29:16.351527+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(4, 1, '2027-01-02 08:41:23.80515+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 2, '2027-01-02 08:29:16.353528+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 2, '2027-01-02 08:41:23.807276+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(3, 3, '2027-01-02 08:29:16.355295+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 08:41:23.808948+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(12, 4, '2027-01-02 08:29:16.385232+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(12, 4, '2027-01-02 08:41:23.841282+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 08:29:16.385232+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 08:41:23.841282+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 08:29:16.392939+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(12, 6, '2027-01-02 08:41:23.848821+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 08:29:16.392939+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 08:41:23.848821+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 08:29:17.015125+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 08:41:24.535927+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -6109,11 +6114,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 08:29:16.766663+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 08:41:24.247122+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:29:16.761473Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:29:16.761473Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:41:24.241256Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T08:41:24.241256Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -6121,10 +6126,10 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:29:16.782723Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T08:41:24.266899Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:29:16.790171Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T08:41:24.278102Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
 	(82, 81, NULL),
@@ -6386,82 +6391,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 08:29:16.304949+00', '2027-01-02 08:29:16.304949+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 08:29:16.312464+00', '2027-01-02 08:29:16.312464+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 08:29:16.314441+00', '2027-02-01 08:29:16.314441+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 08:29:16.315687+00', '2027-01-02 08:29:16.315687+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 08:29:16.316583+00', '2027-01-02 08:29:16.316583+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 08:29:16.320794+00', '2027-01-02 08:29:16.320794+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 08:29:16.325192+00', '2027-01-02 08:29:16.325192+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 08:29:16.313845+00', '2027-02-01 08:29:16.351527+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.313845+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 08:29:16.313245+00', '2027-01-02 08:29:16.355295+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.313245+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.363017+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 08:29:16.364684+00', '2027-01-02 08:29:16.364684+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 08:29:16.365216+00', '2027-01-02 08:29:16.365216+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 08:29:16.365216+00', '2027-01-02 08:29:16.365216+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.365771+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.365771+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(82, 82, NULL, '2027-01-02 08:29:16.814106+00', '2027-01-02 08:29:16.814106+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 08:29:16.848487+00', '2027-01-02 08:29:16.848487+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.386959+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 08:29:16.364198+00', '2027-01-02 08:29:16.364198+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(12, 10, 10, '2027-01-02 08:29:16.363017+00', '2027-01-02 08:29:16.392939+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.363017+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 08:29:16.365771+00', '2027-01-02 08:29:16.392939+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.365771+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 08:29:16.732877+00', '2027-01-02 08:29:16.732877+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 08:29:16.734216+00', '2027-01-02 08:29:16.734216+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 08:29:16.735303+00', '2027-01-02 08:29:16.735303+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 08:29:16.736187+00', '2027-01-02 08:29:16.736187+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 08:29:16.737635+00', '2027-01-02 08:29:16.737635+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 08:29:16.738523+00', '2027-01-02 08:29:16.738523+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 08:29:16.739077+00', '2027-01-02 08:29:16.739077+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 08:29:16.739799+00', '2027-01-02 08:29:16.739799+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 08:29:16.741089+00', '2027-01-02 08:29:16.741089+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 08:29:16.741985+00', '2027-01-02 08:29:16.741985+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 08:29:16.743181+00', '2027-01-02 08:29:16.743181+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 08:29:16.743971+00', '2027-01-02 08:29:16.743971+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(85, 85, NULL, '2027-01-02 08:29:16.86793+00', '2027-01-02 08:29:16.86793+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(86, 86, NULL, '2027-01-02 08:29:16.890313+00', '2027-01-02 08:29:16.890313+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:29:16.890313+00', NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 08:29:17.04133+00', '2027-01-02 08:29:17.04133+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 08:29:17.043723+00', '2027-01-02 08:29:17.043723+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 08:29:16.744786+00', '2027-01-02 08:29:16.744786+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 08:29:16.745591+00', '2027-01-02 08:29:16.745591+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 08:29:16.766663+00', '2027-01-22 08:29:16.761473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 08:29:16.766663+00', '2027-02-01 08:29:16.761473+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.766663+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 08:29:16.784076+00', '2027-01-22 08:29:16.782723+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.784076+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.784076+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 08:29:16.792497+00', '2027-01-04 08:29:16.790171+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.792497+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.792497+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 08:29:16.797657+00', '2027-01-02 08:29:16.797657+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 08:29:16.831566+00', '2027-01-02 08:29:16.831566+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(87, 87, NULL, '2027-01-02 08:29:17.036423+00', '2027-01-02 08:29:17.036423+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 08:29:17.04466+00', '2027-01-02 08:29:17.04466+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 08:29:17.043029+00', '2027-01-02 08:29:17.043029+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 08:29:17.606821+00', '2027-01-02 08:29:17.606821+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 08:29:17.608671+00', '2027-01-02 08:29:17.608671+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 08:29:17.609712+00', '2027-01-02 08:29:17.609712+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 08:29:17.611504+00', '2027-01-02 08:29:17.611504+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 08:41:23.750942+00', '2027-01-02 08:41:23.750942+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 08:41:23.759595+00', '2027-01-02 08:41:23.759595+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 08:41:23.761826+00', '2027-02-01 08:41:23.761826+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 08:41:23.763291+00', '2027-01-02 08:41:23.763291+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 08:41:23.764233+00', '2027-01-02 08:41:23.764233+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 08:41:23.768327+00', '2027-01-02 08:41:23.768327+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 08:41:23.773148+00', '2027-01-02 08:41:23.773148+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 08:41:23.761254+00', '2027-02-01 08:41:23.80515+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:41:23.761254+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 08:41:23.760436+00', '2027-01-02 08:41:23.808948+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:41:23.760436+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 08:41:23.817466+00', '2027-01-02 08:41:23.817466+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 08:41:23.817466+00', '2027-01-02 08:41:23.817466+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 08:41:23.817466+00', '2027-01-02 08:41:23.817466+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 08:41:23.819382+00', '2027-01-02 08:41:23.819382+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 08:41:23.819382+00', '2027-01-02 08:41:23.819382+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 08:41:23.819382+00', '2027-01-02 08:41:23.819382+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 08:41:23.820214+00', '2027-01-02 08:41:23.820214+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 08:41:23.820214+00', '2027-01-02 08:41:23.820214+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 08:41:23.821069+00', '2027-01-02 08:41:23.821069+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 08:41:23.821069+00', '2027-01-02 08:41:23.821069+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(82, 82, NULL, '2027-01-02 08:41:24.306473+00', '2027-01-02 08:41:24.306473+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 08:41:24.375251+00', '2027-01-02 08:41:24.375251+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 08:41:23.843064+00', '2027-01-02 08:41:23.843064+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 08:41:23.843064+00', '2027-01-02 08:41:23.843064+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 08:41:23.843064+00', '2027-01-02 08:41:23.843064+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 08:41:23.818839+00', '2027-01-02 08:41:23.818839+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(12, 10, 10, '2027-01-02 08:41:23.817466+00', '2027-01-02 08:41:23.848821+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:41:23.817466+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 08:41:23.821069+00', '2027-01-02 08:41:23.848821+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:41:23.821069+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 08:41:24.206083+00', '2027-01-02 08:41:24.206083+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 08:41:24.208026+00', '2027-01-02 08:41:24.208026+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 08:41:24.209257+00', '2027-01-02 08:41:24.209257+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 08:41:24.210258+00', '2027-01-02 08:41:24.210258+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 08:41:24.21211+00', '2027-01-02 08:41:24.21211+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 08:41:24.213079+00', '2027-01-02 08:41:24.213079+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 08:41:24.213688+00', '2027-01-02 08:41:24.213688+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 08:41:24.214971+00', '2027-01-02 08:41:24.214971+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 08:41:24.21689+00', '2027-01-02 08:41:24.21689+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 08:41:24.218419+00', '2027-01-02 08:41:24.218419+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 08:41:24.219731+00', '2027-01-02 08:41:24.219731+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 08:41:24.220707+00', '2027-01-02 08:41:24.220707+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(87, 87, NULL, '2027-01-02 08:41:24.561386+00', '2027-01-02 08:41:24.561386+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 08:41:24.569035+00', '2027-01-02 08:41:24.569035+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 08:41:24.566465+00', '2027-01-02 08:41:24.566465+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 08:41:24.221787+00', '2027-01-02 08:41:24.221787+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 08:41:24.222808+00', '2027-01-02 08:41:24.222808+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 08:41:24.247122+00', '2027-01-22 08:41:24.241256+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 08:41:24.247122+00', '2027-02-01 08:41:24.241256+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.247122+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 08:41:24.268991+00', '2027-01-22 08:41:24.266899+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 08:41:24.268991+00', '2027-01-02 08:41:24.268991+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 08:41:24.268991+00', '2027-01-02 08:41:24.268991+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 08:41:24.280598+00', '2027-01-04 08:41:24.278102+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 08:41:24.280598+00', '2027-01-02 08:41:24.280598+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 08:41:24.280598+00', '2027-01-02 08:41:24.280598+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 08:41:24.287281+00', '2027-01-02 08:41:24.287281+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 08:41:24.325118+00', '2027-01-02 08:41:24.325118+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(84, 84, NULL, '2027-01-02 08:41:24.345183+00', '2027-01-02 08:41:24.345183+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(86, 86, NULL, '2027-01-02 08:41:24.402607+00', '2027-01-02 08:41:24.402607+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 08:41:24.402607+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 08:41:24.563889+00', '2027-01-02 08:41:24.563889+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 08:41:24.567393+00', '2027-01-02 08:41:24.567393+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 08:41:25.161652+00', '2027-01-02 08:41:25.161652+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 08:41:25.163697+00', '2027-01-02 08:41:25.163697+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 08:41:25.165046+00', '2027-01-02 08:41:25.165046+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 08:41:25.166695+00', '2027-01-02 08:41:25.166695+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 08:41:25.166695+00', '2027-01-02 08:41:25.166695+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 08:41:25.166695+00', '2027-01-02 08:41:25.166695+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6492,18 +6497,18 @@ INSERT INTO leafwork.key_pass VALUES
 	(1019, 'k', 88, false);
 
 INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
-	(1019, '2027-01-03 08:38:24+00', 5, 1, '{""}'),
+	(1019, '2027-01-03 08:52:48+00', 5, 1, '{""}'),
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(15046973865558842, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:29:16.911705+00', NULL, '{[84,85)}', '2027-01-02 08:29:17.411705+00'),
-	(-270012536175757335, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:29:16.938421+00', NULL, '{[85,86)}', '2027-01-02 08:29:17.438421+00'),
-	(5484001639178467885, '74aed646-982e-4f90-ad9c-a37c6a2012a2', '2027-01-02 08:29:17.30179+00', 1019, '{[88,89)}', NULL),
-	(-5034124646045074211, '74aed646-982e-4f90-ad9c-a37c6a2012a2', '2027-01-02 08:29:17.30179+00', NULL, '{[87,88),[89,90)}', NULL);
+	(-6210327349466418396, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 08:41:24.427389+00', NULL, '{[84,85)}', '2027-01-02 08:41:24.927389+00'),
+	(3163239336678269617, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 08:41:24.4553+00', NULL, '{[85,86)}', '2027-01-02 08:41:24.9553+00'),
+	(8927543017638268855, 'ad1829bf-7050-4e9e-8a28-b55bac0b89b3', '2027-01-02 08:41:24.848289+00', 1019, '{[88,89)}', NULL),
+	(-319481092861543147, 'ad1829bf-7050-4e9e-8a28-b55bac0b89b3', '2027-01-02 08:41:24.848289+00', NULL, '{[87,88),[89,90)}', NULL);
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 08:29:17.612619+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 08:29:17.614633+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 08:41:25.168641+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 08:41:25.171735+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6512,29 +6517,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(1, '2027-01-02 08:29:16.347055+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(2, '2027-01-02 08:29:16.350464+00', 'succeeded', '2', NULL, NULL),
-	(3, '2027-01-02 08:29:16.355295+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 08:29:16.380998+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 08:29:16.380998+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 08:29:16.380998+00', 'succeeded', '4', NULL, NULL),
-	(24, '2027-01-02 08:29:16.392175+00', 'succeeded', '2', NULL, NULL),
-	(12, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 08:29:16.392939+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 08:29:16.392939+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(15, '2027-01-02 08:29:16.397512+00', 'succeeded', '6', NULL, NULL),
-	(62, '2027-01-02 08:29:16.779067+00', 'succeeded', 'null', NULL, NULL),
-	(66, '2027-01-02 08:29:16.781857+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(64, '2027-01-02 08:29:16.788114+00', 'succeeded', '0.1', NULL, NULL),
-	(78, '2027-01-02 08:29:16.795316+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 08:29:16.806326+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 08:29:16.810253+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 08:29:16.831566+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 08:29:17.015125+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 08:29:17.581202+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 08:29:17.598073+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 08:29:17.607576+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 08:41:23.800346+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 08:41:23.804099+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 08:41:23.808948+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 08:41:23.837002+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 08:41:23.837002+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 08:41:23.837002+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 08:41:23.848088+00', 'succeeded', '2', NULL, NULL),
+	(12, '2027-01-02 08:41:23.848821+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 08:41:23.848821+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 08:41:23.848821+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 08:41:23.848821+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(15, '2027-01-02 08:41:23.854195+00', 'succeeded', '6', NULL, NULL),
+	(62, '2027-01-02 08:41:24.262182+00', 'succeeded', 'null', NULL, NULL),
+	(66, '2027-01-02 08:41:24.265799+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(64, '2027-01-02 08:41:24.274882+00', 'succeeded', '0.1', NULL, NULL),
+	(78, '2027-01-02 08:41:24.28421+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 08:41:24.297474+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 08:41:24.301908+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 08:41:24.325118+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 08:41:24.535927+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 08:41:25.130426+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 08:41:25.150744+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 08:41:25.162407+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6545,7 +6550,7 @@ INSERT INTO leafwork.progress VALUES
 	(89, 1, 2);
 
 INSERT INTO leafwork.rate_use VALUES
-	(1019, '', '2027-01-03 08:38:24+00', 1);
+	(1019, '', '2027-01-03 08:52:48+00', 1);
 
 INSERT INTO leafwork.ready VALUES
 	(1004, 7, 6, 'acme', '{6}'),
@@ -6583,19 +6588,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(-5034124646045074211, 89, '2027-01-02 08:29:17.581202+00');
+	(-319481092861543147, 89, '2027-01-02 08:41:25.130426+00');
 
 INSERT INTO leafwork.schedule VALUES
 	('nightly', 'c8c0e97a31efe432fd0a9abc4c2cddd5', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"{""{\\""n\\"":100}""}",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:29:17.611504+00', 95);
+	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 08:41:25.166695+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 08:29:16.314441+00', 5),
-	(1003, '2027-02-01 08:29:16.351527+00', 4),
-	(1, '2027-01-22 08:29:16.761473+00', 58),
-	(1, '2027-02-01 08:29:16.761473+00', 60),
-	(1, '2027-01-22 08:29:16.782723+00', 73),
-	(1, '2027-01-04 08:29:16.790171+00', 76);
+	(1000, '2027-02-01 08:41:23.761826+00', 5),
+	(1003, '2027-02-01 08:41:23.80515+00', 4),
+	(1, '2027-01-22 08:41:24.241256+00', 58),
+	(1, '2027-02-01 08:41:24.241256+00', 60),
+	(1, '2027-01-22 08:41:24.266899+00', 73),
+	(1, '2027-01-04 08:41:24.278102+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6604,33 +6609,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 08:29:16.347055+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[1,2)}'),
-	('2027-01-02 08:29:16.350464+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[2,3)}'),
-	('2027-01-02 08:29:16.351527+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[4,5)}'),
-	('2027-01-02 08:29:16.353528+00', '2027-01-02 08:29:16.341358+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:29:16.355295+00', '2027-01-02 08:29:16.354188+00', 'drain', '{[3,4)}'),
-	('2027-01-02 08:29:16.380998+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 08:29:16.385232+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:29:16.386959+00', '2027-01-02 08:29:16.374884+00', 'drain', '{[14,15)}'),
-	('2027-01-02 08:29:16.392175+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[24,25)}'),
-	('2027-01-02 08:29:16.392939+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 08:29:16.397512+00', '2027-01-02 08:29:16.391163+00', 'drain', '{[15,16)}'),
-	('2027-01-02 08:29:16.766663+00', '2027-01-02 08:29:16.754794+00', 'drain', '{[44,58)}'),
-	('2027-01-02 08:29:16.779067+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[62,63)}'),
-	('2027-01-02 08:29:16.781857+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[66,67)}'),
-	('2027-01-02 08:29:16.784076+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 08:29:16.788114+00', '2027-01-02 08:29:16.776161+00', 'drain', '{[64,65)}'),
-	('2027-01-02 08:29:16.792497+00', '2027-01-02 08:29:16.78906+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 08:29:16.795316+00', '2027-01-02 08:29:16.79422+00', 'drain', '{[78,79)}'),
-	('2027-01-02 08:29:16.797657+00', '2027-01-02 08:29:16.796056+00', 'drain', '{[54,55)}'),
-	('2027-01-02 08:29:16.831566+00', '2027-01-02 08:29:16.823156+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 08:29:17.015125+00', '2027-01-02 08:29:16.983195+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 08:29:17.598073+00', '2027-01-02 08:29:17.592059+00', 'drain', '{[67,68)}');
+	('2027-01-02 08:41:23.800346+00', '2027-01-02 08:41:23.794399+00', 'drain', '{[1,2)}'),
+	('2027-01-02 08:41:23.804099+00', '2027-01-02 08:41:23.794399+00', 'drain', '{[2,3)}'),
+	('2027-01-02 08:41:23.80515+00', '2027-01-02 08:41:23.794399+00', 'drain', '{[4,5)}'),
+	('2027-01-02 08:41:23.807276+00', '2027-01-02 08:41:23.794399+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:41:23.808948+00', '2027-01-02 08:41:23.807963+00', 'drain', '{[3,4)}'),
+	('2027-01-02 08:41:23.837002+00', '2027-01-02 08:41:23.831281+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 08:41:23.841282+00', '2027-01-02 08:41:23.831281+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:41:23.843064+00', '2027-01-02 08:41:23.831281+00', 'drain', '{[14,15)}'),
+	('2027-01-02 08:41:23.848088+00', '2027-01-02 08:41:23.847074+00', 'drain', '{[24,25)}'),
+	('2027-01-02 08:41:23.848821+00', '2027-01-02 08:41:23.847074+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 08:41:23.854195+00', '2027-01-02 08:41:23.847074+00', 'drain', '{[15,16)}'),
+	('2027-01-02 08:41:24.247122+00', '2027-01-02 08:41:24.233733+00', 'drain', '{[44,58)}'),
+	('2027-01-02 08:41:24.262182+00', '2027-01-02 08:41:24.257858+00', 'drain', '{[62,63)}'),
+	('2027-01-02 08:41:24.265799+00', '2027-01-02 08:41:24.257858+00', 'drain', '{[66,67)}'),
+	('2027-01-02 08:41:24.268991+00', '2027-01-02 08:41:24.257858+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 08:41:24.274882+00', '2027-01-02 08:41:24.257858+00', 'drain', '{[64,65)}'),
+	('2027-01-02 08:41:24.280598+00', '2027-01-02 08:41:24.276411+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 08:41:24.28421+00', '2027-01-02 08:41:24.28284+00', 'drain', '{[78,79)}'),
+	('2027-01-02 08:41:24.287281+00', '2027-01-02 08:41:24.285285+00', 'drain', '{[54,55)}'),
+	('2027-01-02 08:41:24.325118+00', '2027-01-02 08:41:24.315884+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 08:41:24.535927+00', '2027-01-02 08:41:24.508337+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 08:41:25.150744+00', '2027-01-02 08:41:25.143827+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 08:29:17.581202+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 08:29:17.598073+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 08:29:17.607576+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 08:41:25.130426+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 08:41:25.150744+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 08:41:25.162407+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6673,14 +6678,14 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 08:29:16.347055+00');
+	(1000, 'sent', 1, '2028-01-02 08:41:23.800346+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 08:29:16.791319+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 08:41:24.27929+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6711,7 +6716,7 @@ INSERT INTO leafwork.variable VALUES
 	(57, 5, 'item', '"b"');
 
 INSERT INTO leafwork.version VALUES
-	(true, 1, 1, '6196b62ffe5a07f96fe7dcefe1b93c9fc690d00ecc3df4456fe2c332a18a2f13');
+	(true, 1, 1, '5c0277c3e489a5032847beade1b1f840e40634ca8636b92759124616e68a50d1');
 
 INSERT INTO leafwork.wait VALUES
 	(44, 3, 58, false, false, '{2,0}', 'remind', NULL, NULL),
@@ -6736,7 +6741,7 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 08:29:16.365216+00'),
+	(18, 1, 0, '2027-02-01 08:41:23.820214+00'),
 	(14, 1, 0, NULL),
 	(23, 1, 0, NULL),
 	(10, 1, 1, NULL),
@@ -6764,11 +6769,13 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.911705+00', '2027-01-02 08:29:16.911705+00', NULL, NULL, '01:00:00', false, false),
-	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.938421+00', '2027-01-02 08:29:16.938421+00', NULL, NULL, '01:00:00', false, false),
-	('3c8d73f1-c74f-4075-8882-cb689b01a5f2', 'example:32063', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:29:16.976049+00', '2027-01-02 08:29:16.976049+00', NULL, NULL, NULL, false, false),
-	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:29:16.983195+00', '2027-01-02 08:29:16.983195+00', NULL, NULL, '01:00:00', false, false),
-	('74aed646-982e-4f90-ad9c-a37c6a2012a2', 'example:32203', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:29:17.294557+00', '2027-01-02 08:29:17.303848+00', NULL, NULL, NULL, false, false);
+	('b2fd0a63-e38c-4591-a0ba-d6061ccc9973', 'example:21221', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:41:24.368634+00', '2027-01-02 08:41:24.368634+00', NULL, NULL, NULL, false, false),
+	('61dfd6ed-2821-4c4c-a518-c027615c4c4e', 'example:21221', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:41:24.394815+00', '2027-01-02 08:41:24.394815+00', NULL, NULL, NULL, false, false),
+	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:41:24.427389+00', '2027-01-02 08:41:24.427389+00', NULL, NULL, '01:00:00', false, false),
+	('51c0eef0-af78-4022-8e4d-3cbd2bc04daa', 'example:21221', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 08:41:24.44763+00', '2027-01-02 08:41:24.44763+00', NULL, NULL, NULL, false, false),
+	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 08:41:24.4553+00', '2027-01-02 08:41:24.4553+00', NULL, NULL, '01:00:00', false, false),
+	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 08:41:24.508337+00', '2027-01-02 08:41:24.508337+00', NULL, NULL, '01:00:00', false, false),
+	('ad1829bf-7050-4e9e-8a28-b55bac0b89b3', 'example:21362', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 08:41:24.837908+00', '2027-01-02 08:41:24.852106+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6803,7 +6810,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '-270012536175757335'),
+	('token', '3163239336678269617'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6814,10 +6821,10 @@ INSERT INTO public.label VALUES
 	('new to a group', '93'),
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
-	('migrations', '{"0001_tables.sql": "1ac13d85a2ce4d8b8557192f428b2975b0459a016f95d2ad9fd5e94d5da1b785"}'),
-	('written at', '2027-01-02 08:29:17.620451+00');
+	('migrations', '{"0001_tables.sql": "d7814841044d2f714bb0fc5174b3c52902f7ddc7a60db834ac129b87dfbbe701"}'),
+	('written at', '2027-01-02 08:41:25.180242+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862608824139781, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862616453578757, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 

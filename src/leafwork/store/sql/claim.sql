@@ -48,7 +48,7 @@ declare
   types integer[] := claimable_indexes(names);
   plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
   plain bigint[] := '{}';
-  groups text[] := '{}';
+  shares text[] := '{}';
   step record; -- of next_level
   level integer := 2147483647;
   heads integer[] := array_fill(level, array[cardinality(types)]);
@@ -106,19 +106,19 @@ begin
         next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
         token := new_lease(worker_id, taken.jobs, types[n]);
       end if;
-      groups := array_append(groups, concat(
+      shares := array_append(shares, concat(
         '[', n - 1, ',', token, ',', to_json(limits.rated), ',[', describe(taken.jobs, names, types), ']]'));
     end loop;
   end loop;
   if plain <> '{}' then
     token := new_lease(worker_id, plain, null, plain_lease);
   end if;
-  answer := array_to_string(groups, ',');
+  answer := array_to_string(shares, ',');
   -- Locks last until the answer has been sent, so a client that stops reading a long one must be dropped.
   if octet_length(answer) > 4096 then
     perform set_config('tcp_user_timeout', '10s', true);
   end if;
   return concat(
-    '{"groups":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
+    '{"shares":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
     coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
 end $$;

@@ -32,7 +32,8 @@ create or replace function small_family(parent_id bigint, names text[], types in
 returns table (page text) language sql stable as $$
   select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
     case when size <= 32768 then child_json(id, state, result, coalesce(
-      names[array_position(types, type)], (select name from job_type where index = type), ''), name, error) end,
+      names[array_position(types, type)], (select name from job_type where index = type), ({{reserved_names}})[type + 1], ''
+    ), name, error) end,
     ','), '],false]') end
   from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
     select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size

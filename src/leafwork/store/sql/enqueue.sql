@@ -19,24 +19,18 @@ create or replace function due_time(kind kind, otherwise timestamptz) returns ti
   select coalesce(kind.run_at, case when kind.delay is not null then clock() + seconds(kind.delay) end, otherwise)
 $$;
 
--- Offers the new nodes that have no children. If nothing can hold any of them up, they go straight into
--- `ready`, which saves reading them back.
-create or replace function offer_leaves(
-  ids bigint[], pending integer[], kind_of integer[], kinds kind[], types integer[], priorities integer[], tenants text[],
-  hindered boolean
-) returns void language plpgsql as $$
+-- Puts new leaves that nothing holds up straight into `ready`, which saves reading them back. Grouping by hash
+-- keeps their ids in order without a sort.
+create or replace function make_leaves_ready(
+  ids bigint[], pending integer[], kind_of integer[], types integer[], priorities integer[], tenants text[]
+) returns void language plpgsql set enable_sort = off set enable_hashagg = on as $$
 begin
-  if hindered or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0) then
-    perform offer(array(
-      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
-  else
-    insert into ready
-    select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
-    from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
-      node (id, children, k, priority, tenant)
-    where children = 0 and id is not null group by 1, 2, 4, id / 64;
-    perform ring() where found;
-  end if;
+  insert into ready
+  select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
+  from (select unnest(ids), unnest(pending), unnest(kind_of), unnest(priorities), unnest(tenants))
+    node (id, children, k, priority, tenant)
+  where children = 0 and id is not null group by 1, 2, 4, id / 64;
+  perform ring() where found;
 end $$;
 
 -- Writes the nodes that have an id. `types` and `declared`, the priorities, have an element for each kind.
@@ -100,7 +94,14 @@ begin
   select id, children, 0, coalesce((kinds[k]).deadline_at, now + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
-  perform offer_leaves(ids, pending, kind_of, kinds, types, priorities, tenants, due > now or true = any(paused));
+  if due > now or true = any(paused)
+    or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0)
+  then
+    perform offer(array(
+      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  else
+    perform make_leaves_ready(ids, pending, kind_of, types, priorities, tenants);
+  end if;
 end $$;
 
 -- Inserts the nodes of the wanted owners (all, if null). `host_ids` has, for each owner, the job that its

@@ -80,7 +80,7 @@ begin
   update job set strikes = strikes + 1 where id = job_id;
   update worker set starter = old.worker where id = worker_id;
   return concat(
-    '{"groups":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
+    '{"shares":[[', array_position(usable_indexes(names), (select type from job where id = job_id)) - 1, ',',
     new_lease(worker_id, array[job_id], old.limited_type), ',false,[', describe(array[job_id], '{}', '{}'), ']]]}');
 end $$;
 
