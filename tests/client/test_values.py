@@ -216,3 +216,11 @@ def test_a_value_from_a_type_served_elsewhere_decodes_as_the_finalizer_says(app)
     elsewhere.work(drain=True)
     app.work(drain=True)
     assert handle.result() == "[Point(x=0.0, label=None)]"
+
+
+@pytest.mark.parametrize("shape", ["job", "job by name", "tree"])
+def test_a_job_among_values_is_refused(app, shape):
+    task = app.task("any")(lambda value: None)
+    stray = {"job": task.job(1), "job by name": app.job("any"), "tree": task.job(1) << [task.job(2)]}[shape]
+    with pytest.raises(InvalidValue, match="a job cannot be written as JSON"):
+        task.job([stray])

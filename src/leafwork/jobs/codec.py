@@ -13,7 +13,15 @@ from leafwork.jobs.limits import MAX_VALUE_BYTES, MAX_VALUE_DEPTH
 Json = bytes | msgspec.Raw
 
 
+class Work:
+    """A task, a job or a tree, none of which is a value."""
+
+    __slots__ = ()
+
+
 def _to_plain(value: Any) -> Any:
+    if isinstance(value, Work):
+        raise TypeError("a job cannot be written as JSON. Return one tree, such as `finalizer.job() << jobs`")
     if hasattr(value, "model_validate_json"):
         return _dump_pydantic(value)
     if isinstance(value, str | PurePath):

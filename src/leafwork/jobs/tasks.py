@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
+from leafwork.jobs.codec import Work
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import Backoff, Kind, Rate, TaskOptions, checked_options, seconds
 from leafwork.jobs.results import Results
@@ -28,7 +29,7 @@ class Batching(NamedTuple):
     wait: float
 
 
-class TaskDefinition:
+class TaskDefinition(Work):
     """What a worker needs to know of a task or a finalizer."""
 
     takes_results: ClassVar[bool] = False

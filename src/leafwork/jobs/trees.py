@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 import msgspec
 
 from leafwork.errors import InvalidValue
+from leafwork.jobs.codec import Work
 from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import (
@@ -33,7 +34,7 @@ R_co = TypeVar("R_co", covariant=True)
 T_contra = TypeVar("T_contra", contravariant=True)
 
 
-class Tree(Generic[R_co]):
+class Tree(Work, Generic[R_co]):
     """A job with child trees. `R_co` is the type of that job's result."""
 
     __slots__ = ()
@@ -44,7 +45,7 @@ class Tree(Generic[R_co]):
     _children: tuple[Tree[Any], ...] = ()
     _names: tuple[str, ...] = ()
     _size = 1  # jobs
-    _bytes: int  # of all their arguments
+    _bytes_below = 0  # of its descendants' arguments
 
     @property
     def job(self) -> Job[R_co]:
@@ -62,16 +63,14 @@ class Tree(Generic[R_co]):
         return rollup(then, [self])
 
 
-class Job(Tree[R_co]):
+class Job(msgspec.Struct, Tree[R_co], gc=False):
     """One call of a job type, with its arguments checked and encoded."""
 
-    __slots__ = ("_args", "_bytes", "_kind", "_task")
-
-    def __init__(self, kind: Kind, args: bytes, task: TaskDefinition | None) -> None:
-        self._kind = kind
-        self._args = args
-        self._bytes = len(args)
-        self._task = task
+    # As a struct that the garbage collector passes over, a job is built in half the time.
+    _kind: Kind
+    _args: bytes
+    _task: TaskDefinition | None
+    _not_data: Work = Work()  # so that a job among values is refused, as other structs are not
 
     @property
     def job(self) -> Self:
@@ -103,8 +102,6 @@ class Job(Tree[R_co]):
 class PlainJob(Job[R_co]):
     """A job that does not see its children's results, and so takes any children."""
 
-    __slots__ = ()
-
     def __lshift__(self, children: Mapping[str, Tree[object]] | Iterable[Tree[object]]) -> Tree[R_co]:
         return rollup(self, children)
 
@@ -112,21 +109,20 @@ class PlainJob(Job[R_co]):
 class FinalizerJob(Job[R_co], Generic[T_contra, R_co]):
     """A job that takes children whose results are of type `T_contra`."""
 
-    __slots__ = ()
-
     def __lshift__(self, children: Mapping[str, Tree[T_contra]] | Iterable[Tree[T_contra]]) -> Tree[R_co]:
         return rollup(self, children)
 
 
 class _Rollup(Tree[R_co]):
-    __slots__ = ("_args", "_bytes", "_children", "_job", "_kind", "_names", "_size", "_task")
+    __slots__ = ("_args", "_bytes_below", "_children", "_job", "_kind", "_names", "_size", "_task")
 
     def __init__(
         self, job: Job[R_co], kind: Kind, children: tuple[Tree[Any], ...], names: tuple[str, ...]
     ) -> None:
         self._job, self._kind, self._args, self._task = job, kind, job._args, job._task
         self._children, self._names = children, names
-        self._size, self._bytes = measure((job, *children))
+        self._size, size = measure((job, *children))
+        self._bytes_below = size - len(job._args)
 
     @property
     def job(self) -> Job[R_co]:
@@ -142,7 +138,7 @@ def measure(trees: tuple[Tree[Any], ...]) -> tuple[int, int]:
     try:
         for tree in trees:
             jobs += tree._size
-            size += tree._bytes
+            size += len(tree._args) + tree._bytes_below
     except AttributeError:
         stray = next(tree for tree in trees if not isinstance(tree, Tree))
         raise InvalidValue(

@@ -32,8 +32,6 @@ class _Named(msgspec.Struct):
 class ProcessJob(PlainJob[dict[str, Any]]):
     """An instance that is yet to start. Its result is its final variables."""
 
-    __slots__ = ()
-
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """All instances are jobs of one type, so a unique key is given its process's id."""
         if options.get("timeout") is not None:
