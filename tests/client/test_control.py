@@ -326,3 +326,16 @@ def test_a_job_retried_under_a_pause_stays_paused(app, fragile):
     assert (handle.pause(), handle.retry(), drain(app), handle.resume()) == (2, 1, 0, 3)
     drain(app)
     assert handle.result() == 3
+
+
+def test_cancels_of_neighbouring_trees_do_not_deadlock(app):
+    leaves = [double.job(1), explode.job(), app.job("third")]
+    handles = app.enqueue_many(total.job() << leaves for _ in range(600))
+
+    def cancel(some):
+        # On a caller's connection, since the app's own would try again after a deadlock.
+        with psycopg.connect(app.dsn, autocommit=True) as conn:
+            return sum(handle.cancel(conn) for handle in some)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(cancel, [handles[n::6] for n in range(6)])) == 2400

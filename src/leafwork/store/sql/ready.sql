@@ -184,29 +184,31 @@ end $$;
 create or replace function unready(wanted bigint[]) returns bigint[] language plpgsql as $$
 declare
   hit record;
-  cut boolean := true;
-  found_there bigint[];
+  listed bigint[];
+  missed bigint[];
   taken bigint;
   removed bigint[] := '{}';
 begin
-  -- Somebody else may be cutting the same row, and then its rest shows only in the next round.
-  while cut loop
-    cut := false;
-    for hit in
-      select type, priority, tenant, last, array_agg(id) as ids from job, ready_row(type, priority, tenant, id)
-      where id = any(wanted) group by 1, 2, 3, 4 order by 1, 2, 3, 4
-    loop
-      cut := true;
-      delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
-      returning jobs into found_there;
-      insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id)
-      from unnest(found_there) id where id <> all(hit.ids) having count(*) > 0;
-      foreach taken in array hit.ids loop
-        if taken = any(found_there) then
-          removed := array_append(removed, taken);
-        end if;
-      end loop;
+  for hit in
+    select type, priority, tenant, last, array_agg(id) as ids from job, ready_row(type, priority, tenant, id)
+    where id = any(wanted) group by 1, 2, 3, 4 order by 1, 2, 3, 4
+  loop
+    delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
+    returning jobs into listed;
+    insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id)
+    from unnest(listed) id where id <> all(hit.ids) having count(*) > 0;
+    missed := '{}';
+    foreach taken in array hit.ids loop
+      if taken = any(listed) then
+        removed := array_append(removed, taken);
+      else
+        missed := array_append(missed, taken);
+      end if;
     end loop;
+    -- Somebody else has cut the row meanwhile. Its rest comes before the next row, or two cancels could deadlock.
+    if missed <> '{}' then
+      removed := removed || unready(missed);
+    end if;
   end loop;
   return removed;
 end $$;
