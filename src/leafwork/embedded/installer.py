@@ -5,6 +5,7 @@ loop of its own.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -50,7 +51,7 @@ async def install(major: str, scratch: Path, final_prefix: Path, line: ProgressL
     )
 
 
-def main(major: str, scratch: str, final_prefix: str) -> None:
+def main(major: str, scratch: str, final_prefix: str) -> int:
     title = f"Downloading PostgreSQL {major} from conda-forge"
     console = Console(stderr=True)
     if not console.is_terminal:
@@ -61,11 +62,13 @@ def main(major: str, scratch: str, final_prefix: str) -> None:
             line = ProgressLine(progress, title)  # type: ignore[abstract]  # The other hooks are optional.
             asyncio.run(install(major, Path(scratch), Path(final_prefix), line))
     except KeyboardInterrupt:
-        sys.exit(130)  # The caller has been interrupted too, and reports it.
+        return 130  # The caller has been interrupted too, and reports it.
     except Exception as error:
-        print(error)
-        sys.exit(1)
+        print(error, flush=True)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # An orderly exit can abort: one of rattler's threads may still call into Python while that shuts down.
+    os._exit(main(*sys.argv[1:]))
