@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from leafwork.client import tracing
@@ -30,33 +31,31 @@ class _Handles(Sequence[Handle[Any]]):
 
     def __init__(self, client: Client, planting: Planting, refusals: list[Refusal]) -> None:
         self._client, self._planting, self._refusals = client, planting, refusals
-        self._made: list[Handle[Any]] | None = None
 
+    @cached_property
     def _all(self) -> list[Handle[Any]]:
-        if self._made is None:
-            client, planting = self._client, self._planting
-            existing = {refusal.node - 1: refusal.existing or 0 for refusal in self._refusals}
-            self._made = [
-                Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
-                for n, (id, parent) in enumerate(zip(planting.ids, planting.forest.parents, strict=True))
-                if parent <= ROOT
-            ]
-        return self._made
+        client, planting = self._client, self._planting
+        existing = {refusal.node - 1: refusal.existing or 0 for refusal in self._refusals}
+        return [
+            Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
+            for n, (id, parent) in enumerate(zip(planting.ids, planting.forest.parents, strict=True))
+            if parent <= ROOT
+        ]
 
     def __getitem__(self, position: Any) -> Any:
-        return self._all()[position]
+        return self._all[position]
 
     def __iter__(self) -> Iterator[Handle[Any]]:
-        return iter(self._all())
+        return iter(self._all)
 
     def __len__(self) -> int:
-        return len(self._all())
+        return len(self._all)
 
     def __eq__(self, other: object) -> bool:
-        return self._all() == other
+        return self._all == other
 
     def __repr__(self) -> str:
-        return repr(self._all())
+        return repr(self._all)
 
 
 class Insert:

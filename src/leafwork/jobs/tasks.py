@@ -48,7 +48,7 @@ class TaskDefinition(Work):
         self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
         self.rate: Rate | None = settings.pop("rate", None)
         self.rate_per_key: Rate | None = settings.pop("rate_per_key", None)
-        self.kind = Kind(name, **settings)
+        self.kind = Kind(self.name, **settings)
         stored_parameters(name, function, self.takes_results)
 
     @functools.cached_property

@@ -6,7 +6,7 @@ import msgspec
 
 from leafwork.jobs import names
 from leafwork.jobs.results import State
-from leafwork.store.operation import Operation, call
+from leafwork.store.operation import Operation, call, records
 
 
 class Standing(msgspec.Struct):
@@ -24,7 +24,7 @@ def complete(
         "complete_by_key",
         ("bigint[]", jobs),
         ("bigint[]", leases),
-        ("json", [msgspec.Raw(result) for result in results]),
+        ("text", records(results)),
         ("text[]", names.PULLABLE_TYPES),
         returns=set[int],
     )

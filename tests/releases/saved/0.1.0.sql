@@ -1007,7 +1007,7 @@ begin
   return json_build_array(cardinality(accepted), refusal, unaccepted(jobs, accepted));
 end $$;
 
-CREATE FUNCTION leafwork.complete_by_key(jobs bigint[], given bigint[], results json, pullable text[]) RETURNS json
+CREATE FUNCTION leafwork.complete_by_key(jobs bigint[], given bigint[], results text, pullable text[]) RETURNS json
     LANGUAGE plpgsql
     SET search_path TO 'leafwork', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1018,7 +1018,7 @@ CREATE FUNCTION leafwork.complete_by_key(jobs bigint[], given bigint[], results 
     AS $$
 begin
   perform lock_trees(jobs);
-  return complete(leases_for(jobs, given, pullable), jobs, array(select json_array_elements(results)::text), null) -> 2;
+  return complete(leases_for(jobs, given, pullable), jobs, string_to_array(results, chr(30)), null) -> 2;
 end $$;
 
 CREATE FUNCTION leafwork.complete_steps(leases bigint[], jobs bigint[], reports jsonb) RETURNS void
@@ -5961,66 +5961,66 @@ CREATE TABLE public.label (
 );
 
 INSERT INTO leafwork.activity VALUES
-	(30, '2027-01-02 09:34:00+00', 1000, 1, 0, 0, 1, 0.006165),
-	(30, '2027-01-02 09:34:00+00', 3, 1, 0, 0, 1, 0.012547),
-	(600, '2027-01-02 09:30:00+00', 1000, 1, 0, 0, 1, 0.006165),
-	(5, '2027-01-02 09:34:25+00', 1011, 1, 0, 0, 1, 0.002971),
-	(3600, '2027-01-02 09:00:00+00', 1001, 5, 0, 0, 5, 0.02836),
-	(3600, '2027-01-02 09:00:00+00', 1003, 0, 1, 0, 0, 0),
-	(30, '2027-01-02 09:34:00+00', 0, 1, 0, 0, 1, 0.008187),
-	(3600, '2027-01-02 09:00:00+00', 1011, 1, 0, 0, 1, 0.002971),
-	(5, '2027-01-02 09:34:25+00', 1003, 0, 1, 0, 0, 0),
-	(600, '2027-01-02 09:30:00+00', 1001, 5, 0, 0, 5, 0.02836),
-	(30, '2027-01-02 09:34:00+00', 1011, 1, 0, 0, 1, 0.002971),
-	(5, '2027-01-02 09:34:25+00', 1015, 2, 0, 0, 2, 0.006606),
-	(5, '2027-01-02 09:34:25+00', 1000, 1, 0, 0, 1, 0.006165),
-	(30, '2027-01-02 09:34:00+00', 1015, 2, 0, 0, 2, 0.006606),
-	(3600, '2027-01-02 09:00:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 09:30:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 09:34:25+00', 0, 1, 0, 0, 1, 0.008187),
-	(600, '2027-01-02 09:30:00+00', 1015, 2, 0, 0, 2, 0.006606),
-	(3600, '2027-01-02 09:00:00+00', 1000, 1, 0, 0, 1, 0.006165),
-	(3600, '2027-01-02 09:00:00+00', 1015, 2, 0, 0, 2, 0.006606),
-	(5, '2027-01-02 09:34:25+00', 1008, 1, 0, 1, 1, 0.005807),
-	(3600, '2027-01-02 09:00:00+00', 1008, 1, 0, 1, 1, 0.005807),
-	(5, '2027-01-02 09:34:25+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 09:30:00+00', 0, 1, 0, 0, 1, 0.008187),
-	(30, '2027-01-02 09:34:00+00', 1001, 5, 0, 0, 5, 0.02836),
-	(600, '2027-01-02 09:30:00+00', 3, 1, 0, 0, 1, 0.012547),
-	(30, '2027-01-02 09:34:00+00', 1003, 0, 1, 0, 0, 0),
-	(5, '2027-01-02 09:34:25+00', 3, 1, 0, 0, 1, 0.012547),
-	(600, '2027-01-02 09:30:00+00', 4, 2, 0, 0, 0, 0),
-	(3600, '2027-01-02 09:00:00+00', 0, 1, 0, 0, 1, 0.008187),
-	(30, '2027-01-02 09:34:00+00', 4, 2, 0, 0, 0, 0),
-	(600, '2027-01-02 09:30:00+00', 1011, 1, 0, 0, 1, 0.002971),
-	(3600, '2027-01-02 09:00:00+00', 3, 1, 0, 0, 1, 0.012547),
-	(600, '2027-01-02 09:30:00+00', 1008, 1, 0, 1, 1, 0.005807),
-	(5, '2027-01-02 09:34:25+00', 1001, 5, 0, 0, 5, 0.02836),
-	(30, '2027-01-02 09:34:00+00', 1008, 1, 0, 1, 1, 0.005807),
-	(5, '2027-01-02 09:34:25+00', 1002, 0, 7, 4, 0, 0),
-	(3600, '2027-01-02 09:00:00+00', 1002, 0, 7, 4, 0, 0),
-	(600, '2027-01-02 09:30:00+00', 1002, 0, 7, 4, 0, 0),
-	(30, '2027-01-02 09:34:00+00', 1002, 0, 7, 4, 0, 0);
+	(30, '2027-01-02 10:01:30+00', 1000, 1, 0, 0, 1, 0.006152),
+	(30, '2027-01-02 10:01:30+00', 1011, 1, 0, 0, 1, 0.003155),
+	(3600, '2027-01-02 10:00:00+00', 4, 2, 0, 0, 0, 0),
+	(30, '2027-01-02 10:01:30+00', 4, 2, 0, 0, 0, 0),
+	(3600, '2027-01-02 10:00:00+00', 1008, 1, 0, 1, 1, 0.007164),
+	(3600, '2027-01-02 10:00:00+00', 1000, 1, 0, 0, 1, 0.006152),
+	(3600, '2027-01-02 10:00:00+00', 0, 1, 0, 0, 1, 0.009058),
+	(30, '2027-01-02 10:01:30+00', 1001, 5, 0, 0, 5, 0.029447),
+	(5, '2027-01-02 10:01:40+00', 1001, 5, 0, 0, 5, 0.029447),
+	(30, '2027-01-02 10:01:30+00', 1015, 2, 0, 0, 2, 0.007103),
+	(600, '2027-01-02 10:00:00+00', 1008, 1, 0, 1, 1, 0.007164),
+	(30, '2027-01-02 10:01:30+00', 1008, 1, 0, 1, 1, 0.007164),
+	(3600, '2027-01-02 10:00:00+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 10:00:00+00', 1003, 0, 1, 0, 0, 0),
+	(5, '2027-01-02 10:01:40+00', 1000, 1, 0, 0, 1, 0.006152),
+	(30, '2027-01-02 10:01:30+00', 3, 1, 0, 0, 1, 0.012614),
+	(600, '2027-01-02 10:00:00+00', 0, 1, 0, 0, 1, 0.009058),
+	(5, '2027-01-02 10:01:40+00', 1015, 2, 0, 0, 2, 0.007103),
+	(3600, '2027-01-02 10:00:00+00', 1001, 5, 0, 0, 5, 0.029447),
+	(600, '2027-01-02 10:00:00+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 10:00:00+00', 1015, 2, 0, 0, 2, 0.007103),
+	(600, '2027-01-02 10:00:00+00', 1000, 1, 0, 0, 1, 0.006152),
+	(5, '2027-01-02 10:01:40+00', 3, 1, 0, 0, 1, 0.012614),
+	(600, '2027-01-02 10:00:00+00', 1001, 5, 0, 0, 5, 0.029447),
+	(5, '2027-01-02 10:01:40+00', 1008, 1, 0, 1, 1, 0.007164),
+	(30, '2027-01-02 10:01:30+00', 1003, 0, 1, 0, 0, 0),
+	(3600, '2027-01-02 10:00:00+00', 1015, 2, 0, 0, 2, 0.007103),
+	(5, '2027-01-02 10:01:40+00', 1003, 0, 1, 0, 0, 0),
+	(600, '2027-01-02 10:00:00+00', 1011, 1, 0, 0, 1, 0.003155),
+	(5, '2027-01-02 10:01:40+00', 4, 2, 0, 0, 0, 0),
+	(600, '2027-01-02 10:00:00+00', 3, 1, 0, 0, 1, 0.012614),
+	(5, '2027-01-02 10:01:40+00', 1011, 1, 0, 0, 1, 0.003155),
+	(5, '2027-01-02 10:01:40+00', 0, 1, 0, 0, 1, 0.009058),
+	(3600, '2027-01-02 10:00:00+00', 1011, 1, 0, 0, 1, 0.003155),
+	(30, '2027-01-02 10:01:30+00', 0, 1, 0, 0, 1, 0.009058),
+	(3600, '2027-01-02 10:00:00+00', 3, 1, 0, 0, 1, 0.012614),
+	(5, '2027-01-02 10:01:40+00', 1002, 0, 7, 4, 0, 0),
+	(30, '2027-01-02 10:01:30+00', 1002, 0, 7, 4, 0, 0),
+	(3600, '2027-01-02 10:00:00+00', 1002, 0, 7, 4, 0, 0),
+	(600, '2027-01-02 10:00:00+00', 1002, 0, 7, 4, 0, 0);
 
 INSERT INTO leafwork.definition VALUES
-	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 09:34:27.37898+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
-	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 09:34:27.37898+00', '{pack}'),
-	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 09:34:27.37898+00', '{stamp}'),
-	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 09:34:27.37898+00', '{pack}'),
-	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 09:34:27.37898+00', '{}'),
-	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 09:34:27.37898+00', '{io.camunda.zeebe:userTask}'),
-	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 09:34:27.37898+00', '{io.camunda.zeebe:userTask}'),
-	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 09:34:27.37898+00', '{noop,unbook,pack}'),
-	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 09:34:27.465682+00', '{}');
+	(27, 'process', 'order', 1, NULL, 'Order', 'order.bpmn', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 'a9295a97ba9d8ce1bf0d30115b53d65339d4e5521710014b0e5bab7131fe42c5', 26, '2027-01-02 10:01:41.502453+00', '{leafwork:decision,io.camunda.zeebe:userTask,charge-card}'),
+	(28, 'decision', 'discount', 1, NULL, 'Discount', 'discount.dmn', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 'c7cba9dc8420eff3a6f4f6de7178006a1cea176929093910da3d7857b63902f8', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(29, 'form', 'approval', 1, NULL, 'approval', 'approval.form', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', '47612cadee426ac8ab8fce0a0a3af61abed0a6ba47b6743057557f449c7cc354', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(30, 'process', 'task', 1, NULL, '', 'task.bpmn', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', '25858d25dbdc9c2d6ad0c4064ccfaae8a50f4a3ed88889aeda988d1a1bcea38d', 26, '2027-01-02 10:01:41.502453+00', '{pack}'),
+	(31, 'process', 'stamping', 1, NULL, '', 'stamping.bpmn', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', '395f821864f7b00ae067090946ec1c70d6163ae7a6a321234249cdef8cdc3f10', 26, '2027-01-02 10:01:41.502453+00', '{stamp}'),
+	(32, 'process', 'timer', 1, NULL, '', 'timer.bpmn', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', '32045ed8d79e284581d9d10a9cdb2ac10f41c2ff3e81d9db0d924510856c3e2a', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(33, 'process', 'message', 1, NULL, '', 'message.bpmn', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', '314ce821341df6f2cd1883f57ac36526f560f0f7e6d0e7dacdc02e488f353ddf', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(34, 'process', 'signal', 1, NULL, '', 'signal.bpmn', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 'f59fa4ed06c4cdec84837214b644fee5f2bd7cce355acbba1031b2906633ec3d', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(35, 'process', 'greeting', 1, NULL, '', 'greeting.bpmn', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 'b0453a4bd51a733804c5c3c8d3bac0846a0fff724c7329db954dcd2380459b19', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(36, 'process', 'call', 1, NULL, '', 'call.bpmn', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', '0abeceabb20214ca1767c40010554900f12398ce1cd9c96c4c5443d4dd2cbaf7', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(37, 'process', 'incident', 1, NULL, '', 'incident.bpmn', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', '68ebeec42045f657e01e55cbc9196503829c07c03c8bd9d32471f8d62cf3c042', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(38, 'process', 'thrower', 1, NULL, '', 'thrower.bpmn', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', '968a6715bb9f7884cd57bfe321ba9378d7e1bf2050295726958e8e150259c1da', 26, '2027-01-02 10:01:41.502453+00', '{pack}'),
+	(39, 'process', 'catcher', 1, NULL, '', 'catcher.bpmn', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', '4ca74da2bc66271f9a3ea786708d03997f5b88fa8f5e884c5e6251ca6f1a9f74', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(40, 'process', 'long', 1, NULL, '', 'long.bpmn', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 'ac8d546a8c261491bd6076fa1a8f9979eb222f9fea3b23cb4f08698186f31f3d', 26, '2027-01-02 10:01:41.502453+00', '{}'),
+	(41, 'process', 'parallel', 1, NULL, '', 'parallel.bpmn', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', '41db8cf64a36e9def5e85d0f06cd3ec66138ed2ef8c1f0d056684fc39ac8b92a', 26, '2027-01-02 10:01:41.502453+00', '{io.camunda.zeebe:userTask}'),
+	(42, 'process', 'sequential', 1, NULL, '', 'sequential.bpmn', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 'eedd9e7a3e2d6cb35d93453bfe1b9e01348ccf20f11f5a8048f960705d814a69', 26, '2027-01-02 10:01:41.502453+00', '{io.camunda.zeebe:userTask}'),
+	(43, 'process', 'join', 1, NULL, '', 'join.bpmn', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', '403b8a5132b7eb52a26b69be0983fdb017db6e9bf12dd935d54e695140f70412', 26, '2027-01-02 10:01:41.502453+00', '{noop,unbook,pack}'),
+	(81, 'process', 'task', 2, NULL, '', 'task.bpmn', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', '0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 80, '2027-01-02 10:01:41.592711+00', '{}');
 
 INSERT INTO leafwork.deployment VALUES
 	(26, '{27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43}'),
@@ -6031,75 +6031,73 @@ INSERT INTO leafwork.event OVERRIDING SYSTEM VALUE VALUES
 	(50, 8, 98, 3, 'caught', NULL, '{"amount":1}');
 
 INSERT INTO leafwork.event_total VALUES
-	(1002, 'dead', 1, 3, 0.0041930000000000005),
-	(1002, 'failed', 2, 2, 0.019004),
-	(1003, 'failed', 3, 1, 0.012411),
+	(1002, 'dead', 1, 3, 0.004779),
+	(1003, 'failed', 3, 1, 0.011128),
 	(1008, 'dead', 0, 1, 0),
-	(3, 'succeeded', 3, 1, 0.012547),
-	(1001, 'succeeded', 1, 1, 0.000946),
+	(3, 'succeeded', 3, 1, 0.012614),
+	(1001, 'succeeded', 1, 1, 0.001107),
 	(1004, 'cancelled', 0, 1, 0),
-	(1015, 'succeeded', 1, 1, 0.000857),
-	(1002, 'failed', 3, 1, 0.014969),
-	(1001, 'succeeded', 3, 1, 0.01086),
+	(1015, 'succeeded', 1, 1, 0.001081),
+	(1001, 'succeeded', 3, 1, 0.010046),
 	(4, 'succeeded', 0, 2, 0),
-	(1008, 'succeeded', 2, 1, 0.005807),
-	(1015, 'succeeded', 2, 1, 0.005749),
-	(0, 'succeeded', 2, 1, 0.008187),
-	(1002, 'failed', 1, 3, 0.004193),
-	(1000, 'succeeded', 2, 1, 0.006165),
-	(1011, 'succeeded', 1, 1, 0.002971),
-	(1001, 'succeeded', 2, 3, 0.016554),
-	(1002, 'failed', 4, 1, 0.025081),
-	(1002, 'dead', 4, 1, 0.025081);
+	(1008, 'succeeded', 2, 1, 0.007164),
+	(1015, 'succeeded', 2, 1, 0.006022),
+	(0, 'succeeded', 2, 1, 0.009058),
+	(1002, 'failed', 1, 3, 0.004779),
+	(1000, 'succeeded', 2, 1, 0.006152),
+	(1011, 'succeeded', 1, 1, 0.003155),
+	(1001, 'succeeded', 2, 3, 0.018294),
+	(1002, 'failed', 3, 4, 0.057074),
+	(1002, 'dead', 3, 1, 0.022614);
 
 INSERT INTO leafwork.expiry OVERRIDING SYSTEM VALUE VALUES
-	('2028-01-02 09:34:26.994402+00', 1, '2027-01-02 09:34:26.994402+00', '{1}'),
-	('2027-01-03 09:34:26.999097+00', 2, '2027-01-02 09:34:26.999097+00', '{2}'),
-	('2028-01-02 09:34:27.048445+00', 3, '2027-01-02 09:34:27.048445+00', '{15}'),
-	('2028-01-02 09:34:27.483486+00', 4, '2027-01-02 09:34:27.483486+00', '{82}'),
-	('2028-01-02 09:34:28.189734+00', 5, '2027-01-02 09:34:28.189734+00', '{89}'),
-	('2028-01-02 09:34:28.218198+00', 6, '2027-01-02 09:34:28.218198+00', '{92}');
+	('2028-01-02 10:01:41.100617+00', 1, '2027-01-02 10:01:41.100617+00', '{1}'),
+	('2027-01-03 10:01:41.104511+00', 2, '2027-01-02 10:01:41.104511+00', '{2}'),
+	('2028-01-02 10:01:41.15438+00', 3, '2027-01-02 10:01:41.15438+00', '{15}'),
+	('2028-01-02 10:01:41.611788+00', 4, '2027-01-02 10:01:41.611788+00', '{82}'),
+	('2028-01-02 10:01:42.386675+00', 5, '2027-01-02 10:01:42.386675+00', '{89}'),
+	('2028-01-02 10:01:42.414811+00', 6, '2027-01-02 10:01:42.414811+00', '{92}');
 
 INSERT INTO leafwork.extension VALUES
-	(-5181500319225333522, 85, '2027-02-01 09:34:27.59759+00');
+	(-4821965306909638663, 85, '2027-02-01 10:01:41.745567+00');
 
 INSERT INTO leafwork.failure OVERRIDING SYSTEM VALUE VALUES
-	(4, 1, '2027-01-02 09:34:27.000648+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
+	(4, 1, '2027-01-02 10:01:41.105593+00', 1, 'ValueError: not yet', 'Traceback (most recent call last):
   File "program.py", line 46, in flaky
     raise ValueError("not yet")
 ValueError: not yet
 '),
-	(3, 2, '2027-01-02 09:34:27.003206+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(3, 2, '2027-01-02 10:01:41.107831+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(3, 3, '2027-01-02 09:34:27.00488+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(3, 3, '2027-01-02 10:01:41.109479+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(12, 4, '2027-01-02 09:34:27.036908+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(12, 4, '2027-01-02 10:01:41.140919+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(21, 5, '2027-01-02 09:34:27.036908+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
+	(21, 5, '2027-01-02 10:01:41.140919+00', 1, 'ValueError: crack 1', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 1
 '),
-	(12, 6, '2027-01-02 09:34:27.044238+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(12, 6, '2027-01-02 10:01:41.14912+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(21, 7, '2027-01-02 09:34:27.044238+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
+	(21, 7, '2027-01-02 10:01:41.14912+00', 2, 'ValueError: crack 2', 'Traceback (most recent call last):
   File "program.py", line 51, in fragile
     raise ValueError(f"crack {current().attempt}")
 ValueError: crack 2
 '),
-	(86, 8, '2027-01-02 09:34:27.644822+00', 1, 'gave up', NULL);
+	(86, 8, '2027-01-02 10:01:41.794748+00', 1, 'gave up', NULL);
 
 INSERT INTO leafwork.frame VALUES
 	(56, 4, 2, '[{"id":4,"node":"check","parent":2,"frame":4,"phase":"wait","waits":{"7":{"purpose":"work"}},"position":2,"has_variables":true}]'),
@@ -6118,11 +6116,11 @@ INSERT INTO leafwork.held VALUES
 	(7);
 
 INSERT INTO leafwork.incident VALUES
-	(72, 51, NULL, '2027-01-02 09:34:27.420255+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
+	(72, 51, NULL, '2027-01-02 10:01:41.545417+00', NULL, 3, 2, false, 'if', 'EXTRACT_VALUE_ERROR', 'The condition `fine` must be true or false, but is "perhaps".');
 
 INSERT INTO leafwork.instance VALUES
-	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T09:34:27.414990Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
-	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T09:34:27.414990Z","every":null,"left":0}}}}],"count":3}'),
+	(44, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T10:01:41.539734Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4}'),
+	(45, 32, '{"tokens":[{"id":0,"node":"timer","phase":"wait","children":[2]},{"id":2,"node":"nap","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"nap","timer":{"due":"2027-02-01T10:01:41.539734Z","every":null,"left":0}}}}],"count":3}'),
 	(46, 34, '{"tokens":[{"id":0,"node":"signal","phase":"wait","children":[2]},{"id":2,"node":"go","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"go"}}}],"count":3}'),
 	(47, 36, '{"tokens":[{"id":0,"node":"call","phase":"wait","children":[2]},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
 	(49, 33, '{"tokens":[{"id":0,"node":"message","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"paid","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"paid"}}}],"count":3}'),
@@ -6130,10 +6128,10 @@ INSERT INTO leafwork.instance VALUES
 	(51, 37, '{"tokens":[{"id":0,"node":"incident","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"if","parent":0,"phase":"leave","waits":{"3":{"purpose":"incident"}}}],"count":3}'),
 	(53, 39, '{"tokens":[{"id":0,"node":"catcher","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"inner","parent":0,"phase":"wait","waits":{"4":{"purpose":"work"}}}],"count":4}'),
 	(55, 31, '{"tokens":[{"id":0,"node":"stamping","phase":"wait","children":[2]},{"id":2,"node":"stamp","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3}'),
-	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T09:34:27.437125Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
+	(61, 30, '{"tokens":[{"id":0,"node":"task","phase":"wait","children":[2]},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"event","event":"remind","timer":{"due":"2027-01-22T10:01:41.563065Z","every":"P20D","left":null}},"4":{"purpose":"work"}}}],"count":4,"depth":1}'),
 	(65, 38, '{"tokens":[{"id":0,"node":"thrower","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"pack","parent":0,"phase":"wait","waits":{"3":{"purpose":"work"}}}],"count":3,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}'),
 	(48, 43, '{"tokens":[{"id":0,"node":"join","phase":"wait","children":[4],"arrived":{"book.meet":1},"undo":[{"activity":"book","handler":"unbook"}]},{"id":4,"node":"pack","parent":0,"phase":"wait","waits":{"6":{"purpose":"work"}}}],"count":6}'),
-	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T09:34:27.444977Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
+	(52, 27, '{"tokens":[{"id":0,"node":"order","phase":"wait","children":[5],"has_variables":true},{"id":5,"node":"approve","parent":0,"phase":"wait","waits":{"6":{"purpose":"event","event":"overdue","timer":{"due":"2027-01-04T10:01:41.570446Z","every":null,"left":0}},"7":{"purpose":"work"}}}],"count":7}'),
 	(57, 42, '{"tokens":[{"id":0,"node":"sequential","phase":"wait","children":[2],"has_variables":true},{"id":2,"node":"check","parent":0,"phase":"wait","progress":{"total":3,"deferred":false,"started":2,"completed":1,"stored":true},"has_variables":true}],"count":6}'),
 	(54, 40, '{"tokens":[{"id":0,"node":"long","phase":"wait","children":[2]},{"id":2,"node":"weigh","parent":0,"phase":"wait","progress":{"total":250,"deferred":true,"started":3,"completed":2,"stored":true},"has_variables":true}],"count":8}'),
 	(82, 81, NULL),
@@ -6395,82 +6393,82 @@ INSERT INTO leafwork.item VALUES
 	(54, 2, -2, '-2');
 
 INSERT INTO leafwork.job VALUES
-	(1, 1, NULL, '2027-01-02 09:34:26.952368+00', '2027-01-02 09:34:26.952368+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(2, 2, NULL, '2027-01-02 09:34:26.960024+00', '2027-01-02 09:34:26.960024+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(5, 5, NULL, '2027-01-02 09:34:26.962431+00', '2027-02-01 09:34:26.962431+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(6, 6, NULL, '2027-01-02 09:34:26.963941+00', '2027-01-02 09:34:26.963941+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(7, 7, NULL, '2027-01-02 09:34:26.964969+00', '2027-01-02 09:34:26.964969+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(8, 8, NULL, '2027-01-02 09:34:26.969306+00', '2027-01-02 09:34:26.969306+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(9, 9, NULL, '2027-01-02 09:34:26.973556+00', '2027-01-02 09:34:26.973556+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(4, 4, NULL, '2027-01-02 09:34:26.961697+00', '2027-02-01 09:34:27.000648+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 09:34:26.961697+00', NULL, NULL, NULL),
-	(3, 3, NULL, '2027-01-02 09:34:26.960991+00', '2027-01-02 09:34:27.00488+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 09:34:26.960991+00', NULL, NULL, NULL),
-	(10, 10, NULL, '2027-01-02 09:34:27.014209+00', '2027-01-02 09:34:27.014209+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(11, 10, 10, '2027-01-02 09:34:27.014209+00', '2027-01-02 09:34:27.014209+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(13, 10, 10, '2027-01-02 09:34:27.014209+00', '2027-01-02 09:34:27.014209+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(15, 15, NULL, '2027-01-02 09:34:27.016766+00', '2027-01-02 09:34:27.016766+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(16, 15, 15, '2027-01-02 09:34:27.016766+00', '2027-01-02 09:34:27.016766+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(17, 15, 15, '2027-01-02 09:34:27.016766+00', '2027-01-02 09:34:27.016766+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(18, 18, NULL, '2027-01-02 09:34:27.017347+00', '2027-01-02 09:34:27.017347+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
-	(19, 18, 18, '2027-01-02 09:34:27.017347+00', '2027-01-02 09:34:27.017347+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(20, 20, NULL, '2027-01-02 09:34:27.017925+00', '2027-01-02 09:34:27.017925+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
-	(22, 20, 20, '2027-01-02 09:34:27.017925+00', '2027-01-02 09:34:27.017925+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(82, 82, NULL, '2027-01-02 09:34:27.466791+00', '2027-01-02 09:34:27.466791+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(84, 84, NULL, '2027-01-02 09:34:27.499181+00', '2027-01-02 09:34:27.499181+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(23, 14, 14, '2027-01-02 09:34:27.038614+00', '2027-01-02 09:34:27.038614+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(24, 14, 23, '2027-01-02 09:34:27.038614+00', '2027-01-02 09:34:27.038614+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(25, 14, 23, '2027-01-02 09:34:27.038614+00', '2027-01-02 09:34:27.038614+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(14, 14, NULL, '2027-01-02 09:34:27.01535+00', '2027-01-02 09:34:27.01535+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
-	(12, 10, 10, '2027-01-02 09:34:27.014209+00', '2027-01-02 09:34:27.044238+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 09:34:27.014209+00', NULL, NULL, NULL),
-	(21, 20, 20, '2027-01-02 09:34:27.017925+00', '2027-01-02 09:34:27.044238+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 09:34:27.017925+00', NULL, NULL, NULL),
-	(44, 44, NULL, '2027-01-02 09:34:27.385187+00', '2027-01-02 09:34:27.385187+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(45, 45, NULL, '2027-01-02 09:34:27.386517+00', '2027-01-02 09:34:27.386517+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(46, 46, NULL, '2027-01-02 09:34:27.387684+00', '2027-01-02 09:34:27.387684+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(47, 47, NULL, '2027-01-02 09:34:27.388661+00', '2027-01-02 09:34:27.388661+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(48, 48, NULL, '2027-01-02 09:34:27.390156+00', '2027-01-02 09:34:27.390156+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(49, 49, NULL, '2027-01-02 09:34:27.391076+00', '2027-01-02 09:34:27.391076+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(50, 50, NULL, '2027-01-02 09:34:27.39161+00', '2027-01-02 09:34:27.39161+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(51, 51, NULL, '2027-01-02 09:34:27.392575+00', '2027-01-02 09:34:27.392575+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(52, 52, NULL, '2027-01-02 09:34:27.393745+00', '2027-01-02 09:34:27.393745+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(53, 53, NULL, '2027-01-02 09:34:27.394802+00', '2027-01-02 09:34:27.394802+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(54, 54, NULL, '2027-01-02 09:34:27.39599+00', '2027-01-02 09:34:27.39599+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(55, 55, NULL, '2027-01-02 09:34:27.396817+00', '2027-01-02 09:34:27.396817+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(86, 86, NULL, '2027-01-02 09:34:27.545459+00', '2027-01-02 09:34:27.545459+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 09:34:27.545459+00', NULL, NULL, NULL),
-	(87, 87, NULL, '2027-01-02 09:34:27.664708+00', '2027-01-02 09:34:27.664708+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(91, 91, NULL, '2027-01-02 09:34:27.672055+00', '2027-01-02 09:34:27.672055+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(89, 89, NULL, '2027-01-02 09:34:27.670488+00', '2027-01-02 09:34:27.670488+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(56, 56, NULL, '2027-01-02 09:34:27.397643+00', '2027-01-02 09:34:27.397643+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(57, 57, NULL, '2027-01-02 09:34:27.398485+00', '2027-01-02 09:34:27.398485+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
-	(58, 44, 44, '2027-01-02 09:34:27.420255+00', '2027-01-22 09:34:27.41499+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(59, 44, 44, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(60, 45, 45, '2027-01-02 09:34:27.420255+00', '2027-02-01 09:34:27.41499+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(62, 48, 48, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
-	(63, 48, 48, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(64, 52, 52, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(66, 54, 54, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(67, 55, 55, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(68, 56, 56, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(69, 56, 56, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(70, 56, 56, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(71, 57, 57, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(61, 47, 47, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
-	(65, 53, 53, '2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.420255+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
-	(73, 47, 61, '2027-01-02 09:34:27.438569+00', '2027-01-22 09:34:27.437125+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(74, 47, 61, '2027-01-02 09:34:27.438569+00', '2027-01-02 09:34:27.438569+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
-	(75, 53, 65, '2027-01-02 09:34:27.438569+00', '2027-01-02 09:34:27.438569+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
-	(76, 52, 52, '2027-01-02 09:34:27.446963+00', '2027-01-04 09:34:27.444977+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(77, 52, 52, '2027-01-02 09:34:27.446963+00', '2027-01-02 09:34:27.446963+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
-	(78, 54, 54, '2027-01-02 09:34:27.446963+00', '2027-01-02 09:34:27.446963+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(79, 54, 54, '2027-01-02 09:34:27.451447+00', '2027-01-02 09:34:27.451447+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
-	(83, 57, 57, '2027-01-02 09:34:27.483486+00', '2027-01-02 09:34:27.483486+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
-	(85, 85, NULL, '2027-01-02 09:34:27.523057+00', '2027-01-02 09:34:27.523057+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(88, 88, NULL, '2027-01-02 09:34:27.666654+00', '2027-01-02 09:34:27.666654+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
-	(90, 90, NULL, '2027-01-02 09:34:27.670982+00', '2027-01-02 09:34:27.670982+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(92, 92, NULL, '2027-01-02 09:34:28.216696+00', '2027-01-02 09:34:28.216696+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(93, 93, NULL, '2027-01-02 09:34:28.219388+00', '2027-01-02 09:34:28.219388+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(94, 94, NULL, '2027-01-02 09:34:28.220536+00', '2027-01-02 09:34:28.220536+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
-	(95, 95, NULL, '2027-01-02 09:34:28.222305+00', '2027-01-02 09:34:28.222305+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(96, 95, 95, '2027-01-02 09:34:28.222305+00', '2027-01-02 09:34:28.222305+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-	(97, 95, 95, '2027-01-02 09:34:28.222305+00', '2027-01-02 09:34:28.222305+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	(1, 1, NULL, '2027-01-02 10:01:41.056832+00', '2027-01-02 10:01:41.056832+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, 31536000, 'sent', 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(2, 2, NULL, '2027-01-02 10:01:41.065292+00', '2027-01-02 10:01:41.065292+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(5, 5, NULL, '2027-01-02 10:01:41.067524+00', '2027-02-01 10:01:41.067524+00', 1000, 0, 0, 0, false, false, false, false, '', '{"parcel":{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(6, 6, NULL, '2027-01-02 10:01:41.068844+00', '2027-01-02 10:01:41.068844+00', 1004, 7, 0, 0, false, false, false, false, 'acme', '{"n":1}', NULL, NULL, 60, NULL, 'acmeone', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(7, 7, NULL, '2027-01-02 10:01:41.069799+00', '2027-01-02 10:01:41.069799+00', 1004, 0, 0, 0, false, true, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(8, 8, NULL, '2027-01-02 10:01:41.07422+00', '2027-01-02 10:01:41.07422+00', 1005, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(9, 9, NULL, '2027-01-02 10:01:41.078477+00', '2027-01-02 10:01:41.078477+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n": 4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(4, 4, NULL, '2027-01-02 10:01:41.066943+00', '2027-02-01 10:01:41.105593+00', 1003, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 10:01:41.066943+00', NULL, NULL, NULL),
+	(3, 3, NULL, '2027-01-02 10:01:41.066181+00', '2027-01-02 10:01:41.109479+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 10:01:41.066181+00', NULL, NULL, NULL),
+	(10, 10, NULL, '2027-01-02 10:01:41.117754+00', '2027-01-02 10:01:41.117754+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(11, 10, 10, '2027-01-02 10:01:41.117754+00', '2027-01-02 10:01:41.117754+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', 'done', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(13, 10, 10, '2027-01-02 10:01:41.117754+00', '2027-01-02 10:01:41.117754+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":5}', 'left', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(15, 15, NULL, '2027-01-02 10:01:41.119452+00', '2027-01-02 10:01:41.119452+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(16, 15, 15, '2027-01-02 10:01:41.119452+00', '2027-01-02 10:01:41.119452+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(17, 15, 15, '2027-01-02 10:01:41.119452+00', '2027-01-02 10:01:41.119452+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":2}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(18, 18, NULL, '2027-01-02 10:01:41.120056+00', '2027-01-02 10:01:41.120056+00', 1006, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2592000, NULL, NULL, NULL, NULL),
+	(19, 18, 18, '2027-01-02 10:01:41.120056+00', '2027-01-02 10:01:41.120056+00', 1009, 0, 0, 0, false, false, false, false, '', '{}', 'late', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(20, 20, NULL, '2027-01-02 10:01:41.120709+00', '2027-01-02 10:01:41.120709+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'abort', NULL, NULL, NULL, NULL, NULL),
+	(22, 20, 20, '2027-01-02 10:01:41.120709+00', '2027-01-02 10:01:41.120709+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(82, 82, NULL, '2027-01-02 10:01:41.593712+00', '2027-01-02 10:01:41.593712+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{"version":2},"definition":81,"event":null}', NULL, 1000000000, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(84, 84, NULL, '2027-01-02 10:01:41.628833+00', '2027-01-02 10:01:41.628833+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(23, 14, 14, '2027-01-02 10:01:41.142874+00', '2027-01-02 10:01:41.142874+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(24, 14, 23, '2027-01-02 10:01:41.142874+00', '2027-01-02 10:01:41.142874+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(25, 14, 23, '2027-01-02 10:01:41.142874+00', '2027-01-02 10:01:41.142874+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":40}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(14, 14, NULL, '2027-01-02 10:01:41.11899+00', '2027-01-02 10:01:41.11899+00', 1007, 0, 1, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, 23, NULL),
+	(12, 10, 10, '2027-01-02 10:01:41.117754+00', '2027-01-02 10:01:41.14912+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', 'dead', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 10:01:41.117754+00', NULL, NULL, NULL),
+	(21, 20, 20, '2027-01-02 10:01:41.120709+00', '2027-01-02 10:01:41.14912+00', 1002, 0, 2, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 10:01:41.120709+00', NULL, NULL, NULL),
+	(44, 44, NULL, '2027-01-02 10:01:41.507937+00', '2027-01-02 10:01:41.507937+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","variables":{},"definition":30,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(45, 45, NULL, '2027-01-02 10:01:41.509216+00', '2027-01-02 10:01:41.509216+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"timer","variables":{},"definition":32,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(46, 46, NULL, '2027-01-02 10:01:41.510219+00', '2027-01-02 10:01:41.510219+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"signal","variables":{},"definition":34,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(47, 47, NULL, '2027-01-02 10:01:41.511169+00', '2027-01-02 10:01:41.511169+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"call","variables":{},"definition":36,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(48, 48, NULL, '2027-01-02 10:01:41.512775+00', '2027-01-02 10:01:41.512775+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"join","variables":{},"definition":43,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(49, 49, NULL, '2027-01-02 10:01:41.513706+00', '2027-01-02 10:01:41.513706+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"awaited"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(50, 50, NULL, '2027-01-02 10:01:41.514491+00', '2027-01-02 10:01:41.514491+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"message","variables":{"key":"delivered"},"definition":33,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(51, 51, NULL, '2027-01-02 10:01:41.515556+00', '2027-01-02 10:01:41.515556+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"incident","variables":{"fine":"perhaps"},"definition":37,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(52, 52, NULL, '2027-01-02 10:01:41.516892+00', '2027-01-02 10:01:41.516892+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"order","variables":{"total":2000},"definition":27,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(53, 53, NULL, '2027-01-02 10:01:41.517892+00', '2027-01-02 10:01:41.517892+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"catcher","variables":{"large":"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "},"definition":39,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(54, 54, NULL, '2027-01-02 10:01:41.519113+00', '2027-01-02 10:01:41.519113+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"long","variables":{},"definition":40,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(55, 55, NULL, '2027-01-02 10:01:41.519977+00', '2027-01-02 10:01:41.519977+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"stamping","variables":{},"definition":31,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(85, 85, NULL, '2027-01-02 10:01:41.651314+00', '2027-01-02 10:01:41.651314+00', 1017, 0, 0, 0, false, false, false, false, '', '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(87, 87, NULL, '2027-01-02 10:01:41.818101+00', '2027-01-02 10:01:41.818101+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":10}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(91, 91, NULL, '2027-01-02 10:01:41.826338+00', '2027-01-02 10:01:41.826338+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":21}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(89, 89, NULL, '2027-01-02 10:01:41.824862+00', '2027-01-02 10:01:41.824862+00', 1018, 0, 0, 0, false, false, true, false, '', '{"n":30}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(56, 56, NULL, '2027-01-02 10:01:41.520859+00', '2027-01-02 10:01:41.520859+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"parallel","variables":{"items":["a","b","c"]},"definition":41,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(57, 57, NULL, '2027-01-02 10:01:41.52173+00', '2027-01-02 10:01:41.52173+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"sequential","variables":{"items":["a","b","c"]},"definition":42,"event":null}', NULL, 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, NULL),
+	(58, 44, 44, '2027-01-02 10:01:41.545417+00', '2027-01-22 10:01:41.539734+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(59, 44, 44, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(60, 45, 45, '2027-01-02 10:01:41.545417+00', '2027-02-01 10:01:41.539734+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'nap', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(62, 48, 48, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 1011, 0, 0, 0, false, false, false, false, '', '{}', 'book', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 5),
+	(63, 48, 48, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(64, 52, 52, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 3, 0, 0, 0, false, false, false, false, '', '{}', 'decide', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(66, 54, 54, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(67, 55, 55, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 1013, 0, 0, 0, false, false, false, false, '', '{}', 'stamp', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(68, 56, 56, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(69, 56, 56, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(70, 56, 56, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(71, 57, 57, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(61, 47, 47, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"task","definition":30,"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 3),
+	(65, 53, 53, '2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.545417+00', 0, 0, 0, 0, true, false, false, true, '', '{"process":"thrower","shared":{"large":"#53.3"},"definition":38,"catchers":[{"kind":"error","code":"torn","interrupting":true}],"depth":1}', 'inner', 1000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'collect', NULL, NULL, NULL, NULL, 4),
+	(73, 47, 61, '2027-01-02 10:01:41.564655+00', '2027-01-22 10:01:41.563065+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'remind', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(74, 47, 61, '2027-01-02 10:01:41.564655+00', '2027-01-02 10:01:41.564655+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 4),
+	(75, 53, 65, '2027-01-02 10:01:41.564655+00', '2027-01-02 10:01:41.564655+00', 1012, 0, 0, 0, false, false, false, false, '', '{}', 'pack', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 3),
+	(76, 52, 52, '2027-01-02 10:01:41.572589+00', '2027-01-04 10:01:41.570446+00', 1, 0, 0, 0, false, false, false, false, '', '{}', 'overdue', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(77, 52, 52, '2027-01-02 10:01:41.572589+00', '2027-01-02 10:01:41.572589+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'approve', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 7),
+	(78, 54, 54, '2027-01-02 10:01:41.572589+00', '2027-01-02 10:01:41.572589+00', 1015, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(79, 54, 54, '2027-01-02 10:01:41.577414+00', '2027-01-02 10:01:41.577414+00', 1016, 0, 0, 0, false, false, false, false, '', '{}', 'weigh', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 8),
+	(83, 57, 57, '2027-01-02 10:01:41.611788+00', '2027-01-02 10:01:41.611788+00', 4, 0, 0, 0, false, false, false, false, '', '{}', 'check', 3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 6),
+	(86, 86, NULL, '2027-01-02 10:01:41.678092+00', '2027-01-02 10:01:41.678092+00', 1002, 0, 1, 0, false, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2027-01-02 10:01:41.678092+00', NULL, NULL, NULL),
+	(88, 88, NULL, '2027-01-02 10:01:41.820324+00', '2027-01-02 10:01:41.820324+00', 1019, 0, 0, 0, false, false, false, false, '', '{"n":20}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'k', NULL, NULL, NULL, NULL, NULL, NULL),
+	(90, 90, NULL, '2027-01-02 10:01:41.82532+00', '2027-01-02 10:01:41.82532+00', 1018, 0, 0, 0, false, false, false, false, '', '{"n":11}', NULL, NULL, NULL, NULL, NULL, NULL, 'g', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(92, 92, NULL, '2027-01-02 10:01:42.41417+00', '2027-01-02 10:01:42.41417+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":9}', NULL, NULL, NULL, 31536000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(93, 93, NULL, '2027-01-02 10:01:42.415975+00', '2027-01-02 10:01:42.415975+00', 1004, 0, 0, 0, false, false, false, false, '', '{"n":12}', NULL, NULL, NULL, NULL, NULL, NULL, 'new', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(94, 94, NULL, '2027-01-02 10:01:42.417061+00', '2027-01-02 10:01:42.417061+00', 0, 0, 0, 0, false, false, false, false, '', '{"process":"task","variables":{"item":"crate"},"definition":30,"event":null}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'fail', NULL, NULL, NULL, NULL, NULL),
+	(95, 95, NULL, '2027-01-02 10:01:42.418654+00', '2027-01-02 10:01:42.418654+00', 1008, 0, 0, 0, true, false, false, false, '', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(96, 95, 95, '2027-01-02 10:01:42.418654+00', '2027-01-02 10:01:42.418654+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+	(97, 95, 95, '2027-01-02 10:01:42.418654+00', '2027-01-02 10:01:42.418654+00', 1001, 0, 0, 0, false, false, false, false, '', '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO leafwork.job_type VALUES
 	(1000, 'echo'),
@@ -6501,18 +6499,18 @@ INSERT INTO leafwork.key_pass VALUES
 	(1019, 'k', 88, false);
 
 INSERT INTO leafwork.knock OVERRIDING SYSTEM VALUE VALUES
-	(1019, '2027-01-03 09:36:00+00', 5, 1, '{""}'),
+	(1019, '2027-01-03 10:04:48+00', 5, 1, '{""}'),
 	(-1, '1970-01-01 00:00:00+00', 6, 1, '{new}');
 
 INSERT INTO leafwork.lease VALUES
-	(-4026394629532563271, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 09:34:27.552164+00', NULL, '{[84,85)}', '2027-01-02 09:34:28.052164+00'),
-	(-5181500319225333522, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 09:34:27.579928+00', NULL, '{[85,86)}', '2027-01-02 09:34:28.079928+00'),
-	(-40732293933629220, '2761c6c4-4eca-43e4-af6e-8cab1bea10b9', '2027-01-02 09:34:27.92312+00', 1019, '{[88,89)}', NULL),
-	(2975889430454417954, '2761c6c4-4eca-43e4-af6e-8cab1bea10b9', '2027-01-02 09:34:27.92312+00', NULL, '{[87,88),[89,90)}', NULL);
+	(-3627066275698080850, '551bc41b-604a-5a19-84a5-98f1307ac94b', '2027-01-02 10:01:41.699811+00', NULL, '{[84,85)}', '2027-01-02 10:01:42.199811+00'),
+	(-4821965306909638663, 'b524db9b-b382-5331-ac98-17206833022d', '2027-01-02 10:01:41.72208+00', NULL, '{[85,86)}', '2027-01-02 10:01:42.22208+00'),
+	(6049127475205876094, 'e5061fcd-3df7-430c-8c4a-7e45eacac422', '2027-01-02 10:01:42.106779+00', 1019, '{[88,89)}', NULL),
+	(-2544887587146518047, 'e5061fcd-3df7-430c-8c4a-7e45eacac422', '2027-01-02 10:01:42.106779+00', NULL, '{[87,88),[89,90)}', NULL);
 
 INSERT INTO leafwork.message VALUES
-	('messagepaiddelivered', 98, '2028-01-02 09:34:28.223394+00', NULL, '{"amount":1}'),
-	('messagepaidbuffered', 99, '2028-01-02 09:34:28.225441+00', 'm', '{"amount":2}');
+	('messagepaiddelivered', 98, '2028-01-02 10:01:42.419792+00', NULL, '{"amount":1}'),
+	('messagepaidbuffered', 99, '2028-01-02 10:01:42.421782+00', 'm', '{"amount":2}');
 
 INSERT INTO leafwork.message_use VALUES
 	(98, 'message', 'messagepaiddelivered');
@@ -6521,29 +6519,29 @@ INSERT INTO leafwork.obituary VALUES
 	(1002, 86, '1970-01-01 00:00:00+00');
 
 INSERT INTO leafwork.outcome VALUES
-	(1, '2027-01-02 09:34:26.994402+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
-	(2, '2027-01-02 09:34:26.999097+00', 'succeeded', '2', NULL, NULL),
-	(3, '2027-01-02 09:34:27.00488+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(11, '2027-01-02 09:34:27.032924+00', 'succeeded', '4', NULL, NULL),
-	(16, '2027-01-02 09:34:27.032924+00', 'succeeded', '2', NULL, NULL),
-	(17, '2027-01-02 09:34:27.032924+00', 'succeeded', '4', NULL, NULL),
-	(24, '2027-01-02 09:34:27.043584+00', 'succeeded', '2', NULL, NULL),
-	(12, '2027-01-02 09:34:27.044238+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(21, '2027-01-02 09:34:27.044238+00', 'dead', NULL, 'ValueError: crack 2', NULL),
-	(22, '2027-01-02 09:34:27.044238+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
-	(20, '2027-01-02 09:34:27.044238+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
-	(15, '2027-01-02 09:34:27.048445+00', 'succeeded', '6', NULL, NULL),
-	(62, '2027-01-02 09:34:27.433468+00', 'succeeded', 'null', NULL, NULL),
-	(66, '2027-01-02 09:34:27.436246+00', 'succeeded', '{"weight":-1}', NULL, NULL),
-	(64, '2027-01-02 09:34:27.443044+00', 'succeeded', '0.1', NULL, NULL),
-	(78, '2027-01-02 09:34:27.44908+00', 'succeeded', '{"weight":-2}', NULL, NULL),
-	(68, '2027-01-02 09:34:27.459083+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(71, '2027-01-02 09:34:27.463088+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
-	(82, '2027-01-02 09:34:27.483486+00', 'succeeded', '{"version":2}', NULL, NULL),
-	(86, '2027-01-02 09:34:27.644822+00', 'dead', NULL, 'gave up', NULL),
-	(89, '2027-01-02 09:34:28.189734+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
-	(67, '2027-01-02 09:34:28.209081+00', 'succeeded', '{"stamp":1}', NULL, NULL),
-	(92, '2027-01-02 09:34:28.218198+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
+	(1, '2027-01-02 10:01:41.100617+00', 'succeeded', '{"label":"Größe ''L'' \\ 🍃\n","price":"10.50","sent_at":"2020-02-29T12:00:00Z","seal":"AP8="}', NULL, NULL),
+	(2, '2027-01-02 10:01:41.104511+00', 'succeeded', '2', NULL, NULL),
+	(3, '2027-01-02 10:01:41.109479+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(11, '2027-01-02 10:01:41.13647+00', 'succeeded', '4', NULL, NULL),
+	(16, '2027-01-02 10:01:41.13647+00', 'succeeded', '2', NULL, NULL),
+	(17, '2027-01-02 10:01:41.13647+00', 'succeeded', '4', NULL, NULL),
+	(24, '2027-01-02 10:01:41.148323+00', 'succeeded', '2', NULL, NULL),
+	(12, '2027-01-02 10:01:41.14912+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(21, '2027-01-02 10:01:41.14912+00', 'dead', NULL, 'ValueError: crack 2', NULL),
+	(22, '2027-01-02 10:01:41.14912+00', 'cancelled', NULL, 'Cancelled: another child of job 20 failed', 20),
+	(20, '2027-01-02 10:01:41.14912+00', 'dead', NULL, 'ChildFailed: job 21 (fragile) is dead: ValueError: crack 2', NULL),
+	(15, '2027-01-02 10:01:41.15438+00', 'succeeded', '6', NULL, NULL),
+	(62, '2027-01-02 10:01:41.559187+00', 'succeeded', 'null', NULL, NULL),
+	(66, '2027-01-02 10:01:41.562054+00', 'succeeded', '{"weight":-1}', NULL, NULL),
+	(64, '2027-01-02 10:01:41.568646+00', 'succeeded', '0.1', NULL, NULL),
+	(78, '2027-01-02 10:01:41.574979+00', 'succeeded', '{"weight":-2}', NULL, NULL),
+	(68, '2027-01-02 10:01:41.585949+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(71, '2027-01-02 10:01:41.58988+00', 'succeeded', '{"checked":"before"}', NULL, NULL),
+	(82, '2027-01-02 10:01:41.611788+00', 'succeeded', '{"version":2}', NULL, NULL),
+	(86, '2027-01-02 10:01:41.794748+00', 'dead', NULL, 'gave up', NULL),
+	(89, '2027-01-02 10:01:42.386675+00', 'cancelled', NULL, 'Cancelled: on request', NULL),
+	(67, '2027-01-02 10:01:42.405123+00', 'succeeded', '{"stamp":1}', NULL, NULL),
+	(92, '2027-01-02 10:01:42.414811+00', 'cancelled', NULL, 'Cancelled: on request', NULL);
 
 INSERT INTO leafwork.paused_type VALUES
 	(1005);
@@ -6554,7 +6552,7 @@ INSERT INTO leafwork.progress VALUES
 	(89, 1, 2);
 
 INSERT INTO leafwork.rate_use VALUES
-	(1019, '', '2027-01-03 09:36:00+00', 1);
+	(1019, '', '2027-01-03 10:04:48+00', 1);
 
 INSERT INTO leafwork.ready VALUES
 	(1004, 7, 6, 'acme', '{6}'),
@@ -6592,19 +6590,19 @@ INSERT INTO leafwork.resource VALUES
 	('0ce88dca1fb28d6dcec586ae3030610026a7ad2704d820e90035dab3a717a311', 'PGJwbW46ZGVmaW5pdGlvbnMgeG1sbnM6YnBtbj0iaHR0cDovL3d3dy5vbWcub3JnL3NwZWMvQlBNTi8yMDEwMDUyNC9NT0RFTCIgeG1sbnM6emVlYmU9Imh0dHA6Ly9jYW11bmRhLm9yZy9zY2hlbWEvemVlYmUvMS4wIj4KPGJwbW46cHJvY2VzcyBpZD0idGFzayIgaXNFeGVjdXRhYmxlPSJ0cnVlIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PGJwbW46c3RhcnRFdmVudCBpZD0ic3RhcnQiPjxicG1uOmV4dGVuc2lvbkVsZW1lbnRzPjwvYnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46c3RhcnRFdmVudD48YnBtbjplbmRFdmVudCBpZD0iZW5kIj48YnBtbjpleHRlbnNpb25FbGVtZW50cz48L2JwbW46ZXh0ZW5zaW9uRWxlbWVudHM+PC9icG1uOmVuZEV2ZW50PjxicG1uOnNlcXVlbmNlRmxvdyBpZD0ic3RhcnQuZW5kIiBzb3VyY2VSZWY9InN0YXJ0IiB0YXJnZXRSZWY9ImVuZCI+PC9icG1uOnNlcXVlbmNlRmxvdz48L2JwbW46cHJvY2Vzcz4KPC9icG1uOmRlZmluaXRpb25zPg==');
 
 INSERT INTO leafwork.revoked VALUES
-	(2975889430454417954, 89, '2027-01-02 09:34:28.189734+00');
+	(-2544887587146518047, 89, '2027-01-02 10:01:42.386675+00');
 
 INSERT INTO leafwork.schedule VALUES
 	('nightly', 'c8c0e97a31efe432fd0a9abc4c2cddd5', '0 3 * * *', 'UTC', 'skip', 'once', '("[{""type"":""double""}]",{1},{0},{1},"{""{\\""n\\"":100}""}",[])', '{}', false, '2027-01-03 03:00:00+00', NULL, NULL),
-	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 09:34:28.222305+00', 95);
+	('weekly', '26d6a3a8e86b62f1b7deb8a168017ce5', '0 9 * * MON', 'Europe/Berlin', 'allow', 'all', '("[{""type"":""total""},{""type"":""double""}]","{1,2,2}","{0,1,1}","{1,1,1}","{""{}"",""{\\""n\\"":3}"",""{\\""n\\"":4}""}",[])', '{}', true, '2027-01-04 08:00:00+00', '2027-01-02 10:01:42.418654+00', 95);
 
 INSERT INTO leafwork.scheduled VALUES
-	(1000, '2027-02-01 09:34:26.962431+00', 5),
-	(1003, '2027-02-01 09:34:27.000648+00', 4),
-	(1, '2027-01-22 09:34:27.41499+00', 58),
-	(1, '2027-02-01 09:34:27.41499+00', 60),
-	(1, '2027-01-22 09:34:27.437125+00', 73),
-	(1, '2027-01-04 09:34:27.444977+00', 76);
+	(1000, '2027-02-01 10:01:41.067524+00', 5),
+	(1003, '2027-02-01 10:01:41.105593+00', 4),
+	(1, '2027-01-22 10:01:41.539734+00', 58),
+	(1, '2027-02-01 10:01:41.539734+00', 60),
+	(1, '2027-01-22 10:01:41.563065+00', 73),
+	(1, '2027-01-04 10:01:41.570446+00', 76);
 
 INSERT INTO leafwork.shared_value VALUES
 	('#53.3', 53, '"long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long long "');
@@ -6613,33 +6611,33 @@ INSERT INTO leafwork.start_event VALUES
 	('messagehello', 'greeting', 35, 'start');
 
 INSERT INTO leafwork.stint VALUES
-	('2027-01-02 09:34:26.994402+00', '2027-01-02 09:34:26.988237+00', 'drain', '{[1,2)}'),
-	('2027-01-02 09:34:26.999097+00', '2027-01-02 09:34:26.988237+00', 'drain', '{[2,3)}'),
-	('2027-01-02 09:34:27.000648+00', '2027-01-02 09:34:26.988237+00', 'drain', '{[4,5)}'),
-	('2027-01-02 09:34:27.003206+00', '2027-01-02 09:34:26.988237+00', 'drain', '{[3,4)}'),
-	('2027-01-02 09:34:27.00488+00', '2027-01-02 09:34:27.003887+00', 'drain', '{[3,4)}'),
-	('2027-01-02 09:34:27.032924+00', '2027-01-02 09:34:27.027406+00', 'drain', '{[11,12),[16,18)}'),
-	('2027-01-02 09:34:27.036908+00', '2027-01-02 09:34:27.027406+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 09:34:27.038614+00', '2027-01-02 09:34:27.027406+00', 'drain', '{[14,15)}'),
-	('2027-01-02 09:34:27.043584+00', '2027-01-02 09:34:27.042638+00', 'drain', '{[24,25)}'),
-	('2027-01-02 09:34:27.044238+00', '2027-01-02 09:34:27.042638+00', 'drain', '{[12,13),[21,22)}'),
-	('2027-01-02 09:34:27.048445+00', '2027-01-02 09:34:27.042638+00', 'drain', '{[15,16)}'),
-	('2027-01-02 09:34:27.420255+00', '2027-01-02 09:34:27.407759+00', 'drain', '{[44,58)}'),
-	('2027-01-02 09:34:27.433468+00', '2027-01-02 09:34:27.430497+00', 'drain', '{[62,63)}'),
-	('2027-01-02 09:34:27.436246+00', '2027-01-02 09:34:27.430497+00', 'drain', '{[66,67)}'),
-	('2027-01-02 09:34:27.438569+00', '2027-01-02 09:34:27.430497+00', 'drain', '{[61,62),[65,66)}'),
-	('2027-01-02 09:34:27.443044+00', '2027-01-02 09:34:27.430497+00', 'drain', '{[64,65)}'),
-	('2027-01-02 09:34:27.446963+00', '2027-01-02 09:34:27.44397+00', 'drain', '{[48,49),[52,53),[54,55)}'),
-	('2027-01-02 09:34:27.44908+00', '2027-01-02 09:34:27.448223+00', 'drain', '{[78,79)}'),
-	('2027-01-02 09:34:27.451447+00', '2027-01-02 09:34:27.449841+00', 'drain', '{[54,55)}'),
-	('2027-01-02 09:34:27.483486+00', '2027-01-02 09:34:27.475299+00', 'drain', '{[56,58),[82,83)}'),
-	('2027-01-02 09:34:27.644822+00', '2027-01-02 09:34:27.619741+00', 'unlucky', '{[86,87)}'),
-	('2027-01-02 09:34:28.209081+00', '2027-01-02 09:34:28.203189+00', 'drain', '{[67,68)}');
+	('2027-01-02 10:01:41.100617+00', '2027-01-02 10:01:41.094465+00', 'drain', '{[1,2)}'),
+	('2027-01-02 10:01:41.104511+00', '2027-01-02 10:01:41.094465+00', 'drain', '{[2,3)}'),
+	('2027-01-02 10:01:41.105593+00', '2027-01-02 10:01:41.094465+00', 'drain', '{[4,5)}'),
+	('2027-01-02 10:01:41.107831+00', '2027-01-02 10:01:41.094465+00', 'drain', '{[3,4)}'),
+	('2027-01-02 10:01:41.109479+00', '2027-01-02 10:01:41.108508+00', 'drain', '{[3,4)}'),
+	('2027-01-02 10:01:41.13647+00', '2027-01-02 10:01:41.130372+00', 'drain', '{[11,12),[16,18)}'),
+	('2027-01-02 10:01:41.140919+00', '2027-01-02 10:01:41.130372+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 10:01:41.142874+00', '2027-01-02 10:01:41.130372+00', 'drain', '{[14,15)}'),
+	('2027-01-02 10:01:41.148323+00', '2027-01-02 10:01:41.147216+00', 'drain', '{[24,25)}'),
+	('2027-01-02 10:01:41.14912+00', '2027-01-02 10:01:41.147216+00', 'drain', '{[12,13),[21,22)}'),
+	('2027-01-02 10:01:41.15438+00', '2027-01-02 10:01:41.147216+00', 'drain', '{[15,16)}'),
+	('2027-01-02 10:01:41.545417+00', '2027-01-02 10:01:41.53179+00', 'drain', '{[44,58)}'),
+	('2027-01-02 10:01:41.559187+00', '2027-01-02 10:01:41.556032+00', 'drain', '{[62,63)}'),
+	('2027-01-02 10:01:41.562054+00', '2027-01-02 10:01:41.556032+00', 'drain', '{[66,67)}'),
+	('2027-01-02 10:01:41.564655+00', '2027-01-02 10:01:41.556032+00', 'drain', '{[61,62),[65,66)}'),
+	('2027-01-02 10:01:41.568646+00', '2027-01-02 10:01:41.556032+00', 'drain', '{[64,65)}'),
+	('2027-01-02 10:01:41.572589+00', '2027-01-02 10:01:41.569446+00', 'drain', '{[48,49),[52,53),[54,55)}'),
+	('2027-01-02 10:01:41.574979+00', '2027-01-02 10:01:41.573898+00', 'drain', '{[78,79)}'),
+	('2027-01-02 10:01:41.577414+00', '2027-01-02 10:01:41.575706+00', 'drain', '{[54,55)}'),
+	('2027-01-02 10:01:41.611788+00', '2027-01-02 10:01:41.60273+00', 'drain', '{[56,58),[82,83)}'),
+	('2027-01-02 10:01:41.794748+00', '2027-01-02 10:01:41.772134+00', 'unlucky', '{[86,87)}'),
+	('2027-01-02 10:01:42.405123+00', '2027-01-02 10:01:42.398058+00', 'drain', '{[67,68)}');
 
 INSERT INTO leafwork.tally VALUES
-	('2027-01-02 09:34:28.189734+00', 89, 1018, 'cancelled', 1),
-	('2027-01-02 09:34:28.209081+00', 67, 1013, 'succeeded', 1),
-	('2027-01-02 09:34:28.218198+00', 92, 1004, 'cancelled', 1);
+	('2027-01-02 10:01:42.386675+00', 89, 1018, 'cancelled', 1),
+	('2027-01-02 10:01:42.405123+00', 67, 1013, 'succeeded', 1),
+	('2027-01-02 10:01:42.414811+00', 92, 1004, 'cancelled', 1);
 
 INSERT INTO leafwork.task VALUES
 	(1000, 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, 1),
@@ -6682,14 +6680,14 @@ INSERT INTO leafwork.trail OVERRIDING SYSTEM VALUE VALUES
 
 INSERT INTO leafwork.unique_key VALUES
 	(1004, 'acmeone', 6, NULL),
-	(1000, 'sent', 1, '2028-01-02 09:34:26.994402+00');
+	(1000, 'sent', 1, '2028-01-02 10:01:41.100617+00');
 
 INSERT INTO leafwork.user_task VALUES
 	(69, 56, NULL, NULL, NULL, 4, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(70, 56, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(68, 56, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
 	(71, 57, NULL, NULL, NULL, 3, 50, false, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL),
-	(77, 52, 29, '2027-01-03 09:34:27.445826+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
+	(77, 52, 29, '2027-01-03 10:01:41.571375+00', NULL, 5, 50, true, 'approve', 'Approve the order', '{}', 'ada', '{sales}', '{}', NULL, NULL),
 	(83, 57, NULL, NULL, NULL, 5, 50, true, 'check', '', '{}', NULL, '{}', '{}', NULL, NULL);
 
 INSERT INTO leafwork.variable VALUES
@@ -6720,7 +6718,7 @@ INSERT INTO leafwork.variable VALUES
 	(57, 5, 'item', '"b"');
 
 INSERT INTO leafwork.version VALUES
-	(true, 1, 1, 'f7b373ac299c729ceaf94ac857155ac8533038ff7bdde070ca289c2ed8c530ca');
+	(true, 1, 1, 'a902ccede94e41bae84b5c87b5a7864af4c57dff6d572c570445d720a7b650c0');
 
 INSERT INTO leafwork.wait VALUES
 	(44, 3, 58, false, false, '{2,0}', 'remind', NULL, NULL),
@@ -6745,7 +6743,7 @@ INSERT INTO leafwork.wait VALUES
 	(50, 3, NULL, false, false, '{2,0}', 'paid', NULL, NULL);
 
 INSERT INTO leafwork.waiting VALUES
-	(18, 1, 0, '2027-02-01 09:34:27.017347+00'),
+	(18, 1, 0, '2027-02-01 10:01:41.120056+00'),
 	(14, 1, 0, NULL),
 	(23, 1, 0, NULL),
 	(10, 1, 1, NULL),
@@ -6773,13 +6771,11 @@ INSERT INTO leafwork.watched VALUES
 	(10);
 
 INSERT INTO leafwork.worker VALUES
-	('4846626c-ab87-446f-9a12-783b732eb1f4', 'example:7208', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 09:34:27.518106+00', '2027-01-02 09:34:27.518106+00', NULL, NULL, NULL, false, false),
-	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 09:34:27.552164+00', '2027-01-02 09:34:27.552164+00', NULL, NULL, '01:00:00', false, false),
-	('da7b6c50-7549-4bd2-bb51-2f489e2758fa', 'example:7208', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 09:34:27.574852+00', '2027-01-02 09:34:27.574852+00', NULL, NULL, NULL, false, false),
-	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 09:34:27.579928+00', '2027-01-02 09:34:27.579928+00', NULL, NULL, '01:00:00', false, false),
-	('a595b7b4-34b3-419e-84d9-84873a75cc06', 'example:7208', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 09:34:27.594404+00', '2027-01-02 09:34:27.594404+00', NULL, NULL, NULL, false, false),
-	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 09:34:27.619741+00', '2027-01-02 09:34:27.619741+00', NULL, NULL, '01:00:00', false, false),
-	('2761c6c4-4eca-43e4-af6e-8cab1bea10b9', 'example:7343', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 09:34:27.915013+00', '2027-01-02 09:34:27.930862+00', NULL, NULL, NULL, false, false);
+	('4edcc433-49f6-452a-a897-6b9e927ddcb2', 'example:21589', '{leafwork:process,leafwork:timer,leafwork:signal,leafwork:message,leafwork:decision}', '{}', 32, '00:00:30', '2027-01-02 10:01:41.67109+00', '2027-01-02 10:01:41.67109+00', NULL, NULL, NULL, false, false),
+	('551bc41b-604a-5a19-84a5-98f1307ac94b', 'lost', '{remote}', '{}', 1, '00:00:30', '2027-01-02 10:01:41.699811+00', '2027-01-02 10:01:41.699811+00', NULL, NULL, '01:00:00', false, false),
+	('b524db9b-b382-5331-ac98-17206833022d', 'patient', '{remote}', '{}', 1, '00:00:30', '2027-01-02 10:01:41.72208+00', '2027-01-02 10:01:41.72208+00', NULL, NULL, '01:00:00', false, false),
+	('71a8a321-b885-5648-bc06-f1630b0759d9', 'unlucky', '{fragile}', '{}', 1, '00:00:30', '2027-01-02 10:01:41.772134+00', '2027-01-02 10:01:41.772134+00', NULL, NULL, '01:00:00', false, false),
+	('e5061fcd-3df7-430c-8c4a-7e45eacac422', 'example:21730', '{slow,limited}', '{c8c0e97a31efe432fd0a9abc4c2cddd5,26d6a3a8e86b62f1b7deb8a168017ce5}', 32, '00:00:06', '2027-01-02 10:01:42.09861+00', '2027-01-02 10:01:42.109279+00', NULL, NULL, NULL, false, false);
 
 INSERT INTO public.label VALUES
 	('succeeded', '1'),
@@ -6814,7 +6810,7 @@ INSERT INTO public.label VALUES
 	('finished instance', '82'),
 	('pulled by a lost worker', '84'),
 	('pulled and extended', '85'),
-	('token', '-5181500319225333522'),
+	('token', '-4821965306909638663'),
 	('dead and unannounced', '86'),
 	('head of a group', '87'),
 	('holder of a limit key', '88'),
@@ -6826,9 +6822,9 @@ INSERT INTO public.label VALUES
 	('instance before its first step', '94'),
 	('run of a schedule', '95'),
 	('migrations', '{"0001_tables.sql": "d7814841044d2f714bb0fc5174b3c52902f7ddc7a60db834ac129b87dfbbe701"}'),
-	('written at', '2027-01-02 09:34:28.234449+00');
+	('written at', '2027-01-02 10:01:42.428355+00');
 
-SELECT pg_catalog.setval('leafwork.bell', 18862649829752837, true);
+SELECT pg_catalog.setval('leafwork.bell', 18862666965581829, true);
 
 SELECT pg_catalog.setval('leafwork.event_id_seq', 8, true);
 

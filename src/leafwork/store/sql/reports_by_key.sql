@@ -38,11 +38,11 @@ begin
 end $$;
 
 -- Returns the positions of the jobs that were refused.
-create or replace function complete_by_key(jobs bigint[], given bigint[], results json, pullable text[])
+create or replace function complete_by_key(jobs bigint[], given bigint[], results text, pullable text[])
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 begin
   perform lock_trees(jobs);
-  return complete(leases_for(jobs, given, pullable), jobs, array(select json_array_elements(results)::text), null) -> 2;
+  return complete(leases_for(jobs, given, pullable), jobs, string_to_array(results, chr(30)), null) -> 2;
 end $$;
 
 -- The job has `retries` attempts left after this one, the next after `delay`. Returns whether that was accepted.
