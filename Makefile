@@ -11,7 +11,7 @@ test: .venv/installed
 
 # django.tasks came with Django 6, which needs Python 3.12. On 3.11, `make test` uses its backport.
 test-django:
-	$(PYTHON) -m venv .venv/django6
+	$(PYTHON) -m venv --clear .venv/django6
 	.venv/django6/bin/python -m pip install --quiet --disable-pip-version-check \
 		--editable '.[django,embedded,models,server]' 'django>=6.1' hypothesis pytest pytest-timeout
 	.venv/django6/bin/pytest tests/django tests/examples/test_django_site.py
