@@ -7,9 +7,9 @@ from leafwork.errors import ConfigurationError
 from leafwork.jobs import limits, names
 
 # Raised with every change to a table, a function or the reserved types.
-REVISION = 1
+REVISION = 2
 # The oldest revision of the code that still works against this one's schema.
-OLDEST_CLIENT = 1
+OLDEST_CLIENT = 2
 
 # Without these, a plan made while a table was empty scans it when it has grown. Bitmap scans are off
 # because only plain index scans mark dead entries for later ones to skip.
