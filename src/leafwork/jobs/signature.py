@@ -10,6 +10,7 @@ import msgspec
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.codec import Codec, Json
 from leafwork.jobs.trees import Tree
+from leafwork.jobs.variables import checked_json
 
 Parameter = inspect.Parameter
 
@@ -118,6 +119,11 @@ class Signature:
     def names(self) -> tuple[str, ...] | None:
         """The parameters, or None if it takes any."""
         return None if self._rest else self._bind.__struct_fields__
+
+    def encode_variables(self, result: Any) -> bytes:
+        """The result of a model's task, whose fields become variables."""
+        self.result.encode(result)
+        return checked_json(result)
 
     def decode_variables(self, data: Json) -> dict[str, Any]:
         """As `decode_arguments`, but passes over the variables that it has no parameter for."""

@@ -22,7 +22,7 @@ from leafwork.jobs.options import seconds, whole_number
 from leafwork.jobs.results import Results, describe_error
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree, measure
-from leafwork.jobs.variables import checked_json, thrown_result
+from leafwork.jobs.variables import thrown_result
 from leafwork.store.claims import NOT_LOADED, ClaimedJob, Failure
 from leafwork.store.handler_pools import Transactions
 from leafwork.worker import family
@@ -210,10 +210,10 @@ class Run(JobContext):
         try:
             if isinstance(value, Tree):
                 self.returned, self.result = value, b"null"
+            elif self.job.element:
+                self.result = self.task.signature.encode_variables(value)
             else:
                 self.result = self.task.signature.result.encode(value)
-                if self.job.element:
-                    self.result = checked_json(value)
             self.size = len(self.result)
             if self.returned or self.detached:
                 jobs, size = measure((*self.detached, *[value] * bool(self.returned)))

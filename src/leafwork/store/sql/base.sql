@@ -103,3 +103,8 @@ begin
     perform announce('ready', 'busy');
   end if;
 end $$;
+
+-- The job that waits for the holder of a unique key to end, if there is one.
+create or replace function follow_up_of(job_type integer, job_key text) returns table (id bigint) language sql stable as $$
+  select follow_up from unique_key where (type, key) = (job_type, job_key)
+$$;

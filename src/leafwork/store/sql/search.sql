@@ -29,7 +29,7 @@ begin
       union all
       select job from key_line where 'ready' = any(states)
       union all
-      select job from held where states && '{ready,scheduled}'
+      select job from held where states && '{ready,scheduled,blocked}'
       union all
       select job from group_line where states && '{ready,scheduled,blocked}'
     ) placed where job < before order by job desc limit most);

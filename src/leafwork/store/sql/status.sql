@@ -10,6 +10,7 @@ create or replace view job_status as
       case when (select true from group_head where key = job.group_key)
         or (select line.job from group_line line where key = job.group_key order by turn limit 1) <> job.id
         then 'blocked' when job.run_at > clock() then 'scheduled' else 'ready' end
+    when job.unique_key is not null and exists (select from follow_up_of(job.type, job.unique_key) where id = job.id) then 'blocked'
     when (select true from scheduled where (type, run_at, scheduled.job) = (job.type, job.run_at, job.id))
       or (select true from held where held.job = job.id)
       or (select true from key_line where (type, key, rank, key_line.job) = (job.type, job.limit_key, -job.priority, job.id))

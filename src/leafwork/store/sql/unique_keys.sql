@@ -176,7 +176,7 @@ begin
     delete from unique_key where ctid = any(array(
       select (select ctid from unique_key where type = job.type and key = job.unique_key and job = job.id)
       from job where id = any(jobs))))
-  select array_agg((type, unique_key, id, clock() + seconds(unique_for))::unique_key) into kept
+  select array_agg((type, unique_key, id, clock() + seconds(unique_for), null, null)::unique_key) into kept
   from job where succeeded and id = any(jobs) and unique_for > 0;
   if kept is not null then
     insert into unique_key select * from unnest(kept);
