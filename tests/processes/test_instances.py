@@ -36,6 +36,14 @@ def test_a_unique_key_is_for_one_process(app):
     assert (again.id, again.duplicate, other.duplicate) == (first.id, True, False)
 
 
+def test_a_second_start_joins_an_instance_that_has_begun(app):
+    app.deploy(ASKS)
+    first = app.start("p", unique="7")
+    drain(app)
+    again = [app.start("p", unique="7"), app.enqueue(app.process("p").options(unique="7"))]
+    assert [(each.id, each.duplicate) for each in again] == [(first.id, True)] * 2
+
+
 def test_instances_of_a_group_run_one_after_another_and_pass_on_their_tenant(app, sql):
     app.deploy(ASKS)
     first, second = [app.start("p", group="g", tenant="acme", priority=3) for _ in range(2)]

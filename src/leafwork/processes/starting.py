@@ -22,7 +22,8 @@ from leafwork.store.operation import Operation, Plan
 
 Variables = Mapping[str, object] | None
 
-_KIND = Kind(built_in.PROCESS, on_failure="fail")
+# A unique key names an instance, so a second start joins the first, even once that has begun.
+_KIND = Kind(built_in.PROCESS, on_failure="fail", on_duplicate="ignore")
 
 
 class _Named(msgspec.Struct):

@@ -5,8 +5,8 @@ create or replace function plant_root(type_name text, args json, key text, out i
 language plpgsql as $$
 declare
   planted constant record := plant(row(
-    json_build_array(json_build_object('type', type_name, 'unique_key', key)), '{1}', '{0}', '{1}',
-    array[args::text], '[]')::forest, null, null, false, clock());
+    json_build_array(json_build_object('type', type_name, 'unique_key', key, 'on_duplicate', 'ignore')),
+    '{1}', '{0}', '{1}', array[args::text], '[]')::forest, null, null, false, clock());
 begin
   if (planted.refusals[1]).fatal then
     raise exception '%', (planted.refusals[1]).message;
