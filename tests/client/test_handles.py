@@ -1,6 +1,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import psycopg
 import pytest
@@ -117,3 +118,13 @@ def test_a_lone_job_is_stored_as_one_among_several_is(app, sql, options):
     assert sql("select count(distinct (type, priority, tenant)), sum(cardinality(jobs)) from ready") == [
         (1, 3)
     ]
+
+
+def test_a_detail_holds_plain_values_with_every_digit(app, sql):
+    handle = app.enqueue(double.job(2))
+    [(id,)] = sql("""select enqueue('other', '{"a": [0.1, 1.10, 12345678901234567.89, 1e400]}')""")
+    app.work(drain=True)
+    assert (handle.detail().args, asyncio.run(handle.adetail()).result) == ({"n": 2}, 4)
+    assert app.handle(id).detail().args == {
+        "a": [0.1, 1.1, Decimal("12345678901234567.89"), Decimal("1e400")]
+    }

@@ -112,8 +112,7 @@ def test_a_form_changes_only_what_was_typed(app, visit, serve):
     page.get_by_role("button", name="Complete").click()
     expect(page.get_by_text("No open tasks")).to_be_visible()
     handle.result(30)
-    result = json.loads(bytes(handle.detail().result), parse_float=Decimal)
-    assert result == {**given, key: "text", "typed": -0.5}
+    assert handle.detail().result == {**given, key: "text", "typed": -0.5}
 
 
 def test_a_models_text_stays_text_and_a_reader_gets_no_buttons(app, visit, meanwhile):

@@ -100,7 +100,7 @@ def print_enqueued(handle: Handle[Any], wait: bool, timeout: float | None, json:
     if wait:
         print(f"Waiting for job {handle.id}.", file=sys.stderr)
         handle.result(timeout)
-        print_json(handle.detail().result)  # as stored, so that a number keeps its digits
+        print_json(handle._stored_detail().result)  # as stored, so that a number keeps its digits
     elif json:
         print_json({"id": handle.id, "duplicate": handle.duplicate})
     else:

@@ -67,7 +67,7 @@ def _view(app: App, status: Status, most: int) -> RenderableType:
     from rich.table import Table
     from rich.text import Text
 
-    detail = app.handle(status.id).detail()
+    detail = app.handle(status.id)._stored_detail()
     result = "released" if detail.released else bytes(detail.result).decode()
     facts = {
         "Arguments": bytes(detail.args).decode()[:2000],
@@ -94,7 +94,7 @@ def _document(app: App, status: Status) -> dict[str, Any]:
     handle = app.handle(status.id)
     return {
         **msgspec.structs.asdict(status),
-        **msgspec.structs.asdict(handle.detail()),
+        **msgspec.structs.asdict(handle._stored_detail()),
         "jobs": [msgspec.structs.asdict(job) for job in handle.jobs],
     }
 

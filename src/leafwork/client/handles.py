@@ -14,6 +14,7 @@ from leafwork.errors import ActionRefused, JobCancelled, JobFailed, JobNotFound,
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import Duration, seconds, whole_number
+from leafwork.jobs.raw_json import plain_value
 from leafwork.store import control
 from leafwork.store import status as store
 from leafwork.store.database import Database
@@ -99,12 +100,15 @@ class Handle(Generic[T_co]):
     async def astatus(self) -> Status:
         return self._found(await self._client.database.arun(store.status(self.id)))
 
-    def detail(self) -> store.Detail:
-        """What the job was given and what it gave, as JSON, and its times."""
-        return self._found(self._client.database.run(store.detail(self.id)))
+    def detail(self) -> store.Detail[Any]:
+        """What the job was given and what it gave, as plain values, and its times."""
+        return _decoded(self._stored_detail())
 
-    async def adetail(self) -> store.Detail:
-        return self._found(await self._client.database.arun(store.detail(self.id)))
+    async def adetail(self) -> store.Detail[Any]:
+        return _decoded(self._found(await self._client.database.arun(store.detail(self.id))))
+
+    def _stored_detail(self) -> store.Detail[msgspec.Raw]:
+        return self._found(self._client.database.run(store.detail(self.id)))
 
     def children(self, limit: int = 100, after: int = 0) -> list[store.ChildSummary]:
         """A page of the job's children with their states, in order."""
@@ -204,13 +208,15 @@ class Handle(Generic[T_co]):
             )
         task = self._planting.forest.nodes[self._position]._task if self._planting else None
         task = task or self._client.catalog.tasks.get(outcome.type or "")
-        value: Any = (
-            task.signature.result.decode(outcome.result) if task else msgspec.json.decode(outcome.result)
-        )
+        value: Any = task.signature.result.decode(outcome.result) if task else plain_value(outcome.result)
         return value  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"<Handle of job {self.id}>"
+
+
+def _decoded(stored: store.Detail[msgspec.Raw]) -> store.Detail[Any]:
+    return msgspec.structs.replace(stored, args=plain_value(stored.args), result=plain_value(stored.result))
 
 
 def missing_job(id: int) -> JobNotFound:

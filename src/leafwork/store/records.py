@@ -21,7 +21,7 @@ class Claim(msgspec.Struct, frozen=True):
 
 class Record(msgspec.Struct, frozen=True):
     status: Status
-    detail: Detail
+    detail: Detail[msgspec.Raw]
     claim: Claim | None
 
 

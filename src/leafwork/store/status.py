@@ -1,12 +1,14 @@
 """Reading where jobs stand."""
 
 from datetime import datetime
-from typing import Any, NamedTuple, get_args
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 import msgspec
 
 from leafwork.jobs.results import FinalState, State
 from leafwork.store.operation import Operation, call
+
+V = TypeVar("V")
 
 
 class StoredOutcome(msgspec.Struct):
@@ -62,15 +64,15 @@ class JobRef(msgspec.Struct, frozen=True, array_like=True):
     parent_id: int | None
 
 
-class Detail(msgspec.Struct, frozen=True):
-    """What a job was given and what it gave, as JSON."""
+class Detail(msgspec.Struct, Generic[V], frozen=True):
+    """What a job was given and what it gave. `V` is Raw for the stored JSON, and Any once that is decoded."""
 
     id: int
     root_id: int
     parent_id: int | None
     name: str | None
-    args: msgspec.Raw
-    result: msgspec.Raw
+    args: V
+    result: V
     released: bool
     created_at: datetime
     run_at: datetime
@@ -91,8 +93,8 @@ class ChildSummary(msgspec.Struct, frozen=True):
     finished_at: datetime | None
 
 
-def detail(id: int) -> Operation[Detail | None]:
-    return call("read_detail", ("bigint", id), returns=Detail | None)
+def detail(id: int) -> Operation[Detail[msgspec.Raw] | None]:
+    return call("read_detail", ("bigint", id), returns=Detail[msgspec.Raw] | None)
 
 
 def children(id: int, after: int, most: int) -> Operation[list[ChildSummary]]:

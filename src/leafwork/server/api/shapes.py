@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from leafwork.jobs.limits import MAX_NAME_LENGTH, MAX_PRIORITY, MAX_SECONDS
 from leafwork.jobs.options import OnDuplicate, OnFailure
@@ -34,7 +34,7 @@ class TreeDocument(Input):
     run_at: Annotated[datetime, Meta(tz=True)] | None = None
     unique: Name | None = None
     unique_for: Seconds | None = None
-    on_duplicate: OnDuplicate = "ignore"
+    on_duplicate: OnDuplicate | UnsetType = UNSET
     group: Name | None = None
     tenant: Name | None = None
     limit_key: Name | None = None

@@ -37,8 +37,8 @@ create or replace function expected_of(field text, value jsonb) returns text lan
       then 'a time with its zone, such as "2030-01-31T09:00:00Z"'
     when field = 'deadline' and not (is_time(value) or is_between(value, 0, {{MAX_SECONDS}}))
       then 'a number of seconds, from 0 to 100 years, or a time with its zone'
-    when field = 'on_duplicate' and value not in ('"ignore"', '"replace"', '"error"', '"skip"')
-      then '"ignore", "replace", "error" or "skip"'
+    when field = 'on_duplicate' and value not in ('"follow"', '"ignore"', '"replace"', '"error"', '"skip"')
+      then '"follow", "ignore", "replace", "error" or "skip"'
     when field = 'on_failure' and value not in ('"collect"', '"fail"', '"abort"')
       then '"collect", "fail" or "abort"'
   end
