@@ -1,34 +1,16 @@
-import itertools
 import json
 from datetime import UTC, datetime, timedelta
 
+import psycopg
 import pytest
 from sample import double, nap, total, triple
 
 from leafwork import App, ConfigurationError, NotFound, current
 
 
-def times(expression, start, count):
-    (app := App()).cron(expression, double.job(1), tz="Europe/Berlin")
-    following = app.crons["double"].times_after(datetime.fromisoformat(start))
-    return [f"{time:%d %H:%M}" for time in itertools.islice(following, count)]
-
-
-def test_a_time_that_daylight_saving_skips_runs_just_after_and_one_that_it_repeats_runs_once():
-    assert times("30 2 * * *", "2027-03-27T00:00Z", 3) == ["27 01:30", "28 01:00", "29 00:30"]
-    assert times("30 2 * * *", "2027-10-30T00:00Z", 3) == ["30 00:30", "31 00:30", "01 01:30"]
-    assert times("30 2 * * *", "2027-10-31T01:10Z", 1) == ["01 01:30"]
-    assert times("30 * * * *", "2027-10-31T00:00Z", 3) == ["31 00:30", "31 01:30", "31 02:30"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"expression": "0 9 * * MON-FRY"}, r"Did you mean '0 9 \* \* MON-FRI'"),
-        ({"expression": "0 9 ? * monday"}, r"Did you mean '0 9 \* \* MON'"),
-        ({"expression": "0 9 * *"}, r"Did you mean '0 9 \* \* \*'"),
-        ({"expression": "dayly"}, "Did you mean '@daily'"),
-        ({"expression": "0 25 * * *"}, r"bad hour.*hour \(0-23\)"),
         ({"tz": "Europe/Berln"}, "Did you mean 'Europe/Berlin'"),
         ({"overlap": "skp"}, "Did you mean 'skip'"),
         ({"catch_up": "all"}, 'needs overlap="allow"'),
@@ -147,3 +129,108 @@ def test_a_draining_worker_fires_no_schedule(app):
     app.enqueue(nap.job(1.1))
     app.work(drain=True)
     assert (app.schedules.list(), len(app.jobs().list())) == ([], 1)
+
+
+@pytest.fixture
+def stop(app, wait_until):
+    def stop_worker(worker):
+        worker.stop()
+        wait_until(lambda: not app.schedules.list()[0].active)
+
+    return stop_worker
+
+
+@pytest.mark.parametrize("catch_up", ["once", "all"])
+def test_runs_inside_a_pause_are_not_made_up_for_though_no_worker_was_up(
+    app, release, stop, set_clock, pass_to, catch_up
+):
+    options = {"catch_up": catch_up, "overlap": "allow"}
+    stop(*release(app.job("when"), **options))
+    app.schedules.pause("daily")
+    set_clock(3)
+    app.schedules.resume("daily")
+    release(app.job("when"), **options)
+    assert pass_to(3) == []
+    assert [app.handle(id).result(30) for id in pass_to(4)] == [5]
+
+
+@pytest.mark.parametrize(("catch_up", "days"), [("once", [5]), ("all", [2, 5]), ("none", [])])
+def test_runs_missed_outside_a_pause_are_caught_up_when_it_ends(
+    app, release, stop, set_clock, pass_to, caplog, wait_until, catch_up, days
+):
+    options = {"catch_up": catch_up, "overlap": "allow"}
+    stop(*release(app.job("when"), **options))
+    for day, action in (1, app.schedules.pause), (3, app.schedules.resume), (4, app.schedules.pause):
+        set_clock(day)
+        action("daily")
+    set_clock(6)
+    release(app.job("when"), **options)
+    wait_until(lambda: "'daily' is paused" in caplog.text)
+    assert app.jobs().list() == []
+    app.schedules.resume("daily")
+    assert [app.handle(id).result(30) for id in pass_to(6)] == days
+    if catch_up != "all":
+        wait_until(lambda: "has missed its runs since 2040-01-02" in caplog.text)
+
+
+def states(app, ids):
+    return [app.handle(id).status().state for id in ids]
+
+
+def test_a_run_is_skipped_with_a_warning_while_any_earlier_one_is_live(
+    app, release, pass_to, caplog, wait_until
+):
+    release(app.job("unserved"))
+    [first] = pass_to(1)
+    app.schedules.fire("daily").cancel()
+    assert states(app, pass_to(2)) == ["ready", "cancelled"]
+    wait_until(lambda: f"an earlier run, job {first}, is still live" in caplog.text)
+    app.handle(first).cancel()
+    app.handle(pass_to(3)[-1]).cancel()
+    app.handle(first).retry()
+    assert states(app, pass_to(4)) == ["ready", "cancelled", "cancelled"]
+
+
+def test_every_live_run_is_cancelled_even_those_of_an_earlier_release(app, release, stop, pass_to):
+    [old] = release(app.job("unserved"), overlap="allow")
+    pass_to(1)
+    app.schedules.fire("daily")
+    stop(old)
+    release(app.job("another"), overlap="cancel")
+    assert states(app, pass_to(2)) == ["cancelled", "cancelled", "ready"]
+
+
+def test_a_run_that_is_overdue_outlasts_a_change_of_the_times(
+    app, new_app, release, stop, serve, set_clock, wait_until
+):
+    stop(*release(double.job(1)))
+    set_clock(1)
+    (changed := new_app(app.dsn, app.schema)).cron("0 0 1 6 *", double.job(2), name="daily")
+    serve(changed)
+    assert app.handle(wait_until(lambda: app.schedules.list()[0].last_job)).result(30) == 4
+    assert app.schedules.list()[0].next_at == datetime(2040, 6, 1, tzinfo=UTC)
+
+
+def test_a_paused_schedule_that_is_deleted_and_stored_again_is_still_paused(app, release, stop, pass_to):
+    stop(*release(double.job(1)))
+    app.schedules.pause("daily")
+    app.schedules.delete("daily")
+    assert app.schedules.list() == []
+    with pytest.raises(NotFound):
+        app.schedules.fire("daily")
+    release(double.job(1))
+    assert (pass_to(1), app.schedules.list()[0].paused) == ([], True)
+    app.schedules.resume("daily")
+    assert len(pass_to(2)) == 1
+
+
+def test_a_schedule_that_a_transaction_holds_does_not_stop_the_others(app, serve, set_clock, wait_until):
+    for name in "held", "other":
+        app.cron("@daily", double.job(1), name=name)
+    serve(app, lease=10**9)
+    wait_until(lambda: len(app.schedules.list()) == 2)
+    with psycopg.connect(app.dsn) as conn:
+        app.schedules.resume("held", conn)
+        set_clock(1)
+        wait_until(lambda: app.schedules.list()[1].last_job, 10)
+    wait_until(lambda: app.schedules.list()[0].last_job)

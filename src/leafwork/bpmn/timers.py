@@ -1,12 +1,15 @@
 """When timers are due: dates, durations, repeating intervals and cron expressions."""
 
 import re
+from bisect import bisect_right
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import msgspec
-from cronsim import CronSim, CronSimError
 
 from leafwork import feel
+from leafwork.jobs import cron_expression, cron_times
 
 _EXAMPLES = {
     "timeDate": "a date and time with a zone, such as 2030-01-31T09:00:00Z",
@@ -15,21 +18,16 @@ _EXAMPLES = {
 }
 _REPEATING = re.compile(r"R([0-9]{0,9})/(?:(.+)/)?(P[^/]+)")
 _DURATION = re.compile(r"(-?)P((?:[0-9]+Y)?(?:[0-9]+M)?)(?:([0-9]+)W)?([0-9]+D)?(T.+)?")
-_MACROS = {
-    "@yearly": "0 0 0 1 1 *",
-    "@monthly": "0 0 0 1 * *",
-    "@weekly": "0 0 0 * * 0",
-    "@daily": "0 0 0 * * *",
-    "@hourly": "0 0 * * * *",
-}
+_JAVA_ZONE = re.compile(r"(.*?)(?:\[([^\]]+)\])?", re.DOTALL)
 
 
-class Timer(msgspec.Struct, frozen=True):
+class Timer(msgspec.Struct, frozen=True, omit_defaults=True):
     """It is stored, like the structs of state.py."""
 
     due: datetime
     every: str | None = None  # a duration or a cron expression
     left: int | None = 0  # firings after this one; None for no end
+    start: str | None = None  # the date and time, with its zone, that a duration is counted from
 
 
 def first(form: str, value: object, now: datetime) -> Timer | None:
@@ -39,52 +37,75 @@ def first(form: str, value: object, now: datetime) -> Timer | None:
         if form == "timeDate":
             return Timer(moment(text))
         return Timer(_after(now, text)) if form == "timeDuration" else _cycle(text, now)
-    except (ValueError, OverflowError, CronSimError, StopIteration):
+    except (ValueError, OverflowError, StopIteration):
         raise ValueError(f"the timer needs {_EXAMPLES[form]}, not {feel.to_json(value)[:100]}.") from None
 
 
 def following(timer: Timer, now: datetime) -> Timer | None:
-    """Firings that were missed while nothing ran are not made up for."""
+    """The cycle's next time after now. Times that passed while nothing ran do not count as firings."""
     if not timer.every or timer.left == 0:
         return None
-    left = timer.left and timer.left - 1
+    left, now = timer.left and timer.left - 1, max(now, timer.due)
     try:
         if not timer.every.startswith("P"):
-            return Timer(next(CronSim(timer.every, max(now, timer.due))), timer.every, left)
-        due = _after(timer.due, timer.every)
-        return Timer(due if due > now else _after(now, timer.every), timer.every, left)
+            return Timer(_next_cron_time(timer.every, now), timer.every, left)
+        start = timer.start or timer.due.isoformat()
+        return Timer(_next_repetition(_zoned(start), timer.every, now), timer.every, left, start)
     except (ValueError, OverflowError, StopIteration):  # the calendar has run out
         return None
 
 
 def moment(text: str) -> datetime:
-    # Java writes a zone as 09:00+01:00[Europe/Berlin], where the offset says it all.
-    text = re.sub(r"\[[^\]]+\]$", "", text)
-    value = feel.parse_temporal(text) if "@" in text else datetime.fromisoformat(text)
+    return _zoned(text).astimezone(UTC)
+
+
+def _zoned(text: str) -> datetime:
+    # Java writes 09:00+01:00[Europe/Berlin], where the offset gives the moment and the zone later offsets.
+    found = _JAVA_ZONE.fullmatch(text)
+    assert found
+    value = feel.parse_temporal(found[1]) if "@" in found[1] else datetime.fromisoformat(found[1])
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise ValueError(text)
-    return value.astimezone(UTC)
+    with suppress(KeyError, ValueError, OSError):  # Java also names fixed offsets, as in [GMT+01:00]
+        return value.astimezone(ZoneInfo(found[2])) if found[2] else value
+    return value
 
 
 def _cycle(text: str, now: datetime) -> Timer | None:
     if not (found := _REPEATING.fullmatch(text)):
-        cron = _MACROS.get(text, text).replace("?", "*")
-        return Timer(next(CronSim(cron, now)), cron, None)
+        return Timer(_next_cron_time(text, now), text, None)
     times, start, every = int(found[1]) if found[1] else None, found[2], found[3]
     if (due := _after(now, every)) <= now:
         raise ValueError(text)
-    return None if times == 0 else Timer(moment(start) if start else due, every, times and times - 1)
+    if times == 0:
+        return None
+    return Timer(moment(start) if start else due, every, times and times - 1, start or now.isoformat())
 
 
-def _after(start: datetime, duration: str) -> datetime:
-    """FEEL has no duration with both months and days, nor with weeks, so the parts are added in turn."""
+def _next_cron_time(text: str, now: datetime) -> datetime:
+    return next(cron_times.times_after(cron_expression.parse(text, spring=True), UTC, now))
+
+
+def _next_repetition(start: datetime, every: str, now: datetime) -> datetime:
+    """Counted from the start, so that no outage, short month or skipped hour shifts the later ones."""
+    enough = 1
+    while _after(start, every, enough) <= now:
+        enough *= 2
+    return _after(start, every, bisect_right(range(enough), now, key=lambda n: _after(start, every, n)))
+
+
+def _after(start: datetime, duration: str, times: int = 1) -> datetime:
+    """As in Camunda, months and days go by the clock of the start's zone, and the rest by real time."""
     if not (found := _DURATION.fullmatch(duration)) or not any(found.groups()[1:]):
         raise ValueError(duration)
     sign, months, weeks, days, time = found.groups("")
-    for part in months, weeks and f"{7 * int(weeks)}D", days + time:
-        if part:
-            length = feel.parse_duration(f"{sign}P{part}")
-            if not isinstance(length, timedelta | feel.YearsMonths):
-                raise ValueError(duration)
-            start = start + length
-    return start
+
+    def length(part: str) -> timedelta | feel.YearsMonths:
+        if (value := feel.parse_duration(f"{sign}P{part}")) is None:
+            raise ValueError(duration)
+        return value * times if isinstance(value, timedelta) else feel.YearsMonths(value.months * times)
+
+    # FEEL has no duration with both months and days, so the parts are added in turn.
+    for part in filter(None, (months, weeks and f"{weeks}W", days) if times else ()):
+        start = start + length(part)
+    return start.astimezone(UTC) + length(time or "0D")

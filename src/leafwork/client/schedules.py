@@ -51,14 +51,14 @@ class Schedules:
         await self._database.afollow(_act("resume", name), conn)
 
     def fire(self, name: str, conn: object = None) -> Handle[Any]:
-        """Starts a run now, even if the schedule is paused or its last run is live."""
+        """Starts a run now, even if the schedule is paused or has a live run."""
         return Handle(self._client, self._database.follow(_act("fire", name), conn))
 
     async def afire(self, name: str, conn: object = None) -> Handle[Any]:
         return Handle(self._client, await self._database.afollow(_act("fire", name), conn))
 
     def delete(self, name: str, conn: object = None) -> None:
-        """Forgets a schedule that has left the code. A worker that still declares it stores it again."""
+        """Forgets a schedule that has left the code. If a worker stores it again, its pause still holds."""
         self._database.follow(_act("delete", name), conn)
 
     async def adelete(self, name: str, conn: object = None) -> None:

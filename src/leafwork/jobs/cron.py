@@ -1,16 +1,13 @@
 """A tree that is to be enqueued at the times of a cron expression."""
 
-import difflib
-import re
 import zoneinfo
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import islice, takewhile
-from typing import Any, Literal
-
-from cronsim import CronSim, CronSimError
+from itertools import chain, islice, takewhile
+from typing import Any, Literal, NamedTuple
 
 from leafwork.errors import ConfigurationError
+from leafwork.jobs import cron_expression, cron_times
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import one_of
@@ -18,57 +15,35 @@ from leafwork.jobs.trees import Tree
 
 Overlap = Literal["skip", "allow", "cancel"]
 CatchUp = Literal["once", "all", "none"]
+Pause = tuple[datetime, datetime | None]  # from, and until just before; None while it lasts
 
-MAX_CATCH_UP = 1000
+CATCH_UP_BATCH = 1000
 ON_TIME = timedelta(minutes=1)
 
-_ALIASES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * SUN",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
-_WORDS = "MON TUE WED THU FRI SAT SUN JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
+
+class Due(NamedTuple):
+    runs: list[datetime]
+    next_at: datetime
+    missed_since: datetime | None = None  # the first of the times that `catch_up` leaves out
 
 
-def _problem(expression: str) -> str | None:
+def _checked_expression(text: object, zone: zoneinfo.ZoneInfo) -> cron_expression.CronExpression:
     try:
-        next(CronSim(_ALIASES.get(expression, expression), datetime.now(UTC)))
-    except CronSimError as error:
-        return str(error).lower()
-    except StopIteration:
-        return "no such time ever comes"
-    return None
-
-
-def _closest(word: str, choices: Any) -> str:
-    return str(difflib.get_close_matches(word, choices, n=1, cutoff=0)[0])
-
-
-def _checked_expression(expression: object) -> str:
-    text = " ".join(str(expression).split())
-    if not (problem := _problem(text)):
-        return _ALIASES.get(text, text)
-    if " " not in text and text.lstrip("@").isalpha():
-        guess = _closest(text, _ALIASES)
-    else:
-        spelt = re.sub(
-            r"[A-Za-z]{3,}", lambda word: _closest(word[0][:3].upper(), _WORDS), text.replace("?", "*")
-        )
-        guess = " ".join([*spelt.split(), *"*" * 5][: min(max(len(spelt.split()), 5), 6)])
-    hint = "" if _problem(guess) else f" Did you mean {guess!r}?"
-    raise ConfigurationError(
-        f"the cron expression {expression!r} is wrong: {problem}.{hint} "
-        "The fields are minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7 or MON-SUN)."
-    )
+        if not isinstance(text, str):
+            raise ValueError("it must be a string, such as '*/5 * * * *'.")
+        expression = cron_expression.parse(text)
+        if not any(cron_times.times_after(expression, zone, datetime.now(UTC))):
+            raise ValueError("no such time ever comes.")
+    except ValueError as error:
+        raise ConfigurationError(f"the cron expression {text!r} is wrong: {error}") from None
+    return expression
 
 
 def _checked_zone(name: object) -> zoneinfo.ZoneInfo:
     try:
         return zoneinfo.ZoneInfo(str(name))
     except (KeyError, ValueError, OSError):
-        guess = _closest(str(name), zoneinfo.available_timezones() | {"UTC"})
+        guess = cron_expression.closest(str(name), zoneinfo.available_timezones() | {"UTC"})
         raise ConfigurationError(f"there is no time zone {name!r}. Did you mean {guess!r}?") from None
 
 
@@ -76,8 +51,8 @@ class Cron:
     def __init__(
         self, expression: str, tree: Tree[Any], name: str | None, tz: str, overlap: Overlap, catch_up: CatchUp
     ) -> None:
-        self.expression = _checked_expression(expression)
         self.zone = _checked_zone(tz)
+        self.expression = _checked_expression(expression, self.zone)
         self.overlap: Overlap = one_of(overlap, "overlap", Overlap)
         self.catch_up: CatchUp = one_of(catch_up, "catch_up", CatchUp)
         if catch_up == "all" and overlap != "allow":
@@ -90,18 +65,36 @@ class Cron:
         self.name = checked_name(tree.job.type if name is None else name, "a schedule's name")
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
-        """A time that daylight saving skips comes just after the gap, and one that it repeats comes once."""
-        # In a repeated hour, cronsim may first offer a time of the hour's first pass.
-        times = (time.astimezone(UTC) for time in CronSim(self.expression, moment.astimezone(self.zone)))
-        return (time for time in times if time > moment)
+        return cron_times.times_after(self.expression, self.zone, moment)
 
-    def runs(self, first: datetime, now: datetime) -> tuple[list[datetime], datetime]:
-        """The runs to start now, given the first that is owed, and the time of the one after them."""
+    def due(self, first: datetime, now: datetime, pauses: Sequence[Pause] = ()) -> Due:
+        """What to start now, given the first time that has not been dealt with. Pauses are in order."""
+        periods = list(self._unpaused(first, now, pauses))
+        next_at = next(self.times_after(now))
+        if not periods:
+            return Due([], next_at)
         if self.catch_up == "all":
-            owed = [first, *islice(takewhile(lambda t: t <= now, self.times_after(first)), MAX_CATCH_UP - 1)]
-            return owed, next(self.times_after(owed[-1]))
-        back = CronSim(self.expression, (now + timedelta(seconds=1)).astimezone(self.zone), reverse=True)
-        past = (time.astimezone(UTC) for time in back)
-        latest = max(first, next((time for time in past if time <= now), first))
-        missed = self.catch_up == "none" and now - latest > ON_TIME
-        return [] if missed else [latest], next(self.times_after(now))
+            owed = chain.from_iterable(self._times_from(*period) for period in periods)
+            runs = list(islice(owed, CATCH_UP_BATCH))
+            return Due(runs, next(owed, next_at))
+        earliest, latest = periods[0][0], cron_times.latest(self.expression, self.zone, *periods[-1])
+        if self.catch_up == "none" and now - latest > ON_TIME:
+            return Due([], next_at, earliest)
+        return Due([latest], next_at, earliest if earliest < latest else None)
+
+    def _times_from(self, first: datetime, until: datetime) -> Iterator[datetime]:
+        return chain([first], takewhile(lambda time: time <= until, self.times_after(first)))
+
+    def _unpaused(
+        self, first: datetime, now: datetime, pauses: Sequence[Pause]
+    ) -> Iterator[tuple[datetime, datetime]]:
+        """The first time and the last moment of each period between pauses in which a run fell due."""
+        for start, end in pauses:
+            if first <= (until := min(now, start - timedelta.resolution)):
+                yield first, until
+            if end is None:
+                return
+            if first < end:
+                first = next(self.times_after(end - timedelta.resolution))
+        if first <= now:
+            yield first, now

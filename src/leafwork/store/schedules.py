@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from leafwork.jobs.cron import CatchUp, Cron, Overlap
+from leafwork.jobs.cron import CatchUp, Cron, Due, Overlap, Pause
 from leafwork.store.inserts import FOREST, forest_parameters
 from leafwork.store.operation import Operation, call, json, select
 
@@ -31,6 +31,16 @@ class Timetable(msgspec.Struct):
     schedules: list[Schedule]
 
 
+class Position(msgspec.Struct):
+    """What a worker needs to know of a stored schedule."""
+
+    digest: str
+    active: bool
+    paused: bool
+    next_at: datetime
+    pauses: list[Pause]
+
+
 class Started(msgspec.Struct):
     job: int | None = None
     refusal: str | None = None
@@ -38,7 +48,7 @@ class Started(msgspec.Struct):
 
 def _settings(cron: Cron) -> dict[str, object]:
     return {
-        "expression": cron.expression,
+        "expression": cron.expression.text,
         "tz": cron.zone.key,
         "overlap": cron.overlap,
         "catch_up": cron.catch_up,
@@ -55,6 +65,11 @@ def read() -> Operation[Timetable]:
     return call("read_schedules", returns=Timetable)
 
 
+def positions(names: list[str]) -> Operation[tuple[datetime, dict[str, Position]]]:
+    """Gives the present time, and those of the schedules that are stored."""
+    return call("schedule_positions", ("text[]", names), returns=tuple[datetime, dict[str, Position]])
+
+
 def declare(cron: Cron, next_at: datetime) -> Operation[None]:
     definition = json({**_settings(cron), "name": cron.name, "digest": digest(cron), "next_at": next_at})
     return select(
@@ -64,16 +79,16 @@ def declare(cron: Cron, next_at: datetime) -> Operation[None]:
     )
 
 
-def advance(seen: Schedule, runs: list[datetime], next_at: datetime) -> Operation[list[str]]:
-    """Gives the reason for each run that was left out."""
+def advance(name: str, seen: Position, due: Due) -> Operation[list[str] | None]:
+    """Gives the reason for each run that was left out, or None if nothing was done."""
     return call(
         "advance_schedule",
-        ("text", seen.name),
+        ("text", name),
         ("text", seen.digest),
         ("timestamptz", seen.next_at),
-        ("timestamptz[]", runs),
-        ("timestamptz", next_at),
-        returns=list[str],
+        ("timestamptz[]", due.runs),
+        ("timestamptz", due.next_at),
+        returns=list[str] | None,
     )
 
 
