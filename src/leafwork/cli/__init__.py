@@ -1,6 +1,7 @@
 """The `leafwork` command."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Literal
@@ -21,7 +22,7 @@ from leafwork.cli import (
     worker,
     workers,
 )
-from leafwork.cli.output import complain
+from leafwork.cli.output import complain, escape_unencodable_output
 from leafwork.errors import LeafworkError
 
 commands = cyclopts.App(
@@ -59,8 +60,18 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     print(commands.generate_completion(shell=shell))
 
 
+def _restart_if_arguments_need_utf8(arguments: list[str]) -> None:
+    """Under an ASCII locale Python can decode no other argument. Only its UTF-8 mode, which is chosen as it
+    starts, reads such an argument both as text and as a file's name."""
+    if sys.getfilesystemencoding() == "ascii" and re.search("[\udc80-\udcff]", "".join(arguments)):
+        os.environ["PYTHONUTF8"] = "1"  # for a worker's processes too
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main(tokens: list[str] | None = None) -> None:
     """Exits with 0 for success, 1 for an error or a finding, and 2 for a command line that makes no sense."""
+    _restart_if_arguments_need_utf8(sys.argv[1:] if tokens is None else tokens)
+    escape_unencodable_output()
     try:
         sys.exit(commands(tokens, exit_on_error=False, print_error=False))
     except cyclopts.CycloptsError as error:

@@ -1,5 +1,8 @@
 """Tables for people and JSON for scripts. Users' text is never read as markup or as terminal codes."""
 
+import codecs
+import io
+import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -8,6 +11,14 @@ import msgspec
 
 UNWRAPPED = 100_000  # columns, so that grep finds a long name in a pipe
 
+_PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password ?= ?)(?:'(?:\\.|[^'])*'|\S+)", re.IGNORECASE)
+
+
+def escape_unencodable_output() -> None:
+    """A character that the locale lacks is then printed as an escape, and does not end the command."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
 
 def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
@@ -15,13 +26,16 @@ def printable(text: object) -> str:
 
 def complain(message: str) -> None:
     """A mistyped command line is quoted back, so an address in it loses its password here."""
-    print(printable(re.sub(r"(://[^:/@\s]*:)\S*(?=@)|(password=)\S+", r"\1\2***", message)), file=sys.stderr)
+    print(printable(_PASSWORD.sub(r"\1\2***", message)), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
     text = msgspec.json.format(msgspec.json.encode(value).decode())
-    # JSON need not escape these control characters, but a terminal may obey them.
-    print(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
+    # A terminal may obey the control characters that JSON leaves alone. And JSON is UTF-8, so in any other
+    # encoding only its ASCII part reads back the same.
+    is_utf8 = codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
+    escaped = "[\x7f-\x9f]+" if is_utf8 else "[^\x00-\x7e]+"
+    print(re.sub(escaped, lambda found: json.dumps(found[0])[1:-1], text))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
