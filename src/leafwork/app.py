@@ -27,20 +27,21 @@ R = TypeVar("R")
 class App(Models):
     """Building an app opens no connection.
 
-    `url` is a postgresql:// URL, a libpq string or `embedded:PATH`. Without it, LEAFWORK_DATABASE_URL and
-    then DATABASE_URL are read at first use. `pool_size` bounds the connections of the app's own calls.
+    `url` is a postgresql:// URL, as text or as an object such as SQLAlchemy's, a libpq string or
+    `embedded:PATH`. Without it, LEAFWORK_DATABASE_URL and then DATABASE_URL are read at first use.
+    `pool_size` bounds the connections of the app's own calls.
     """
 
     _new_database = Database
 
-    def __init__(self, url: str | None = None, schema: str = "leafwork", pool_size: int = 10) -> None:
+    def __init__(self, url: object = None, schema: str = "leafwork", pool_size: int = 10) -> None:
         super().__init__()
         self._database = self._new_database(url, schema, pool_size)
         self._client = Client(self._database, self, Watcher(self._database))
         self.job_types = JobTypes(self._database)
         self.schedules = Schedules(self._client)
 
-    def configure(self, url: str | None = None, schema: str | None = None) -> None:
+    def configure(self, url: object = None, schema: str | None = None) -> None:
         """Points the app at another database or schema, as a test or an app factory may need to."""
         self.close()
         self._database.point_at(url or self._database.given_url, schema or self.schema)

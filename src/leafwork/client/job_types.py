@@ -91,6 +91,6 @@ class JobTypes:
         await self._database.afollow(_set_paused(name, False), conn)
 
 
-def collisions(url: str | None = None, schema: str = "leafwork") -> list[Collision]:
+def collisions(url: object = None, schema: str = "leafwork") -> list[Collision]:
     """What `job_types.dropped()` will say once this release has migrated. Installs and writes nothing."""
     return Database(url, schema, pool_size=1).foreseen_collisions()

@@ -1,6 +1,7 @@
 """Opening psycopg connections, running operations on them, and reading their errors."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,6 +19,7 @@ from leafwork.errors import (
     LockTimeout,
     SchemaError,
 )
+from leafwork.store import urls
 from leafwork.store.operation import Operation
 from leafwork.store.schema import Schema
 
@@ -51,11 +53,23 @@ def tuned(dsn: str) -> str:
     defaults = {**_DEFAULTS, "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or 10}
     try:
         return make_conninfo("", **{**defaults, **conninfo_to_dict(dsn)})
-    except psycopg.Error:
-        # The parser's message quotes the text, password included.
-        raise ConfigurationError(
-            "the database's address is neither a postgresql:// URL, a libpq string nor embedded:PATH."
-        ) from None
+    except (psycopg.Error, UnicodeError) as error:
+        problem = _address_problem(dsn, str(error))
+    # Raised out here, since the parser's error quotes the address, and would go along as the context.
+    raise ConfigurationError(problem)
+
+
+def _address_problem(dsn: str, parser_message: str) -> str:
+    if found := re.match(r'invalid (?:URI query parameter:|connection option) "([\w.-]+)"', parser_message):
+        advice = (
+            "Say the same with sslmode, sslrootcert, sslcert and sslkey."
+            if found[1].lower().startswith("ssl")
+            else "Use libpq's name, or leave it out. A server's setting goes in options=-cNAME%3DVALUE."
+        )
+        return f"the database's address has the parameter {found[1]!r}, which libpq does not know. {advice}"
+    if urls.is_postgres_url(dsn):
+        return f"the database's URL cannot be read. {urls.ESCAPING_HINT}"
+    return "the database's address is neither a postgresql:// URL, a libpq string nor embedded:PATH."
 
 
 def without_password(dsn: str) -> tuple[str, str]:

@@ -30,7 +30,7 @@ _inherited: list[object] = []
 
 
 class Database:
-    def __init__(self, url: str | None, schema: str, pool_size: int) -> None:
+    def __init__(self, url: object, schema: str, pool_size: int) -> None:
         self.pool_size = whole_number(pool_size, "pool_size")
         self._server: EmbeddedServer | None = None
         self._pool: Pool | None = None
@@ -47,7 +47,7 @@ class Database:
         self.lock = threading.RLock()
         self._threads = ThreadPoolExecutor(self.pool_size, "leafwork-call")
 
-    def point_at(self, url: str | None, schema: str) -> None:
+    def point_at(self, url: object, schema: str) -> None:
         self.given_url = location.anchored(url) if url else None
         self.schema = Schema(schema)
         self.clock_ahead = 0.0  # the seconds that a test has skipped
