@@ -103,7 +103,7 @@ def test_a_message_id_is_a_duplicate_for_its_time_to_live(app, sql):
     assert [bool(app.publish("paid", "k", ttl=10, message_id=id)) for id in "aab"] == [True, False, True]
     drain(app, ahead=11)
     assert app.publish("paid", "k", ttl=0, message_id="a")
-    sql("set leafwork.clock_ahead = '11 seconds'")
+    sql("set leafwork.clock_ahead = '2 minutes'")
     sql("select prune(100)")
     assert sql("select count(*) from message") == [(0,)]
 

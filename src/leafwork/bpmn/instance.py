@@ -22,10 +22,14 @@ from leafwork.bpmn.state import (
     Wait,
 )
 from leafwork.bpmn.variables import Variables, View
+from leafwork.jobs import built_in
 
 _encode = msgspec.json.Encoder().encode
 decode_frame = msgspec.json.Decoder(list[Token]).decode
 decode_root = msgspec.json.Decoder(Root).decode
+
+# In a model these take no time, so what follows them happens as of the same cause.
+_IMMEDIATE = (built_in.PROCESS, built_in.DECISION, built_in.SIGNAL)
 
 _NOT_FOUND = {
     "process": "CALLED_ELEMENT_ERROR",
@@ -108,7 +112,9 @@ class Instance:
     def open(self, token: Token, wait: Wait, **details: Any) -> None:
         id = self.number()
         token.waits[id] = wait
-        self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
+        opening = self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
+        if opening.topic or opening.type in _IMMEDIATE:
+            opening.as_of = self.effects.as_of
 
     def close(self, token: Token, id: int) -> None:
         del token.waits[id]

@@ -127,6 +127,7 @@ class Event(Struct, array_like=True, gc=False):
     scopes: list[int]  # the token that it is for, and those around it
     data: Raw
     id: int = 0
+    as_of: str | None = None  # when it happened, as the database writes a time
 
 
 class UserTask(Struct, omit_defaults=True):
@@ -158,6 +159,7 @@ class Opening(Struct, omit_defaults=True, gc=False):
     repeats: bool = False
     incident: str | None = None
     message: str | None = None
+    as_of: str | None = None  # since when it counts as open
 
 
 class FrameRow(Struct, gc=False):
@@ -203,6 +205,7 @@ class Effects(Struct, omit_defaults=True, gc=False):
     ended_bodies: list[int] = []
     thrown: list[str] = []  # to the calling instance
     trail: str | None = None  # the ids of the elements completed and the flows taken
+    as_of: str | None = None  # the time of the start or the event that the instance is acting on
 
 
 class Storage(Protocol):

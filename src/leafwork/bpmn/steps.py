@@ -47,10 +47,12 @@ def advance(instance: Instance, events: list[Event]) -> Effects:
         effects.last_event = event.id
         if event.kind in ("look", "retry"):  # complete_steps acts on these itself
             continue
+        before, effects.as_of = effects.as_of, event.as_of
         if _apply(instance, event):
             instance.root.spins.clear()
             moves = _run(instance, moves, deadline)
         else:
+            effects.as_of = before
             effects.late_events.append(event.id)
     loops.store_items(instance)
     return instance.conclude()

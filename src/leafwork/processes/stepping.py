@@ -26,9 +26,9 @@ _decode_events = msgspec.json.Decoder(list[Event]).decode
 
 def take_steps(database: Database, jobs: Sequence[ClaimedJob]) -> list[bytes | Exception]:
     try:
-        now, loaded = database.run(instances.load([job.id for job in jobs]))
+        now, as_of, loaded = database.run(instances.load([job.id for job in jobs]))
         batch, by_id = _Batch(database, now), {each.id: each for each in loaded}
-        return [batch.step(job, by_id.get(job.id)) for job in jobs]
+        return [batch.step(job, by_id.get(job.id), as_of.get(job.id)) for job in jobs]
     except DatabaseUnavailable:
         raise Snooze(1) from None
 
@@ -41,9 +41,9 @@ class _Batch:
         self._processes: dict[int, tuple[Definition, Process]] = {}
         self._found: dict[tuple[object, ...], int | None] = {}
 
-    def step(self, job: ClaimedJob, loaded: Loaded | None) -> bytes | Exception:
+    def step(self, job: ClaimedJob, loaded: Loaded | None, as_of: str | None) -> bytes | Exception:
         try:
-            return _encode(self._advance(loaded) if loaded else self._begin(job))
+            return _encode(self._advance(loaded, as_of) if loaded else self._begin(job, as_of))
         except DatabaseUnavailable:
             raise
         except Exception as error:  # one instance's trouble is not the others'
@@ -70,22 +70,23 @@ class _Batch:
             raise Permanent(f"no process {process!r} is deployed. Deploy it, and then retry this job.")
         return (latest > job and self.find("process", process, before=job)) or latest
 
-    def _begin(self, job: ClaimedJob) -> Effects:
+    def _begin(self, job: ClaimedJob, as_of: str | None) -> Effects:
         try:
             start = _decode_start(job.args)
             definition, process = self._process(start.definition or self._version_for(job.id, start.process))
-            effects = Effects(job.id, definition.key)
+            effects = Effects(job.id, definition.key, as_of=as_of)
             instance = Instance(process, Root(), effects, _Storage(self, job.id, definition), self._now)
             steps.begin(instance, process.root, start)
         except (msgspec.ValidationError, Fault) as error:
             raise Permanent(f"the instance cannot start: {error}") from None
         return steps.advance(instance, [])
 
-    def _advance(self, loaded: Loaded) -> Effects:
+    def _advance(self, loaded: Loaded, as_of: str | None) -> Effects:
         if loaded.root == msgspec.Raw(b"null"):
             raise Permanent("the instance has ended, and cannot go on. Start a new one.")
         definition, process = self._process(loaded.definition)
-        effects, storage = Effects(loaded.id, last_event=0), _Storage(self, loaded.id, definition)
+        effects = Effects(loaded.id, last_event=0, as_of=as_of)
+        storage = _Storage(self, loaded.id, definition)
         instance = Instance(process, decode_root(loaded.root), effects, storage, self._now)
         events = _decode_events(loaded.events)
         scopes = {0, *(scope for event in events for scope in event.scopes)}

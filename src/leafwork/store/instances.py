@@ -43,8 +43,18 @@ class Broadcast(NamedTuple):
     instances: int
 
 
-def load(jobs: list[int]) -> Operation[tuple[datetime, list[Loaded]]]:
-    return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, list[Loaded]])
+class Correlation(NamedTuple):
+    instance: int | None  # one that has taken the message
+    behind: list[int | None]  # the definitions of the instances that may yet take it; None is any
+
+
+def load(jobs: list[int]) -> Operation[tuple[datetime, dict[int, str], list[Loaded]]]:
+    """The time, the time as of which each job acts, and those of the jobs that have had a step."""
+    return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, dict[int, str], list[Loaded]])
+
+
+def is_behind(instance: int, last_event: int | None) -> Operation[tuple[bool, int]]:
+    return call("is_behind", ("bigint", instance), ("bigint", last_event), returns=tuple[bool, int])
 
 
 def scopes(instance: int, tokens: Collection[int]) -> Operation[tuple[Frames, Variables]]:
@@ -100,6 +110,15 @@ def publish(
         ("float8", skipped),
         returns=Publication | None,
     )
+
+
+def correlation(topic: str, message: int) -> Operation[Correlation]:
+    return call("read_correlation", ("text", topic), ("bigint", message), returns=Correlation)
+
+
+def withdraw_message(topic: str, message: int) -> Operation[int | None]:
+    """Gives the instance that the message has reached, if it is too late."""
+    return call("withdraw_message", ("text", topic), ("bigint", message), returns=int | None)
 
 
 def resend_message(topic: str, message: int, process: str) -> Operation[None]:

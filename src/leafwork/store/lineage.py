@@ -1,4 +1,4 @@
-"""Where jobs stand among instances, and which instances have a step to come."""
+"""Where jobs stand among instances."""
 
 import msgspec
 
@@ -20,7 +20,3 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
 
 def lineages(jobs: list[int]) -> Operation[list[Lineage]]:
     return call("read_lineages", ("bigint[]", jobs), returns=list[Lineage])
-
-
-def behind(among: list[int] | None, last_event: int | None) -> Operation[tuple[list[int], int]]:
-    return call("behind", ("bigint[]", among), ("bigint", last_event), returns=tuple[list[int], int])

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 import subprocess
@@ -12,7 +13,10 @@ from camunda_orchestration_sdk.errors import (
     GatewayTimeoutError,
     NotFoundError,
 )
-from drawing import call, catch, model, on, script, service, start, user, zeebe
+from drawing import Running, call, catch, model, on, script, service, start, user, zeebe
+
+from leafwork import DatabaseUnavailable
+from leafwork.processes import settling
 
 HERE = Path(__file__).parent
 
@@ -102,6 +106,31 @@ def test_a_message_finds_an_instance_that_has_only_just_started(camunda, name, f
     assert final(instance)["paid"] == "3"
     with pytest.raises(NotFoundError, match="nothing waits"):
         camunda.correlate_message(data=request)
+
+
+def test_messages_find_called_instances_that_are_yet_to_start(camunda, http, name, final):
+    camunda.deploy(model("start > m", catch("m", on("message", name)), id=f"{name}-inner"))
+    camunda.deploy(model("start > c", call("c", f"{name}-inner"), id=f"{name}-middle"))
+    camunda.deploy(model("start > c", call("c", f"{name}-middle"), id=name))
+    started = []
+    for n, route in enumerate(["publication", "correlation"] * 5):
+        request = {"processDefinitionId": name, "variables": {"key": str(n)}}
+        started.append(http.post("process-instances", json=request).json()["processInstanceKey"])
+        message = {"name": name, "correlationKey": str(n), "variables": {"n": n}}
+        assert http.post(f"messages/{route}", json=message).status_code == 200
+    assert [final(instance)["n"] for instance in started] == [str(n) for n in range(10)]
+
+
+def test_a_correlation_waits_only_for_instances_that_could_catch_it(app, monkeypatch):
+    monkeypatch.setattr("leafwork.processes.settling.PATIENCE", 0.05)
+    app.deploy(
+        model("start > c", call("c", "child")), model("start > m", catch("m", on("message", "m")), id="child")
+    )
+    handle = app.enqueue(app.process("p", {"key": "k", "odd": "\0"}))
+    assert asyncio.run(settling.correlate(app._database, "other", "k", None))[1] is None
+    with pytest.raises(DatabaseUnavailable, match="it was not sent"):
+        asyncio.run(settling.correlate(app._database, "m", "k", None))
+    assert Running(app, handle).active == ["c"]
 
 
 def test_a_published_message_is_kept_only_for_its_time_to_live(camunda, name, final):

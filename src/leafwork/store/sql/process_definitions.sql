@@ -1,12 +1,13 @@
 -- Deploying models, and finding the version that is meant.
 
 -- Inserts one job of a reserved type as a root. Gives the job that holds its unique key instead, if one does.
-create or replace function plant_root(type_name text, args json, key text, out id bigint, out holder bigint)
-language plpgsql as $$
+create or replace function plant_root(
+  type_name text, args json, key text, due timestamptz default null, out id bigint, out holder bigint
+) language plpgsql as $$
 declare
   planted constant record := plant(row(
     json_build_array(json_build_object('type', type_name, 'unique_key', key, 'on_duplicate', 'ignore')),
-    '{1}', '{0}', '{1}', array[args::text], '[]')::forest, null, null, false, clock());
+    '{1}', '{0}', '{1}', array[args::text], '[]')::forest, null, null, false, coalesce(due, clock()));
 begin
   if (planted.refusals[1]).fatal then
     raise exception '%', (planted.refusals[1]).message;

@@ -19,12 +19,13 @@ $$;
 create or replace function after_model_jobs(jobs bigint[], final job_state) returns void language plpgsql as $$
 declare
   instances bigint[];
-  keys text[];
+  keyed bigint[];
 begin
   if final = 'succeeded' then
     with told as (
-      insert into event (instance, wait, kind) select instance, id, 'done' from waits_of(jobs)
-        order by job returning instance)
+      insert into event (instance, wait, kind, as_of)
+      select instance, id, 'done', ended.as_of from waits_of(jobs) served, ended_as_of(served) ended
+      order by job returning instance)
     select array_agg(instance) into instances from told;
     perform wake(instances);
   else
@@ -39,13 +40,15 @@ begin
     lateral (select (select name from named_index where index = type) from job where id = served.job offset 0) named (type);
   end if;
   update user_task set open = false where job = any(jobs);
-  select array_agg(id) filter (where is_instance), array_agg(unique_key) filter (where unique_key ^@ chr(30))
-  into instances, keys from job where id = any(jobs);
+  select array_agg(id) filter (where is_instance), array_agg(id) filter (where unique_key ^@ chr(30))
+  into instances, keyed from job where id = any(jobs);
   if instances is not null and final <> 'succeeded' then
     perform abandon(instances);
   end if;
-  if keys is not null then
-    perform start_buffered(split_part(key, chr(30), 2), split_part(key, chr(30), 3)) from unnest(keys) key;
+  if keyed is not null then
+    perform start_buffered(split_part(unique_key, chr(30), 2), split_part(unique_key, chr(30), 3),
+      coalesce((select as_of from instance where id = job.id and final = 'succeeded'), statement_timestamp()))
+    from job where id = any(keyed);
   end if;
 end $$;
 
@@ -55,6 +58,11 @@ begin
   perform cancel_below(instances, 'Cancelled: instance %s has ended');
   update instance set root = null where id = any(instances);
   update incident set resolved_at = clock() where instance = any(instances) and resolved_at is null;
+  -- A caller ends a called instance as of its own cause, so a message that came after that was not for it.
+  perform release_messages(array(
+    select event from event where instance = any(instances) and message is not null and as_of > (
+      select (select as_of from instance where id = called.parent) from job called
+      where called.id = event.instance and called.wait is not null and not exists (select from waits_of(array[called.id])))));
   delete from wait where instance = any(instances);
   delete from event where instance = any(instances);
   delete from frame where instance = any(instances);
@@ -96,6 +104,8 @@ begin
   update incident set resolved_at = clock() where ctid = any(array(
     select (select ctid from incident where (instance, wait) = (w.instance, w.id) and resolved_at is null)
     from waits_of(served) w));
+  update wait set as_of = statement_timestamp() where ctid = any(array(
+    select (select ctid from wait where (instance, id) = (w.instance, w.id)) from waits_of(served) w where as_of is not null));
 end $$;
 
 -- Whether the job was retried. It is not if, for one, another job has taken a unique key of its tree.

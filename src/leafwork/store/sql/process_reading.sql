@@ -33,9 +33,10 @@ end $$;
 
 -- An instance's oldest events, as many as one step should take.
 create or replace function next_events(instance_id bigint)
-returns table (id bigint, kind text, wait integer, scopes integer[], data text) language sql stable as $$
-  select id, kind, wait, scopes, data from (
-    select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data,
+returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz)
+language sql stable as $$
+  select id, kind, wait, scopes, data, as_of from (
+    select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
       sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
     from (select * from event where instance = instance_id order by id limit 1000) event
     left join lateral (select job, scopes from wait where (instance, id) = (instance_id, event.wait) offset 0) served on true,
@@ -45,16 +46,18 @@ returns table (id bigint, kind text, wait integer, scopes integer[], data text) 
   ) event where (before <= 8 << 20) is not false
 $$;
 
--- The time, and for each of these jobs that is an instance, the fields of Loaded (instances.py).
+-- The time; for each of these jobs, the time as of which it acts; and for each that is an instance, the fields
+-- of Loaded (instances.py).
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
-  return concat('[', to_json(clock()), ',[', (
+  return concat('[', to_json(clock()), ',',
+    (select coalesce(json_object_agg(id, acts_as_of(job)), '{}') from job where id = any(jobs)), ',[', (
     select string_agg(concat(
       '[', instance.id, ',', definition, ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
     from instance, lateral (
       select string_agg(concat(
           '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
-          coalesce(data, 'null'), ',', event.id, ']'), ',') as events,
+          coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
       from next_events(instance.id) event offset 0) heard,
     lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),

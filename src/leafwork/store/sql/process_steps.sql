@@ -6,8 +6,8 @@ begin
   update job set is_instance = true, has_children = true, on_failure = 'collect', attempts = 0, strikes = 0,
     max_attempts = 1000000000
   where id = any(array(select instance from unnest(steps))) and (not is_instance or attempts > 0 or strikes > 0);
-  insert into instance select instance, coalesce(definition, 0), root from unnest(steps)
-  on conflict (id) do update set root = excluded.root;
+  insert into instance select instance, coalesce(definition, 0), root, as_of from unnest(steps)
+  on conflict (id) do update set root = excluded.root, as_of = excluded.as_of;
   insert into trail (instance, passed) select instance, trail from unnest(steps) where trail is not null;
   insert into variable select s.instance, v.scope, v.name, v.value from unnest(steps) s, unnest(variables) v
   on conflict (instance, scope, name) do update set value = excluded.value;
@@ -42,7 +42,6 @@ end $$;
 create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
 declare
   special event[];
-  freed message_use;
 begin
   with consumed as (
     delete from event where ctid = any(array(
@@ -61,18 +60,10 @@ begin
     lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
   where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
     then not try_retry(served.job) end;
-  for freed in
-    delete from message_use where ctid = any(array(
-      select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
-      from unnest(special) e
-      where e.message is not null and (
-        e.id in (select unnest(late_events) from unnest(steps))
-        or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null))))
-    returning *
-  loop
-    perform plant_root('leafwork:message',
-      json_build_object('topic', freed.topic, 'message', freed.message, 'process', freed.process), null);
-  end loop;
+  perform release_messages(array(
+    select e from unnest(special) e
+    where e.id in (select unnest(late_events) from unnest(steps))
+      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null)));
   return array(
     select row(open.*)::wait from unnest(special) e,
     lateral (select * from wait where (instance, id) = (e.instance, e.wait) offset 0) open
@@ -98,7 +89,8 @@ begin
   end if;
 end $$;
 
--- Returns the new waits for messages. A task has Camunda's three attempts unless its model or its task says otherwise.
+-- Returns the new waits for messages and signals. A task has Camunda's three attempts unless its model or its
+-- task says otherwise.
 create or replace function open_waits(steps step[], names text[]) returns wait[] language plpgsql as $$
 declare
   types constant integer[] := usable_indexes(names);
@@ -138,10 +130,11 @@ begin
     select instance, now, id, scopes[1], element, incident, message from opened where incident is not null
   ), waits as (
     insert into wait
-    select instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic from opened
+    select instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of
+    from opened
     returning wait)
   select array(select job from opened where job is not null and task is null),
-    array(select wait from waits where (wait).topic ^@ 'message') into runnable, listening;
+    array(select wait from waits where (wait).topic is not null) into runnable, listening;
   perform offer(runnable);
   return listening;
 end $$;
@@ -152,8 +145,8 @@ declare
   callers bigint[];
 begin
   with told as (
-    insert into event (instance, wait, kind, data)
-    select served.instance, served.id, 'thrown', data
+    insert into event (instance, wait, kind, data, as_of)
+    select served.instance, served.id, 'thrown', data, s.as_of
     from unnest(steps) s, waits_of(array[s.instance]) served, unnest(thrown) with ordinality t (data, n)
     where thrown is not null order by s.instance, n returning instance)
   select array_agg(instance) into callers from told;
