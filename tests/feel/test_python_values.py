@@ -107,3 +107,8 @@ def test_without_the_extra_an_import_says_how_to_get_it(package, missing):
     program = f"import sys; sys.modules['{missing}'] = None; import leafwork; import leafwork.{package}"
     stderr = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert "pip install '.[models]'" in stderr.splitlines()[-1]
+
+
+def test_a_number_past_the_range_is_refused_rather_than_null():
+    with pytest.raises(InvalidValue, match=r"Variable 'x': .* too large"):
+        feel.evaluate("x > 1", {"x": Decimal("1e999999")})

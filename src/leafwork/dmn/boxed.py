@@ -7,7 +7,6 @@ from leafwork.dmn.source import Source, name_of
 from leafwork.dmn.tables import Table
 from leafwork.dmn.xml import Element, child, child_text, children, tag_of
 from leafwork.feel import nodes
-from leafwork.feel.library import LIBRARY
 from leafwork.feel.serial import to_literal
 from leafwork.feel.types import Type, anything
 from leafwork.feel.values import Node, Scope, Value
@@ -48,7 +47,7 @@ def _context(source: Source, element: Element) -> Node:
 
 
 def _invocation(source: Source, element: Element) -> Node:
-    named, built_in = inside(source, element), LIBRARY.get(child_text(logic_of(element), "text"))
+    named, built_in = inside(source, element), source.library.get(child_text(logic_of(element), "text"))
     arguments = {
         name_of(parameter): inside(source, binding)
         for binding in children(element, "binding")

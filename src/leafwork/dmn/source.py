@@ -7,6 +7,7 @@ from typing import TypeVar
 from leafwork.dmn.xml import Element, child_text, children, tag_of
 from leafwork.feel import FeelError, nodes
 from leafwork.feel.compiler import Compiler, Test
+from leafwork.feel.library import LIBRARY, STANDARD_LIBRARY
 from leafwork.feel.scanner import unusual
 from leafwork.feel.types import TYPES, Type, anything
 from leafwork.feel.values import Node
@@ -42,6 +43,10 @@ class Source:
 
     def __init__(self, root: Element) -> None:
         self.root = root
+        # A file means what the tool that it was made for takes it to mean.
+        namespaces = [root.get("namespace", ""), *root.nsmap.values()]
+        for_camunda = any(namespace.startswith("http://camunda.org/schema/") for namespace in namespaces)
+        self.library = LIBRARY if for_camunda else STANDARD_LIBRARY
         self.types = TYPES | {alias: TYPES[name] for alias, name in _ALIASES.items()}
         self.shapes = self.types.copy()
         self.problems: list[str] = []
@@ -104,7 +109,7 @@ class Source:
         if "feel" not in language.lower():
             self.report(element, f"the expression language {language} is not supported. Rewrite it in FEEL.")
             return None
-        compiler = Compiler(child_text(element, "text"), self.names, self.shapes)
+        compiler = Compiler(child_text(element, "text"), self.names, self.shapes, self.library)
         try:
             compiled = build(compiler)
         except FeelError as error:

@@ -30,11 +30,16 @@ class Compiler:
     """Compiles one text. Afterwards `reads` holds every name that it may look up."""
 
     def __init__(
-        self, text: str, names: frozenset[str] = frozenset(), named_types: Mapping[str, Type] = types.TYPES
+        self,
+        text: str,
+        names: frozenset[str] = frozenset(),
+        named_types: Mapping[str, Type] = types.TYPES,
+        library: Mapping[str, Function] = LIBRARY,
     ) -> None:
         self.text = text
         self.names = names
         self.named_types = named_types
+        self.library = library
         self.reads: set[str] = set()
         self._constants: dict[Node, Value] = {}
 
@@ -214,7 +219,7 @@ class Compiler:
         return self._on_name(tree.children[0], built_in) if built_in else self._node(tree)
 
     def _built_in(self, tree: Syntax) -> Function | None:
-        return LIBRARY.get(tree.children[0].value) if tree.data == "name" else None
+        return self.library.get(tree.children[0].value) if tree.data == "name" else None
 
     def _type(self, tree: Syntax) -> Type:
         if tree.data == "function_type":

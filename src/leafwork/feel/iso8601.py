@@ -1,4 +1,4 @@
-"""Dates, times and durations as text: ISO 8601 as XML Schema narrows it, plus `@Zone/Name`."""
+"""Dates, times and durations as text: ISO 8601 as XML Schema narrows it, plus a zone's name."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
@@ -62,8 +62,10 @@ def _time(text: str) -> time:
 
 
 def _date_and_time(day: date, clock: str) -> datetime:
-    moment = datetime.combine(day, _time(clock))
-    return moment + timedelta(days=1) if clock.startswith("24") else moment
+    zone = _time(clock).tzinfo
+    # Before a zone in brackets, the offset says which moment is meant, as in an hour that occurs twice.
+    moment = datetime.combine(day, _time(clock.partition("[")[0])) + timedelta(days=clock.startswith("24"))
+    return moment.astimezone(zone) if "[" in clock else moment
 
 
 def _duration(text: str) -> timedelta | YearsMonths | None:
@@ -92,6 +94,13 @@ def format_temporal(value: Temporal) -> str:
         case YearsMonths(total):
             years, months = divmod(abs(total), 12)
             return f"{'-' * (total < 0)}P{_units(Y=years, M=months) or '0M'}"
+
+
+def format_with_offset(moment: datetime) -> str:
+    """As Camunda writes JSON: the offset, which any reader understands, and then any zone's name."""
+    offset, zone = moment.utcoffset(), moment.tzinfo
+    text = format_temporal(moment if offset is None else moment.replace(tzinfo=timezone(offset)))
+    return f"{text}[{zone.key}]" if isinstance(zone, ZoneInfo) and zone.key else text
 
 
 def zone_name(zone: tzinfo) -> str:

@@ -1,14 +1,17 @@
 """FEEL values as JSON and as text, with numbers kept exact."""
 
-from datetime import date, time, timedelta
-from decimal import Decimal
+from datetime import date, datetime, time, timedelta
+from decimal import MAX_PREC, Context, Decimal
 
 import msgspec
 
 from leafwork.errors import InvalidValue
-from leafwork.feel.iso8601 import format_temporal
+from leafwork.feel.iso8601 import format_temporal, format_with_offset
 from leafwork.feel.limits import bounded, spend, spend_on
 from leafwork.feel.values import Function, Range, Value, YearsMonths, to_feel
+
+_MOST_ZEROS = 1000  # past this a number keeps its exponent, since Python writes no int of over 4,300 digits
+_UNROUNDED = Context(prec=MAX_PREC)
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
@@ -24,12 +27,16 @@ def _plain(value: object) -> Value:
     match value:
         case None | bool() | str() | int():
             return value
+        case Decimal() if value.is_finite() and abs(value.adjusted()) > _MOST_ZEROS:
+            return to_feel(value).normalize(_UNROUNDED)
         case Decimal() if value.is_finite():
             return int(value) if value == value.to_integral_value() else Decimal(to_text(value))
         case list():
             return [_plain(item) for item in value]
         case dict():
             return {key: _plain(item) for key, item in value.items()}
+        case datetime():
+            return format_with_offset(value)
         case date() | time() | timedelta() | YearsMonths() | Range():
             return to_text(to_feel(value))
         case Function():

@@ -92,8 +92,12 @@ def to_feel(value: object) -> Value:
 
 
 def _in_range(number: Decimal) -> Decimal | None:
-    if not number.is_finite() or number.adjusted() > DECIMAL128.Emax:
+    if not number.is_finite():
         return None
+    if number and number.adjusted() > DECIMAL128.Emax:
+        raise InvalidValue(
+            f"{number:.3e} is too large for FEEL, whose numbers end below 1e6145. Pass it as text."
+        )
     return number if number.adjusted() >= DECIMAL128.Emin else DECIMAL128.create_decimal(number)
 
 

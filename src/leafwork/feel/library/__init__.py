@@ -16,3 +16,4 @@ from leafwork.feel.library.signatures import overloaded
 _TOPICS = contexts, conversions, lists, logic, numbers, patterns, ranges, strings, temporal
 
 LIBRARY = {name: overloaded(forms) for module in _TOPICS for name, forms in module.topic.functions.items()}
+STANDARD_LIBRARY = LIBRARY | {name: overloaded(forms) for name, forms in contexts.standard.functions.items()}

@@ -8,6 +8,8 @@ from leafwork.feel.values import Value
 Context: TypeAlias = dict[str, Value]
 
 topic = Topic()
+# Where Camunda overwrites a value, the DMN standard gives null. These are the standard's forms.
+standard = Topic()
 
 
 @topic("get value")
@@ -43,10 +45,16 @@ def get_entries_of_context(context: Context) -> list[Context]:
 def from_entries(entries: list[Context]) -> Context | None:
     if not all(type(entry.get("key")) is str and "value" in entry for entry in entries):
         return None
-    context = {entry["key"]: entry["value"] for entry in entries}
-    return context if len(context) == len(entries) else None
+    return {entry["key"]: entry["value"] for entry in entries}
 
 
+@standard("context")
+def from_distinct_entries(entries: list[Context]) -> Context | None:
+    context = from_entries(entries)
+    return context if len(context or ()) == len(entries) else None
+
+
+@standard("context put")
 @topic("context put", "put")
 def put(context: Context, key: str, value: Value) -> Context:
     return {**context, key: value}
@@ -55,10 +63,19 @@ def put(context: Context, key: str, value: Value) -> Context:
 @topic("context put")
 def put_nested(context: Context, keys: list[str], value: Value) -> Context:
     key, *rest = keys
-    inner = context.get(key, {})
-    if rest and type(inner) is not dict:
-        raise ValueError(key)
+    inner = context[key] if type(context.get(key)) is dict else {}
     return put(context, key, put_nested(inner, rest, value) if rest else value)
+
+
+@standard("context put")
+def put_in_contexts(context: Context, keys: list[str], value: Value) -> Context | None:
+    inner: Value = context
+    for key in keys[:-1]:
+        if (inner := inner.get(key)) is None:
+            break
+        if type(inner) is not dict:
+            return None
+    return put_nested(context, keys, value)
 
 
 @topic("context merge", "put all", spread=True)
