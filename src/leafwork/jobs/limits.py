@@ -2,6 +2,8 @@
 
 MAX_VALUE_BYTES = 16 * 2**20  # the arguments or the result of one job, as JSON
 MAX_VALUE_DEPTH = 100
+MAX_NUMBER_LENGTH = 4300  # characters, past which Python reads no int
+MAX_EXPONENT = 6144  # of a number in scientific notation, where FEEL's numbers end
 MAX_INSERT_JOBS = 2_000_000  # one tree, or one call of enqueue_many
 MAX_INSERT_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 255  # job types, queues, children's names, tenants and every sort of key

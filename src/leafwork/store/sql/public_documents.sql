@@ -5,90 +5,103 @@ begin
   raise invalid_parameter_value using message = format('%s - at `%s`', problem, place);
 end $$;
 
-create or replace function is_name(value jsonb) returns boolean language sql immutable as $$
-  select jsonb_typeof(value) = 'string' and length(value #>> '{}') between 1 and {{MAX_NAME_LENGTH}}
-    and value #>> '{}' !~ '[\x01-\x1f\x7f-\x9f]'
+create or replace function is_name(value text) returns boolean language sql immutable as $$
+  select length(value) between 1 and {{MAX_NAME_LENGTH}} and value !~ '[\x01-\x1f\x7f-\x9f]'
 $$;
 
-create or replace function is_between(value jsonb, low numeric, high numeric) returns boolean language sql immutable as $$
-  select case when jsonb_typeof(value) = 'number' then value::numeric between low and high else false end
+create or replace function is_whole_number(value json, low integer, high integer) returns boolean language sql immutable as $$
+  select case when value::text ~ '^-?[0-9]{1,10}$' then value::text::bigint between low and high else false end
 $$;
 
--- Without its zone, a time would mean something else in each session.
-create or replace function is_time(value jsonb) returns boolean language sql immutable as $$
-  select value::text ~* '^"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)"$'
-$$;
+-- Null for anything but a duration. A number that is too small for a double is 0, as it is in Python.
+create or replace function document_seconds(value json) returns double precision language plpgsql immutable as $$
+declare
+  number constant numeric := case when json_typeof(value) = 'number' then
+    case when is_number_in_range(value::text) then value::text::numeric end end;
+begin
+  return case when abs(number) < 2.5e-324 then 0 when abs(number) > 1e300 then null
+    when number::double precision between 0 and {{MAX_SECONDS}} then number end;
+end $$;
+
+-- Null for anything but a time as RFC 3339 has it, in the years 1970 to 9998. A cast would also take second 60,
+-- hour 24 and a time without its zone, which means something else in each session.
+create or replace function document_time(value json) returns timestamptz language plpgsql immutable as $$
+declare
+  part constant text[] := regexp_match(value #>> '{}',
+    '^([1-9][0-9]{3})-(0[1-9]|1[0-2])-([0-3][0-9])[Tt ]((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])(\.[0-9]+)?'
+    '(?:[Zz]|([+-](?:[01][0-9]|2[0-3])):?([0-5][0-9]))$');
+  day constant date := make_date(part[1]::integer, part[2]::integer, 1) + part[3]::integer - 1;
+  written constant timestamp :=
+    day + part[4]::time + round(coalesce(left(part[5], 8), '0')::numeric * 1e6) * interval '1 microsecond';
+begin
+  return case when extract(month from day) = part[2]::integer and extract(year from written) between 1970 and 9998
+    then (written - coalesce(part[6] || ':' || part[7], '0')::interval) at time zone 'UTC' end;
+end $$;
 
 -- What a field's value must be, if it is not that. Null for a good one.
-create or replace function expected_of(field text, value jsonb) returns text language sql immutable as $$
-  select case
-    when value = 'null' and field not in ('type', 'priority', 'max_attempts', 'keep', 'on_duplicate') then null
-    when field in ('type', 'unique', 'group', 'tenant', 'limit_key') and not is_name(value)
+create or replace function expected_of(field text, value json) returns text language plpgsql immutable as $$
+declare
+  word constant text := case when json_typeof(value) = 'string' then value #>> '{}' else '' end;
+begin
+  return case
+    when json_typeof(value) = 'null' and field not in ('type', 'priority', 'max_attempts', 'keep', 'on_duplicate') then null
+    when field in ('type', 'unique', 'group', 'tenant', 'limit_key') and not is_name(word)
       then 'text of 1 to {{MAX_NAME_LENGTH}} characters, none of them a control character'
-    when field = 'priority' and (value::text ~ '\.' or not is_between(value, -{{MAX_PRIORITY}}, {{MAX_PRIORITY}}))
+    when field = 'priority' and not is_whole_number(value, -{{MAX_PRIORITY}}, {{MAX_PRIORITY}})
       then 'a whole number from -{{MAX_PRIORITY}} to {{MAX_PRIORITY}}'
-    when field = 'max_attempts' and (value::text ~ '\.' or not is_between(value, 1, 1e9))
+    when field = 'max_attempts' and not is_whole_number(value, 1, 1000000000)
       then 'a whole number from 1 to 1000000000'
-    when field in ('keep', 'delay', 'unique_for') and not is_between(value, 0, {{MAX_SECONDS}})
+    when field in ('keep', 'delay', 'unique_for') and document_seconds(value) is null
       then 'a number of seconds, from 0 to 100 years'
-    when field = 'timeout' and (value = '0' or not is_between(value, 0, {{MAX_SECONDS}}))
+    when field = 'timeout' and coalesce(document_seconds(value), 0) = 0
       then 'a number of seconds, above 0 and up to 100 years, or null for no limit'
-    when field = 'run_at' and not is_time(value)
-      then 'a time with its zone, such as "2030-01-31T09:00:00Z"'
-    when field = 'deadline' and not (is_time(value) or is_between(value, 0, {{MAX_SECONDS}}))
-      then 'a number of seconds, from 0 to 100 years, or a time with its zone'
-    when field = 'on_duplicate' and value not in ('"follow"', '"ignore"', '"replace"', '"error"', '"skip"')
+    when field = 'run_at' and document_time(value) is null
+      then 'a time with its zone, in the years 1970 to 9998, such as "2030-01-31T09:00:00Z"'
+    when field = 'deadline' and document_time(value) is null and document_seconds(value) is null
+      then 'a number of seconds, from 0 to 100 years, or a time with its zone, in the years 1970 to 9998'
+    when field = 'on_duplicate' and word not in ('follow', 'ignore', 'replace', 'error', 'skip')
       then '"follow", "ignore", "replace", "error" or "skip"'
-    when field = 'on_failure' and value not in ('"collect"', '"fail"', '"abort"')
+    when field = 'on_failure' and word not in ('collect', 'fail', 'abort')
       then '"collect", "fail" or "abort"'
-  end
-$$;
+  end;
+end $$;
 
 -- A node's type and options, in the shape of the type `kind`.
-create or replace function document_kind(fields jsonb, place text) returns jsonb language plpgsql as $$
+create or replace function document_kind(fields json, place text) returns jsonb language plpgsql as $$
 declare
   options constant text[] := array[
     'priority', 'max_attempts', 'timeout', 'keep', 'delay', 'run_at', 'unique', 'unique_for', 'on_duplicate',
     'group', 'tenant', 'limit_key', 'on_failure', 'deadline'];
   field text;
-  value jsonb;
+  value json;
+  kind jsonb := '{}';
 begin
   if fields -> 'type' is null then
     perform refuse_input('expected an object with a "type"', place);
   end if;
-  for field, value in select * from jsonb_each(fields) loop
-    if field <> 'type' and field <> all(options) then
+  for field, value in select * from json_each(fields) loop
+    if kind ? field then
+      perform refuse_input(repeated_key(fields), place);
+    elsif field not in ('type', 'args', 'children') and field <> all(options) then
       perform refuse_input(format(
         'a job has no option %L. The choices are %s', left(field, 80), array_to_string(options, ', ')), place);
     elsif expected_of(field, value) is not null then
       perform refuse_input(format(
-        '%s must be %s, not %s', field, expected_of(field, value), left(value::text, 80)), place);
+        '%s must be %s, not %s', field, expected_of(field, value), left(unescaped_value(value::text), 80)), place);
     end if;
+    kind := kind || jsonb_build_object(field, case
+      -- Stored as 0, which unlike "not given" overrides the task's timeout.
+      when field = 'timeout' then to_jsonb(coalesce(document_seconds(value), 0))
+      when field in ('keep', 'delay', 'unique_for', 'deadline') then to_jsonb(document_seconds(value))
+      when field = 'run_at' then to_jsonb(document_time(value))
+      else value::jsonb end);
   end loop;
-  if fields ->> 'delay' is not null and fields ->> 'run_at' is not null then
+  if kind ->> 'delay' is not null and kind ->> 'run_at' is not null then
     perform refuse_input('give either delay or run_at, not both', place);
   end if;
-  return fields - '{unique,group,deadline}'::text[] || jsonb_build_object(
-    'unique_key', fields -> 'unique', 'group_key', fields -> 'group',
-    -- Stored as 0, which unlike "not given" overrides the task's timeout.
-    'timeout', case when fields -> 'timeout' = 'null' then '0' else fields -> 'timeout' end,
-    case when jsonb_typeof(fields -> 'deadline') = 'string' then 'deadline_at' else 'deadline' end, fields -> 'deadline');
-end $$;
-
-create or replace function document_args(args json, place text) returns json language plpgsql as $$
-declare
-  size constant integer := octet_length(args::text);
-begin
-  if json_typeof(args) <> 'object' then
-    perform refuse_input(format('args must be a JSON object of arguments by name, not %s', json_typeof(args)), place);
-  elsif size > {{MAX_VALUE_BYTES}} then
-    perform refuse_input(format(
-      'args of %s bytes are past the limit of %s MiB. Store the data elsewhere and pass a reference',
-      size, {{MAX_VALUE_BYTES}} >> 20), place);
-  elsif size > 2 * {{MAX_VALUE_DEPTH}} and args::jsonb @? 'strict $.**{{{MAX_VALUE_DEPTH}}}.**{1}' then
-    perform refuse_input('args are nested deeper than the limit of {{MAX_VALUE_DEPTH}} levels', place);
-  end if;
-  return coalesce(args, '{}');
+  return kind - '{args,children,unique,group}'::text[] || jsonb_build_object(
+    'unique_key', kind -> 'unique', 'group_key', kind -> 'group',
+    'deadline_at', case when kind ? 'deadline' then document_time(fields -> 'deadline') end);
 end $$;
 
 create or replace function document_children(children json, place text, depth integer)
@@ -100,7 +113,7 @@ begin
     return query select c.n::integer, null, c.body from json_array_elements(children) with ordinality c (body, n);
   elsif json_typeof(children) = 'object' then
     select key into misnamed from json_object_keys(children) key
-    group by key having count(*) > 1 or not is_name(to_jsonb(key)) limit 1;
+    group by key having count(*) > 1 or not is_name(key) limit 1;
     if found then
       perform refuse_input(format('a child''s name must be unique, and %s, not %s',
         expected_of('type', '""'), to_json(left(misnamed, 80))), place);
@@ -126,6 +139,7 @@ returns table (path integer[], place text, name text, body json) language sql as
   select * from node limit {{MAX_INSERT_JOBS}} + 1
 $$;
 
+-- The document must be an escaped one.
 create or replace function document_forest(document json) returns forest language plpgsql as $$
 declare
   node record;
@@ -140,8 +154,8 @@ begin
   for node in
     select *, dense_rank() over (order by fields::text collate "C") as kind, count(*) over () as total from (
       select cardinality(path) + 1 as depth, path, place, name, body -> 'args' as args, (
-        select jsonb_object_agg(key, value) from json_each(case when json_typeof(body) = 'object' then body end)
-        where key not in ('args', 'children')) as fields
+        select json_object_agg(key, case when key not in ('args', 'children') then value end)
+        from json_each(case when json_typeof(body) = 'object' then body end)) as fields
       from document_nodes(document) offset 0) parts
     order by path
   loop
@@ -157,7 +171,7 @@ begin
     kind_of[n] := node.kind;
     parents[n] := line[node.depth];
     line[node.depth + 1] := n;
-    args[n] := document_args(node.args, node.place);
+    args[n] := document_arguments(node.args, node.place);
     names[n] := node.name;
   end loop;
   return (to_json(array_remove(kinds, null)), kind_of, parents, array_fill(1, array[n]), args, to_json(names));

@@ -14,11 +14,11 @@ begin
   if octet_length(tree) > {{MAX_INSERT_BYTES}} then
     perform refuse_input(format('a tree is limited to %s MiB. Enqueue it in parts', {{MAX_INSERT_BYTES}} >> 20), '$');
   end if;
-  document := tree::json;
-  if (select every(key in ('type', 'args')) from json_object_keys(
+  document := escaped_document(tree::json);
+  if (select string_agg(key, ',') in ('type', 'type,args', 'args,type') from json_object_keys(
     case when json_typeof(document -> 'type') = 'string' then document end) key)
   then
-    lone := enqueue_lone(document ->> 'type', document_args(document -> 'args', '$')::text, null, '', null, null, null, null);
+    lone := enqueue_lone(document ->> 'type', document_arguments(document -> 'args', '$'), null, '', null, null, null, null);
     if lone is not null then
       return lone;
     end if;
@@ -44,13 +44,15 @@ returns bigint language plpgsql {{entry}} as $$
 begin
   if json_typeof(options::json) <> 'object' then
     perform refuse_input(format('options must be a JSON object, not %s', json_typeof(options::json)), '$');
-  elsif options::jsonb ?| '{type,args,children}' then
-    perform refuse_input('type, args and children are not options. Use enqueue_tree for a whole document', '$');
+  elsif options is not null then
+    if exists (select from json_object_keys(escaped_document(options::json)) key where key in ('type', 'args', 'children')) then
+      perform refuse_input('type, args and children are not options. Use enqueue_tree for a whole document', '$');
+    end if;
   end if;
-  return enqueue_tree((
-    select json_object_agg(key, value)::text from (
-      select * from json_each(options::json)
-      union all values ('type', to_json(type)), ('args', coalesce(args, '{}')::json)) field));
+  -- Both are whole JSON values by now, so joining their text keeps every digit and any repeated key.
+  return enqueue_tree(concat(
+    '{"type":', coalesce(to_json(type), 'null'), ',"args":', coalesce(args, '{}')::json,
+    coalesce(',' || substring(options from '".*'), '}')));
 end $$;
 
 -- PostgreSQL casts neither json nor jsonb by itself, and takes a bare literal for text.

@@ -1,0 +1,93 @@
+-- The JSON values that callers who have only SQL may store. The rules are those of jobs/raw_json.py.
+
+-- PostgreSQL cannot take a document apart if any text in it has \u0000 or a lone surrogate. So a document is read
+-- with \u00010 for \u0000, \u00011 for \u0001 and \u00012 for a lone surrogate. The two functions put chr(1),
+-- which JSON cannot hold, in the place of an escaped backslash, so that each remaining one starts an escape.
+create or replace function escaped_document(document json) returns json language sql immutable as $$
+  select case when strpos(document::text, '\u') = 0 then document else replace(regexp_replace(
+    replace(replace(replace(document::text, '\\', chr(1)), '\u0001', '\u00011'), '\u0000', '\u00010'),
+    '\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..', '\\u00012', 'gi'), chr(1), '\\')::json end
+$$;
+
+create or replace function unescaped_value(value text) returns text language sql immutable as $$
+  select case when strpos(value, '\u0001') = 0 then value else replace(
+    replace(replace(replace(value, '\\', chr(1)), '\u00010', '\u0000'), '\u00011', '\u0001'), chr(1), '\\') end
+$$;
+
+-- Works on the digits, since a cast to numeric fails for the numbers that this is there to refuse.
+create or replace function is_number_in_range(number text) returns boolean language sql immutable as $$
+  select case when length(number) > {{MAX_NUMBER_LENGTH}} then false when number !~* 'e' then true else (
+    select abs(coalesce(part[3]::numeric, 0) + length(part[1]) - length(digits) - 1
+      + greatest(length(ltrim(digits, '0')), 1)) <= {{MAX_EXPONENT}}
+    from regexp_match(number, '([0-9]+)\.?([0-9]*)[eE](.+)') part, concat(part[1], part[2]) digits) end
+$$;
+
+create or replace function repeated_key(object json) returns text language sql immutable as $$
+  select format('the key %L is given twice, and readers differ on which counts', left(key, 80))
+  from json_object_keys(object) key group by key having count(*) > 1 limit 1
+$$;
+
+-- The first thing in a value that may not be stored, and where below the value it is.
+create or replace function value_problem(value json, out problem text, out place text) language sql immutable as $$
+  with recursive part (depth, place, key, value) as (
+    select 0, '', '', value
+    union all
+    select depth + 1, place || step, item.key, item.value from part, lateral (
+      select '.' || left(key, 80), key, value from json_each(case when json_typeof(part.value) = 'object' then part.value end)
+      union all
+      select '[' || n - 1 || ']', '', value
+      from json_array_elements(case when json_typeof(part.value) = 'array' then part.value end) with ordinality e (value, n)
+    ) item (step, key, value)
+    where depth <= {{MAX_VALUE_DEPTH}})
+  select * from (
+    select case
+      when depth > {{MAX_VALUE_DEPTH}} then 'args are nested deeper than the limit of {{MAX_VALUE_DEPTH}} levels'
+      when strpos(key, chr(1) || '2') > 0 or json_typeof(value) = 'string' and strpos(value #>> '{}', chr(1) || '2') > 0
+        then 'text may not hold a lone surrogate'
+      when json_typeof(value) = 'object' then repeated_key(value)
+      when json_typeof(value) = 'number' and not is_number_in_range(value::text)
+        then 'a number is limited to {{MAX_NUMBER_LENGTH}} characters and an exponent of {{MAX_EXPONENT}} either way. Send it as text'
+    end as problem, left(place, 200) from part) judged
+  where problem is not null limit 1
+$$;
+
+-- Whether `value_problem` is sure to find nothing. Much quicker than it.
+create or replace function is_sound_value(value text) returns boolean language plpgsql immutable as $$
+declare
+  parsed jsonb;
+begin
+  if value ~ '[eE][+-]?[0-9]{3,}[],}\s]|\\u00(012|3[aA])'
+    or octet_length(value) > {{MAX_NUMBER_LENGTH}} and value ~ '[0-9]{100}'
+  then
+    return false;
+  end if;
+  parsed := value::jsonb;
+  -- jsonb drops a repeated key, and its colon with it.
+  return octet_length(value) - octet_length(replace(value, ':', ''))
+      = octet_length(parsed::text) - octet_length(replace(parsed::text, ':', ''))
+    and (octet_length(value) <= 2 * {{MAX_VALUE_DEPTH}} or not parsed @? 'strict $.**{{{MAX_VALUE_DEPTH}}}.**{1}');
+end $$;
+
+-- A node's arguments, from an escaped document, as they are to be stored.
+create or replace function document_arguments(args json, place text) returns text language plpgsql as $$
+declare
+  stored constant text := unescaped_value(args::text);
+  problem text;
+  below text;
+begin
+  if args is null or stored = '{}' then
+    return '{}';
+  elsif json_typeof(args) <> 'object' then
+    perform refuse_input(format('args must be a JSON object of arguments by name, not %s', json_typeof(args)), place);
+  elsif octet_length(stored) > {{MAX_VALUE_BYTES}} then
+    perform refuse_input(format(
+      'args of %s bytes are past the limit of %s MiB. Store the data elsewhere and pass a reference',
+      octet_length(stored), {{MAX_VALUE_BYTES}} >> 20), place);
+  elsif not is_sound_value(args::text) then
+    select * into problem, below from value_problem(args);
+    if problem is not null then
+      perform refuse_input(problem, place || '.args' || below);
+    end if;
+  end if;
+  return stored;
+end $$;
