@@ -56,12 +56,30 @@ def test_a_finalizer_gets_every_child_in_order_however_large(api):
     api.report("fail", first, error="Boom", permanent=True)
     results = [{"id": job["id"], "token": job["token"], "result": job["args"]["n"]} for job in rest]
     api.ok("POST", "/jobs/complete", json={"jobs": results[::-1]})
-    [job] = api.activate("sum")
+    [job] = api.activate("sum", finalizer=True)
     assert (job["id"], len(job["args"]["pad"])) == (root, 40_000)
     assert [(c["name"], c["type"], c["state"], c["result"], c["error"]) for c in job["children"]] == [
         ("n0", "leaf", "dead", None, "Boom"),
         *((f"n{n}", "leaf", "succeeded", n, None) for n in range(1, 150)),
     ]
+
+
+@pytest.mark.parametrize("interface", ["api/v1", "v2"])
+def test_a_parent_is_dead_after_a_failed_child_unless_its_tree_collects(api, url, interface):
+    plain = api.submit("ship", children=[{"type": "charge"}])
+    collecting = api.submit("ship", on_failure="collect", children=[{"type": "charge"}])
+    api.report("fail", *api.activate("charge", max=2), error="Declined", permanent=True)
+    if interface == "v2":
+        order = {"type": "ship", "timeout": 9000, "maxJobsToActivate": 1}
+        given = [job["jobKey"] for job in api.ok("POST", f"{url}/v2/jobs/activation", json=order)["jobs"]]
+    else:
+        given = [job["id"] for job in api.activate("ship")]
+    assert given == [collecting]
+    dead = api.job(plain)
+    assert (dead["state"], dead["error"]) == ("dead", f"ChildFailed: job {int(plain) + 1} is dead: Declined")
+    api.ok("POST", f"/jobs/{plain}/retry")
+    api.report("complete", *api.activate("charge"))
+    assert [job["id"] for job in api.activate("ship")] == [plain]
 
 
 def test_a_job_may_complete_with_a_further_tree(api, app):

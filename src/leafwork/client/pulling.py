@@ -1,6 +1,7 @@
 """Jobs for workers that pull, and what those report. Every HTTP interface is a translation onto this."""
 
 import asyncio
+import time
 from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ import msgspec
 
 from leafwork.client.convoy import Convoy
 from leafwork.client.long_poll import LongPoll
-from leafwork.errors import ActionRefused
+from leafwork.errors import ActionRefused, ChildFailed
 from leafwork.jobs import names
 from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.trees import Tree
 from leafwork.store import claims
 from leafwork.store import pulling as store
@@ -64,15 +66,33 @@ class Puller:
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
     async def pull(
-        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names = None
+        self,
+        order: Order,
+        wait: float,
+        hung_up: asyncio.Future[Any],
+        variables: Names = None,
+        finalizer: bool = False,
     ) -> list[Pulled]:
         """Waits up to `wait` seconds for a job. Once `hung_up` is done it gives none, and keeps none.
-        Where `variables` are named, a model's task may come without its others."""
+        Where `variables` are named, a model's task may come without its others.
+        Unless the worker is a `finalizer`, a failed child makes its parent dead by default."""
         for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
         order = order._replace(types=sorted(set(order.types)))
         # If the request is cancelled this goes on, to give back what it has claimed.
-        return await asyncio.shield(self._pull(order, wait, hung_up, variables))
+        return await asyncio.shield(self._pull_runnable(order, wait, hung_up, variables, finalizer))
+
+    async def _pull_runnable(
+        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names, finalizer: bool
+    ) -> list[Pulled]:
+        deadline = time.monotonic() + wait
+        while True:
+            jobs = await self._pull(order, max(deadline - time.monotonic(), 0), hung_up, variables)
+            if finalizer or not (failed := _failed_parents(jobs)):
+                return jobs
+            await self.fail(failed)
+            if runnable := [pulled for pulled in jobs if pulled.token not in failed]:
+                return runnable
 
     async def _pull(
         self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names
@@ -145,6 +165,18 @@ def _columns(tokens: Collection[Token]) -> tuple[list[int], list[int]]:
 def _at(positions: list[int], tokens: Collection[Token]) -> set[Token]:
     listed = list(tokens) if positions else []
     return {listed[position - 1] for position in positions}
+
+
+def _failed_parents(jobs: list[Pulled]) -> dict[Token, Setback]:
+    """Those that a failed child makes dead, as it does a plain task in Python."""
+    failed = {}
+    for pulled in jobs:
+        if (family := pulled.job.family) and pulled.job.on_failure is None:
+            try:
+                Results(Outcome(c.id, c.state, None, c.name, c.error) for c in family.children).values()
+            except ChildFailed as error:
+                failed[pulled.token] = Setback(f"ChildFailed: {error}", permanent=True)
+    return failed
 
 
 def _is_partial(pulled: Pulled, variables: Names) -> bool:
