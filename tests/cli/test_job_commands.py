@@ -137,7 +137,7 @@ def test_a_bulk_action_asks_first(app, run, spawn):
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
-        assert "Retry 2 jobs, with their subtrees? [y/N]" in asking.communicate(timeout=60)[0]
+        assert "Retry 2 jobs? [y/N]" in asking.communicate(timeout=60)[0]
         assert len(app.jobs(state="dead").list()) == dead
         os.close(ours)
         os.close(theirs)

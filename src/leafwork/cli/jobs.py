@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, cast
 
 from cyclopts import Parameter
 
 from leafwork.app import App
 from leafwork.cli.output import complain, print_json, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
-from leafwork.client.selection import Selection
-from leafwork.errors import ActionRefused, ConfigurationError, JobNotFound
+from leafwork.client import bulk, selection
+from leafwork.client.confirmation import jobs_in_words
+from leafwork.client.selection import JobFilter
+from leafwork.errors import ActionRefused, ConfigurationError
 from leafwork.jobs.results import State
 from leafwork.store.control import Action, Effect, JobSummary
-
-PREVIEW = 1000
 
 _DONE: dict[Action, str] = {
     "retry": "Retried",
@@ -35,31 +35,33 @@ class Filters:
     tenant: str | None = None
     error: str | None = None
     """Text that the error of a dead or cancelled job contains."""
+    unique: str | None = None
+    """A unique key, as it was given."""
     roots: bool = False
     """Only jobs that have no parent."""
 
-    def select(self, app: App) -> Selection:
-        return app.jobs(
-            type=self.type, state=self.state or None, tenant=self.tenant, error=self.error, roots=self.roots
-        )
+    def given(self) -> JobFilter:
+        return cast(JobFilter, {name: value for name, value in vars(self).items() if value not in (None, ())})
 
 
 NONE = Filters()
 
 
 def _table(found: list[JobSummary]) -> None:
+    keyed = any(job.unique for job in found)
     rows = [
         (
             job.id,
             job.type or "(orphaned)",
             f"{job.state}, paused" if job.paused else job.state,
             job.parent_id or "",
+            *[job.unique or ""] * keyed,
             f"{job.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
             (job.error or "").partition("\n")[0][:80],
         )
         for job in found
     ]
-    print_table([">Id", "Type", "State", ">Parent", "Created", "Error"], rows)
+    print_table([">Id", "Type", "State", ">Parent", *["Unique key"] * keyed, "Created", "Error"], rows)
 
 
 def jobs(
@@ -80,7 +82,7 @@ def jobs(
         Print JSON.
     """
     with target.open() as app:
-        found = filters.select(app).list(limit, before)
+        found = app.jobs(**filters.given()).list(limit, before)
     if json:
         print_json(found)
     elif found:
@@ -89,29 +91,26 @@ def jobs(
         print("No jobs match." if filters != NONE else "No jobs.")
 
 
-def _confirm(action: Action, selection: Selection) -> None:
-    if not (found := selection.targets(action, PREVIEW)):
-        return
-    count = f"{len(found):,}{' or more' if len(found) == PREVIEW else ''}"
+def _confirm(app: App, action: Action, filter: JobFilter) -> str:
+    """Gives the jobs that were agreed to."""
+    asked = app._database.follow(selection.ask(action, filter))
+    if not asked.changed:
+        if asked.among:
+            raise ActionRefused(" ".join([f"there is nothing to {action}.", *asked.details]))
+        return ""
     if not sys.stdin.isatty():
-        raise ConfigurationError(f"this would {action} {count} jobs. Add --yes to go ahead.")
-    _table(found[:5])
+        raise ConfigurationError(
+            f"this would {action} {jobs_in_words(asked.changed)}. Add --yes to go ahead."
+        )
+    for line in asked.details:
+        print(printable(line))
     try:
-        answer = input(f"{action.capitalize()} {count} jobs, with their subtrees? [y/N] ")
+        answer = input(f"{asked.question} [y/N] ")
     except EOFError:
         answer = ""
     if answer.strip().lower() not in ("y", "yes"):
         raise ActionRefused("nothing was changed.")
-
-
-def _act_on_each(app: App, action: Action, ids: tuple[int, ...]) -> Effect:
-    changed, refusals = 0, []
-    for id in ids:
-        try:
-            changed += getattr(app.handle(id), action)()
-        except (ActionRefused, JobNotFound) as error:
-            refusals.append(str(error))
-    return Effect(len(ids), changed, refusals)
+    return asked.among
 
 
 def _report(action: Action, effect: Effect, json: bool) -> int:
@@ -121,7 +120,7 @@ def _report(action: Action, effect: Effect, json: bool) -> int:
         for refusal in effect.refusals[:10]:
             complain(f"error: {refusal}")
         refused = f" {len(effect.refusals):,} refused." if len(effect.refusals) > 1 else ""
-        print(f"{_DONE[action]} {effect.changed:,} job{'s' * (effect.changed != 1)}.{refused}")
+        print(f"{_DONE[action]} {jobs_in_words(effect.changed)}.{refused}")
     return 1 if effect.refusals else 0
 
 
@@ -139,15 +138,15 @@ def _command(action: Action, summary: str) -> Callable[..., int]:
             raise ConfigurationError(f"say what to {action}: either job ids, or filters such as --type.")
         with target.open() as app:
             if ids:
-                return _report(action, _act_on_each(app, action, ids), json)
+                plan = bulk.act_on_ids(action, [app.handle(id).id for id in ids])
+                return _report(action, app._database.follow(plan), json)
             if action in ("pause", "resume") and filters.type and filters == Filters(type=filters.type):
                 getattr(app.job_types, action)(filters.type)
                 paused = {"type": filters.type, "paused": action == "pause"}
                 print_json(paused) if json else print(printable(f"{_DONE[action]} the type {filters.type}."))
                 return 0
-            if not yes:
-                _confirm(action, filters.select(app))
-            return _report(action, getattr(filters.select(app), action)(), json)
+            among = None if yes else _confirm(app, action, filters.given())
+            return _report(action, app._database.follow(selection.act(action, filters.given(), among)), json)
 
     command.__name__, command.__doc__ = action, summary
     return command

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import builtins
 import math
+import re
 import time
 from collections.abc import Collection
-from typing import TypedDict, get_args
+from typing import TypedDict, cast, get_args
 
 import msgspec
 
+from leafwork.client import bulk
+from leafwork.client.confirmation import Confirmation, confirmation
 from leafwork.client.job_types import unknown_type
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import one_of, whole_number
 from leafwork.jobs.results import FinalState, LiveState, State
 from leafwork.store import control, job_types
-from leafwork.store.control import Action, Effect, Filter, JobSummary, Page
+from leafwork.store.control import NEWEST, Action, Effect, Filter, JobSummary, Page
 from leafwork.store.database import Database
 from leafwork.store.operation import Plan
 
-NEWEST = 2**63 - 1
-STEP = 1000
+_ID_RANGES = re.compile(r"(?:[0-9]{1,18}(?:-[0-9]{1,18})?(?:,(?!\Z)|\Z))*+")
 
 # The states that an action applies to unless the filter names some.
 _TARGETS: dict[Action, tuple[State, ...]] = {
@@ -43,6 +45,8 @@ class JobFilter(TypedDict, total=False):
     """That error's first line with # for each number, by which the dashboard groups dead jobs."""
     args: str | None
     """Text that the arguments contain, as JSON without spaces."""
+    unique: str | None
+    """A unique key, as it was given."""
     roots: bool
 
 
@@ -53,12 +57,14 @@ def checked_filter(given: JobFilter) -> Filter:
         )
     state = given.get("state")
     states = [state] if isinstance(state, str) else state
-    type, tenant, error, cause, args = (
+    type, tenant, error, cause, args, unique = (
         None if (text := given.get(name)) is None else checked_name(text, f"the filter {name}")
-        for name in ("type", "tenant", "error", "cause", "args")
+        for name in ("type", "tenant", "error", "cause", "args", "unique")
     )
     checked = None if states is None else [one_of(each, "state", State) for each in states]
-    return Filter(type, checked, tenant, error, given.get("roots", False), cause, args)
+    if not isinstance(roots := given.get("roots", False), bool):
+        raise ConfigurationError(f"the filter roots must be True or False, not {roots!r}.")
+    return Filter(type, checked, tenant, error, roots, cause, args, unique)
 
 
 def search(filter: Filter, before: int, limit: int, seconds: float = math.inf) -> Plan[Page]:
@@ -67,15 +73,56 @@ def search(filter: Filter, before: int, limit: int, seconds: float = math.inf) -
     while found.next and len(found.jobs) < limit and (found.next == before or time.monotonic() < deadline):
         page = yield control.find(filter, found.next, limit - len(found.jobs))
         found = Page(found.jobs + page.jobs, page.next)
+    if filter.unique and before == NEWEST and found.next and len(found.jobs) < limit:
+        # The time is up, but the live jobs with a key are found without going through history.
+        live = [state for state in get_args(LiveState) if filter.states is None or state in filter.states]
+        older = msgspec.structs.replace(filter, states=live)
+        found.jobs += (yield control.find(older, found.next, limit - len(found.jobs))).jobs
     return found
+
+
+def _action_filter(action: Action, given: JobFilter) -> Plan[Filter]:
+    # In a listing, None leaves a filter out. Here that would turn a missing value into an action on all jobs.
+    if unset := [name for name, value in given.items() if value is None]:
+        raise ConfigurationError(
+            f"the filter {unset[0]} is None, so nothing was changed. Give it a value, "
+            f"or leave it out to {action} jobs whatever their {unset[0]}."
+        )
+    filter = checked_filter(given)
+    if filter.type and (yield job_types.index_of(filter.type)) is None:
+        raise (yield from unknown_type(filter.type))
+    states = [*_TARGETS[action]] if filter.states is None else filter.states
+    return msgspec.structs.replace(filter, states=states, roots=filter.roots or action == "delete")
+
+
+def ask(action: Action, given: JobFilter) -> Plan[Confirmation]:
+    filter = yield from _action_filter(action, given)
+    among = yield from bulk.find(filter)
+    return confirmation(action, filter, (yield from bulk.preview(action, filter, among)), among)
+
+
+def ask_about_ids(action: Action, ids: Collection[int]) -> Plan[Confirmation]:
+    among = ",".join(map(str, ids))
+    return confirmation(action, None, (yield from bulk.preview(action, Filter(), among)), among)
+
+
+def act(action: Action, given: JobFilter, among: str | None = None) -> Plan[Effect]:
+    """With the `among` of a confirmation, it takes only the jobs that matched then and still do."""
+    filter = yield from _action_filter(action, given)
+    if among is None:
+        among = yield from bulk.find(filter)
+    elif not _ID_RANGES.fullmatch(among):
+        raise ConfigurationError('"among" must be the text that a preview gave, unchanged.')
+    return (yield from bulk.act(action, filter, among))
 
 
 class Selection:
     """An action takes each job with its subtree, as a handle's does, and leaves out those that are refused.
-    Without `conn`, it commits in steps of a thousand jobs."""
+    Without `conn`, it commits in batches of whole trees."""
 
     def __init__(self, database: Database, filter: JobFilter) -> None:
         self._database = database
+        self._given = filter
         self._filter = checked_filter(filter)
 
     def list(self, limit: int = 100, before: int | None = None) -> builtins.list[JobSummary]:
@@ -86,60 +133,45 @@ class Selection:
         return await self._database.afollow(self._listing(limit, before))
 
     def cancel(self, conn: object = None) -> Effect:
-        return self._database.follow(self._acting("cancel"), conn)
+        return self._database.follow(self._acting("cancel", conn), conn)
 
     async def acancel(self, conn: object = None) -> Effect:
-        return await self._database.afollow(self._acting("cancel"), conn)
+        return await self._database.afollow(self._acting("cancel", conn), conn)
 
     def retry(self, conn: object = None) -> Effect:
         """Retries the dead ones, unless the filter names states."""
-        return self._database.follow(self._acting("retry"), conn)
+        return self._database.follow(self._acting("retry", conn), conn)
 
     async def aretry(self, conn: object = None) -> Effect:
-        return await self._database.afollow(self._acting("retry"), conn)
+        return await self._database.afollow(self._acting("retry", conn), conn)
 
     def pause(self, conn: object = None) -> Effect:
-        return self._database.follow(self._acting("pause"), conn)
+        return self._database.follow(self._acting("pause", conn), conn)
 
     async def apause(self, conn: object = None) -> Effect:
-        return await self._database.afollow(self._acting("pause"), conn)
+        return await self._database.afollow(self._acting("pause", conn), conn)
 
     def resume(self, conn: object = None) -> Effect:
-        return self._database.follow(self._acting("resume"), conn)
+        return self._database.follow(self._acting("resume", conn), conn)
 
     async def aresume(self, conn: object = None) -> Effect:
-        return await self._database.afollow(self._acting("resume"), conn)
+        return await self._database.afollow(self._acting("resume", conn), conn)
 
     def delete(self, conn: object = None) -> Effect:
         """Deletes the finished trees whose roots pass the filter."""
-        return self._database.follow(self._acting("delete"), conn)
+        return self._database.follow(self._acting("delete", conn), conn)
 
     async def adelete(self, conn: object = None) -> Effect:
-        return await self._database.afollow(self._acting("delete"), conn)
+        return await self._database.afollow(self._acting("delete", conn), conn)
 
     def _listing(self, limit: int, before: int | None) -> Plan[builtins.list[JobSummary]]:
         whole_number(limit, "limit")
         before = NEWEST if before is None else whole_number(before, "before", 0, NEWEST)
         return (yield from search(self._filter, before, limit)).jobs
 
-    def targets(self, action: Action, limit: int) -> builtins.list[JobSummary]:
-        """The newest of the jobs that an action would be applied to."""
-        return self._database.follow(search(self._filter_for(action), NEWEST, limit)).jobs
-
-    def _filter_for(self, action: Action) -> Filter:
-        filter = self._filter
-        states = [*_TARGETS[action]] if filter.states is None else filter.states
-        return msgspec.structs.replace(filter, states=states, roots=filter.roots or action == "delete")
-
-    def _acting(self, action: Action) -> Plan[Effect]:
-        filter = self._filter_for(action)
-        if filter.type and (yield job_types.index_of(filter.type)) is None:
-            raise (yield from unknown_type(filter.type))
-        effects, before = [], NEWEST
-        while before:
-            page = yield control.find(filter, before, STEP)
-            if page.jobs:
-                effects.append((yield control.act(action, [job.id for job in page.jobs])))
-            before = page.next
-        refusals = [refusal for effect in effects for refusal in effect.refusals]
-        return Effect(sum(e.found for e in effects), sum(e.changed for e in effects), refusals)
+    def _acting(self, action: Action, conn: object) -> Plan[Effect]:
+        if conn is None:
+            return (yield from act(action, self._given))
+        # The caller's transaction keeps every lock, so one statement takes them all, in the lock order.
+        filter = yield from _action_filter(action, self._given)
+        return cast(Effect, (yield control.act_on_matches(action, filter, (yield from bulk.find(filter)))))

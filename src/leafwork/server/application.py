@@ -14,6 +14,7 @@ from leafwork.models import serving
 from leafwork.server import api, camunda, dashboard, metrics, problems
 from leafwork.server.access import Access, Authorize
 from leafwork.server.gate import Gate, answer_error
+from leafwork.server.idempotency import Idempotency
 from leafwork.server.service import Service
 
 
@@ -41,7 +42,7 @@ class Server:
         self._service = Service(app)
         self._routes = Starlette(
             routes=[*api.ROUTES, *camunda.ROUTES, Route("/metrics", metrics.metrics), *dashboard.ROUTES],
-            middleware=[Middleware(Gate, access)],
+            middleware=[Middleware(Gate, access), Middleware(Idempotency, self._service.database)],
             exception_handlers=dict.fromkeys(problems.HANDLED, answer_error),
             lifespan=self._lifespan,
         )

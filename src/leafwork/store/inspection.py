@@ -19,7 +19,8 @@ class Node(msgspec.Struct, frozen=True):
     parent_id: int | None
     root_id: int
     tenant: str | None
-    attempts: int  # those that failed
+    unique: str | None
+    attempt: int  # how many have begun
     max_attempts: int
     error: str | None
     progress: Progress | None
@@ -33,12 +34,6 @@ class Node(msgspec.Struct, frozen=True):
     started_at: datetime | None
     finished_at: datetime | None
     worker: str | None
-
-    @property
-    def attempt(self) -> int:
-        """How many have begun. A job that waits after it has started has returned a tree."""
-        returned = self.state == "waiting" and self.started_at is not None
-        return self.attempts + (returned or self.state in ("running", "succeeded"))
 
 
 class Nodes(msgspec.Struct, frozen=True):
@@ -72,12 +67,19 @@ class Branch(msgspec.Struct, frozen=True):
     next: int | None
 
 
+class Variants(msgspec.Struct, frozen=True):
+    """The different first lines of some jobs' errors."""
+
+    count: int
+    commonest: list[tuple[str, int]]  # each with its number of jobs
+
+
 class Cause(msgspec.Struct, frozen=True):
     type: str | None
     cause: str
     jobs: int
     newest_job: int
-    error: str  # of the newest job
+    variants: Variants
     first_at: datetime
     last_at: datetime
 

@@ -1,14 +1,14 @@
 """Submitting jobs and reading them."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from starlette.requests import Request
 from starlette.responses import Response
 
 from leafwork.client.handles import Handle, missing_job
-from leafwork.client.selection import NEWEST, JobFilter, checked_filter, search
+from leafwork.client.selection import JobFilter, checked_filter, search
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.results import State
@@ -19,6 +19,7 @@ from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, text
 from leafwork.server.messages import convert_json, hang_up_of, json_response, read_query
 from leafwork.server.service import service_of
 from leafwork.store import status as store
+from leafwork.store.control import NEWEST
 from leafwork.store.status import FailedAttempt
 
 SEARCH_SECONDS = 1.0
@@ -92,23 +93,19 @@ class Job(Struct):
 class Filter(Input):
     """`error` and `args` are text that those contain. `cause` is a group of the dashboard's dead jobs."""
 
-    type: Name | None = None
-    state: State | None = None
-    tenant: Name | None = None
-    error: Name | None = None
-    cause: Name | None = None
-    args: Name | None = None
+    # None of these may be null, which would widen an action to the jobs with any value.
+    type: Name | UnsetType = UNSET
+    state: State | UnsetType = UNSET
+    tenant: Name | UnsetType = UNSET
+    error: Name | UnsetType = UNSET
+    cause: Name | UnsetType = UNSET
+    args: Name | UnsetType = UNSET
+    unique: Name | UnsetType = UNSET
     roots: bool = False
 
     def as_given(self) -> JobFilter:
-        return JobFilter(
-            type=self.type,
-            state=self.state,
-            tenant=self.tenant,
-            error=self.error,
-            cause=self.cause,
-            args=self.args,
-            roots=self.roots,
+        return cast(
+            JobFilter, {name: value for name in Filter.__struct_fields__ if (value := getattr(self, name))}
         )
 
 
@@ -136,6 +133,7 @@ class FoundJob(ListedJob):
     root_id: str
     tenant: str | None
     created_at: datetime
+    unique: str | None
 
 
 class Child(ListedJob):
@@ -238,7 +236,7 @@ async def search_jobs(request: Request) -> Found:
     jobs = [
         FoundJob(
             *(str(job.id), job.type, job.state, job.paused, job.error, job.finished_at),
-            *(text_id(job.parent_id), str(job.root_id), job.tenant, job.created_at),
+            *(text_id(job.parent_id), str(job.root_id), job.tenant, job.created_at, job.unique),
         )
         for job in page.jobs
     ]

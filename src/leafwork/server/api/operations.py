@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta, Struct
 from starlette.requests import Request
 
+from leafwork.client import selection
 from leafwork.client.census import take_census
+from leafwork.client.confirmation import Confirmation
 from leafwork.client.doctor import Finding
 from leafwork.client.handles import missing_job
 from leafwork.errors import ActionRefused, InvalidValue
@@ -37,6 +39,22 @@ class Targets(Input):
 
     ids: Annotated[list[Id], Meta(max_length=MAX_BATCH_SIZE)] | None = None
     filter: Filter | None = None
+
+    def job_ids(self) -> list[int]:
+        return [int(id) for id in self.ids or ()]
+
+
+class ConfirmedTargets(Targets):
+    """Either `ids` or a `filter`. With a preview's `among`, the filter takes only jobs that matched then."""
+
+    among: str | None = None
+
+
+class PlannedAction(Targets, kw_only=True):
+    action: Action
+
+
+T = TypeVar("T", bound=Targets)
 
 
 class JobTypes(Struct):
@@ -112,18 +130,33 @@ async def retry_job(request: Request) -> Effect:
     return _only(await service_of(request).database.arun(operation), id)
 
 
+async def _read_targets(request: Request, shape: type[T]) -> T:
+    if request.query_params:
+        raise InvalidValue('this takes no query. Put the filter in the body, as {"filter": {...}}.')
+    targets = await read_json(request, shape)
+    if (targets.ids is None) == (targets.filter is None):
+        raise InvalidValue('give either "ids" or a "filter".')
+    return targets
+
+
 def _on_jobs(action: Action) -> Handler:
     async def act(request: Request) -> Effect:
-        service = service_of(request)
-        targets = await read_json(request, Targets)
-        if targets.ids is not None and targets.filter is None:
-            return await service.database.arun(control.act(action, list(map(int, targets.ids))))
-        if targets.filter is None or targets.ids is not None:
-            raise InvalidValue('give either "ids" or a "filter".')
-        effect: Effect = await getattr(service.app.jobs(**targets.filter.as_given()), f"a{action}")()
-        return effect
+        database, targets = service_of(request).database, await _read_targets(request, ConfirmedTargets)
+        if targets.filter:
+            return await database.afollow(selection.act(action, targets.filter.as_given(), targets.among))
+        if targets.among is not None:
+            raise InvalidValue('"among" goes with a "filter", not with "ids".')
+        return await database.arun(control.act(action, targets.job_ids()))
 
     return _named(act, f"{action}_jobs", f"{action.title()} many jobs, and list why any was left out.")
+
+
+async def preview_action(request: Request) -> Confirmation:
+    """Say what an action on many jobs would do, and change nothing."""
+    database, wanted = service_of(request).database, await _read_targets(request, PlannedAction)
+    if wanted.filter:
+        return await database.afollow(selection.ask(wanted.action, wanted.filter.as_given()))
+    return await database.afollow(selection.ask_about_ids(wanted.action, wanted.job_ids()))
 
 
 def _on_name(part: str, action: str, summary: str) -> Handler:
@@ -172,7 +205,11 @@ async def diagnose(request: Request) -> Findings:
 _TYPE, _SCHEDULE = "/job-types/{name:path}", "/schedules/{name:path}"
 
 ENDPOINTS = [
-    *(Endpoint("POST", f"/jobs/{action}", _on_jobs(action), Effect, Targets) for action in get_args(Action)),
+    *(
+        Endpoint("POST", f"/jobs/{action}", _on_jobs(action), Effect, ConfirmedTargets)
+        for action in get_args(Action)
+    ),
+    Endpoint("POST", "/jobs/preview", preview_action, Confirmation, PlannedAction),
     Endpoint("POST", "/jobs/{id}/retry", retry_job, Effect, body=Retry),
     Endpoint("POST", "/jobs/{id}/cancel", _on_job("cancel", "Cancel a job and its descendants."), Effect),
     Endpoint("POST", "/jobs/{id}/pause", _on_job("pause", "Keep a subtree's jobs from starting."), Effect),

@@ -7,7 +7,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from leafwork.client.selection import NEWEST, checked_filter, search
+from leafwork.client.selection import checked_filter, search
 from leafwork.jobs.results import FinalState, LiveState
 from leafwork.server.access import prefix_of
 from leafwork.server.api.jobs import Filter
@@ -17,6 +17,7 @@ from leafwork.server.dashboard.rendering import page
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
 from leafwork.store import inspection
+from leafwork.store.control import NEWEST
 
 PAGE = 50
 SEARCH_SECONDS = 0.06
@@ -40,12 +41,12 @@ async def jobs(request: Request) -> Response:
     plan = search(checked_filter(query.as_given()), int(query.before or NEWEST), PAGE, SEARCH_SECONDS)
     census, found = await asyncio.gather(census_for(request), database.afollow(plan))
     nodes = await database.arun(inspection.nodes([job.id for job in found.jobs]))
-    types = [type for type in census.types if query.type in (None, type.name)]
+    types = [type for type in census.types if not query.type or query.type == type.name]
     return page(
         request,
         "jobs.html",
         query=query,
-        filter={name: value for name, value in query.as_given().items() if value},
+        filter=query.as_given(),
         census=census,
         now=nodes.now,
         jobs=nodes.nodes[::-1],

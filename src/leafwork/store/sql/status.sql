@@ -20,6 +20,29 @@ create or replace view job_status as
   from job left join lateral (select * from outcome where outcome.job = job.id offset 0) outcome on true
   where job.parent is null or (select true from job root where root.id = job.root);
 
+-- What readers say of a job, so that they all agree. A column costs nothing unless it is asked for.
+create or replace view job_summary as
+  select
+    (select name from named_index where index = job.type) as type_name,
+    finished_at is null and (paused or (select true from paused_type where type = job.type) is true) as is_paused,
+    case when finished_at is not null then error
+      else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as last_error,
+    -- The key as it was given: without its tenant, nor the process's id that an instance's key starts with.
+    case when unique_key is not null then (
+      select case when job.type = (select index from {{reserved}} where name = 'leafwork:process')
+          and args ^@ ('{"process":' || to_json(split_part(key, ':', 1)))
+        then substr(key, strpos(key, ':') + 1) else key end
+      from split_part(unique_key, chr(31), -1) key) end as given_key,
+    job.*
+  from job_status job;
+
+-- `attempts` has those that failed, and the one that returned a tree. The state is a parameter because the
+-- public view has a way of its own to find it.
+create or replace function attempts_begun(state job_state, attempts integer, returned bigint)
+returns integer language sql immutable as $$
+  select attempts + (state in ('running', 'succeeded') and returned is null)::integer
+$$;
+
 -- Every live job, with the table that has it.
 create or replace view placement as
   select job, 'waiting' as place from waiting
@@ -54,18 +77,15 @@ create or replace function read_status(job_id bigint) returns json language plpg
 begin
   return (
     select json_build_object(
-      'id', id, 'type', (select name from named_index where index = type), 'state', state,
-      'paused', finished_at is null and (paused or (select true from paused_type where type = job_status.type) is true),
-      'attempt', attempts + (state in ('running', 'succeeded') and returned is null)::integer,
-      'error', case when finished_at is null
-        then (select error from failure where job = job_id order by failure.id desc limit 1) else error end,
+      'id', id, 'type', type_name, 'state', state, 'paused', is_paused,
+      'attempt', attempts_begun(state, attempts, returned), 'error', last_error,
       'progress', (select json_build_array(done, total) from progress where job = job_id),
       'failures', array(select failure from failure where job = job_id order by failure.id),
       'counts', (
         select json_object_agg(state, jobs) from (
           select state, count(*) as jobs from job_status where id = any(array(select * from subtree(array[job_id])))
           group by state) counted))
-    from job_status where id = job_id);
+    from job_summary where id = job_id);
 end $$;
 
 -- What a job was given and what it gave. The options are those stored with the job, without its task's.
@@ -78,9 +98,9 @@ begin
       'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
       'options', json_strip_nulls(json_build_object(
         'priority', nullif(priority, 0), 'max_attempts', max_attempts, 'timeout', timeout, 'keep', keep,
-        'unique', split_part(unique_key, chr(31), -1), 'unique_for', unique_for, 'group', group_key,
+        'unique', given_key, 'unique_for', unique_for, 'group', group_key,
         'tenant', nullif(tenant, ''), 'limit_key', limit_key, 'on_failure', on_failure, 'deadline', deadline)))
-    from job_status, lateral (select (select state = 'succeeded' from outcome where job = parent) is true) r (released)
+    from job_summary, lateral (select (select state = 'succeeded' from outcome where job = parent) is true) r (released)
     where id = job_id);
 end $$;
 
@@ -90,13 +110,11 @@ returns json language plpgsql stable {{entry}} as $$
 begin
   return (
     select coalesce(json_agg(json_build_object(
-      'id', id, 'type', (select name from named_index where index = type), 'name', name, 'state', state,
-      'paused', paused and finished_at is null, 'has_children', has_children,
-      'error', coalesce(error, case when finished_at is null and attempts > 0 then (
-        select error from failure where job = job_status.id order by failure.id desc limit 1) end),
+      'id', id, 'type', type_name, 'name', name, 'state', state, 'paused', is_paused,
+      'has_children', has_children, 'error', last_error,
       'progress', (select json_build_array(done, total) from progress where job = id),
       'run_at', run_at, 'finished_at', finished_at) order by id), '[]')
-    from job_status where id = any(array(select id from children(job_id, after + 1) limit most)));
+    from job_summary where id = any(array(select id from children(job_id, after + 1) limit most)));
 end $$;
 
 create or replace function read_subtree(job_id bigint) returns json language plpgsql stable {{entry}} as $$

@@ -5,27 +5,25 @@ create or replace function tree_nodes(ids bigint[], countable integer) returns j
 begin
   return (
     select coalesce(json_agg(json_build_object(
-      'id', id, 'type', (select name from named_index where index = type), 'name', name, 'state', state,
-      'paused', finished_at is null and (paused or (select true from paused_type where type = job_status.type) is true),
-      'parent_id', parent, 'root_id', root, 'tenant', nullif(tenant, ''), 'attempts', attempts - (returned is not null)::integer,
-      'max_attempts', coalesce(max_attempts, (select max_attempts from task where type = job_status.type), 10),
-      'error', coalesce(error, case when finished_at is null and attempts > 0 then (
-        select error from failure where job = job_status.id order by failure.id desc limit 1) end),
+      'id', id, 'type', type_name, 'name', name, 'state', state, 'paused', is_paused, 'error', last_error,
+      'parent_id', parent, 'root_id', root, 'tenant', nullif(tenant, ''), 'unique', given_key,
+      'attempt', attempts_begun(state, attempts, returned),
+      'max_attempts', coalesce(max_attempts, (select max_attempts from task where type = job_summary.type), 10),
       'progress', (select json_build_array(done, total) from progress where job = id),
       'args', (select left(substr(args, 1, 400), 160)),
       'children', children, 'uncounted', children >= countable,
       'pending', (select pending from waiting where job = id), 'failed', (select failed from waiting where job = id),
       'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
       'started_at', last_run.claimed_at, 'worker', last_run.worker) order by id), '[]')
-    from job_status, lateral (
+    from job_summary, lateral (
       select case when has_children then (select count(*) from (select from children(id, 0) limit countable) child) else 0 end offset 0
     ) family (children)
     left join lateral (
       -- A job that returned a tree was reported when that tree was inserted.
-      select * from stint_of(id, coalesce((select tree.created_at from job tree where tree.id = job_status.returned), finished_at))
+      select * from stint_of(id, coalesce((select tree.created_at from job tree where tree.id = job_summary.returned), finished_at))
       union all
       select claimed_at, (select worker.name from worker where worker.id = lease.worker) from lease
-      where state = 'running' and job_status.id <@ jobs
+      where state = 'running' and job_summary.id <@ jobs
       limit 1) last_run on true
     where id = any(ids));
 end $$;

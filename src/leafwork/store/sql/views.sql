@@ -11,27 +11,26 @@ end $$;
 create or replace view jobs as
   select
     id,
-    (select name from named_index where index = job.type) as type,
+    type_name as type,
     (select queue from task where type = job.type) as queue,
     found.state::text as state,
-    finished_at is null and (paused or (select true from paused_type where type = job.type) is true) as paused,
+    is_paused as paused,
     parent as parent_id,
     root as root_id,
     name,
     args::json as args,
     case when (select state = 'succeeded' from outcome where outcome.job = parent) is not true then result::json end as result,
-    case when finished_at is not null then error
-      else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as error,
-    attempts + (found.state in ('running', 'succeeded') and returned is null)::integer as attempt,
+    last_error as error,
+    attempts_begun(found.state, attempts, returned) as attempt,
     priority,
     nullif(tenant, '') collate "default" as tenant,
-    split_part(unique_key, chr(31), -1) as unique_key,
+    given_key as unique_key,
     group_key,
     limit_key,
     created_at,
     run_at,
     finished_at
-  from job_status job, lateral (
+  from job_summary job, lateral (
     select coalesce((select state from outcome where outcome.job = job.id), live_state(job.id)) offset 0) found (state);
 
 -- When a running job was claimed, and by which worker.

@@ -1,103 +1,93 @@
-// Buttons that call the API.
+// The one way in which a button or a form changes something: one action at a time, and each only once.
 
+import { change } from "./api.js";
 import { refresh } from "./live.js";
+import { notify, notifyOnNextPage, outcomeOf } from "./notices.js";
 
-const jobs = (count) => `${count.toLocaleString("en")} job${count === 1 ? "" : "s"}`;
-const picked = () => [...document.querySelectorAll("[name=job]:checked")];
+const BUTTONS = "[data-call], button[value=post]";
+// How long the buttons stay off after an action, and after one has changed under the pointer or the focus.
+// It is longer than a double click, and about the time that it takes to notice a change.
+const SETTLE = 700;
 
-function notify(text, isBad) {
-  const notice = Object.assign(document.createElement("p"), { textContent: text, className: isBad ? "bad" : "" });
-  document.getElementById("notices").append(notice);
-  setTimeout(() => notice.remove(), isBad ? 12000 : 4000);
+let isActing = false;
+let settling = null;
+let pointer = [-1, -1];
+let aimedAt = [];
+
+const isOff = () => isActing || settling !== null;
+
+// Not `disabled`, which would take the focus away.
+function markButtons() {
+  for (const button of document.querySelectorAll(BUTTONS)) button.setAttribute("aria-disabled", isOff());
 }
 
-function confirmed(question) {
-  const dialog = document.getElementById("confirm");
-  document.getElementById("confirm-text").textContent = question;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+function settle() {
+  clearTimeout(settling);
+  settling = setTimeout(() => {
+    settling = null;
+    markButtons();
+  }, SETTLE);
+  markButtons();
+}
+
+// `prepare` gives the request, or nothing if the user thinks better of it. A form shows its own errors.
+export async function perform(prepare, form) {
+  if (isOff()) return;
+  isActing = true;
+  markButtons();
+  const alert = form?.querySelector("[role=alert]");
+  if (alert) alert.textContent = "";
+  try {
+    const request = await prepare();
+    if (request) {
+      const outcome = outcomeOf(request, await change(request.method, request.call, request.body));
+      if (request.then) {
+        notifyOnNextPage(outcome);
+        return location.assign(request.then); // the buttons stay off while the next page loads
+      }
+      outcome.forEach(notify);
+      form?.closest("dialog")?.close();
+      document.dispatchEvent(new Event("acted"));
+      await refresh();
+    }
+  } catch (error) {
+    if (alert) alert.textContent = error.message;
+    else notify({ text: error.message, isBad: true });
+  }
+  isActing = false;
+  settle();
+}
+
+// What a click, and what Enter, would do now.
+function actionsAimedAt() {
+  return [document.elementFromPoint(...pointer), document.activeElement].map((element) => {
+    const { call, body, preview } = element?.closest("[data-call]")?.dataset ?? {};
+    return call && [call, body, preview].join();
   });
 }
 
-export async function call(method, address, body) {
-  const headers = { "Content-Type": "application/json", "X-Requested-With": "leafwork" };
-  const response = await fetch(address, { method, headers, body });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
-}
-
-function report(done, { changed, id, refusals = [] }) {
-  if (refusals.length) notify(`${jobs(refusals.length)} left out: ${refusals[0]}`, true);
-  if (changed !== undefined) notify(changed ? `${done} ${jobs(changed)}.` : "No job was changed.");
-  else notify(id ? `${done} job ${id}.` : `${done}.`);
-}
-
-function bulkRequest(bar, verb) {
-  const ids = picked().map((box) => box.value);
-  const every = document.getElementById("every")?.checked;
-  return {
-    body: every ? `{"filter": ${bar.dataset.filter}}` : JSON.stringify({ ids }),
-    confirm: `${verb} ${every ? "every job that matches this search" : jobs(ids.length)}?`,
-  };
-}
-
-async function act(button) {
-  // Read now, since a refresh may change the button while the question is open.
-  const bar = button.closest("#bulk");
-  const request = { ...button.dataset, ...(bar && bulkRequest(bar, button.textContent)) };
-  if (request.confirm && !(await confirmed(request.confirm))) return;
-  button.disabled = true;
-  try {
-    report(request.done, await call(request.method, request.call, request.body));
-    if (request.then) return location.assign(request.then);
-    for (const box of document.querySelectorAll(".jobs :checked, #every")) box.checked = false;
-  } catch (error) {
-    notify(error.message, true);
-  }
-  button.disabled = false;
-  await refresh();
-}
-
-function openEditor() {
-  const dialog = document.getElementById("editor");
-  dialog.querySelector("textarea").value = document.getElementById("args").textContent;
-  dialog.querySelector("[role=alert]").textContent = "";
-  dialog.showModal();
-}
-
-async function saveEdit(form) {
-  const text = form.elements.args.value;
-  try {
-    if (JSON.parse(text)?.constructor !== Object) throw new Error("The arguments must be a JSON object.");
-    // The text goes as it was typed: parsed here, a large integer would be rounded.
-    report("Retried", await call("POST", form.dataset.edits, `{"args": ${text}}`));
-    form.closest("dialog").close();
-    await refresh();
-  } catch (error) {
-    form.querySelector("[role=alert]").textContent = error.message;
-  }
-}
-
-document.addEventListener("click", ({ target }) => {
-  if (target.closest("[data-call]")) act(target.closest("[data-call]"));
-  if (target.closest("#edit")) openEditor();
+document.addEventListener("pointermove", ({ clientX, clientY }) => (pointer = [clientX, clientY]));
+document.addEventListener("refreshing", () => (aimedAt = actionsAimedAt()));
+document.addEventListener("refreshed", () => {
+  if (actionsAimedAt().some((action, n) => action && action !== aimedAt[n])) settle();
+  markButtons();
 });
 
-document.addEventListener("submit", (event) => {
-  if (event.target.dataset.edits && event.submitter?.value === "retry") {
+// The second half of a double click may land on a button that the first has brought up.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest(`${BUTTONS}, dialog button`)) {
     event.preventDefault();
-    saveEdit(event.target);
+    event.stopImmediatePropagation();
   }
+}, { capture: true });
+
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.matches("button, input")) event.preventDefault();
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.id === "pick-all") {
-    for (const box of document.querySelectorAll("[name=job]")) box.checked = target.checked;
-  }
-  if (target.matches("#pick-all, [name=job]")) {
-    document.getElementById("selected").textContent = `${picked().length} selected`;
-  }
+// A page that the browser kept for Back was left in the middle of an action.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  isActing = false;
+  settle();
 });

@@ -1,7 +1,6 @@
 // Forms that post to the API. One with a JSON box sends variables, and any other sends its fields.
 
-import { call } from "./actions.js";
-import { refresh } from "./live.js";
+import { perform } from "./actions.js";
 
 // A number goes as it was typed, so that it keeps its digits, but with the leading zeros that JSON wants.
 function jsonOf(control) {
@@ -23,27 +22,30 @@ function bodyOf(form) {
   return join(`{"variables": ${join(fields, box.value)}}`, form.dataset.more ?? "{}");
 }
 
-async function post(form) {
-  const alert = form.querySelector("[role=alert]");
-  try {
-    await call("POST", form.dataset.posts, bodyOf(form));
-    if (form.dataset.then) return location.assign(form.dataset.then);
-    alert.textContent = "";
-    form.closest("dialog")?.close();
-    await refresh();
-  } catch (error) {
-    alert.textContent = error.message;
-  }
+function editedArguments(form) {
+  const text = form.elements.args.value;
+  if (JSON.parse(text)?.constructor !== Object) throw new Error("The arguments must be a JSON object.");
+  return `{"args": ${text}}`; // as it was typed, so that a large integer is not rounded
+}
+
+function openEditor() {
+  const dialog = document.getElementById("editor");
+  dialog.querySelector("textarea").value = document.getElementById("args").textContent;
+  dialog.querySelector("[role=alert]").textContent = "";
+  dialog.showModal();
 }
 
 document.addEventListener("submit", (event) => {
-  if (event.target.dataset.posts && event.submitter?.value === "post") {
-    event.preventDefault();
-    post(event.target);
-  }
+  const form = event.target;
+  const { posts, edits } = form.dataset;
+  if (!(posts ?? edits) || event.submitter?.value !== "post") return;
+  event.preventDefault();
+  const body = () => (edits ? editedArguments(form) : bodyOf(form));
+  perform(() => ({ ...form.dataset, method: "POST", call: posts ?? edits, body: body() }), form);
 });
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-opens]");
   if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (target.closest("#edit")) openEditor();
 });

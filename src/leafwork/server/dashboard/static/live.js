@@ -30,6 +30,7 @@ export async function refresh() {
     if (response.status >= 500) return showState("No data");
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (turn !== latest) return;
+    document.dispatchEvent(new Event("refreshing"));
     Idiomorph.morph(main, page.getElementById("main").childNodes, { morphStyle: "innerHTML", callbacks });
   } catch {
     return showState("Offline");

@@ -1,4 +1,5 @@
-import "./actions.js";
+import "./buttons.js";
+import "./forms.js";
 import "./keys.js";
 import { drawCharts } from "./charts.js";
 

@@ -1,0 +1,70 @@
+"""Acting on many jobs.
+
+The matches are all found before any is changed, so none is taken twice, and those that come later are left
+alone. They are then changed in batches of whole trees, each in a short transaction of its own.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from leafwork.client.handles import missing_job
+from leafwork.store import control
+from leafwork.store.control import NEWEST, Action, Effect, Filter, Preview
+from leafwork.store.operation import Plan
+
+
+def find(filter: Filter) -> Plan[str]:
+    """The matches, as ranges of ids."""
+    found, before = [], NEWEST
+    while before:
+        window = yield control.find_targets(filter, before)
+        found.append(window.ranges)
+        before = window.next
+    return ",".join(ranges for ranges in found if ranges)
+
+
+def act(action: Action, filter: Filter, ranges: str) -> Plan[Effect]:
+    batches: list[str] = yield control.split_targets(ranges)
+    effects: list[Effect] = []
+    if action in ("cancel", "pause") and len(batches) > 1:
+        # What a batch frees might go to a match in a later one, which would then start. So all batches that
+        # free something share the last transaction. The newest go first, since workers take the oldest.
+        dependent = []
+        for batch in reversed(batches):
+            if effect := (yield control.act_if_independent(action, filter, batch)):
+                effects.append(effect)
+            else:
+                dependent.append(batch)
+        batches = [",".join(dependent)] if dependent else []
+    for batch in batches:
+        effects.append((yield control.act_on_matches(action, filter, batch)))
+    return _total(effects)
+
+
+def act_on_ids(action: Action, ids: list[int]) -> Plan[Effect]:
+    """Changes them all in one transaction. An id that no job has is among the refusals."""
+    missing = yield control.missing(ids)
+    effect = yield control.act(action, ids)
+    return _total([effect, Effect(refusals=[str(missing_job(id)) for id in missing])])
+
+
+def preview(action: Action, filter: Filter, ranges: str) -> Plan[Preview]:
+    parts: list[Preview] = []
+    for batch in (yield control.split_targets(ranges)):
+        parts.append((yield control.preview(action, filter, batch)))
+    errors: Counter[str] = Counter()
+    for part in parts:
+        errors.update(dict(part.errors))
+    return Preview(
+        **msgspec.structs.asdict(_total(parts)),
+        also_ended=sum(part.also_ended for part in parts),
+        trees=sorted((tree for part in parts for tree in part.trees), key=lambda tree: -tree.size)[:5],
+        errors=errors.most_common(3),
+    )
+
+
+def _total(effects: Sequence[Effect]) -> Effect:
+    refusals = [refusal for effect in effects for refusal in effect.refusals]
+    return Effect(sum(e.found for e in effects), sum(e.changed for e in effects), refusals)

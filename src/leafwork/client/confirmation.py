@@ -1,0 +1,74 @@
+"""The question that the command line and the dashboard ask before an action."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import msgspec
+
+from leafwork.jobs.results import LiveState
+from leafwork.store.control import Action, Filter, Preview
+
+_CONDITIONS = {
+    "type": "type “{}”",
+    "tenant": "tenant “{}”",
+    "unique": "unique key “{}”",
+    "args": "arguments contain “{}”",
+    "error": "error contains “{}”",
+    "cause": "error like “{}”, where # is any number",
+    "roots": "roots only",
+}
+
+
+class Confirmation(msgspec.Struct, frozen=True):
+    """`changed` is how many jobs the action would change. `among` stands for the jobs that match now."""
+
+    question: str
+    details: list[str]
+    changed: int
+    among: str
+
+
+def jobs_in_words(count: int) -> str:
+    return f"{count:,} job{'s' * (count != 1)}"
+
+
+def confirmation(action: Action, filter: Filter | None, preview: Preview, among: str) -> Confirmation:
+    """`filter` is None for jobs that were picked by id."""
+    question = f"{action.capitalize()} {jobs_in_words(preview.changed)}{', for good' * (action == 'delete')}?"
+    if not preview.changed:
+        question = f"There is nothing to {action}."
+    details = [*_selection(filter, preview, among), *_consequences(action, filter, preview)]
+    return Confirmation(question, details, preview.changed, among)
+
+
+def _selection(filter: Filter | None, preview: Preview, among: str) -> Iterator[str]:
+    if filter is None:
+        yield f"Selected: job {among}." if among.isdigit() else f"Selected: {jobs_in_words(preview.found)}."
+        return
+    conditions = [
+        text.format(value) for name, text in _CONDITIONS.items() if (value := getattr(filter, name))
+    ]
+    states = filter.states or []
+    conditions.append(
+        "any live state" if set(states) == set(get_args(LiveState)) else f"state {' or '.join(states)}"
+    )
+    yield f"Filter: {'; '.join(conditions)}."
+    yield f"It matches {jobs_in_words(preview.found)}. Any that match later are left alone."
+    if len(preview.errors) > 1:
+        yield f"Their errors differ, and include {', '.join(f'“{line}”' for line, _ in preview.errors)}."
+
+
+def _consequences(action: Action, filter: Filter | None, preview: Preview) -> Iterator[str]:
+    if preview.trees:
+        yield "Each tree goes as a whole, whatever the states and errors of the jobs in it. The largest:"
+        for tree in preview.trees:
+            yield f"Job {tree.root} ({tree.type or 'orphaned'}), a tree of {jobs_in_words(tree.size)}."
+    elif preview.changed > preview.found - len(preview.refusals):
+        related = "the related jobs that come back with them" if action == "retry" else "their subtrees"
+        yield f"The count includes {related}."
+    if action == "delete" and filter:
+        yield "A job inside a tree is deleted only with its root."
+    if preview.also_ended:
+        yield f"That ends {preview.also_ended:,} more: parents that fail, and the jobs that those abort."
+    if preview.refusals:
+        yield f"{jobs_in_words(len(preview.refusals))} will be left out. For one, {preview.refusals[0]}"

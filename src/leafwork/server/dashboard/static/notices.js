@@ -1,0 +1,31 @@
+// The notices in the corner, which say what an action did.
+
+const jobs = (count) => `${count.toLocaleString("en")} job${count === 1 ? "" : "s"}`;
+
+// Gives the notice, which stays until it is removed.
+export function show({ text, link, isBad }) {
+  const notice = Object.assign(document.createElement("p"), { textContent: text, className: isBad ? "bad" : "" });
+  if (link) notice.append(" ", Object.assign(document.createElement("a"), { href: link, textContent: "Show" }));
+  document.getElementById("notices").append(notice);
+  return notice;
+}
+
+export function notify(content) {
+  const notice = show(content);
+  setTimeout(() => notice.remove(), content.isBad ? 15000 : 10000);
+}
+
+// An answer with an id has started something, and the id completes both the words and the link.
+export function outcomeOf({ done, see }, { changed, id, refusals = [] }) {
+  const left = refusals.length ? [{ text: `${jobs(refusals.length)} left out: ${refusals[0]}`, isBad: true }] : [];
+  if (id) return [{ text: `${done} ${id}.`, link: see + id }];
+  if (changed === undefined) return [{ text: `${done}.`, link: see }];
+  return [...left, changed ? { text: `${done} ${jobs(changed)}.`, link: see } : { text: "No job was changed." }];
+}
+
+export function notifyOnNextPage(contents) {
+  sessionStorage.leafworkNotices = JSON.stringify(contents);
+}
+
+JSON.parse(sessionStorage.leafworkNotices ?? "[]").forEach(notify);
+delete sessionStorage.leafworkNotices;

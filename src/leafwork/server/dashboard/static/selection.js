@@ -1,0 +1,42 @@
+// The rows that are picked, and the form that shows which filter they come from.
+
+const rows = () => [...document.querySelectorAll("[name=job]")];
+const picked = () => rows().filter((box) => box.checked);
+const everyMatch = () => document.getElementById("every");
+
+export function pickedTargets(filter) {
+  return everyMatch()?.checked ? { filter } : { ids: picked().map((box) => box.value) };
+}
+
+// The server renders the filter in force as the form's defaults.
+export function showFilterInForce() {
+  for (const form of document.querySelectorAll("form[data-filter]")) form.reset();
+}
+
+function showPicks() {
+  const label = document.getElementById("selected");
+  if (!label) return;
+  const isWholePage = picked().length === rows().length;
+  document.getElementById("pick-all").checked = isWholePage;
+  if (!isWholePage && everyMatch()) everyMatch().checked = false;
+  label.textContent = everyMatch()?.checked ? "All selected" : `${picked().length} selected`;
+}
+
+function pickAll(isPicked) {
+  for (const box of rows()) box.checked = isPicked;
+  showPicks();
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "pick-all" || (target.id === "every" && target.checked)) pickAll(target.checked);
+  else if (target.matches("#every, [name=job]")) showPicks();
+});
+
+document.addEventListener("acted", () => pickAll(false));
+
+// Back may bring up a page as it was left, with the next page's search typed into it.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  showFilterInForce();
+  pickAll(false);
+});
