@@ -60,7 +60,7 @@ class Tree(Work, Generic[R_co]):
     @overload
     def __rshift__(self, then: PlainJob[R]) -> Tree[R]: ...
     def __rshift__(self, then: Any) -> Tree[Any]:
-        return rollup(then, [self])
+        return rollup(then, [self], on_failure="fail")
 
 
 class Job(msgspec.Struct, Tree[R_co], gc=False):
