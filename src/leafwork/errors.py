@@ -97,6 +97,8 @@ class ResultTimeout(LeafworkError, TimeoutError):
 class Retry(LeafworkError):
     """Raised by a handler to fail this attempt, and to say when the next should be."""
 
+    delay: float | timedelta | None = None  # for a subclass with an __init__ of its own
+
     def __init__(self, message: str = "", *, delay: float | timedelta | None = None) -> None:
         super().__init__(message)
         self.delay = delay
@@ -104,6 +106,8 @@ class Retry(LeafworkError):
 
 class Snooze(LeafworkError):
     """Raised by a handler to run again after a delay, without spending an attempt."""
+
+    delay: float | timedelta | None = None  # a subclass that sets none fails the attempt
 
     def __init__(self, delay: float | timedelta) -> None:
         super().__init__(delay)

@@ -256,7 +256,7 @@ def test_a_returning_job_keeps_its_key_and_dies_alone_if_its_tree_is_refused(app
     worker.stop()
     thread.join()
     assert (refused.status().counts, waiting.status().counts) == ({"dead": 1}, {"waiting": 2, "ready": 2})
-    assert app.enqueue(grow.job("free").options(unique="free")).id == waiting.id
+    assert app.enqueue(grow.job("free").options(unique="free", on_duplicate="ignore")).id == waiting.id
     assert not app.enqueue(app.job("unserved").options(unique=f"own-{refused.id}")).duplicate
 
 
@@ -290,3 +290,10 @@ def test_types_and_queues_mix_in_one_tree(app, serve):
     serve(other, queues=["loud"])
     app.work(drain=True)
     assert (handle.result(), unserved.status().state) == (["A", "2"], "ready")
+
+
+def test_a_sequence_stops_at_a_failure_even_where_the_next_step_is_a_finalizer(app):
+    stopped = app.enqueue(explode.job() >> describe.job() >> describe.job())
+    passed = app.enqueue(double.job(2) >> describe.job())
+    app.work(drain=True)
+    assert (stopped.status().counts["dead"], stopped.status().attempt, passed.result(0)) == (3, 0, ["4"])

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from sample import describe, double, explode, nap, total, triple
+from sample import describe, double, explode, total, triple
 
 from leafwork import DuplicateJob
 
@@ -97,7 +97,7 @@ def test_unique_for_keeps_a_key_after_a_success_only(app, move_clock, sql):
     assert not app.enqueue(explode.job().options(unique="k")).duplicate
     move_clock("59 minutes")
     app.work(drain=True)
-    assert app.enqueue(keyed("k", 5, on_duplicate="replace")).result(0) == first.result(0) == 2
+    assert app.enqueue(keyed("k", 5, unique_for=3600)).result(0) == first.result(0) == 2
     move_clock("61 minutes")
     assert not app.enqueue(keyed("k")).duplicate
 
@@ -112,17 +112,12 @@ def test_replace_gives_the_waiting_job_the_new_arguments_and_options(app):
     assert first.result() == 6
 
 
-def test_replace_leaves_a_job_that_runs_or_has_children(app, serve, wait_until):
-    running = app.enqueue(nap.job(100).options(unique="k"))
-    parent = app.enqueue(keyed("k", 1) << [app.job("unserved")])
-    serve(app)
-    wait_until(lambda: running.status().state == "running")
-    for job in nap.job(0), double.job(2):
-        assert app.enqueue(job.options(unique="k", on_duplicate="replace")).duplicate
-    assert (running.status().state, parent.status().state) == ("running", "waiting")
-    app.task("unserved")(lambda: None)
-    app.work(drain=True, types=["unserved", "double"])
-    assert parent.result() == 2
+def test_replace_gives_a_parent_that_has_not_run_the_new_arguments(app):
+    parent = app.enqueue(keyed("k", 1) << [triple.job(1)])
+    assert app.enqueue(keyed("k", 2, on_duplicate="replace")).id == parent.id
+    assert parent.status().state == "waiting"
+    app.work(drain=True)
+    assert parent.result() == 4
 
 
 def test_a_refused_call_replaces_nothing(app):

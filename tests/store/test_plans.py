@@ -88,7 +88,7 @@ def test_no_plan_turns_into_a_scan_when_statistics_are_wrong(app, sql, meter, st
 def test_jobs_that_cannot_run_cost_the_others_nothing(app, sql, meter):
     limited = app.task("limited", rate="1/hour")(lambda: None)
     keyed = app.task("keyed", rate_per_key="1/hour")(lambda: None)
-    meter.run(job_types.declare([limited, keyed], wants_obituaries=False))
+    meter.run(job_types.declare([limited, keyed], has_dead_hooks=False))
     app.enqueue(total.job() << [double.job(1)] * 5000).pause()
     app.enqueue(app.job("unserved").options(group="g"))
     stuck = [

@@ -3,7 +3,7 @@ import threading
 import time
 
 import pytest
-from sample import describe, explode, total
+from sample import describe, double, explode, total
 
 from leafwork import ConfigurationError, InvalidValue, Permanent, current
 
@@ -117,3 +117,53 @@ def test_a_batch_that_waits_to_fill_does_not_starve_behind_slow_jobs(app):
     handle, *_ = app.enqueue_many([urgent.job(1), app.job("slow"), app.job("slow")])
     app.work(drain=True, concurrency=1)
     assert (order, handle.result()) == (["batch", None, None], 1)
+
+
+@pytest.mark.parametrize("cancelled", [[0], [0, 1], [0, 1, 2]])
+def test_what_a_batch_enqueues_commits_once_if_any_of_its_jobs_succeeds(app, cancelled):
+    @app.batch(size=3, wait=30)
+    def notify(items: list[int]) -> None:
+        for item in items:
+            current().enqueue(double.job(item))
+        for position in cancelled:
+            handles[position].cancel()
+
+    handles = app.enqueue_many(notify.job(n) for n in range(3))
+    app.work(drain=True)
+    assert len(app.jobs(type="double", state="succeeded").list()) == (3 if len(cancelled) < 3 else 0)
+
+
+def test_a_batch_too_large_for_one_report_enqueues_once(app):
+    @app.batch(size=2500, wait=30)
+    async def notify(items: list[int]) -> list[int | Exception]:
+        current().enqueue(double.job(len(items)))
+        return [Permanent("the first fails"), *items[1:]]
+
+    app.enqueue_many(notify.job(n) for n in range(2500))
+    app.work(drain=True)
+    assert [app.handle(job.id).result(0) for job in app.jobs(type="double").list()] == [5000]
+
+
+def test_no_job_of_a_batch_succeeds_if_what_it_enqueues_is_refused(app):
+    @app.batch(size=3, wait=30)
+    def notify(items: list[int]) -> None:
+        current().enqueue(taken.options(on_duplicate="error"))
+
+    app.enqueue(taken := double.job(1).options(unique="k", delay=3600))
+    handles = app.enqueue_many(notify.job(n) for n in range(3))
+    app.work(drain=True)
+    assert {(h.status().state, h.status().error.split(":")[0]) for h in handles} == {("dead", "DuplicateJob")}
+
+
+def test_a_batchs_writes_for_a_cancelled_item_do_not_commit(app, sql):
+    sql("create table paid (item integer)")
+
+    @app.batch(size=3, wait=0.2)
+    def pay(items: list[int]) -> None:
+        current().connection().execute(f"insert into {app.schema}.paid select unnest(%s::integer[])", [items])
+        if handles[1].cancel():
+            time.sleep(0.3)  # for the worker to hear of it
+
+    handles = app.enqueue_many(pay.job(n) for n in range(3))
+    app.work(drain=True)
+    assert sql("select item from paid order by 1") == [(0,), (2,)]

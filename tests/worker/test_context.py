@@ -6,9 +6,9 @@ import time
 
 import psycopg
 import pytest
-from sample import describe, done, double, explode, total
+from sample import describe, double, explode, total
 
-from leafwork import ConfigurationError, JobFailed, Retry, Snooze, Tree, current
+from leafwork import ConfigurationError, JobFailed, LeafworkError, Retry, Snooze, Tree, current
 
 
 @pytest.fixture
@@ -245,28 +245,6 @@ def test_hooks_surround_the_worker_and_each_job(app):
         app.around_job(lambda job: None)
 
 
-def test_on_dead_hears_of_every_death_once_even_where_no_handler_ran(app, caplog):
-    deaths = []
-    app.on_dead(lambda job: 1 / 0)
-
-    @app.on_dead
-    async def note(job):
-        deaths.append((job.type, job.args, job.error.split(":")[0], job.root_id))
-
-    app.work(drain=True)
-    cancelled = app.enqueue(app.job("unserved") >> done.job())
-    app.handle(cancelled.jobs[1].id).cancel()
-    failed = app.enqueue(explode.job("why") >> done.job())
-    app.work(drain=True)
-    app.work(drain=True)
-    assert sorted(deaths, key=str) == [
-        ("done", {}, "ChildFailed", cancelled.id),
-        ("done", {}, "ChildFailed", failed.id),
-        ("explode", {"message": "why"}, "ValueError", failed.id),
-    ]
-    assert "an on_dead hook failed" in caplog.text
-
-
 def test_a_tree_that_an_open_transaction_has_locked_holds_up_no_other_job(app, serve):
     held = app.enqueue(total.job() << [double.job(1)])
     with psycopg.connect(app.dsn) as conn:
@@ -333,3 +311,17 @@ def test_scheduled_for_is_the_same_in_every_attempt_and_a_wrong_progress_fails_o
     handle = app.enqueue(careless.job())
     app.work(drain=True)
     assert (times, "progress must be an int" in handle.status().error) == ([times[0]] * 2, True)
+
+
+def test_work_for_a_job_whose_handler_has_ended_is_refused_and_not_dropped(app):
+    contexts = []
+
+    @app.task
+    def hasty() -> None:
+        contexts.append(current())
+
+    app.enqueue(hasty.job())
+    app.work(drain=True)
+    for late in lambda: contexts[0].enqueue(double.job(1)), contexts[0].connection:
+        with pytest.raises(LeafworkError, match="whose handler has ended"):
+            late()

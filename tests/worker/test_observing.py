@@ -59,9 +59,10 @@ def test_json_records_carry_the_job_and_not_its_arguments(logged):
     records = [record for record in map(json.loads, lines) if "job_id" in record]
     assert [(r["logger"], r["level"], r["job_id"], r["job_type"]) for r in records] == [
         ("shop", "info", id, "greet"),
-        ("leafwork", "warning", id, "greet"),
+        ("leafwork", "error", id, "greet"),
     ]
     assert "OSError: no route" in records[1]["message"]
+    assert 'raise OSError("no route")' in records[1]["traceback"]
 
 
 def test_text_records_name_the_job_and_cannot_be_forged(logged):

@@ -5,7 +5,6 @@ import socket
 from collections.abc import Callable
 from datetime import UTC, datetime
 from inspect import iscoroutinefunction
-from traceback import format_exception
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -16,6 +15,7 @@ from leafwork.django.framework import base, normalize_json, signals
 from leafwork.django.results import Call, Returned, Sent, Status
 from leafwork.errors import Permanent, Snooze
 from leafwork.jobs.context import current
+from leafwork.jobs.failures import deciding_error, format_traceback
 from leafwork.store import records
 from leafwork.store.records import Claim
 
@@ -45,11 +45,14 @@ class Attempt:
         return Returned(value, self._began)
 
     def fail(self, error: Exception) -> None:
-        if isinstance(error, Snooze):
+        if isinstance(cause := deciding_error(error), Snooze):
             return
-        results.add_error(self._result, results.class_path(error), "".join(format_exception(error)))
-        error.add_note(results.note(error, self._began))
-        if isinstance(error, Permanent) or self._job.attempt >= (
+        results.add_error(
+            self._result, results.class_path(cause), format_traceback(error, error.__traceback__)
+        )
+        # As add_note does, which a frozen dataclass would refuse.
+        vars(error).setdefault("__notes__", []).append(results.note(cause, self._began))
+        if isinstance(cause, Permanent) or self._job.attempt >= (
             app.tasks[self._job.type].kind.max_attempts or 1
         ):
             self._finish(Status.FAILED)

@@ -20,6 +20,7 @@ class DeadJob(msgspec.Struct, frozen=True):
     args: dict[str, Any]
     attempt: int
     error: str
+    traceback: str | None = None  # None where no handler raised, as for a parent that died of its children
 
 
 def _accepts(hook: Callable[..., Any], *arguments: object) -> bool:

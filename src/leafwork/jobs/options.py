@@ -14,7 +14,7 @@ from leafwork.jobs.names import checked_name, nearest
 
 Duration = float | timedelta
 Backoff = Duration | Callable[[int], Duration]
-OnDuplicate = Literal["ignore", "replace", "error", "skip"]
+OnDuplicate = Literal["follow", "replace", "ignore", "skip", "error"]
 OnFailure = Literal["collect", "fail", "abort"]
 
 

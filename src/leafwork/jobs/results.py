@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 import msgspec
 
 from leafwork.errors import ChildFailed
+from leafwork.jobs.failures import describe_error
 from leafwork.jobs.names import nearest
 
 T = TypeVar("T")
@@ -17,15 +18,6 @@ T_co = TypeVar("T_co", covariant=True)
 FinalState = Literal["succeeded", "dead", "cancelled"]
 LiveState = Literal["waiting", "scheduled", "blocked", "ready", "running"]
 State = Literal[LiveState, FinalState]
-
-
-def describe_error(error: BaseException) -> str:
-    """The text that is stored for an exception: `ValueError: boom`."""
-    try:
-        message = str(error)
-    except Exception:
-        message = "<the exception cannot be printed>"
-    return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
 class Outcome(msgspec.Struct, Generic[T_co], frozen=True):

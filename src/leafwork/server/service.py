@@ -27,7 +27,13 @@ class Service:
     def start(self) -> None:
         """There may be no Python worker to do these. Does nothing while they are running."""
         if not self._closing and (self._duties is None or self._duties.done()):
-            chores = [duties.reaper(REAPER_LEASE), duties.prune, duties.roll_up, duties.enforce_deadlines]
+            chores = [
+                duties.reaper(REAPER_LEASE),
+                duties.prune,
+                duties.roll_up,
+                duties.enforce_deadlines,
+                duties.log_unserved_deaths,
+            ]
             self._duties = asyncio.create_task(duties.carry_out(chores, self.database, PATIENCE))
         if not self._closing and (self._engine is None or self._engine.done()):
             self._engine = asyncio.create_task(engine.run(self.database))

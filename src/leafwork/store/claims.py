@@ -15,7 +15,7 @@ from leafwork.store.operation import Operation, Plan, array, call, records, sele
 _COMPLETE = (
     "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], string_to_array($9::text, chr(30)), "
     + FOREST
-    + ")"
+    + ", $10::text::integer[])"
 )
 
 START_MARGIN = 0.04  # the seconds from asking for a job under a rate to starting it
@@ -153,18 +153,33 @@ def load_family(job: ClaimedJob) -> Plan[int]:
 
 
 def complete(
-    leases: list[int], jobs: list[int], results: Sequence[bytes], forest: Forest
+    leases: list[int],
+    jobs: list[int],
+    results: Sequence[bytes],
+    forest: Forest,
+    batch_owners: Sequence[int | None] = (),
 ) -> Operation[Completion]:
+    """`batch_owners` has, for each job, the owner in the forest of what its batch's handler enqueued."""
     parameters = *forest_parameters(forest), array(leases), array(jobs), records(results)
-    return select(_COMPLETE, *parameters, returns=Completion)
+    return select(_COMPLETE, *parameters, array(batch_owners) if batch_owners else None, returns=Completion)
 
 
 def begin_completion() -> Operation[None]:
     return call("begin_completion")
 
 
-def fail(leases: list[int], jobs: list[int], failures: Sequence[Failure]) -> Operation[None]:
-    return call("fail", ("bigint[]", leases), ("bigint[]", jobs), ("json", failures))
+def fail(
+    leases: list[int], jobs: list[int], failures: Sequence[Failure], logs_deaths: bool = False
+) -> Operation[set[int]]:
+    """A caller that `logs_deaths` is given the jobs that died, and nobody else will log those."""
+    return call(
+        "fail",
+        ("bigint[]", leases),
+        ("bigint[]", jobs),
+        ("json", failures),
+        ("boolean", logs_deaths),
+        returns=set[int],
+    )
 
 
 def locked(jobs: list[int]) -> Operation[set[int]]:

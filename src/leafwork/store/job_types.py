@@ -104,6 +104,6 @@ def _row(task: TaskDefinition) -> dict[str, object]:
     }
 
 
-def declare(tasks: Iterable[TaskDefinition], wants_obituaries: bool) -> Operation[None]:
-    rows = [{**_row(task), "wants_obituary": wants_obituaries} for task in tasks]
+def declare(tasks: Iterable[TaskDefinition], has_dead_hooks: bool) -> Operation[None]:
+    rows = [{**_row(task), "has_dead_hooks": has_dead_hooks} for task in tasks]
     return call("declare_tasks", ("jsonb", rows))

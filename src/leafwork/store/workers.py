@@ -4,7 +4,6 @@ from uuid import UUID
 
 import msgspec
 
-from leafwork.jobs.hooks import DeadJob
 from leafwork.store.operation import Operation, call
 
 
@@ -63,12 +62,6 @@ def reap(lease: int) -> Operation[int]:
 def enforce_deadlines() -> Operation[tuple[int, float | None]]:
     """Gives how many have passed, and the seconds until the next."""
     return call("enforce_deadlines", returns=tuple[int, float | None])
-
-
-def take_obituaries(types: list[str], heard: list[int]) -> Operation[list[tuple[int, DeadJob | None]]]:
-    """A job that has been retried or deleted since it died comes as None."""
-    returns = list[tuple[int, DeadJob | None]]
-    return call("take_obituaries", ("text[]", types), ("bigint[]", heard), returns=returns)
 
 
 def roll_up(most: int) -> Operation[bool]:

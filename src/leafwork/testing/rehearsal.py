@@ -14,8 +14,8 @@ from leafwork.store import claims, job_types, workers
 from leafwork.store.borrowed import Borrowed, set_clock_ahead
 from leafwork.worker import completion, execution
 from leafwork.worker.batches import Batch
+from leafwork.worker.deaths import DeathNotifier
 from leafwork.worker.equipment import around_jobs, enter_lifespans, served_tasks
-from leafwork.worker.obituaries import Obituaries
 from leafwork.worker.preparation import loading
 from leafwork.worker.run import Run, Runtime
 from leafwork.worker.settings import Settings
@@ -33,8 +33,8 @@ class Rehearsal:
         self._runtime = Runtime(app, around_jobs(app), borrowed, None, {})
         self._id = uuid.uuid4()
         self._limit = self._database.clock_ahead + (math.inf if ahead is None else seconds(ahead, "ahead"))
-        self._declaration = job_types.declare(self._served, wants_obituaries=bool(app.hooks.on_dead))
-        self.obituaries = Obituaries(self._database.arun, self._types, app.hooks.on_dead)
+        self._declaration = job_types.declare(self._served, has_dead_hooks=bool(app.hooks.on_dead))
+        self.deaths = DeathNotifier(self._database.arun, self._types, app.hooks.on_dead)
         self.attempts = 0
 
     def __enter__(self) -> Self:
@@ -119,4 +119,4 @@ async def rehearsing(
     async with AsyncExitStack() as stack:
         await enter_lifespans(app, stack)
         yield (rehearsal := stack.enter_context(Rehearsal(app, borrowed, ahead, settings)))
-        await rehearsal.obituaries.deliver()
+        await rehearsal.deaths.deliver()

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from leafwork.errors import LeafworkError, Permanent
+from leafwork.errors import InvalidValue, LeafworkError, Permanent
 from leafwork.jobs.tasks import TaskDefinition
+from leafwork.jobs.trees import measure
 from leafwork.worker import family
 from leafwork.worker.run import Run
 
@@ -50,10 +51,20 @@ class Batch(Run):
             if isinstance(result, BaseException):
                 run.fail(result)
             else:
-                run.detached, run.trace = self.detached, self.trace
+                run.trace = self.trace
                 run.succeed(result)
-                if run.result is not None:
-                    self.detached = ()
+        if self.detached:
+            self._share_detached()
+
+    def _share_detached(self) -> None:
+        try:
+            jobs, size = measure(tuple(self.detached))
+        except InvalidValue as error:
+            self.fail(Permanent(error))
+            return
+        self.called[0].size += size + 100 * jobs
+        for run in self.members:
+            run.batch = self
 
     def fail(self, error: BaseException | None) -> None:
         for run in self.called or self.members:

@@ -20,6 +20,7 @@ def tokens(runs: Sequence[Run]) -> tuple[list[int], list[int]]:
 
 def completion(runs: Sequence[Run]) -> Operation[claims.Completion]:
     forest = Forest()
+    batches: dict[Run, int] = {}  # their owners in the forest
     for owner, run in enumerate(runs, 1):
         if trace := run.trace or run.job.trace:
             forest.traces[owner] = trace
@@ -27,15 +28,29 @@ def completion(runs: Sequence[Run]) -> Operation[claims.Completion]:
             forest.add((run.returned,), UNDER_HOST, owner)
         if run.detached:
             forest.add(tuple(run.detached), ROOT, owner)
-    return claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest)
+        if run.batch and run.batch not in batches:
+            batches[run.batch] = owner = len(runs) + len(batches) + 1
+            forest.add(tuple(run.batch.detached), ROOT, owner)
+            if trace:
+                forest.traces[owner] = trace
+    batch_owners = [batches[run.batch] if run.batch else None for run in runs] if batches else ()
+    return claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest, batch_owners)
 
 
 def _steps(runs: Sequence[Run]) -> Operation[Any]:
     return instances.complete_steps(*tokens(runs), [run.result or b"" for run in runs])
 
 
-def _failure(runs: Sequence[Run]) -> Operation[Any]:
-    return claims.fail(*tokens(runs), [run.failure for run in runs if run.failure])
+def failure(runs: Sequence[Run]) -> Operation[None]:
+    """Reading its answer logs the failures."""
+    report = claims.fail(*tokens(runs), [run.failure for run in runs if run.failure], logs_deaths=True)
+
+    def log_each(answer: str) -> None:
+        dead = report.read(answer)
+        for run in runs:
+            run.log_failure(died=run.id in dead)
+
+    return Operation(report.expression, report.parameters, log_each)
 
 
 def _release(runs: Sequence[Run]) -> Operation[Any]:
@@ -56,7 +71,7 @@ def reports(runs: list[Run]) -> Iterator[tuple[Statement, list[Run]]]:
         yield _steps, steps
     unended = [run for run in runs if run.result is None]
     if failed := [run for run in unended if run.failure]:
-        yield _failure, failed
+        yield failure, failed
     if unrun := [run for run in unended if not run.failure]:
         yield _release, unrun
 
@@ -95,6 +110,10 @@ def _is_not_its_fault(error: Exception) -> bool:
 @contextmanager
 def _committing(run: Run) -> Iterator[list[Run]]:
     """Gives the runs that are to be completed, and notes what became of them."""
+    if any(member.halted and member.result is None for member in run.members):
+        # The writes for a job that was taken away cannot be told from the others', so those run again.
+        for member in run.members:
+            member.result = None
     runs = [each for each in run.members or (run,) if each.result is not None]
     try:
         yield runs

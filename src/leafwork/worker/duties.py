@@ -8,6 +8,7 @@ from leafwork.store import workers
 from leafwork.store.database import Database
 from leafwork.store.link import Link
 from leafwork.store.operation import Operation
+from leafwork.worker import deaths
 
 log = logging.getLogger("leafwork")
 
@@ -48,6 +49,12 @@ async def prune(link: Link) -> float:
 
 async def roll_up(link: Link) -> float:
     return 0 if await link.run(workers.roll_up(ROLL_UP_BATCH)) else 1
+
+
+async def log_unserved_deaths(link: Link) -> float:
+    """For a server, whose workers over HTTP log nothing here."""
+    await deaths.log_deaths(link.run, ())
+    return deaths.LOOK_EVERY
 
 
 async def enforce_deadlines(link: Link) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
@@ -35,6 +36,13 @@ def _surroundings(run: Run) -> ExitStack[bool | None]:
         return stack.pop_all()
 
 
+def _is_not_the_handlers(error: BaseException, run: Run, task: asyncio.Task[None] | None) -> bool:
+    """Whether Ctrl-C raised it, or the garbage collector in closing a coroutine whose loop has ended."""
+    if isinstance(error, KeyboardInterrupt):
+        return run.runtime.interruptible and threading.current_thread() is threading.main_thread()
+    return isinstance(error, GeneratorExit) and not (task and task.get_loop().is_running())
+
+
 async def on_loop(run: Run, task: asyncio.Task[None] | None) -> None:
     running_job.set(run)
     run.coroutine = task
@@ -46,11 +54,11 @@ async def on_loop(run: Run, task: asyncio.Task[None] | None) -> None:
         else:
             value = await run.call()
         run.succeed(value)
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
     except BaseException as error:
+        if _is_not_the_handlers(error, run, task):
+            raise
         run.fail(error)
-    run.coroutine = None
+    run.coroutine, run.handler_ended = None, True
     if run.transaction:
         await completion.asettle(run, run.transaction)
 
@@ -67,6 +75,7 @@ def on_thread(run: Run, wait_for: OnLoop) -> None:
         run.succeed(value)
     except BaseException as error:
         run.fail(error)
+    run.handler_ended = True
     if run.transaction:
         completion.settle(run, run.transaction)
         if run.transaction.aconn:
@@ -76,10 +85,19 @@ def on_thread(run: Run, wait_for: OnLoop) -> None:
 def _call(run: Run, wait_for: OnLoop) -> Any:
     value = run.call()
     if type(value) is CoroutineType:  # an async handler under a plain decorator
-        return wait_for(_await(run, value))
+        value, error = wait_for(_await(run, value))
+        if error is not None:
+            raise error
     return value
 
 
-async def _await(run: Run, coroutine: Coroutine[Any, Any, Any]) -> Any:
+async def _await(run: Run, coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
+    """Gives an exception back as a value. Raised, some would stop the event loop, and a future would take
+    one that is false for none at all."""
     run.coroutine = asyncio.current_task()
-    return await coroutine
+    try:
+        return await coroutine, None
+    except BaseException as error:
+        if _is_not_the_handlers(error, run, run.coroutine):
+            raise
+        return None, error

@@ -14,8 +14,19 @@ from leafwork.jobs.context import JobContext, running_job
 log = logging.getLogger("leafwork")
 
 
+def _fields(id: int, type: str, attempt: int) -> dict[str, object]:
+    return {"job_id": id, "job_type": type, "job_attempt": attempt}
+
+
 def about(job: JobContext) -> dict[str, object]:
-    return {"job_id": job.id, "job_type": job.type, "job_attempt": job.attempt}
+    return _fields(job.id, job.type, job.attempt)
+
+
+def log_death(id: int, job_type: str, attempt: int, text: str, error: BaseException) -> None:
+    exc_info = type(error), error, error.__traceback__
+    log.error(
+        "job %s (%s) is dead: %s", id, job_type, text, exc_info=exc_info, extra=_fields(id, job_type, attempt)
+    )
 
 
 def add_job(record: logging.LogRecord) -> bool:

@@ -5,12 +5,12 @@ import time
 from collections import deque
 
 from leafwork.errors import DatabaseError, LockTimeout
-from leafwork.jobs.results import describe_error
+from leafwork.jobs.failures import describe_error
 from leafwork.store import claims
 from leafwork.store.link import PASSING, Link
 from leafwork.worker.alarm import Alarm
 from leafwork.worker.claimer import Claimer
-from leafwork.worker.completion import Statement, progress, reports
+from leafwork.worker.completion import Statement, failure, progress, reports
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.run import Run, Runtime
 
@@ -19,6 +19,19 @@ log = logging.getLogger("leafwork")
 MAX_RUNS = 2000
 MAX_BYTES = 32 * 2**20
 LOOK_EVERY = 0.25  # for progress, and for trees that are no longer locked
+
+
+def _units(runs: list[Run]) -> list[list[Run]]:
+    """The runs that must share a statement. If a batch that enqueued trees were reported in two, both would
+    insert them."""
+    units: dict[Run, list[Run]] = {}
+    for run in runs:
+        units.setdefault(run.batch or run, []).append(run)
+    return list(units.values())
+
+
+def _has_trees(unit: list[Run]) -> bool:
+    return any(run.returned or run.detached or run.batch for run in unit)
 
 
 class Reporter:
@@ -57,14 +70,16 @@ class Reporter:
             size += run.size
             if size > MAX_BYTES:
                 break
+        while runs and runs[-1].batch and self.pending and self.pending[0].batch is runs[-1].batch:
+            runs.append(self.pending.popleft())
         if self.pending:
             self._alarm.ring()
         return runs
 
     async def _report(self, runs: list[Run], first_try: bool = False) -> None:
-        carried = False
+        carried = False  # never with failures, since the claim's answer would take the place of theirs
         for statement, some in reports(runs):
-            carried = await self._send(statement, some, first_try)
+            carried = await self._send(statement, some, first_try and statement is not failure)
         aside = set(self._set_aside)
         self._holdings.remove([run for run in runs if run not in aside] if aside else runs)
         if not carried:
@@ -73,8 +88,10 @@ class Reporter:
     async def _unlocked(self, runs: list[Run]) -> list[Run]:
         """Sets aside the runs whose tree somebody's open transaction has locked, so the others can go on."""
         locked = await self.link.persist(claims.locked([run.id for run in runs]))
-        self._set_aside += [run for run in runs if run.id in locked]
-        return [run for run in runs if run.id not in locked]
+        free: list[Run] = []
+        for unit in _units(runs):
+            (self._set_aside if any(run.id in locked for run in unit) else free).extend(unit)
+        return free
 
     async def _send(self, statement: Statement, runs: list[Run], first_try: bool = False) -> bool:
         """Returns whether a claim went along. None goes with a later try, which is likely to wait."""
@@ -100,24 +117,27 @@ class Reporter:
 
     async def _find_the_blocked(self, statement: Statement, runs: list[Run]) -> None:
         """No tree is locked, so an open transaction holds a unique key that some run's trees want."""
-        if len(runs) == 1:
+        units = sorted(_units(runs), key=_has_trees)
+        if len(units) == 1:
             self._set_aside += runs
             return
-        runs = sorted(runs, key=lambda run: bool(run.returned or run.detached))
-        treeless = sum(not (run.returned or run.detached) for run in runs)
-        middle = treeless if 0 < treeless < len(runs) else len(runs) // 2
-        await self._send(statement, runs[:middle])
-        await self._send(statement, runs[middle:])
+        treeless = len(units) - sum(map(_has_trees, units))
+        await self._send_apart(statement, units, treeless if 0 < treeless < len(units) else len(units) // 2)
 
     async def _single_out(self, statement: Statement, runs: list[Run], error: DatabaseError) -> None:
-        """Halves a batch that the database refuses, so that one bad report cannot hold up the others."""
-        if len(runs) > 1:
-            await self._send(statement, runs[: len(runs) // 2])
-            await self._send(statement, runs[len(runs) // 2 :])
-        elif runs[0].result is not None:
-            runs[0].record(describe_error(error), None, runs[0].backoff())
-        else:
-            log.error("job %s could not be reported: %s", runs[0].id, error)
+        """Halves a report that the database refuses, so that one bad run cannot hold up the others."""
+        if len(units := _units(runs)) > 1:
+            await self._send_apart(statement, units, len(units) // 2)
+            return
+        for run in runs:
+            if run.result is not None:
+                run.record(describe_error(error), error, run.backoff())
+            else:
+                log.error("job %s could not be reported: %s", run.id, error)
+
+    async def _send_apart(self, statement: Statement, units: list[list[Run]], middle: int) -> None:
+        for part in units[:middle], units[middle:]:
+            await self._send(statement, [run for unit in part for run in unit])
 
     async def _write_progress(self) -> None:
         if statement := progress(self._runtime):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import logging
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -15,11 +15,21 @@ from typing import Any
 
 import psycopg
 
-from leafwork.errors import BpmnError, ConfigurationError, InvalidValue, Permanent, Retry, Snooze
+from leafwork.errors import (
+    BpmnError,
+    ConfigurationError,
+    InvalidValue,
+    JobFailed,
+    LeafworkError,
+    Permanent,
+    Retry,
+    Snooze,
+)
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.context import JobContext
+from leafwork.jobs.failures import deciding_error, describe_error, format_traceback, is_printable
 from leafwork.jobs.options import seconds, whole_number
-from leafwork.jobs.results import Results, describe_error
+from leafwork.jobs.results import Results
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree, measure
 from leafwork.jobs.variables import thrown_result
@@ -27,7 +37,7 @@ from leafwork.store.claims import NOT_LOADED, ClaimedJob, Failure
 from leafwork.store.handler_pools import Transactions
 from leafwork.worker import family
 from leafwork.worker.board import Board
-from leafwork.worker.logs import about
+from leafwork.worker.logs import about, log_death
 from leafwork.worker.transaction import Transaction
 
 log = logging.getLogger("leafwork")
@@ -56,6 +66,7 @@ class Runtime:
     board: Board | None
     progress: dict[Run, tuple[int, int | None]]  # not yet written
     missed_a_start: bool = False
+    interruptible: bool = True  # Ctrl-C may raise KeyboardInterrupt in a handler on the main thread
 
 
 def timeout_error(limit: float) -> str:
@@ -79,7 +90,7 @@ def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    return format_traceback(error, frames)
 
 
 class Run(JobContext):
@@ -90,12 +101,14 @@ class Run(JobContext):
 
     result: bytes | None = None
     failure: Failure | None = None
+    raised: tuple[BaseException | None, contextvars.Context] | None = None  # what the failure is logged with
     returned: Tree[Any] | None = None
     detached: Any = ()  # a list of trees, once there is one
     size = 0  # roughly, the bytes that the report takes
     committed = False  # in the handler's own transaction, so that there is nothing left to report
     transaction: Transaction | None = None
     members: Sequence[Run] = ()  # of a batch
+    batch: Run | None = None  # set if its batch enqueued trees, which go with any job that succeeds
     trace: str | None = None  # of its own span
     start_by = 0.0  # set from a rate's counting it until it starts
     deadline = 0.0
@@ -103,6 +116,7 @@ class Run(JobContext):
     halted_at = 0.0
     coroutine: asyncio.Task[None] | None = None
     noticed_halt = False
+    handler_ended = False
 
     def __init__(self, job: ClaimedJob, lease: int, task: TaskDefinition, runtime: Runtime) -> None:
         self.job = job
@@ -149,12 +163,21 @@ class Run(JobContext):
             self.runtime.progress[run] = done, total
 
     def enqueue(self, tree: Tree[Any]) -> None:
+        self._require_running("enqueue")
         measure((tree,))
         if not self.detached:
             self.detached = []
         self.detached.append(tree)
 
+    def _require_running(self, method: str) -> None:
+        if self.handler_ended:
+            raise LeafworkError(
+                f"current().{method}() commits with job {self.id}, whose handler has ended. "
+                "Have the handler wait for the thread or task that calls it."
+            )
+
     def connection(self) -> psycopg.Connection[Any]:
+        self._require_running("connection")
         if self.task.is_async:
             raise ConfigurationError(
                 "an async handler takes its connection with `await current().aconnection()`."
@@ -163,6 +186,7 @@ class Run(JobContext):
         return self.transaction.connection()
 
     async def aconnection(self) -> psycopg.AsyncConnection[Any]:
+        self._require_running("aconnection")
         if asyncio.get_running_loop() is not (self.coroutine and self.coroutine.get_loop()):
             raise ConfigurationError("a sync handler takes its connection with `current().connection()`.")
         self.transaction = self.transaction or Transaction(self.runtime.pools)
@@ -219,7 +243,7 @@ class Run(JobContext):
                 jobs, size = measure((*self.detached, *[value] * bool(self.returned)))
                 self.size += size + 100 * jobs
         except InvalidValue as error:
-            self.record(describe_error(error), None, delay=None)
+            self.record(describe_error(error), error, delay=None)
 
     def fail(self, error: BaseException | None) -> None:
         self.result = None
@@ -228,21 +252,25 @@ class Run(JobContext):
         elif self.halted or error is None:
             # A snooze clears the strike that this start got, which was through no fault of the job's.
             self.failure = Failure(None, None, 0) if self.job.strikes else None
-        elif isinstance(error, BpmnError) and self.job.element:
+        else:
+            self._act_on(deciding_error(error), error)
+
+    def _act_on(self, cause: BaseException, raised: BaseException) -> None:
+        if isinstance(cause, BpmnError) and self.job.element:
             try:
-                self.result = thrown_result(error)
+                self.result = thrown_result(cause)
             except InvalidValue as mistake:
-                self.record(describe_error(mistake), error, delay=None)
-        elif isinstance(error, Snooze | Retry) and error.delay is not None:
+                self.record(describe_error(mistake), raised, delay=None)
+        elif isinstance(cause, Snooze | Retry) and cause.delay is not None:
             try:
-                delay = seconds(error.delay, f"the delay of {type(error).__name__}")
+                delay = seconds(cause.delay, f"the delay of {type(cause).__name__}")
             except ConfigurationError as mistake:
-                self.fail(mistake.with_traceback(error.__traceback__))
+                self.fail(mistake.with_traceback(cause.__traceback__))
             else:
-                self.record(None if isinstance(error, Snooze) else describe_error(error), error, delay)
+                self.record(None if isinstance(cause, Snooze) else describe_error(raised), raised, delay)
         else:
             self.record(
-                describe_error(error), error, None if isinstance(error, Permanent) else self.backoff()
+                describe_error(raised), raised, None if isinstance(cause, Permanent) else self.backoff()
             )
 
     def backoff(self) -> float:
@@ -257,15 +285,26 @@ class Run(JobContext):
         if text is None:
             self.failure = Failure(None, None, delay)
             return
-        trace = storable(_traceback(error), MAX_TRACEBACK) if error else None
-        self.failure = Failure(text := storable(text, MAX_ERROR), trace, delay)
-        detail = f"\n{trace.rstrip()}" if trace and not isinstance(error, Retry) else ""
-        log.warning(
-            "job %s (%s) failed on attempt %s: %s%s",
-            self.id,
-            self.type,
-            self.attempt,
-            text,
-            detail,
-            extra=about(self),
-        )
+        trace = None if error is None else storable(_traceback(error), MAX_TRACEBACK)
+        self.failure = Failure(storable(text, MAX_ERROR), trace, delay)
+        self.raised = error, contextvars.copy_context()
+
+    def log_failure(self, died: bool) -> None:
+        """Called with the report's answer, which tells a death from a retry. It logs in the handler's
+        context, where an error tracker or a log filter may keep what it knows of the job."""
+        if not (self.raised and self.failure and (text := self.failure.error)):
+            return
+        (error, context), self.raised = self.raised, None
+        if not died:
+            trace = None if isinstance(error, Retry) else self.failure.traceback
+            message = "job %s (%s) failed on attempt %s: %s%s"
+            detail = f"\n{trace.rstrip()}" if trace else ""
+            context.run(
+                log.warning, message, self.id, self.type, self.attempt, text, detail, extra=about(self)
+            )
+            return
+        if error is None or self.halted is Halt.TIMEOUT or not is_printable(error):
+            error = JobFailed(text, text).with_traceback(None if error is None else error.__traceback__)
+        elif not isinstance(error, BaseExceptionGroup) or "\n" not in text:
+            error = deciding_error(error)
+        context.run(log_death, self.id, self.type, self.attempt, text, error)

@@ -14,9 +14,9 @@ from leafwork.store.database import Database
 from leafwork.store.link import Link
 from leafwork.worker.alarm import Alarm
 from leafwork.worker.claimer import Claimer
+from leafwork.worker.deaths import DeathNotifier
 from leafwork.worker.holdings import Holdings
 from leafwork.worker.intake import Intake
-from leafwork.worker.obituaries import Obituaries
 from leafwork.worker.preparation import Preparation
 from leafwork.worker.process import PATIENCE, Assignment
 from leafwork.worker.reporter import Reporter
@@ -52,7 +52,7 @@ class Shift:
         self._intake = Intake(served, runtime, self._holdings, self._slots, self._preparation.isolates)
         alone = assignment.alone if assignment else None
         self._claimer = Claimer(database, id, settings, self._intake, self._reporter.pending, hungry, alone)
-        self._obituaries = Obituaries(self.link.persist, self._intake.types, runtime.catalog.hooks.on_dead)
+        self._deaths = DeathNotifier(self.link.persist, self._intake.types, runtime.catalog.hooks.on_dead)
         self._parts: list[asyncio.Task[None]] = []
         self.alarm = Alarm()
 
@@ -65,7 +65,7 @@ class Shift:
 
     async def serve(self) -> None:
         self._keep_time()
-        parts = self._claimer.serve(), self._reporter.serve(self._claimer), self._obituaries.serve()
+        parts = self._claimer.serve(), self._reporter.serve(self._claimer), self._deaths.serve()
         self._parts = [asyncio.create_task(part) for part in parts]
         for part in self._parts:
             part.add_done_callback(lambda _: self.alarm.ring())
@@ -86,7 +86,7 @@ class Shift:
             return not self._holdings and not self._claimer.claiming
 
         if not self._stops():
-            await self._obituaries.deliver()
+            await self._deaths.deliver()
         self._intake.close()
         self._preparation.stop()
         await self._until(settled, self._settings.grace)

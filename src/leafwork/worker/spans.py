@@ -7,6 +7,7 @@ from opentelemetry import trace
 
 from leafwork.client import tracing
 from leafwork.errors import Snooze
+from leafwork.jobs.failures import deciding_error
 from leafwork.worker.run import Run
 
 
@@ -33,7 +34,9 @@ def span_of(run: Run) -> Iterator[None]:
         run.trace = tracing.current_context()
         try:
             yield
-        except Snooze as error:
+        except BaseException as error:
+            if not isinstance(deciding_error(error), Snooze):
+                raise
             snooze = error  # no failure, so it is raised again only outside the span
         else:
             return

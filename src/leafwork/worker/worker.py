@@ -69,6 +69,7 @@ class Worker:
             settings.lease,
         )
         self._stops = 0
+        self._handles_signals = assignment is not None
         self._shift: Shift | None = None
 
     def stop(self) -> None:
@@ -78,6 +79,7 @@ class Worker:
             self._shift.alarm.ring()
 
     def run(self) -> None:
+        self._handles_signals = True
         with _stopped_by_signals(self.stop):
             uvloop.run(self.arun())
 
@@ -101,6 +103,7 @@ class Worker:
             await enter_lifespans(self._catalog, stack)
             stack.push_async_callback((pools := HandlerPools(self._database)).close)
             runtime = Runtime(self._catalog, around_jobs(self._catalog), pools, self._board(), {})
+            runtime.interruptible = not self._handles_signals
             self._shift = shift = Shift(
                 self._database,
                 self._registration.id,
@@ -130,7 +133,7 @@ class Worker:
 
     async def _register(self, link: Link) -> list[duties.Duty]:
         """Returns the duties that this worker is to carry out."""
-        declaration = job_types.declare(self._served, wants_obituaries=bool(self._catalog.hooks.on_dead))
+        declaration = job_types.declare(self._served, has_dead_hooks=bool(self._catalog.hooks.on_dead))
         heartbeat = duties.heartbeat(self._registration, declaration)
         while True:
             try:

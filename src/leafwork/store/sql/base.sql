@@ -16,7 +16,7 @@
 --   1. Rows of new job types, by name, and then a schedule's row.
 --   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.
 --   3. Leases, by id.
---   4. New unique keys, by type and key. Old ones are deleted only after that.
+--   4. Unique keys, by type and key, and rows of `unstarted`.
 --   5. The narrow tables, in the order in which a job passes them.
 -- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
 -- That is why one may follow a report in its transaction, and a report may never follow a claim.
@@ -103,6 +103,10 @@ begin
     perform announce('ready', 'busy');
   end if;
 end $$;
+
+create or replace function is_live(job_id bigint) returns table (live boolean) language sql stable as $$
+  select (select true from outcome where job = id) is null from job where id = job_id
+$$;
 
 -- The job that waits for the holder of a unique key to end, if there is one.
 create or replace function follow_up_of(job_type integer, job_key text) returns table (id bigint) language sql stable as $$

@@ -98,6 +98,10 @@ begin
       levels[n] := level;
       marks[n] := taken.mark;
       turns[n] := taken.turn;
+      if (select true from unstarted order by job desc limit 1) then
+        taken.jobs := start_unless_joined(taken.jobs);
+        continue when taken.jobs = '{}';
+      end if;
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then
         plain := plain || taken.jobs;

@@ -35,13 +35,20 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     select 'the parent of a live job waits', id from live
     where parent is not null and wait is null and not exists (select from waiting where job = parent)
     union all
-    select 'only paused jobs are held', job from held join live on id = job where not on_hold
+    select 'only jobs that a pause or a unique key holds back are held', job from held join live on id = job
+    where not on_hold and not exists (select from unique_key where follow_up = id)
+      and not exists (select from unstarted where unstarted.job = id and closed)
     union all
     select 'a unique key belongs to a live job, or has an end', job from unique_key
-    where until is null and not exists (select from live where id = job)
+    where (until is null or follow_up is not null) and not exists (select from live where id = job)
+      and not exists (select from unique_review review where (review.type, review.key) = (unique_key.type, unique_key.key))
     union all
-    select 'a live job holds its unique key', id from live
+    select 'a live job holds its unique key, or follows the job that does', id from live
     where unique_key is not null and not exists (select from unique_key where job = id)
+      and not exists (select from unique_key where follow_up = id)
+    union all
+    select 'only a job that has not started can be joined', job from unstarted
+    where not exists (select from places where places.job = unstarted.job and place <> 'lease')
     union all
     select 'a group''s head or a limit''s slot belongs to a job that has left the line', job
     from (select job from group_head union all select job from key_pass) holder

@@ -62,9 +62,7 @@ begin
     end if;
   end loop;
   if state = 'dead' then
-    insert into obituary (type, job)
-    select type, id from job where id = any(jobs) and (select wants_obituary from task where type = job.type)
-    on conflict (type, job) do nothing;
+    perform record_deaths(jobs);
   end if;
 end $$;
 

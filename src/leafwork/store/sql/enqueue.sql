@@ -36,7 +36,7 @@ end $$;
 -- Writes the nodes that have an id. `types` and `declared`, the priorities, have an element for each kind.
 create or replace function write_nodes(
   forest forest, ids bigint[], kinds kind[], types integer[], declared integer[], tenants text[], hosts job[],
-  due timestamptz
+  due timestamptz, has_follow_ups boolean
 ) returns void language plpgsql as $$
 declare
   kind_of constant integer[] := forest.kind_of;
@@ -94,7 +94,7 @@ begin
   select id, children, 0, coalesce((kinds[k]).deadline_at, now + seconds((kinds[k]).deadline))
   from (select unnest(ids), unnest(pending), unnest(kind_of) where 0 < any(pending)) node (id, children, k)
   where children > 0;
-  if due > now or true = any(paused)
+  if due > now or has_follow_ups or true = any(paused)
     or exists (select from unnest(kinds) where num_nonnulls(delay, run_at, group_key, limit_key) > 0)
   then
     perform offer(array(
@@ -123,6 +123,7 @@ declare
   hosts job[] := '{}';
   tenants text[];
   duplicates refusal[];
+  follow_ups bigint[] := '{}';
 begin
   select array_agg(k), count(tenant) > 0, count(unique_key) > 0
   into kinds, has_tenants, has_keys from json_populate_recordset(null::kind, forest.kinds) k;
@@ -153,10 +154,13 @@ begin
       array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
   end if;
   if has_keys then
-    select * into ids, duplicates from take_keys(forest, ids, kinds, types, tenants, required);
+    select * into ids, duplicates, follow_ups from take_keys(forest, ids, kinds, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, kinds, types, priorities, tenants, hosts, due);
+  perform write_nodes(forest, ids, kinds, types, priorities, tenants, hosts, due, follow_ups <> '{}');
+  if follow_ups <> '{}' then
+    perform settle_keys_of(follow_ups); -- the holder may have succeeded already, with `unique_for`
+  end if;
   if duplicates <> '{}' then
     perform replace_jobs(forest, kinds, refusals);
   end if;

@@ -125,7 +125,7 @@ begin
     end loop;
     fresh.index := intern_one(fresh.name);
     foreach carrier in array
-      '{job,task,paused_type,scheduled,key_line,key_pass,rate_use,knock,ready,unique_key,obituary,tally,activity,event_total}'::text[]
+      '{job,task,paused_type,scheduled,key_line,key_pass,rate_use,knock,ready,unique_key,unique_review,dead_job_outbox,tally,activity,event_total}'::text[]
     loop
       execute format('update %I set type = $1 where type = $2', carrier) using fresh.index, stale.index;
     end loop;

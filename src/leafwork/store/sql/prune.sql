@@ -34,6 +34,7 @@ begin
     returning job)
   select most - 2 * count(*) into most from lapsed;
   most := most - sweep_messages(most / 2) * 2;
+  most := most - prune_deaths(greatest(most, 0));
   while most > 0 loop
     delete from expiry where ctid = any(array(
       select ctid from expiry where expires_at <= clock() order by expires_at limit 1 for update skip locked))

@@ -21,6 +21,7 @@ begin
     with routed as (
       select type, priority, tenant, array_agg(id order by id) as ids, max(id) as last, case
         when passed = 'key' then 'ready'
+        when unique_key is not null and exists (select from follow_up_of(type, unique_key) next where next.id = job.id) then 'held'
         when group_key is not null and passed = '' then 'group_line'
         when paused or lingering then 'held'
         when run_at > (select clock()) then 'scheduled'
@@ -52,12 +53,23 @@ begin
   end if;
 end $$;
 
-create or replace function unhold(jobs bigint[]) returns void language plpgsql as $$
-declare
-  freed bigint[];
+-- Takes jobs out of `held`, and returns those that were there. Their trees must be locked.
+create or replace function take_held(jobs bigint[]) returns bigint[] language plpgsql as $$
 begin
-  with gone as (delete from held where job = any(jobs) returning job) select array_agg(job) into freed from gone;
-  perform offer(freed, 'group');
+  with gone as (delete from held where job = any(jobs) returning job) select array(select job from gone) into jobs;
+  return jobs;
+end $$;
+
+create or replace function unhold(jobs bigint[]) returns void language plpgsql as $$
+begin
+  perform offer(take_held(jobs), 'group');
+end $$;
+
+-- Offers jobs again that a worker had claimed.
+create or replace function requeue(jobs bigint[]) returns void language plpgsql as $$
+begin
+  perform reopen(jobs);
+  perform offer(jobs, 'group');
 end $$;
 
 -- Makes due jobs ready. Returns the seconds until the next one of these types is due.
@@ -66,6 +78,7 @@ declare
   next_at timestamptz;
   due bigint[];
 begin
+  perform review_keys();
   for again in 0 .. 1 loop
     select min((select run_at from scheduled where type = wanted order by run_at limit 1)) into next_at
     from unnest(types) wanted;
@@ -240,8 +253,8 @@ declare
   leased bigint[];
 begin
   delete from group_line where ctid = any(group_line_rows(wanted));
-  delete from held where job = any(wanted);
   perform recall(wanted);
+  delete from held where job = any(wanted); -- last, since a claim may move a job there from `ready`
   leased := array(select job from lease, members(jobs * unwanted) where jobs && unwanted);
   perform free_groups(array(select unnest(wanted) except select unnest(leased)));
   return array(select id from job where id = any(leased) and not lingering);

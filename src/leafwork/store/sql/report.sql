@@ -73,26 +73,50 @@ begin
   return accepted;
 end $$;
 
+-- Makes those of the accepted jobs dead whose trees were refused, and takes them out of `accepted`. `owner_of`
+-- has each job's owner in the forest, where that is not its own position.
+create or replace function fail_refused(
+  jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
+) language plpgsql as $$
+declare
+  refused integer[];
+  errors json;
+begin
+  if refusals <> '{}' then
+    select array_agg(n), json_agg(json_build_object('error', error || ': ' || message)) into refused, errors
+    from unnest(refusals), unnest(accepted) n where fatal and owners[node] = coalesce(owner_of[n], n);
+  end if;
+  if refused is not null then
+    perform spend_attempts(array(select jobs[n] from unnest(refused) n), errors);
+    refusal := coalesce(refusal, errors -> 0 ->> 'error');
+    accepted := array(select unnest(accepted) except select unnest(refused));
+  end if;
+end $$;
+
 -- Inserts the trees that handlers made. The forest's owners are positions in `jobs`. A job that returned
 -- a tree starts to wait for it, and one whose tree is refused dies. The rest are left to succeed.
-create or replace function grow(jobs bigint[], inout accepted integer[], forest forest, out refusal text)
-language plpgsql as $$
+--
+-- What a batch's handler enqueued has an owner past those positions, which `batch_owners` gives for each job of
+-- that batch. It is inserted if any of them is accepted.
+create or replace function grow(
+  jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
+) language plpgsql as $$
 declare
   owners constant integer[] := forest.owners;
   planted record;
   place integer;
   tree bigint;
   returning_jobs integer[] := '{}';
-  refused integer[];
-  errors json;
 begin
-  -- A job that is ending hands its unique key over first, so that it can enqueue its own successor.
-  perform free_keys(array(
-    select id from job where unique_key is not null and unique_for is null and id = any(array(
-      select jobs[n] from (
-        select unnest(accepted) intersect select unnest(owners)
-        except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)))
-  ), false);
+  perform hand_over_keys(array(
+    select jobs[n] from (
+      select n from unnest(accepted) n where batch_owners[n] is not null or n in (select unnest(owners))
+      except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)));
+  if batch_owners is not null then
+    planted := plant(
+      forest, jobs, array(select batch_owners[n] from unnest(accepted) n where batch_owners[n] is not null), true, clock());
+    select * into accepted, refusal from fail_refused(jobs, accepted, batch_owners, owners, planted.refusals, refusal);
+  end if;
   planted := plant(forest, jobs, accepted, true, clock());
   for place, tree in
     select owner, id from unnest(owners, forest.parents, planted.ids) node (owner, parent, id)
@@ -104,14 +128,8 @@ begin
     returning_jobs := array_append(returning_jobs, place);
   end loop;
   perform free_groups(array(select jobs[n] from unnest(returning_jobs) n));
-  select array_agg(owners[node]), json_agg(json_build_object('error', error || ': ' || message))
-  into refused, errors
-  from unnest(planted.refusals) where fatal and owners[node] = any(accepted);
-  if refused is not null then
-    perform spend_attempts(array(select jobs[n] from unnest(refused) n), errors);
-    refusal := errors -> 0 ->> 'error';
-  end if;
-  accepted := array(select unnest(accepted) except select unnest(returning_jobs || refused));
+  select * into accepted, refusal from fail_refused(jobs, accepted, null, owners, planted.refusals, refusal);
+  accepted := array(select unnest(accepted) except select unnest(returning_jobs));
 end $$;
 
 -- Returns how many of the reports were accepted, why the first tree that was refused was, and the
@@ -119,8 +137,9 @@ end $$;
 --
 -- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
 -- can put its jobs aside (locked_jobs) and report the others.
-create or replace function complete(leases bigint[], jobs bigint[], results text[], forest forest)
-returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+create or replace function complete(
+  leases bigint[], jobs bigint[], results text[], forest forest, batch_owners integer[] default null
+) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   accepted integer[];
   succeeded integer[];
@@ -132,7 +151,7 @@ begin
   accepted := accept(leases, jobs);
   succeeded := accepted;
   if forest.kinds is not null then
-    select * into succeeded, refusal from grow(jobs, accepted, forest);
+    select * into succeeded, refusal from grow(jobs, accepted, forest, batch_owners);
   end if;
   perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null)::ending from unnest(succeeded) n));
   return json_build_array(cardinality(accepted), refusal, unaccepted(jobs, accepted));
@@ -186,18 +205,20 @@ begin
       deaths := array_append(deaths, (failed.job, 'dead', null, failed.error, null)::ending);
     end if;
   end loop;
-  perform offer(retried, 'group');
+  perform requeue(retried);
   perform end_jobs(deaths);
 end $$;
 
-create or replace function fail(leases bigint[], jobs bigint[], failures json)
-returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
+-- A reporter that has the exceptions `logs_deaths` itself, and is given the jobs that have died.
+create or replace function fail(leases bigint[], jobs bigint[], failures json, logs_deaths boolean)
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   details constant json[] := array(select json_array_elements(failures));
   accepted constant integer[] := accept(leases, jobs);
 begin
   perform spend_attempts(
     array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n)));
+  return to_json(case when logs_deaths then take_over_logging(jobs) else '{}' end);
 end $$;
 
 -- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
@@ -211,7 +232,7 @@ begin
     perform refund_starts(leases, jobs, id_set(unstarted));
   end if;
   accepted := accept(leases, jobs);
-  perform offer(array(select jobs[n] from unnest(accepted) n), 'group');
+  perform requeue(array(select jobs[n] from unnest(accepted) n));
 end $$;
 
 create or replace function note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[])

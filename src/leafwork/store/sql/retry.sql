@@ -51,7 +51,7 @@ begin
   select array_agg(type) as types, array_agg(unique_key) as keys, array_agg(id) as jobs into keyed
   from job where id = any(revived) and unique_key is not null;
   if keyed.jobs is not null then
-    holder := (select min(job) from unnest(reserve_keys(keyed.types, keyed.keys, keyed.jobs)) job);
+    holder := (select min(job) from unnest((reserve_keys(keyed.types, keyed.keys, keyed.jobs, null)).holders) job);
     if holder is not null then
       perform refuse(
         'job %s cannot be retried, because job %s now holds a unique key that it needs. Cancel that job or wait for it.',
@@ -75,6 +75,7 @@ begin
   end if;
   delete from outcome where job = any(revived);
   delete from progress where job = any(revived);
+  perform reopen(revived);
   -- The backoff after its last attempt is void, while a delay that it has never got past still holds.
   update job set attempts = (returned is not null)::integer, strikes = 0,
     first_due = coalesce(first_due, run_at), run_at = greatest(case when attempts = 0 then run_at end, clock())

@@ -53,7 +53,7 @@ begin
       json_build_object('error', 'Crashed: it brought down a process of its own three times, the last by ' || crash),
       array[cardinality(guilty)])));
   end if;
-  perform offer(array(select unnest(leased) except select unnest(guilty)), 'group');
+  perform requeue(array(select unnest(leased) except select unnest(guilty)));
   return cardinality(leased);
 end $$;
 
@@ -136,25 +136,4 @@ begin
     'the loss of its worker');
 exception when lock_not_available then
   return 0;
-end $$;
-
--- Hands out dead jobs for a worker's on_dead hooks. Unless they are struck off, they come again in a minute.
-create or replace function take_obituaries(names text[], heard bigint[]) returns json language plpgsql {{entry}} as $$
-declare
-  types constant integer[] := usable_indexes(names);
-  dead bigint[];
-begin
-  delete from obituary where type = any(types) and job = any(heard);
-  with taken as (
-    update obituary set taken_until = clock() + interval '1 minute' where ctid = any(array(
-      select ctid from obituary where type = any(types) and taken_until < clock() limit 10 for update skip locked))
-    returning job)
-  select array(select job from taken) into dead;
-  return (
-    select coalesce(json_agg(json_build_array(job, (
-      select json_build_object(
-        'id', id, 'type', names[array_position(types, type)], 'root_id', root, 'args', args::json,
-        'attempt', attempts, 'error', error)
-      from job_status where id = job and state = 'dead'))), '[]')
-    from unnest(dead) job);
 end $$;

@@ -20,7 +20,8 @@ create or replace view stock (type, state, jobs, oldest) as
   select (select type from job where id = placed.job), state, count(*), null from (
     select job, 'waiting' as state from waiting
     union all select job, 'blocked' from group_line
-    union all select job, 'paused_jobs' from held
+    union all select job, (select case when paused or lingering then 'paused_jobs' else 'blocked' end from job where id = held.job)
+    from held
     union all select job, 'running' from placement where place = 'lease'
     union all select job, 'dead' from outcome where state = 'dead'
   ) placed group by 1, 2;

@@ -130,7 +130,7 @@ class WithAWorker(TransactionTestCase):
 
         @app.on_dead
         def note(job):
-            Book.objects.create(title=job.type)
+            Book.objects.get_or_create(title=job.id)
             tasks.lose_the_connection.call()
 
         sent = [tasks.lose.enqueue() for _ in range(20)]

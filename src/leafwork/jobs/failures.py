@@ -1,0 +1,73 @@
+"""What an exception from a handler means for its job, and the text that is stored of it."""
+
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+
+from leafwork.errors import BpmnError, Permanent, Retry, Snooze
+
+
+def _original(error: BaseException) -> BaseException:
+    """The exception that was raised, where Python has put one of its own in its place."""
+    cause = error.__cause__
+    if type(error) is RuntimeError and isinstance(cause, StopIteration | StopAsyncIteration):
+        return cause  # neither may leave a coroutine or a generator
+    # A context manager assigns to the exception that passes through it, which a frozen dataclass refuses.
+    if (
+        isinstance(error, AttributeError)
+        and "'__traceback__'" in str(error)
+        and error.__context__ is not None
+    ):
+        return _original(error.__context__)
+    return error
+
+
+def _members(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error := _original(error), BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _members(member)
+    else:
+        yield error
+
+
+def _precedence(error: BaseException) -> int:
+    if isinstance(error, Permanent):
+        return 1 if isinstance(error, BpmnError) else 0
+    if isinstance(error, Snooze):
+        return 4
+    return 2 if isinstance(error, Retry) else 3
+
+
+def deciding_error(error: BaseException) -> BaseException:
+    """The exception to act on. Of a group's, `Permanent` comes first and `Snooze` last."""
+    return min(_members(error), key=_precedence)
+
+
+def _one_line(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = "<the exception cannot be printed>"
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def describe_error(error: BaseException) -> str:
+    """The text that is stored for an exception: `ValueError: boom`. A group gets a line for each member."""
+    return "\n".join(dict.fromkeys(map(_one_line, sorted(_members(error), key=_precedence))))
+
+
+def is_printable(error: BaseException) -> bool:
+    """Whether a log handler can write it out. Its class may raise, or its text hold lone surrogates."""
+    try:
+        "".join(traceback.format_exception(error)).encode()
+    except Exception:
+        return False
+    return True
+
+
+def format_traceback(error: BaseException, frames: TracebackType | None) -> str:
+    try:
+        lines = traceback.format_exception(type(error), error, frames)
+    except Exception:  # its class raises when it is asked for its notes
+        lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames), _one_line(error)]
+    return "".join(lines)

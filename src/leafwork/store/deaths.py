@@ -1,0 +1,30 @@
+"""Reading the outbox of dead jobs."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from leafwork.store.operation import Operation, call
+
+
+class Death(msgspec.Struct):
+    id: int  # of its row in the outbox
+    job: int
+    type: str
+    root_id: int
+    args: msgspec.Raw
+    attempt: int
+    error: str
+    traceback: str | None
+    hooks_done: list[str]
+
+
+def take(types: Sequence[str], for_hooks: bool, most: int) -> Operation[list[Death]]:
+    return call(
+        "take_deaths", ("text[]", types), ("boolean", for_hooks), ("integer", most), returns=list[Death]
+    )
+
+
+def settle(told: Sequence[Death], unfinished: Sequence[Death] = ()) -> Operation[None]:
+    progress = [{"id": death.id, "hooks_done": death.hooks_done} for death in unfinished]
+    return call("settle_deaths", ("bigint[]", [death.id for death in told]), ("json", progress))
