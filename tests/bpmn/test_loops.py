@@ -32,6 +32,23 @@ def test_sequential_items_run_one_at_a_time_and_see_earlier_outputs(app, run_mod
     assert (run.path, run.result) == ("start t t t t end", {"results": [1, 3, 7]})
 
 
+@pytest.mark.parametrize("reader", ["job", "expression", "called instance"])
+def test_an_item_sees_the_outputs_before_it_in_a_long_collection_too(app, run_model, reader):
+    app.task("t")(lambda item, results: {"out": (results[item - 2] or 0) + 1})
+    loop = each("=for i in 1..500 return i", "=out", sequential=True, until="=loopCounter = 8")
+    following = "=if loopCounter = 1 then 1 else results[loopCounter - 1] + 1"
+    activity = {
+        "job": service("t", loop),
+        "expression": subprocess(
+            "t", "start2 > s > j", script("s", "out", following), service("j"), loop=loop
+        ),
+        "called instance": call("t", "child", loop),
+    }
+    app.task("j")(lambda: None)
+    run = run_model(model("start > t", activity[reader]), model("start > t", service("t"), id="child"))
+    assert run.result["results"] == [*range(1, 9), *[None] * 492]
+
+
 def test_an_empty_collection_is_passed_and_a_non_list_is_an_incident(run_model):
     run = run_model(model("start > u > end", KINDS["task"]), items=5)
     assert run.incident.message == "The input collection `items` must be a list, but is 5."

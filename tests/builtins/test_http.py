@@ -127,12 +127,64 @@ def test_a_secret_is_kept_out_of_errors_and_logs(connect, monkeypatch, sql, capl
     monkeypatch.setenv("LEAFWORK_SECRET_KEY", "hunter2")
     expression = '=jobError("it said " + response.body.query.k)'
     assert (
-        "it said ***"
+        "it said {{secrets.KEY}}"
         in connect(
             {"queryParameters": '={k: "{{secrets.KEY}}"}'}, {"errorExpression": expression}
         ).incident.message
     )
     assert "hunter2" not in str(sql("select * from failure")) + caplog.text
+
+
+@pytest.mark.parametrize("status", [200, 404])
+@pytest.mark.parametrize(
+    "authentication",
+    [
+        'type: "basic", username: "a", password: "secrets.KEY"',
+        'type: "oauth-client-credentials-flow", oauthTokenEndpoint: endpoint, clientSecret: "secrets.KEY"',
+    ],
+    ids=["basic", "oauth"],
+)
+def test_a_secret_that_a_response_repeats_is_not_stored(
+    connect, server, monkeypatch, sql, status, authentication
+):
+    monkeypatch.setenv("LEAFWORK_SECRET_KEY", 'hunter2 "&/é')
+    monkeypatch.setenv("LEAFWORK_SECRET_SHORT", "on")
+    inputs = {
+        "method": "POST",
+        "queryParameters": f'={{k: "{{{{secrets.KEY}}}}", short: "{{{{secrets.SHORT}}}}", status: {status}}}',
+        "body": '={k: "{{secrets.KEY}}", word: "onion"}',
+        "authentication": f"={{{authentication}}}",
+    }
+    thrown = '=if error = null then null else bpmnError("x", "", {all: error.variables.response})'
+    run = connect(
+        inputs, {"resultVariable": "all", "errorExpression": thrown}, endpoint=f"http://{server.host}/"
+    )
+    echo = run.result["all"]["body"]
+    assert echo["query"] == {"k": "{{secrets.KEY}}", "short": "{{secrets.SHORT}}", "status": str(status)}
+    assert (echo["body"], echo["headers"]["authorization"][-4:]) == (
+        '{"k":"{{secrets.KEY}}","word":"onion"}',
+        " ***",
+    )
+    assert server.requests[-1]["query"]["k"] == 'hunter2 "&/é'
+    assert "hunter2" not in str(
+        [sql(f"select * from {table}") for table in ("variable", "outcome", "failure")]
+    )
+
+
+def test_a_job_error_counts_its_retries_down_and_sets_its_variables_for_the_next_attempt(
+    app, run_model, server
+):
+    expression = '=jobError("again", {queryParameters: {left: job.retries}}, job.retries - 1, @"PT1S")'
+    task = service(
+        "t",
+        type="io.camunda:http-json:1",
+        retries=3,
+        inputs={"url": f"http://{server.host}/"},
+        headers={"errorExpression": expression},
+    )
+    run = run_model(model("start > t", task), worker={"allow_hosts": [server.host]}).wait(10)
+    assert [request["query"] for request in server.requests] == [{}, {"left": "3"}, {"left": "2"}]
+    assert (run.incident.message.endswith("again"), run.seen.variables) == (True, {"key": "k"})
 
 
 def test_an_error_status_is_a_bpmn_error_or_a_failure(connect):

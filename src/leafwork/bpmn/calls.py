@@ -23,9 +23,10 @@ def begin(instance: Instance, token: Token, node: Node) -> None:
     id, key = instance.find(token, call.process)
     if instance.root.depth >= MAX_DEPTH:
         raise Fault("CALLED_ELEMENT_ERROR", f"Calls are nested past the limit of {MAX_DEPTH:,} levels.")
-    withheld, passed = _collections_around(instance, token), {}
+    passed = {}
     for name, owner in variables.owners(token).items():
-        if name not in withheld and (call.passes_all or owner is token):
+        if call.passes_all or owner is token:
+            variables.before_read(owner, name)
             if len(variables.held(owner, name)) > MAX_COPIED:
                 variables.share(owner, name, instance.number())
             passed[name] = variables.held(owner, name)
@@ -60,7 +61,7 @@ def _copied_and_shared(values: Document) -> tuple[dict[str, msgspec.Raw], Docume
 
 
 def _collections_around(instance: Instance, token: Token) -> set[str]:
-    """The output collections that are being filled. A called instance neither gets nor gives back one of
+    """The output collections that are being filled. A called instance gives back none of
     them, since its stale copy would undo the outputs of the other items."""
     loops = (instance.nodes[each.node].loop for each in instance.outwards(token) if each.progress)
     return {loop.output_collection for loop in loops if loop and loop.output_collection}

@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 
+from leafwork import feel
 from leafwork.bpmn import activities, triggers, wiring
 from leafwork.bpmn.model import Assignment, Call, Flow, Job, Model, Node, Process, Reference
-from leafwork.bpmn.reading import BPMN, Reader, flag, local_id
+from leafwork.bpmn.reading import BPMN, ZEEBE, Reader, flag, local_id
 from leafwork.dmn import InvalidModel
 from leafwork.dmn.xml import Element, child_text, children, read_xml, tag_of
 from leafwork.jobs import built_in
+from leafwork.jobs.limits import MAX_SECONDS
+
+KEEP = "leafwork:keep"  # the name of a process's extension property
 
 _EVENTS = ("startEvent", "endEvent", "boundaryEvent", "intermediateCatchEvent", "intermediateThrowEvent")
 _READERS: dict[str, Callable[[Reader, Element, Node], None] | None] = {
@@ -73,6 +78,7 @@ class _Builder:
             self._nodes,
             list(dict.fromkeys(type for node in nodes if (type := _job_type(node)))),
             [reference for node in nodes for reference in _references(node)],
+            _keep(self._reader, element),
         )
 
     def _node(self, element: Element, parent: Node | None) -> Node:
@@ -136,6 +142,19 @@ class _Builder:
             reader.warn(element, f"it is always taken, whatever its condition says. {advice}")
         source.outgoing.append(flow)
         target.incoming.append(flow)
+
+
+def _keep(reader: Reader, process: Element) -> float | None:
+    path = f"{{{BPMN}}}extensionElements/{{{ZEEBE}}}properties/{{{ZEEBE}}}property[@name='{KEEP}']"
+    if (found := process.find(path)) is None:
+        return None
+    text = found.get("value", "").strip()
+    duration = feel.parse_duration(text)
+    if isinstance(duration, timedelta) and 0 <= duration.total_seconds() <= MAX_SECONDS:
+        return duration.total_seconds()
+    wanted = "a duration in days or less, such as P90D, of up to 100 years"
+    reader.refuse(process, f"the property {KEEP} must be {wanted}, not {text[:80]!r}.")
+    return None
 
 
 def _job_type(node: Node) -> str | None:

@@ -10,7 +10,8 @@ from leafwork.bpmn.state import Fault, ItemRow, Phase, Progress, Token
 from leafwork.bpmn.variables import EXTRACTION, mismatch, to_json
 
 STARTED_AT_ONCE = 100
-# Writing the output collection after every item takes quadratic time, so a longer one is written at the end.
+# Writing the output collection after every item takes quadratic time, so a longer one is written when
+# it is read. For a job's worker, with_outputs in process_reading.sql does that.
 KEPT_CURRENT = 200
 
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -66,11 +67,12 @@ def end_item(instance: Instance, item: Token, loop: Loop) -> None:
     progress = body.progress
     assert progress
     if name := loop.output_collection:
-        if (text := instance.variables.of(body)[name]) and not text.startswith("["):
+        if (text := instance.variables.of(body)[name]) and not text.startswith(("[", "#")):
             raise _not_a_list(name, text)
         output = to_json(instance.view(item).value(loop.output_element))
         instance.outputs.setdefault(body.id, {})[item.position] = output
-        if not progress.deferred or (loop.until and name in loop.until.names):
+        progress.stale = True
+        if not progress.deferred:
             _collect(instance, body, name, progress)
     enough = loop.until and instance.view(item, _counts(loop, progress)).holds(loop.until)
     instance.trail.append(item.node)
@@ -101,6 +103,13 @@ def end(instance: Instance, body: Token, loop: Loop, progress: Progress) -> None
         instance.variables.propagate(instance.parent(body), {name: instance.variables.text(body, name)})
 
 
+def refresh(instance: Instance, owner: Token, name: str) -> None:
+    """Brings a variable that is about to be read up to date, if it is a deferred output collection."""
+    progress, loop = owner.progress, instance.nodes[owner.node].loop
+    if progress and progress.deferred and progress.stale and loop and name == loop.output_collection:
+        _collect(instance, owner, name, progress)
+
+
 def _not_a_list(name: str, text: str) -> Fault:
     return Fault(EXTRACTION, f"The output collection {name!r} must be a list, but was set to {text[:200]}.")
 
@@ -119,6 +128,7 @@ def _collect(instance: Instance, body: Token, name: str, progress: Progress) -> 
     for position, value in ({-row.position: row.value for row in rows} | outputs).items():
         values[position - 1] = msgspec.Raw(value)
     instance.variables.set_local(body, {name: msgspec.json.encode(values).decode()})
+    progress.stale = False
 
 
 def store_items(instance: Instance) -> None:
@@ -127,3 +137,5 @@ def store_items(instance: Instance) -> None:
             if values and (progress := instance.tokens[id].progress):
                 progress.stored = True
                 instance.effects.items += [ItemRow(id, sign * n, value) for n, value in values.items()]
+                if sign < 0 and (loop := instance.nodes[instance.tokens[id].node].loop):
+                    instance.effects.items.append(ItemRow(id, 0, str(loop.output_collection)))

@@ -121,6 +121,7 @@ class Process:
     nodes: dict[str, Node]
     job_types: list[str]  # in the order of the file, without those that an expression gives
     references: list[Reference]
+    keep: float | None  # the seconds for which an instance stays once it has ended
 
     @property
     def root(self) -> Node:

@@ -53,10 +53,11 @@ class Progress(Struct, gc=False):
     """Of a multi-instance activity as a whole, which is called its body."""
 
     total: int
-    deferred: bool  # whether its outputs are kept in rows, and collected at the end
+    deferred: bool  # whether its outputs are kept in rows, and collected only when they are read
     started: int = 0
     completed: int = 0
     stored: bool = False  # whether some of its items are in rows
+    stale: bool = True  # whether a deferred collection may lack some of the outputs so far
 
 
 class Undo(Struct, gc=False):
@@ -175,7 +176,7 @@ class VariableRow(Struct, gc=False):
 
 
 class ItemRow(Struct, gc=False):
-    """An item's input until it starts, and its output once it has ended."""
+    """An item's input until it starts, and its output once it has ended. Row 0 names their collection."""
 
     body: int
     position: int
@@ -206,6 +207,7 @@ class Effects(Struct, omit_defaults=True, gc=False):
     thrown: list[str] = []  # to the calling instance
     trail: str | None = None  # the ids of the elements completed and the flows taken
     as_of: str | None = None  # the time of the start or the event that the instance is acting on
+    keep: float | None = None  # in the first step, the seconds for which its model has it kept
 
 
 class Storage(Protocol):

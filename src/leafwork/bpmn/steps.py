@@ -1,6 +1,7 @@
 """A step: an instance and its events go in, and effects come out. It does no I/O of its own."""
 
 import time
+from functools import partial
 
 import msgspec
 
@@ -36,6 +37,7 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
 
 def advance(instance: Instance, events: list[Event]) -> Effects:
     """An event is taken only when all that came before has run its course, if need be in a later step."""
+    instance.variables.before_read = partial(loops.refresh, instance)
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])
         instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]

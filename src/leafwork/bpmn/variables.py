@@ -54,6 +54,8 @@ class Variables:
         self._stored: set[int] = set()
         self._shared: Document = {}
         self._parsed: dict[str, Any] = {}
+        # Called with the owner and the name of a variable that an expression is about to read.
+        self.before_read: Callable[[Token, str], None] = lambda owner, name: None
 
     def load(self, scopes: Iterable[int], rows: list[VariableRow]) -> None:
         fresh = {scope for scope in scopes if scope not in self._scopes}
@@ -156,6 +158,7 @@ class View:
             if name in self._extra:
                 scope[name] = self._extra[name]
             elif owner := variables.owner(self._token, name):
+                variables.before_read(owner, name)
                 scope[name] = variables.parse(variables.text(owner, name))
         return scope
 

@@ -1,60 +1,28 @@
 """Camunda's REST connector, io.camunda:http-json:1: what a model's headers make of a call's outcome."""
 
-import os
-import re
 from datetime import timedelta
 from typing import Any
 
 from leafwork import feel
 from leafwork.builtins import http_call
 from leafwork.builtins.hosts import AllowedHosts
+from leafwork.builtins.secrets import Secrets
 from leafwork.builtins.variables import task_variables
 from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
 from leafwork.jobs.context import current
+from leafwork.jobs.variables import encode_variables
+from leafwork.store import instances
 from leafwork.store.database import Database
-
-SECRET_PREFIX = "LEAFWORK_SECRET_"
-
-_SECRET = re.compile(r"\{\{\s*secrets\.([\w./-]+)\s*\}\}|\Asecrets\.([\w./-]+)\Z")
-
-
-class _Secrets:
-    """Only those that the task's own mappings name are filled in, so that no process data can ask for one."""
-
-    def __init__(self) -> None:
-        self._named = current().headers.get(built_in.SECRETS_HEADER, "").split()
-        self.used: set[str] = set()
-
-    def fill(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self.fill(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.fill(item) for item in value]
-        return _SECRET.sub(self._read, value) if isinstance(value, str) else value
-
-    def _read(self, found: re.Match[str]) -> str:
-        if (name := found[1] or found[2]) not in self._named:
-            return found[0]
-        if (secret := os.environ.get(SECRET_PREFIX + name)) is None:
-            raise Permanent(
-                f"the worker has no secret {name!r}. Set {SECRET_PREFIX}{name} in its environment."
-            )
-        self.used.add(secret)
-        return secret
-
-    def hide(self, text: str) -> str:
-        for secret in filter(None, self.used):
-            text = text.replace(secret, "***")
-        return text
+from leafwork.store.lineage import lineages
 
 
 async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:
-    secrets = _Secrets()
+    secrets = Secrets(current().headers.get(built_in.SECRETS_HEADER, "").split())
     variables = await database.afollow(task_variables(http_call.FIELDS))
     given = {name: secrets.fill(feel.to_plain(feel.from_json(bytes(raw)))) for name, raw in variables.items()}
     try:
-        return await _outcome(hosts, given)
+        return await _outcome(database, hosts, given, secrets)
     except feel.FeelError as error:
         failure: Exception = Permanent(str(error))
     except (Permanent, Retry) as error:
@@ -64,14 +32,18 @@ async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:
     raise failure from None
 
 
-async def _outcome(hosts: AllowedHosts, given: dict[str, Any]) -> dict[str, Any]:
+async def _outcome(
+    database: Database, hosts: AllowedHosts, given: dict[str, Any], secrets: Secrets
+) -> dict[str, Any]:
     headers = current().headers
     try:
-        response = await http_call.call(hosts, given)
+        response = secrets.hide(await http_call.call(hosts, given, secrets.add_credential))
     except http_call.CallFailed as failure:
         details = {"response": failure.response} if failure.response else {}
         error = {"code": failure.code, "message": str(failure), "variables": details}
-        if (ignored := _judge({"error": error})) is None:
+        if (
+            ignored := await _judge(database, {"error": secrets.hide(error) | {"code": failure.code}})
+        ) is None:
             raise Retry(str(failure), delay=_duration(headers.get("retryBackoff"))) from None
         return ignored
     result = {name: response} if (name := headers.get("resultVariable")) else {}
@@ -80,7 +52,7 @@ async def _outcome(hosts: AllowedHosts, given: dict[str, Any]) -> dict[str, Any]
         if not isinstance(mapped, dict):
             raise Permanent("the result expression must give a context, such as ={id: response.body.id}.")
         result |= mapped
-    ignored = _judge({**scope, **result})
+    ignored = await _judge(database, {**scope, **result})
     return result if ignored is None else ignored
 
 
@@ -94,7 +66,13 @@ def _bpmn_error(code: Any, message: Any = None, variables: Any = None) -> dict[s
 
 
 def _job_error(message: Any, variables: Any = None, retries: Any = 0, backoff: Any = None) -> dict[str, Any]:
-    return {"errorType": "jobError", "message": message, "retries": retries, "retryBackoff": backoff}
+    return {
+        "errorType": "jobError",
+        "message": message,
+        "variables": variables,
+        "retries": retries,
+        "retryBackoff": backoff,
+    }
 
 
 def _ignore_error(variables: Any = None) -> dict[str, Any]:
@@ -108,9 +86,13 @@ _FUNCTIONS = {
 }
 
 
-def _judge(scope: dict[str, Any]) -> dict[str, Any] | None:
+async def _judge(database: Database, scope: dict[str, Any]) -> dict[str, Any] | None:
     """Raises what the error expression asks for. Gives variables if it says to go on regardless."""
-    verdict = _evaluate("errorExpression", {**scope, **_FUNCTIONS})
+    if not current().headers.get("errorExpression"):
+        return None
+    found = await database.arun(lineages([current().id]))
+    job = {"retries": found[0].retries if found else 0}
+    verdict = _evaluate("errorExpression", {"job": job, **scope, **_FUNCTIONS})
     if not verdict:
         return None
     fields = verdict if isinstance(verdict, dict) else {}
@@ -119,6 +101,8 @@ def _judge(scope: dict[str, Any]) -> dict[str, Any] | None:
     if kind == "ignoreError":
         return dict(variables)
     if kind == "jobError":
+        if variables:
+            await database.arun(instances.set_task_variables(current().id, encode_variables(variables)))
         raise (
             Retry(message, delay=_duration(fields.get("retryBackoff")))
             if fields.get("retries")

@@ -5,6 +5,7 @@ import base64
 import functools
 import logging
 import time
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -72,14 +73,23 @@ _tokens: dict[_Authentication | None, tuple[str, float]] = {}  # each with the t
 FIELDS = {field.encode_name for field in msgspec.structs.fields(_Request)}
 
 
-async def call(hosts: AllowedHosts, given: dict[str, Any]) -> dict[str, Any]:
-    """Gives the status, reason, headers and body."""
+async def call(
+    hosts: AllowedHosts, given: dict[str, Any], note_credential: Callable[[str], None]
+) -> dict[str, Any]:
+    """Gives the status, reason, headers and body. It notes the credential of each request that it sends."""
+
+    async def before(request: httpx.Request) -> None:
+        note_credential(request.headers.get("Authorization", "").rpartition(" ")[2])
+
     try:
         wanted = msgspec.convert(given, _Request, strict=False)
         connect, read = wanted.connection_timeout_in_seconds or 20, wanted.read_timeout_in_seconds or 20
         # No proxy from the environment: it would be a host that nobody has allowed.
         client = httpx.AsyncClient(
-            verify=_tls(), trust_env=False, timeout=httpx.Timeout(read, connect=connect)
+            verify=_tls(),
+            trust_env=False,
+            timeout=httpx.Timeout(read, connect=connect),
+            event_hooks={"request": [before]},
         )
         async with client, asyncio.timeout(connect + read):
             return await _exchange(client, hosts, wanted)

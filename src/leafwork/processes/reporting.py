@@ -7,8 +7,6 @@ from leafwork.client.pulling import Puller, Token
 from leafwork.errors import ActionRefused, BpmnError, JobNotFound
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.processes import incidents
-from leafwork.processes.instances import Instances, instance_of
-from leafwork.processes.settling import settle
 from leafwork.store import reports_by_key as store
 from leafwork.store.database import Database
 from leafwork.store.reports_by_key import Standing
@@ -33,7 +31,7 @@ class Reports:
         await self._end(job, lease, encode_variables(variables))
 
     async def throw(self, job: int, lease: int | None, error: BpmnError) -> None:
-        await self._element_of(job, lease, "throw a BPMN error")
+        await self._require_element(job, lease, "throw a BPMN error")
         await self._end(job, lease, thrown_result(error))
 
     async def fail(
@@ -41,10 +39,9 @@ class Reports:
     ) -> None:
         """`variables` become the task's own, in time for its next attempt."""
         if variables:
-            element = await self._element_of(job, lease, "set variables")
-            await Instances(self._database).aset_variables(element, variables, local=True)
-            await settle(self._database, instance_of(element))
-        if not await self._database.arun(store.fail(job, lease, reported_error(error), retries, delay)):
+            await self._require_element(job, lease, "set variables")
+        failure = store.fail(job, lease, reported_error(error), retries, delay, encode_variables(variables))
+        if not await self._database.arun(failure):
             raise await self._refusal(job)
 
     async def update(self, job: int, lease: int | None, retries: int | None, term: float | None) -> None:
@@ -68,14 +65,13 @@ class Reports:
         refused = await self._database.arun(store.complete(*zip(*reports, strict=True)))
         return [position not in refused for position in range(1, len(reports) + 1)]
 
-    async def _element_of(self, job: int, lease: int | None, action: str) -> int:
+    async def _require_element(self, job: int, lease: int | None, action: str) -> None:
         standing = await self._standing(job, lease)
         if standing.element_key is None:
             raise _outside_a_model(job, action)
         held_by_another = standing.lease is None or (standing.needs_token and lease is None)
         if standing.state == "dead" or (standing.state == "running" and held_by_another):
             raise _in_the_way(job, standing)
-        return standing.element_key
 
     async def _standing(self, job: int, lease: int | None) -> Standing:
         standing = await self._database.arun(store.standing(job))

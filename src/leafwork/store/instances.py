@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from leafwork.store.operation import Operation, array, call, json_of_parts, select
+from leafwork.store.operation import Operation, array, call, json_of_parts, records, select
 
 _COMPLETE = "{{schema}}.complete_steps($1::text::bigint[], $2::text::bigint[], $3::text::jsonb)"
 
@@ -129,6 +129,16 @@ def broadcast(topic: str, variables: bytes, sender: int | None = None) -> Operat
     return call(
         "broadcast", ("text", topic), ("text", variables.decode()), ("bigint", sender), returns=Broadcast
     )
+
+
+def set_task_variables(job: int, variables: bytes) -> Operation[None]:
+    return call("set_task_variables", ("bigint", job), *by_name(variables))
+
+
+def by_name(variables: bytes) -> list[tuple[str, object]]:
+    """A JSON object as two arguments, its names and its values, which PostgreSQL then need not parse."""
+    values = msgspec.json.decode(variables, type=dict[str, Raw])
+    return [("text[]", list(values)), ("text", records([bytes(value) for value in values.values()]))]
 
 
 # Each of these gives None, or why it changed nothing: "missing", or the state that is in the way.

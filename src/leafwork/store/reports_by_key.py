@@ -6,6 +6,7 @@ import msgspec
 
 from leafwork.jobs import names
 from leafwork.jobs.results import State
+from leafwork.store.instances import by_name
 from leafwork.store.operation import Operation, call, records
 
 
@@ -30,7 +31,9 @@ def complete(
     )
 
 
-def fail(job: int, lease: int | None, error: str, retries: int, delay: float) -> Operation[bool]:
+def fail(
+    job: int, lease: int | None, error: str, retries: int, delay: float, variables: bytes
+) -> Operation[bool]:
     return call(
         "fail_by_key",
         ("bigint", job),
@@ -39,6 +42,7 @@ def fail(job: int, lease: int | None, error: str, retries: int, delay: float) ->
         ("integer", retries),
         ("float8", delay),
         ("text[]", names.PULLABLE_TYPES),
+        *by_name(variables),
         returns=bool,
     )
 

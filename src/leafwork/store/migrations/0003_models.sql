@@ -13,4 +13,25 @@ alter table message_use add instance bigint;
 
 drop function if exists use_message(message, text), deliver(wait[], bigint, text), choose_waits(text, text),
   start_by_event(start_event, text, text), start_buffered(text, text), plant_root(text, json, text),
-  next_events(bigint), behind(bigint[], bigint);
+  next_events(bigint), behind(bigint[], bigint),
+  fail_by_key(bigint, bigint, text, integer, double precision, text[]);
+
+-- ==== How long instances are kept ====
+
+alter type step add attribute keep double precision;
+
+-- The trees of the instances that are stored already are kept for 30 days too, unless an instance has its own time.
+update job set keep = greatest(
+  wanted.keep, coalesce(job.keep, (select keep from task where type = job.type), case when not is_instance then 86400 end))
+from (select root, max(coalesce(keep, 30 * 86400)) as keep from job where is_instance and wait is null group by root) wanted
+where id = wanted.root;
+
+with extended as (
+  select expiry.id as batch, job.id, finished_at, finished_at + keep * interval '1 second' as until
+  from expiry, unnest(jobs) listed (id) join job using (id)
+  where finished_at + keep * interval '1 second' > expires_at and job.id in (select root from job where is_instance)
+), shortened as (
+  update expiry set jobs = array(select unnest(jobs) except select unnest(moved.ids))
+  from (select batch, array_agg(id) as ids from extended group by batch) moved where id = batch)
+insert into expiry (expires_at, finished_at, jobs)
+select until, finished_at, array_agg(id) from extended group by until, finished_at;

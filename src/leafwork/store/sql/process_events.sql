@@ -174,6 +174,25 @@ begin
   return null;
 end $$;
 
+-- Sets variables of the element that a job serves. Its next attempt may be claimed before the instance's next
+-- step, so they are stored at once too. `texts` has their values, as `records` in operation.py writes them.
+create or replace function set_task_variables(job_id bigint, names text[], texts text)
+returns void language plpgsql {{entry}} as $$
+declare
+  given constant text[] := string_to_array(texts, chr(30));
+  served wait;
+begin
+  perform lock_trees(array[job_id]);
+  select * into served from waits_of(array[job_id]);
+  if found then
+    insert into variable select served.instance, served.scopes[1], * from unnest(names, given)
+    on conflict (instance, scope, name) do update set value = excluded.value;
+    perform set_variables(served.instance, served.scopes, (
+      select concat('{', string_agg(concat(to_json(name), ':', value), ','), '}') from unnest(names, given) v (name, value)
+    ), true);
+  end if;
+end $$;
+
 create or replace function lock_user_task(job_id bigint) returns json language plpgsql as $$
 begin
   perform require_fresh_snapshots();

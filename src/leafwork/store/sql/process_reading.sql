@@ -1,13 +1,31 @@
--- What a step and a task's worker read of an instance. Only a step writes its frames and variables, and the
--- lease of its job lets one step run at a time, so these reads need no lock.
+-- What a step and a task's worker read of an instance. Only a step changes its frames and variables (what
+-- set_task_variables stores, a step sets again), and the lease of its job lets one step run at a time, so these
+-- reads need no lock.
 --
 -- Each scope is looked up by itself. Given `scope = any(...)`, the planner may read all of the instance's rows.
 
 -- Variables with their shared values in place of the keys. The length of a large value is known without reading it.
+-- `deferred` marks an output collection whose latest outputs are in `item`. Only a long one can be.
 create or replace view variable_value as
   select instance, scope, name, case when octet_length(value) < 40 and value ^@ '#'
-    then (select shared.value from shared_value shared where key = variable.value) else value end as value
+    then (select shared.value from shared_value shared where key = variable.value) else value end as value,
+    case when scope > 0 and (case when octet_length(value) < 40 then value ^@ '#' else octet_length(value) > 400 end)
+      then (select item.value = name from item where (item.instance, body, position) = (variable.instance, scope, 0)) is true
+      else false end as deferred
   from variable;
+
+-- A deferred output collection with the outputs so far.
+create or replace function with_outputs(instance_id bigint, token integer, collection text) returns text
+language plpgsql stable as $$
+begin
+  return case when not collection ^@ '[' then collection else (
+    select concat('[', string_agg(value, ',' order by position), ']') from (
+      select distinct on (position) position, value from (
+        select -position, 0, value from item where (instance, body) = (instance_id, token) and position < 0
+        union all
+        select n, 1, element::text from json_array_elements(collection::json) with ordinality listed (element, n)
+      ) known (position, age, value) order by position, age) latest) end;
+end $$;
 
 -- The frames and variables of some tokens, as two JSON arrays. A large value is left to be asked for.
 create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
@@ -90,13 +108,16 @@ language sql stable {{entry}} as $$
 $$;
 
 -- The variables that a wait's token sees: a JSON object of those up to a size, and the names of the others. An
--- inner scope has the higher number.
+-- inner scope has the higher number. A deferred collection counts as large, since it is costly to put together.
 create or replace function seen_from(instance_id bigint, scopes integer[], names text[], bytes integer)
 returns table (variables text, withheld json) language sql stable as $$
-  select concat('{', string_agg(concat(to_json(name), ':', value), ',') filter (where octet_length(value) <= bytes), '}'),
-    json_agg(name) filter (where octet_length(value) > bytes)
+  select concat('{', string_agg(concat(
+      to_json(name), ':', case when deferred then with_outputs(instance_id, scope, value) else value end
+    ), ',') filter (where size <= bytes), '}'),
+    json_agg(name) filter (where size > bytes)
   from (
-    select distinct on (name) name, value from unnest(scopes) token,
+    select distinct on (name) name, scope, value, deferred, case when deferred then 1 << 30 else octet_length(value) end as size
+    from unnest(scopes) token,
     lateral (select * from variable_value where (instance, scope) = (instance_id, token) offset 0) variable
     where names is null or name = any(names)
     order by name, scope desc) nearest

@@ -33,7 +33,8 @@ create or replace view user_task_record as
 -- A variable has no number of its own, so its id is a digest of where it is.
 create or replace view variable_record as
   select hashtextextended(concat_ws(' ', instance, scope, name), 0) & 9223372036854775807 as id,
-    instance, element_key(instance, scope) as scope_key, name, value
+    instance, element_key(instance, scope) as scope_key, name,
+    case when deferred then with_outputs(instance, scope, value) else value end as value
   from variable_value;
 
 create or replace view definition_record as

@@ -1,11 +1,31 @@
 -- Storing what steps have decided. Each function takes the steps of many instances.
 
+-- Marks jobs as instances, which a failing step must not end, however often it fails.
+--
+-- An instance is kept for its own `keep`, else for its model's, else for 30 days, which a called one leaves to
+-- its caller. It is pruned with its tree, so the root is kept at least as long.
+create or replace function mark_instances(steps step[]) returns void language plpgsql as $$
+declare
+  by_model constant jsonb := (select jsonb_object_agg(instance, keep) from unnest(steps) where keep is not null);
+  nested record;
+begin
+  for nested in
+    with marked as (
+      update job set is_instance = true, has_children = true, on_failure = 'collect', attempts = 0, strikes = 0,
+        max_attempts = 1000000000,
+        keep = coalesce(keep, (by_model ->> id::text)::double precision, case when wait is null then 30 * 86400 end)
+      where id = any(array(select instance from unnest(steps))) and (not is_instance or attempts > 0 or strikes > 0)
+      returning id, root, keep)
+    select keep, array_agg(root) as roots from marked where id <> root and keep is not null group by keep
+  loop
+    update job set keep = nested.keep
+    where id = any(nested.roots) and coalesce(keep, (select keep from task where type = job.type), 86400) < nested.keep;
+  end loop;
+end $$;
+
 create or replace function write_state(steps step[]) returns void language plpgsql as $$
 begin
-  -- A step that fails must not end its instance, however often.
-  update job set is_instance = true, has_children = true, on_failure = 'collect', attempts = 0, strikes = 0,
-    max_attempts = 1000000000
-  where id = any(array(select instance from unnest(steps))) and (not is_instance or attempts > 0 or strikes > 0);
+  perform mark_instances(steps);
   insert into instance select instance, coalesce(definition, 0), root, as_of from unnest(steps)
   on conflict (id) do update set root = excluded.root, as_of = excluded.as_of;
   insert into trail (instance, passed) select instance, trail from unnest(steps) where trail is not null;
@@ -42,6 +62,7 @@ end $$;
 create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
 declare
   special event[];
+  late event[];
 begin
   with consumed as (
     delete from event where ctid = any(array(
@@ -50,7 +71,8 @@ begin
         where instance = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
       where last_event is not null))
     returning event)
-  select array_agg(event) into special from consumed where (event).message is not null or (event).kind in ('look', 'retry');
+  select array_agg(event) into special from consumed
+  where (event).message is not null or (event).kind in ('look', 'retry', 'set local');
   if special is null then
     return '{}';
   end if;
@@ -60,10 +82,16 @@ begin
     lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
   where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
     then not try_retry(served.job) end;
-  perform release_messages(array(
+  late := array(
     select e from unnest(special) e
     where e.id in (select unnest(late_events) from unnest(steps))
-      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null)));
+      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null));
+  perform release_messages(late);
+  -- What set_task_variables has stored for an element that a step was just ending.
+  delete from variable where ctid = any(array(
+    select stale.ctid from unnest(late) e,
+    lateral (select ctid from variable where (instance, scope) = (e.instance, e.scopes[1]) offset 0) stale
+    where e.kind = 'set local' and e.scopes[1] > 0));
   return array(
     select row(open.*)::wait from unnest(special) e,
     lateral (select * from wait where (instance, id) = (e.instance, e.wait) offset 0) open

@@ -46,14 +46,16 @@ begin
 end $$;
 
 -- The job has `retries` attempts left after this one, the next after `delay`. Returns whether that was accepted.
+-- `names` and `texts` are variables for its element, as set_task_variables takes them.
 create or replace function fail_by_key(
-  job_id bigint, given bigint, error text, retries integer, delay double precision, pullable text[]
+  job_id bigint, given bigint, error text, retries integer, delay double precision, pullable text[], names text[], texts text
 ) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 begin
   perform lock_trees(array[job_id]);
   if accept(leases_for(array[job_id], array[given], pullable), array[job_id]) = '{}' then
     return 'false';
   end if;
+  perform set_task_variables(job_id, names, texts) where names <> '{}';
   update job set max_attempts = attempts + 1 + retries where id = job_id and retries > 0;
   perform spend_attempts(
     array[job_id], json_build_array(json_build_object('error', error, 'delay', case when retries > 0 then delay end)));
