@@ -10,6 +10,7 @@ from drawing import boundary, call, catch, each, model, on, script, service, sub
 from leafwork import ActionRefused, BpmnError, JobCancelled, JobFailed, NotFound, ParentNotFound, rollup
 from leafwork.client.pulling import Puller, Setback
 from leafwork.jobs.variables import thrown_result
+from leafwork.processes import settling
 from leafwork.store.process_records import Instance, Search
 from leafwork.store.pulling import Order
 from leafwork.testing import drain
@@ -230,6 +231,23 @@ def test_messages_that_race_their_subscriptions_on_two_workers_all_arrive_once(a
     with ThreadPoolExecutor(4) as pool:
         handles = list(pool.map(order, range(150)))
     assert [h.result(60) for h in handles] == [{"key": n, "twice": 2 * n, "heard": n} for n in range(150)]
+
+
+def test_signals_and_correlations_that_race_the_steps_of_two_workers_all_arrive(app, serve):
+    app.deploy(
+        model("start > c > s", call("c", "child"), catch("s", on("signal", "s"))),
+        model("start > m", catch("m", on("message", "m")), id="child"),
+    )
+    serve(app), serve(app)
+
+    def order(n):
+        handle = app.start("p", {"key": n})
+        _, reached = asyncio.run(settling.correlate(app._database, "m", str(n), {"heard": n}))
+        app.broadcast("s")
+        return bool(reached), handle.result(30)["heard"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(order, range(40))) == [(True, n) for n in range(40)]
 
 
 def test_a_draining_worker_leaves_a_task_that_nobody_serves(app):

@@ -49,7 +49,7 @@ class Wait(Struct, omit_defaults=True, gc=False):
     timer: Timer | None = None
 
 
-class Progress(Struct, gc=False):
+class Progress(Struct, omit_defaults=True, gc=False):
     """Of a multi-instance activity as a whole, which is called its body."""
 
     total: int

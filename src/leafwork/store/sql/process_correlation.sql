@@ -37,6 +37,7 @@ begin
     returning *
   loop
     perform plant_root('leafwork:message',
-      json_build_object('topic', freed.topic, 'message', freed.message, 'process', freed.process), null);
+      json_build_object('topic', freed.topic, 'message', freed.message, 'process', freed.process), null,
+      (select nullif(sent_at, '-infinity') from message where (topic, id) = (freed.topic, freed.message)));
   end loop;
 end $$;

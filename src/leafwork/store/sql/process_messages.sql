@@ -190,7 +190,7 @@ begin
         exit when not open.repeats;
       end loop;
     else
-      insert into event (instance, wait, kind) values (open.instance, open.id, 'look');
+      insert into event (instance, wait, kind, as_of) values (open.instance, open.id, 'look', open.as_of);
       update job set run_at = clock() + seconds(0.05) where id = open.instance and tries <= 500;
     end if;
   end loop;
@@ -233,7 +233,7 @@ end $$;
 -- paused or cannot take its step holds them back for a week at most.
 create or replace function sweep_messages(most integer) returns integer language plpgsql as $$
 declare
-  cutoff timestamptz := clock() - interval '1 minute'; -- covers a message that is on its way to another wait
+  cutoff timestamptz := clock() - interval '1 minute'; -- covers a start or a completion that is yet to commit
   swept bigint[];
 begin
   if (select min(expires_at) <= cutoff from message) is not true then

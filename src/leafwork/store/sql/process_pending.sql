@@ -20,8 +20,9 @@ begin
     when pending.is_instance then (select as_of from instance where id = pending.id)
     when pending.wait is not null then (select as_of from wait where (instance, id) = (pending.parent, pending.wait))
     when pending.group_key is null then greatest(coalesce(pending.first_due, pending.run_at),
-      -- Only a message that had to wait dates an instance back.
-      case when pending.unique_key is null or not pending.unique_key ^@ chr(30) then pending.created_at end,
+      -- Only what the engine starts for a message is dated back, to when that message could first be taken.
+      case when (pending.unique_key ^@ chr(30)) is not true
+        and pending.type <> (select index from {{reserved}} where name = 'leafwork:message') then pending.created_at end,
       case when pending.has_children then (
         select max((select finished_at from outcome where job = child.id)) from children(pending.id, 0) child) end)
   end);
