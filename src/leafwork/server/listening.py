@@ -16,11 +16,16 @@ def listen(host: str, port: int) -> socket.socket:
     if not host or not host.isprintable():
         raise ConfigurationError(f"{host!r} is no host. To listen on every address, say --host 0.0.0.0.")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, OverflowError) as error:
         raise ConfigurationError(
             f"cannot listen on {host} port {port} ({error}). Choose another with --host or --port."
         ) from None
+    # Connections inherit this. Without it, on asyncio's own loop, a body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(listener: socket.socket) -> str:
