@@ -104,14 +104,18 @@ declare
   others bigint[];
 begin
   delete from unstarted where job = any(jobs);
-  with freed as (
-    delete from unique_key where ctid = any(array(
-      select own.ctid from job, lateral (
-        select ctid from unique_key where (type, key, job) = (job.type, job.unique_key, job.id) and follow_up is null
-        for update skip locked) own
-      where id = any(jobs) and (succeeded and unique_for > 0) is not true))
-    returning job)
-  select array(select unnest(jobs) except select job from freed) into others;
+  with own as materialized (
+    select entry.place, succeeded and unique_for > 0 as keeps
+    from job, lateral (
+      select ctid as place from unique_key where (type, key, job) = (job.type, job.unique_key, job.id) and follow_up is null
+      for update skip locked) entry
+    where id = any(jobs)
+  ), freed as (
+    delete from unique_key where ctid = any(array(select place from own where keeps is not true)) returning job
+  ), kept as (
+    update unique_key set until = (select clock()) + (select seconds(unique_for) from job where id = unique_key.job)
+    where ctid = any(array(select place from own where keeps)) returning job)
+  select array(select unnest(jobs) except (select job from freed union all select job from kept)) into others;
   if others <> '{}' then
     perform settle_keys_of(others);
   end if;
