@@ -11,6 +11,7 @@ from leafwork.jobs.codec import Codec
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import Kind
+from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.trees import PlainJob, Tree, rollup
 
 _ARGUMENTS = Codec(dict[str, Any], "args")
@@ -21,6 +22,16 @@ def untyped_job(type: str, args: Mapping[str, object]) -> PlainJob[Any]:
     return PlainJob(Kind(checked_name(type)), _ARGUMENTS.encode(args), None)
 
 
+def document_arguments(args: object) -> bytes:
+    if not isinstance(args, dict):
+        raise InvalidValue("args must be a JSON object of arguments by name")
+    return encode_verbatim(args, "args")
+
+
+def _option(value: object) -> Any:
+    return float(bytes(value)) if isinstance(value, msgspec.Raw) else value
+
+
 def _time(value: object) -> Any:
     try:
         return msgspec.convert(value, datetime) if isinstance(value, str) else value
@@ -29,12 +40,12 @@ def _time(value: object) -> Any:
 
 
 def tree_from_document(document: object, path: str = "$", depth: int = 0) -> Tree[Any]:
-    """Raises InvalidValue, which names the place in the document."""
+    """Takes what `read_document` gives. Raises InvalidValue, which names the place in the document."""
     if depth > MAX_VALUE_DEPTH:
         raise InvalidValue(f"a tree in JSON may be nested {MAX_VALUE_DEPTH} levels deep at most.")
     if not isinstance(document, dict) or "type" not in document:
         raise InvalidValue(f'expected an object with a "type" - at `{path}`')
-    options = dict(document)
+    options = {name: _option(value) for name, value in document.items()}
     type, args, given = options.pop("type"), options.pop("args", {}), options.pop("children", None)
     children: Any = []
     if isinstance(given, dict):
@@ -47,7 +58,7 @@ def tree_from_document(document: object, path: str = "$", depth: int = 0) -> Tre
         on_failure, deadline = options.pop("on_failure", None), _time(options.pop("deadline", None))
         if "run_at" in options:
             options["run_at"] = _time(options["run_at"])
-        job = untyped_job(type, args)
+        job: PlainJob[Any] = PlainJob(Kind(checked_name(type)), document_arguments(args), None)
         job = job.options(**options) if options else job
         if given is None and on_failure is None and deadline is None:
             return job

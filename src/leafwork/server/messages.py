@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from leafwork.errors import InvalidValue
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
+from leafwork.jobs.raw_json import check_document
 
 T = TypeVar("T")
 
@@ -36,11 +37,15 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
 
 @cache
 def _decoder(shape: Any, exact: bool) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape, float_hook=Decimal if exact else None)
+    return msgspec.json.Decoder(shape, float_hook=Decimal if exact else msgspec.Raw)
 
 
 async def read_json(request: Request, shape: type[T], exact: bool = False) -> T:
-    """An empty body counts as {}. With `exact`, a variable's number keeps every digit, as it does in FEEL."""
+    """An empty body counts as {}.
+
+    Where the shape has Any, no number is rounded. One with a fraction or an exponent stays Raw, for
+    `encode_verbatim`, or with `exact` becomes a Decimal, for a model's variables.
+    """
     return await convert_json(request, shape, lambda body: cast(T, body), exact)
 
 
@@ -49,14 +54,11 @@ async def convert_json(request: Request, shape: Any, convert: Callable[[Any], T]
     body = await read_body(request) or b"{}"
 
     def read() -> T:
+        check_document(body, "the body")
         try:
             return convert(_decoder(shape, exact).decode(body))
         except msgspec.ValidationError as error:
             raise InvalidValue(str(error)) from None
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise InvalidValue(f"the body is not JSON: {error}") from None
-        except InvalidOperation:
-            raise InvalidValue("the body has a number whose exponent is out of range.") from None
         except RecursionError:
             raise InvalidValue(
                 f"the body is nested too deeply. A tree and a value may each have {MAX_VALUE_DEPTH} levels."

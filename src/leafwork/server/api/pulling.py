@@ -1,17 +1,19 @@
 """What a worker calls: activate, complete, fail, release and extend."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec.json import Decoder
 from starlette.requests import Request
 
 from leafwork.client.pulling import MAX_JOBS, Pulled, Setback, Token
 from leafwork.errors import BpmnError, InvalidValue
-from leafwork.jobs.codec import Codec
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.names import checked_name
+from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState
 from leafwork.jobs.trees import Tree
 from leafwork.jobs.variables import thrown_result
@@ -33,7 +35,7 @@ Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 BATCH = Meta(max_length=MAX_BATCH_SIZE)
 
-_RESULT = Codec(Any, "result")
+_decode_variables = Decoder(float_hook=Decimal).decode
 
 
 class Activation(Input):
@@ -210,9 +212,10 @@ def _result(report: Completion) -> bytes | Tree[Any]:
     if error := report.bpmn_error:
         if report.tree is not UNSET or report.result not in (UNSET, None):
             raise InvalidValue("give a bpmn_error without a result or a tree")
-        return thrown_result(BpmnError(error.code, error.message, error.variables))
+        variables = _decode_variables(encode_verbatim(error.variables, "variables"))
+        return thrown_result(BpmnError(error.code, error.message, variables))
     if report.tree is UNSET:
-        return b"null" if report.result in (UNSET, None) else _RESULT.encode(report.result)
+        return b"null" if report.result in (UNSET, None) else encode_verbatim(report.result, "result")
     if report.result not in (UNSET, None):
         raise InvalidValue("give either a result or a tree, not both")
     return tree_from_document(report.tree, "tree")
