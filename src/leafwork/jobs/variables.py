@@ -8,6 +8,7 @@ import msgspec
 from leafwork.errors import BpmnError, ConfigurationError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.names import checked_name
+from leafwork.jobs.raw_json import check_document
 
 # A job throws a BPMN error by completing with this as the only field of its result.
 THROWN = "leafwork:error"
@@ -38,9 +39,11 @@ def encode_variables(variables: Mapping[str, object] | None) -> bytes:
 def checked_json(value: object) -> bytes:
     """For a value that a Codec has accepted, which leaves only its Decimals to be refused."""
     try:
-        return _with_numbers(value)
+        data = _with_numbers(value)
     except ValueError:
         raise InvalidValue("the variables: JSON has no Decimal that is not finite") from None
+    check_document(data, "the variables")
+    return data
 
 
 def thrown_result(error: BpmnError) -> bytes:
