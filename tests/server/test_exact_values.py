@@ -7,6 +7,8 @@ import psycopg
 import pytest
 from drawing import boundary, model, on, script, service, user
 
+from leafwork import InvalidValue
+
 NUMBERS = f"[12345678901234567.89,1.10,1e400,1e-400,{'1234567890' * 4}]"
 VALUE = f'{{"numbers":{NUMBERS},"text":"\\u0000 \\u0001 \\\\u0000 😀"}}'
 
@@ -104,6 +106,30 @@ def test_variables_reach_the_next_task_with_every_digit(app, api, url, way):
         send(api, "/jobs/complete", report(*api.activate("first", wait=30), fields.get(way, '"result":null')))
     [job] = spelled(send(api, "/jobs/activate", '{"types":["next"],"wait":30}'))["jobs"]
     assert job["args"] == spelled(VALUE)
+
+
+def test_edited_arguments_are_kept_as_they_were_written(api):
+    id = api.kill("t", "Boom")
+    send(api, f"/jobs/{id}/retry", f'{{"args":{VALUE}}}')
+    assert VALUE in api.get(f"/jobs/{id}").text
+
+
+def test_the_command_line_keeps_a_document_as_it_was_written(app, cli, sql, tmp_path):
+    (file := tmp_path / "tree.json").write_text(f'{{"type":"t","delay":0.5,"args":{VALUE}}}', "utf-8")
+    done = cli("enqueue", "--file", file, "--database-url", app.url, "--schema", app.schema)
+    assert sql("select args::text from jobs") == [(VALUE,)], done.stderr
+
+
+def test_readers_of_variables_get_every_digit(app, api, url, wait_until):
+    app.deploy(model("start > ask", user("ask")))
+    variables = {"price": Decimal("12345678901234567.89"), "far": Decimal("1e400")}
+    id = app.start("p", variables).id
+    assert api.get(f"{url}/").is_success  # the server takes steps from its first request on
+    [task] = wait_until(app.user_tasks.list)
+    assert app.user_tasks.variables(task.id) == app.instances.inspect(id).variables == variables
+    assert api.get(f"{url}/instances/{id}").status_code == 200
+    with pytest.raises(InvalidValue, match=r"an exponent of 6144.* at `\$\.x`"):
+        app.start("p", {"x": Decimal("1e999999")})
 
 
 def test_a_worker_gets_a_time_in_a_named_zone_with_its_offset(app, api):

@@ -11,7 +11,7 @@ from leafwork.bpmn.model import Assignment, Job, Node, Reference, Source
 from leafwork.bpmn.state import Fault, Thrown, Token, UserTask, Wait
 from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, raw, to_json
 from leafwork.feel import Expression, to_plain
-from leafwork.jobs import built_in
+from leafwork.jobs import built_in, options
 
 
 def _json(value: object) -> str:
@@ -93,9 +93,11 @@ def _date(view: View, source: Source | None, what: str) -> datetime | None:
     if source is None or (value := view.value(source)) in (None, ""):
         return None
     try:
-        return timers.moment(str(to_plain(value)).strip())
+        return options.moment(timers.moment(str(to_plain(value)).strip()), what)
     except (ValueError, OverflowError):
-        raise mismatch(source, value, what, "a date and time with a zone") from None
+        raise mismatch(
+            source, value, what, "a date and time with a zone, in the years 1970 to 9998"
+        ) from None
 
 
 def _catch(instance: Instance, token: Token, node: Node) -> None:

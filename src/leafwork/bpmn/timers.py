@@ -16,6 +16,7 @@ _EXAMPLES = {
     "timeDuration": "a duration such as PT15M or P7D",
     "timeCycle": "a cycle such as R3/PT1H, or a cron expression such as 0 0 9 * * MON-FRI",
 }
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9998, 12, 31, tzinfo=UTC)
 _REPEATING = re.compile(r"R([0-9]{0,9})/(?:(.+)/)?(P[^/]+)")
 _DURATION = re.compile(r"(-?)P((?:[0-9]+Y)?(?:[0-9]+M)?)(?:([0-9]+)W)?([0-9]+D)?(T.+)?")
 _JAVA_ZONE = re.compile(r"(.*?)(?:\[([^\]]+)\])?", re.DOTALL)
@@ -35,8 +36,9 @@ def first(form: str, value: object, now: datetime) -> Timer | None:
     text = value.strip() if isinstance(value, str) else str(feel.to_plain(value))
     try:
         if form == "timeDate":
-            return Timer(moment(text))
-        return Timer(_after(now, text)) if form == "timeDuration" else _cycle(text, now)
+            return _bounded(Timer(moment(text)))
+        timer = Timer(_after(now, text)) if form == "timeDuration" else _cycle(text, now)
+        return timer and _bounded(timer)
     except (ValueError, OverflowError, StopIteration):
         raise ValueError(f"the timer needs {_EXAMPLES[form]}, not {feel.to_json(value)[:100]}.") from None
 
@@ -48,11 +50,16 @@ def following(timer: Timer, now: datetime) -> Timer | None:
     left, now = timer.left and timer.left - 1, max(now, timer.due)
     try:
         if not timer.every.startswith("P"):
-            return Timer(_next_cron_time(timer.every, now), timer.every, left)
+            return _bounded(Timer(_next_cron_time(timer.every, now), timer.every, left))
         start = timer.start or timer.due.isoformat()
-        return Timer(_next_repetition(_zoned(start), timer.every, now), timer.every, left, start)
+        return _bounded(Timer(_next_repetition(_zoned(start), timer.every, now), timer.every, left, start))
     except (ValueError, OverflowError, StopIteration):  # the calendar has run out
         return None
+
+
+def _bounded(timer: Timer) -> Timer:
+    """Models write the first or the last of dates for "at once" and "never", which no job may be due at."""
+    return msgspec.structs.replace(timer, due=min(max(timer.due, _EARLIEST), _LATEST))
 
 
 def moment(text: str) -> datetime:

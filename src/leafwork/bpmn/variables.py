@@ -12,6 +12,7 @@ from leafwork.bpmn.state import Document, Effects, Fault, SharedRow, Storage, To
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.limits import MAX_VALUE_BYTES
 from leafwork.jobs.names import checked_name
+from leafwork.jobs.raw_json import check_depth
 
 EXTRACTION = "EXTRACT_VALUE_ERROR"
 
@@ -34,6 +35,7 @@ def checked(name: str, what: str) -> str:
 def to_json(value: object, kind: str = EXTRACTION) -> str:
     try:
         text = feel.to_json(value)
+        check_depth(value, text.encode(), "A value")
     except (feel.FeelError, InvalidValue) as error:
         raise Fault(kind, str(error)) from None
     if len(text) > MAX_VALUE_BYTES:

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from cyclopts import Parameter
 
 from leafwork.cli.output import print_json
@@ -14,15 +13,17 @@ from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_INSERT_BYTES
 from leafwork.jobs.names import nearest
+from leafwork.jobs.raw_json import read_document
 
 
-def _parse(text: str | bytes, what: str) -> Any:
-    import json  # the standard parser, since it knows byte-order marks and UTF-16
+def _parse(data: bytes, what: str) -> Any:
+    from json import detect_encoding  # it knows byte-order marks and UTF-16
 
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        text = data.decode(detect_encoding(data))
+    except UnicodeError as error:
         raise InvalidValue(f"{what} is not JSON: {error}") from None
+    return read_document(text.encode(), what)
 
 
 def _read(file: Path) -> Any:
@@ -81,14 +82,18 @@ def enqueue(
     """
     if (type is None) == (file is None):
         raise ConfigurationError("give either a job type or --file.")
-    document = _read(file) if file else {"type": type, "args": _parse(args, "the text of the arguments")}
+    document = (
+        _read(file)
+        if file
+        else {"type": type, "args": _parse(args.encode(errors="surrogatepass"), "the text of the arguments")}
+    )
     options = {"priority": priority, "delay": delay, "unique": unique, "group": group, "tenant": tenant}
     if isinstance(document, dict):
         document |= {name: value for name, value in options.items() if value is not None}
     tree = tree_from_document(document)
     with target.open() as app:
         if task := app.tasks.get(tree.job.type):
-            task.signature.decode_arguments(msgspec.json.encode(tree.job.args))
+            task.signature.decode_arguments(tree._args)
         elif app.job_types.index(tree.job.type) is None and app.tasks:
             raise ConfigurationError(
                 f"there is no job type {tree.job.type!r}. {nearest(tree.job.type, app.tasks)}"

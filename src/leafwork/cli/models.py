@@ -10,6 +10,7 @@ from leafwork.cli.enqueue import print_enqueued
 from leafwork.cli.output import complain, print_json, print_table
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.errors import InvalidValue
+from leafwork.jobs.raw_json import check_document
 
 
 def inspect(*files: Path, json: bool = False) -> int:
@@ -105,6 +106,7 @@ def start(
 
 def _object(text: str) -> dict[str, Any]:
     try:
+        check_document(text.encode(), "the text")
         return msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode(text)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidValue(

@@ -23,9 +23,10 @@ def untyped_job(type: str, args: Mapping[str, object]) -> PlainJob[Any]:
 
 
 def document_arguments(args: object) -> bytes:
-    if not isinstance(args, dict):
-        raise InvalidValue("args must be a JSON object of arguments by name")
-    return encode_verbatim(args, "args")
+    try:
+        return encode_verbatim(msgspec.convert(args, dict), "args")
+    except msgspec.ValidationError as error:
+        raise InvalidValue(f"args: {error}") from None
 
 
 def _option(value: object) -> Any:

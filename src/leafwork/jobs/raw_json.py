@@ -112,11 +112,16 @@ def encode_verbatim(value: object, what: str) -> bytes:
             f"{what}: {len(data):,} bytes of JSON are past the limit of {MAX_VALUE_BYTES >> 20} MiB. "
             "Store the data elsewhere and pass a reference."
         )
+    check_depth(value, data, what)
+    return data
+
+
+def check_depth(value: object, data: bytes, what: str) -> None:
+    """`data` is the value as JSON."""
     if len(data) > 2 * MAX_VALUE_DEPTH and data.count(b"[") + data.count(b"{") > MAX_VALUE_DEPTH:
         level = [value]  # the garbage collector is the quickest to list what lists and dicts hold
         if all(level := gc.get_referents(*level) for _ in range(MAX_VALUE_DEPTH + 1)):
             raise InvalidValue(f"{what}: nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
-    return data
 
 
 def exact_number(text: str) -> float | Decimal:

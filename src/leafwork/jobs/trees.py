@@ -24,6 +24,7 @@ from leafwork.jobs.options import (
     seconds,
     with_job_options,
 )
+from leafwork.jobs.raw_json import plain_value
 
 if TYPE_CHECKING:
     from leafwork.jobs.tasks import TaskDefinition
@@ -83,7 +84,8 @@ class Job(msgspec.Struct, Tree[R_co], gc=False):
     @property
     def args(self) -> dict[str, Any]:
         """A copy of the arguments, by name, as JSON has them."""
-        return msgspec.json.decode(self._args, type=dict[str, Any])
+        args: dict[str, Any] = plain_value(self._args)
+        return args
 
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """The same job with these options."""

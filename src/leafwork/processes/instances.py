@@ -13,6 +13,7 @@ from leafwork.bpmn.state import Token
 from leafwork.client.handles import job_id
 from leafwork.errors import NotFound
 from leafwork.jobs.options import one_of
+from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes.searching import given, one
 from leafwork.store import instances as store
@@ -110,7 +111,7 @@ def inspect(id: int) -> Plan[Inspection]:
         [ActiveElement(element_key(id, t.id), t.node) for t in tokens.values() if t.id and not t.progress],
         path,
         visits,
-        {variable.name: msgspec.json.decode(variable.value) for variable in variables},
+        {variable.name: plain_value(variable.value) for variable in variables},
         (yield Search(Incident, {"instance": id, "resolved_at": None}, limit=SHOWN).page()),
     )
 

@@ -11,6 +11,7 @@ import msgspec
 from leafwork.client.handles import job_id
 from leafwork.errors import ActionRefused, NotFound
 from leafwork.jobs.names import checked_name
+from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
 from leafwork.processes.searching import given, one
@@ -98,7 +99,8 @@ def _open(
 
 def _variables(id: int) -> Plan[dict[str, Any]]:
     yield from one(UserTask, id, "user task")
-    return msgspec.json.decode((yield claims.load_args(id)), type=dict[str, Any])
+    variables: dict[str, Any] = plain_value((yield claims.load_args(id)))
+    return variables
 
 
 def _form(id: int) -> Plan[dict[str, Any] | None]:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-import msgspec
-
 from leafwork.app import App
 from leafwork.jobs.documents import untyped_job
+from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Job
@@ -38,7 +37,7 @@ def enqueued(app: App, conn: object = None) -> list[EnqueuedJob]:
     """The live jobs, oldest first."""
     with bound(app, conn):
         return [
-            EnqueuedJob(job.id, job.type, msgspec.json.decode(detail.args), job.state, detail.options)
+            EnqueuedJob(job.id, job.type, plain_value(detail.args), job.state, detail.options)
             for job in reversed(app.jobs(state=get_args(LiveState)).list(limit=10**9))
             if (detail := app._database.run(status.detail(job.id)))
         ]

@@ -13,7 +13,7 @@ from leafwork.client.confirmation import Confirmation
 from leafwork.client.doctor import Finding
 from leafwork.client.handles import missing_job
 from leafwork.errors import ActionRefused, InvalidValue
-from leafwork.jobs.codec import Codec
+from leafwork.jobs.documents import document_arguments
 from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.jobs import Filter, handle_of
@@ -26,8 +26,6 @@ from leafwork.store.control import Action, Effect
 from leafwork.store.job_types import Collision, Move, Orphan
 
 Handler = Callable[[Request], Awaitable[object]]
-
-_ARGUMENTS = Codec(dict[str, Any], "args")
 
 
 class Retry(Input):
@@ -123,7 +121,7 @@ async def retry_job(request: Request) -> Effect:
     """Revive what failed in a job's subtree. With `args`, a dead or cancelled job gets those first."""
 
     def encoded(retry: Retry) -> bytes | None:
-        return None if retry.args is None else _ARGUMENTS.encode(retry.args)
+        return None if retry.args is None else document_arguments(retry.args)
 
     id, args = handle_of(request).id, await convert_json(request, Retry, encoded)
     operation = control.act("retry", [id]) if args is None else control.retry_edited(id, args)
