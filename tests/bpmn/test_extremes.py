@@ -17,12 +17,11 @@ def test_a_timer_at_an_end_of_the_calendar_is_due_at_a_time_that_can_be_shown(
     assert sql(years) == [(year,)]
 
 
-def test_a_due_date_past_the_stated_years_is_an_incident(run_model):
+def test_a_due_date_past_the_stated_years_is_their_last_day(app, run_model):
     running = run_model(
         model("start > ask", user("ask", zeebe("taskSchedule", dueDate="=due"))), due="9999-12-31T23:59:59Z"
     )
-    assert "in the years 1970 to 9998" in running.incident.message
-    assert running.mend(due="2090-01-01T00:00:00Z").active == ["ask"]
+    assert (running.active, app.user_tasks.list()[0].due_at.year) == (["ask"], 9998)
 
 
 def test_a_result_that_is_nested_too_deeply_is_an_incident(run_model):

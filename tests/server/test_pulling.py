@@ -56,7 +56,7 @@ def test_a_finalizer_gets_every_child_in_order_however_large(api):
     api.report("fail", first, error="Boom", permanent=True)
     results = [{"id": job["id"], "token": job["token"], "result": job["args"]["n"]} for job in rest]
     api.ok("POST", "/jobs/complete", json={"jobs": results[::-1]})
-    [job] = api.activate("sum", finalizer=True)
+    [job] = api.activate("sum")
     assert (job["id"], len(job["args"]["pad"])) == (root, 40_000)
     assert [(c["name"], c["type"], c["state"], c["result"], c["error"]) for c in job["children"]] == [
         ("n0", "leaf", "dead", None, "Boom"),
@@ -64,16 +64,12 @@ def test_a_finalizer_gets_every_child_in_order_however_large(api):
     ]
 
 
-@pytest.mark.parametrize("interface", ["api/v1", "v2"])
-def test_a_parent_is_dead_after_a_failed_child_unless_its_tree_collects(api, url, interface):
+def test_a_worker_that_is_not_shown_children_gets_no_parent_of_a_failed_one(api, url):
     plain = api.submit("ship", children=[{"type": "charge"}])
     collecting = api.submit("ship", on_failure="collect", children=[{"type": "charge"}])
     api.report("fail", *api.activate("charge", max=2), error="Declined", permanent=True)
-    if interface == "v2":
-        order = {"type": "ship", "timeout": 9000, "maxJobsToActivate": 1}
-        given = [job["jobKey"] for job in api.ok("POST", f"{url}/v2/jobs/activation", json=order)["jobs"]]
-    else:
-        given = [job["id"] for job in api.activate("ship")]
+    order = {"type": "ship", "timeout": 9000, "maxJobsToActivate": 1}
+    given = [job["jobKey"] for job in api.ok("POST", f"{url}/v2/jobs/activation", json=order)["jobs"]]
     assert given == [collecting]
     dead = api.job(plain)
     assert (dead["state"], dead["error"]) == ("dead", f"ChildFailed: job {int(plain) + 1} is dead: Declined")

@@ -11,7 +11,7 @@ from leafwork.bpmn.model import Assignment, Job, Node, Reference, Source
 from leafwork.bpmn.state import Fault, Thrown, Token, UserTask, Wait
 from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, raw, to_json
 from leafwork.feel import Expression, to_plain
-from leafwork.jobs import built_in, options
+from leafwork.jobs import built_in
 
 
 def _json(value: object) -> str:
@@ -93,11 +93,9 @@ def _date(view: View, source: Source | None, what: str) -> datetime | None:
     if source is None or (value := view.value(source)) in (None, ""):
         return None
     try:
-        return options.moment(timers.moment(str(to_plain(value)).strip()), what)
+        return timers.within_limits(timers.moment(str(to_plain(value)).strip()))
     except (ValueError, OverflowError):
-        raise mismatch(
-            source, value, what, "a date and time with a zone, in the years 1970 to 9998"
-        ) from None
+        raise mismatch(source, value, what, "a date and time with a zone") from None
 
 
 def _catch(instance: Instance, token: Token, node: Node) -> None:

@@ -57,9 +57,13 @@ def following(timer: Timer, now: datetime) -> Timer | None:
         return None
 
 
+def within_limits(time: datetime) -> datetime:
+    """Models write the first or the last of dates for "at once" and "never", which some zones cannot show."""
+    return min(max(time, _EARLIEST), _LATEST)
+
+
 def _bounded(timer: Timer) -> Timer:
-    """Models write the first or the last of dates for "at once" and "never", which no job may be due at."""
-    return msgspec.structs.replace(timer, due=min(max(timer.due, _EARLIEST), _LATEST))
+    return msgspec.structs.replace(timer, due=within_limits(timer.due))
 
 
 def moment(text: str) -> datetime:

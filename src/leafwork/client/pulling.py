@@ -71,24 +71,24 @@ class Puller:
         wait: float,
         hung_up: asyncio.Future[Any],
         variables: Names = None,
-        finalizer: bool = False,
+        sees_children: bool = False,
     ) -> list[Pulled]:
         """Waits up to `wait` seconds for a job. Once `hung_up` is done it gives none, and keeps none.
         Where `variables` are named, a model's task may come without its others.
-        Unless the worker is a `finalizer`, a failed child makes its parent dead by default."""
+        Unless the worker `sees_children`, a failed child makes its parent dead by default."""
         for name in set(order.types).intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
         order = order._replace(types=sorted(set(order.types)))
         # If the request is cancelled this goes on, to give back what it has claimed.
-        return await asyncio.shield(self._pull_runnable(order, wait, hung_up, variables, finalizer))
+        return await asyncio.shield(self._pull_runnable(order, wait, hung_up, variables, sees_children))
 
     async def _pull_runnable(
-        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names, finalizer: bool
+        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names, sees_children: bool
     ) -> list[Pulled]:
         deadline = time.monotonic() + wait
         while True:
             jobs = await self._pull(order, max(deadline - time.monotonic(), 0), hung_up, variables)
-            if finalizer or not (failed := _failed_parents(jobs)):
+            if sees_children or not (failed := _failed_parents(jobs)):
                 return jobs
             await self.fail(failed)
             if runnable := [pulled for pulled in jobs if pulled.token not in failed]:

@@ -39,14 +39,11 @@ _decode_variables = Decoder(float_hook=Decimal).decode
 
 
 class Activation(Input):
-    """A `finalizer` is also given parents whose children have failed, which are otherwise dead."""
-
     types: Annotated[list[Name], Meta(min_length=1, max_length=MAX_TYPES)]
     worker: Name = "unnamed"
     max: Annotated[int, Meta(ge=1, le=MAX_JOBS)] = 1
     lease: Lease = 30
     wait: Wait = 0
-    finalizer: bool = False
 
 
 class ChildOutcome(Struct, gc=False):
@@ -151,7 +148,7 @@ async def activate_jobs(request: Request) -> ActiveJobs:
     types = [checked_name(name) for name in asked.types]
     order = Order(checked_name(asked.worker, "the worker's name"), types, asked.max, asked.lease)
     async with hang_up_of(request) as hung_up:
-        jobs = await service_of(request).puller.pull(order, asked.wait, hung_up, finalizer=asked.finalizer)
+        jobs = await service_of(request).puller.pull(order, asked.wait, hung_up, sees_children=True)
     return ActiveJobs([_active(pulled) for pulled in jobs])
 
 
