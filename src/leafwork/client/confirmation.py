@@ -66,7 +66,7 @@ def _consequences(action: Action, filter: Filter | None, preview: Preview) -> It
     elif preview.changed > preview.found - len(preview.refusals):
         related = "the related jobs that come back with them" if action == "retry" else "their subtrees"
         yield f"The count includes {related}."
-    if action == "delete" and filter:
+    if action == "delete" and filter and not preview.trees:
         yield "A job inside a tree is deleted only with its root."
     if preview.also_ended:
         yield f"That ends {preview.also_ended:,} more: parents that fail, and the jobs that those abort."
