@@ -144,6 +144,27 @@ def test_a_bulk_action_asks_first(app, run, spawn):
     assert json.loads(run("retry", "--type", "explode", "--yes", "--json")[1])["changed"] == 1
 
 
+def test_a_job_that_comes_while_the_question_is_open_is_left_alone(app, spawn):
+    app.enqueue(total.job() << [double.job(1)])
+    ours, theirs = pty.openpty()
+    location = "--database-url", app.dsn, "--schema", app.schema
+    asking = spawn(
+        "-m", "leafwork", "cancel", "--type", "total", *location, stdin=theirs, stdout=subprocess.PIPE
+    )
+    said = ""
+    while not said.endswith("[y/N]"):
+        said += asking.stdout.read(1) or pytest.fail(said)
+    late = app.enqueue(total.job() << [double.job(1)])
+    os.write(ours, b"y\n")
+    assert ("Cancel 2 jobs?" in said, asking.communicate(timeout=60)[0].strip()) == (
+        True,
+        "Cancelled 2 jobs.",
+    )
+    assert late.status().state == "waiting"
+    os.close(ours)
+    os.close(theirs)
+
+
 def test_psql_gets_its_arguments_and_not_the_password_on_its_command_line(app, cli):
     query = r"\! ps -o args= -p $PPID; echo $PGPASSWORD"
     result = cli(

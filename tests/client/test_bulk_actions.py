@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from sample import done, double, explode
 
-from leafwork import ConfigurationError, Results, rollup
+from leafwork import ConfigurationError, Results, Tree, rollup
 from leafwork.testing import drain
 
 MANY = 1200  # more than one batch
@@ -113,6 +113,57 @@ def test_no_match_takes_the_place_of_a_cancelled_running_job(app, serve, wait_un
     app.enqueue(linger.job(2).options(**key))
     wait_until(lambda: 2 in seen)
     assert seen == [1, 2]
+
+
+def test_no_match_takes_the_workers_slot_of_a_cancelled_one(app, serve, wait_until):
+    seen = []
+
+    @app.task
+    async def linger(n: int) -> None:
+        if n >= 0:
+            seen.append(n)
+            await asyncio.sleep(100)
+
+    # After quick jobs, the worker may have claimed ahead of its slots.
+    app.enqueue_many([*[linger.job(-1)] * 300, *[doomed(linger.job(0))] * (2 * MANY)])
+    serve(app, concurrency=4)
+    wait_until(lambda: len(seen) == 4)
+    cancel_plainly(app)
+    app.enqueue(linger.job(1))
+    wait_until(lambda: 1 in seen)
+    assert seen == [0, 0, 0, 0, 1]
+
+
+def test_a_follow_up_does_not_start_because_the_job_before_it_was_cancelled(app, serve, wait_until):
+    seen = []
+
+    @app.task
+    async def refresh(n: int) -> Tree[None]:
+        seen.append(n)
+        return app.job("unserved")
+
+    serve(app)
+    holder = app.enqueue(doomed(refresh.job(1), unique="k"))
+    wait_until(lambda: holder.status().state == "waiting")
+    filler(app, 3 * MANY)
+    follow_up = app.enqueue(doomed(refresh.job(2), unique="k"))
+    assert [job.id for job in app.jobs(unique="k", state=["waiting", "blocked"]).list()] == [
+        follow_up.id,
+        holder.id,
+    ]
+    assert cancel_plainly(app).changed == 3 * MANY + 3
+    app.enqueue(refresh.job(3).options(unique="k", tenant="doomed"))
+    wait_until(lambda: 3 in seen)
+    assert seen == [1, 3]
+
+
+def test_a_pause_frees_a_limit_key_only_together_with_the_matches_that_wait_for_it(app, sql):
+    first = app.enqueue(doomed(app.job("unserved"), limit_key="k"))
+    filler(app, 3 * MANY)
+    last = app.enqueue(doomed(app.job("unserved"), limit_key="k"))
+    assert app.jobs(tenant="doomed").pause().changed == 3 * MANY + 2
+    transactions = sql("select xmin::text from held where job = any(%s)", [first.id, last.id])
+    assert transactions[0] == transactions[1]
 
 
 def test_a_parent_waits_for_all_its_retried_children(app, started, serve):

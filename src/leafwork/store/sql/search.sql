@@ -44,8 +44,6 @@ begin
       select job from held where states && '{ready,scheduled,blocked}'
       union all
       select job from group_line where states && '{ready,scheduled,blocked}'
-      union all
-      select follow_up from unique_key where 'blocked' = any(states)
     ) placed where job < before order by job desc limit most);
 end $$;
 
