@@ -1,6 +1,7 @@
 """`leafwork enqueue`."""
 
 import sys
+from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,14 +17,17 @@ from leafwork.jobs.names import nearest
 from leafwork.jobs.raw_json import read_document
 
 
-def _parse(data: bytes, what: str) -> Any:
-    from json import detect_encoding  # it knows byte-order marks and UTF-16
-
+def utf8_json(given: str | bytes, what: str) -> bytes:
+    """An argument or a file's content, which may have a byte-order mark or be UTF-16."""
+    data = given.encode(errors="surrogateescape") if isinstance(given, str) else given
     try:
-        text = data.decode(detect_encoding(data))
+        return data.decode(detect_encoding(data)).encode()
     except UnicodeError as error:
-        raise InvalidValue(f"{what} is not JSON: {error}") from None
-    return read_document(text.encode(), what)
+        raise InvalidValue(f"{what} is not JSON, which must be UTF-8: {error}") from None
+
+
+def _parse(given: str | bytes, what: str) -> Any:
+    return read_document(utf8_json(given, what), what)
 
 
 def _read(file: Path) -> Any:
@@ -82,11 +86,7 @@ def enqueue(
     """
     if (type is None) == (file is None):
         raise ConfigurationError("give either a job type or --file.")
-    document = (
-        _read(file)
-        if file
-        else {"type": type, "args": _parse(args.encode(errors="surrogatepass"), "the text of the arguments")}
-    )
+    document = _read(file) if file else {"type": type, "args": _parse(args, "the text of the arguments")}
     options = {"priority": priority, "delay": delay, "unique": unique, "group": group, "tenant": tenant}
     if isinstance(document, dict):
         document |= {name: value for name, value in options.items() if value is not None}

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from leafwork.cli.enqueue import print_enqueued
+from leafwork.cli.enqueue import print_enqueued, utf8_json
 from leafwork.cli.output import complain, print_json, print_table
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.errors import InvalidValue
@@ -105,9 +105,10 @@ def start(
 
 
 def _object(text: str) -> dict[str, Any]:
+    data = utf8_json(text, "the text of the variables")
     try:
-        check_document(text.encode(), "the text")
-        return msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode(text)
+        check_document(data, "the text")
+        return msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode(data)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidValue(
             f"""the variables must be a JSON object, such as '{{"id": 7}}': {error}"""
