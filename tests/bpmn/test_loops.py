@@ -1,5 +1,5 @@
 import pytest
-from drawing import boundary, call, each, element, model, on, script, service, subprocess, user
+from drawing import Running, boundary, call, each, element, model, on, script, service, subprocess, user
 
 from leafwork import BpmnError
 
@@ -181,3 +181,16 @@ def test_a_called_instance_has_a_variable_as_it_was_at_the_call_and_gives_it_bac
     )
     app.instances.set_variables(run.handle.id, {"v": new})
     assert run.wait(0).complete("u", w=new).result == {"v": old, "w": new, "seen": old, "after": old}
+
+
+@pytest.mark.parametrize(
+    "small", [{}, {"n": {"shared": {"v": "#1.1"}, "odd": "\0"}}], ids=["alone", "with others"]
+)
+def test_a_called_instances_job_shows_the_values_that_it_shares(app, sql, small):
+    variables = {'a "b': "é\\" * 2000, "list": list(range(1000)), **small}
+    caller = model("start > c > u", call("c", "child"), user("u"), boundary("b", "c", on("error", "x]")))
+    app.deploy(caller, model("start > end", id="child"))
+    Running(app, app.start("p", variables))
+    child = app.handle(app.instances.list(process="child")[0].id)
+    assert child.result(0) == child.detail().result == child.detail().args["variables"] == variables
+    assert sql("select args, result from jobs where id = %s", child.id) == [(child.detail().args, variables)]

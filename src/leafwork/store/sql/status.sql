@@ -33,6 +33,8 @@ create or replace view job_summary as
           and args ^@ ('{"process":' || to_json(split_part(key, ':', 1)))
         then substr(key, strpos(key, ':') + 1) else key end
       from split_part(unique_key, chr(31), -1) key) end as given_key,
+    coalesce(case when wait is not null then (select args from called_instance where id = job.id) end, args) as full_args,
+    coalesce(case when wait is not null then (select result from called_instance where id = job.id) end, result) as full_result,
     job.*
   from job_status job;
 
@@ -68,9 +70,9 @@ create or replace function read_outcome(job_id bigint) returns json language plp
 begin
   return (
     select json_build_object(
-      'type', (select name from named_index where index = type), 'state', state, 'error', error, 'result', result::json,
+      'type', type_name, 'state', state, 'error', error, 'result', full_result::json,
       'released', (select state = 'succeeded' from outcome where job = parent) is true)
-    from job_status where id = job_id);
+    from job_summary where id = job_id);
 end $$;
 
 create or replace function read_status(job_id bigint) returns json language plpgsql stable {{entry}} as $$
@@ -93,8 +95,8 @@ create or replace function read_detail(job_id bigint) returns json language plpg
 begin
   return (
     select json_build_object(
-      'id', id, 'root_id', root, 'parent_id', parent, 'name', name, 'args', args::json,
-      'result', case when not released then result::json end, 'released', released and state = 'succeeded',
+      'id', id, 'root_id', root, 'parent_id', parent, 'name', name, 'args', full_args::json,
+      'result', case when not released then full_result::json end, 'released', released and state = 'succeeded',
       'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
       'options', json_strip_nulls(json_build_object(
         'priority', nullif(priority, 0), 'max_attempts', max_attempts, 'timeout', timeout, 'keep', keep,

@@ -1,0 +1,33 @@
+-- Showing a called instance's arguments and result, which hold keys in place of the values that it shares with
+-- its caller (bpmn/calls.py). They are cut as text, since PostgreSQL reads no field of JSON that has \u0000.
+--
+-- The public view uses these functions, so they name nothing in this schema.
+
+-- The object of keys in the arguments or the result, as its members and the text that follows it.
+create or replace function shared_part(document text, field text, rest text) returns text[] language sql immutable as $$
+  select regexp_match(document, concat(
+    '(?<=[{,])"', field, '":\{((?:"(?:[^"\\]|\\.)*":"#\d+\.\d+",?)+)\}(', rest, '\})$'))
+$$;
+
+create or replace function shared_members(members text) returns table (name text, key text) language sql immutable as $$
+  select member[1], member[2] from regexp_matches(members, '("(?:[^"\\]|\\.)*"):"(#\d+\.\d+)"', 'g') member
+$$;
+
+-- `args` and `result` are null where they have no key. In the arguments, "shared" follows "variables", if
+-- there are any.
+create or replace view called_instance as
+  select id, (
+      select case when head like '%},' then left(head, -2) || ',' else head || '"variables":{' end
+        || string_agg(member.name || ':' || value, ',') || '}' || part[2]
+      from shared_part(args, 'shared', ',"definition":\d+(?:,"catchers":\[(?:[^]"]|"(?:[^"\\]|\\.)*")*\])?,"depth":\d+') part,
+        left(args, -length('"shared":{}' || part[1] || part[2])) head, shared_members(part[1]) member,
+        lateral (select value from shared_value where key = member.key offset 0) shared
+      group by head, part[2]
+    ) as args, (
+      select head || string_agg(member.name || ':' || value, ',') || '}'
+      from outcome, shared_part(result, 'leafwork:shared', '') part,
+        left(result, -length('"leafwork:shared":{}}' || part[1])) head, shared_members(part[1]) member,
+        lateral (select value from shared_value where key = member.key offset 0) shared
+      where outcome.job = job.id group by head
+    ) as result
+  from job where wait is not null and type = (select index from {{reserved}} where name = 'leafwork:process');
