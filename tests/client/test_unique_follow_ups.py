@@ -283,3 +283,10 @@ def test_no_write_is_missed_and_no_two_runs_overlap_under_contention(app, serve,
         sent = [each for part in pool.map(write, range(4)) for each in part]
     assert all(handle.result(30) >= before for handle, before in sent)
     assert (seen, overlaps) == (dict(sql("select key, count(*) from write group by key")), [])
+
+
+def test_of_two_failed_jobs_with_one_key_only_one_is_retried(app):
+    for _ in range(2):
+        app.enqueue(double.job(1).options(unique="k")).cancel()
+    effect = app.jobs(state="cancelled").retry()
+    assert (effect.changed, len(effect.refusals), len(app.jobs(state="ready").list())) == (1, 1, 1)

@@ -107,6 +107,7 @@ def test_a_next_migration_changes_tables_and_functions(saved, new_database, monk
 
 
 def test_a_function_that_a_migration_forgets_to_drop_is_noticed(saved, new_database, monkeypatch):
+    saved.app.migrate()
     make_up_a_release(monkeypatch, "")
     saved.app.migrate()
     assert "-CREATE FUNCTION leafwork.try_lock(name text) " in differences_from_a_new(

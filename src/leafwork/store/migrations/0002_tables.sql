@@ -1,3 +1,88 @@
+-- From 0.1.0 to 0.2.0.
+
+-- ==== Making room ====
+
+-- Running workers lock tables in many orders, so taking them one by one would deadlock. This takes all of them at
+-- once, and lets go of everything for a moment if it would have to wait long.
+do $$
+declare
+  patience constant text := current_setting('lock_timeout');
+  give_up_at constant timestamptz := clock_timestamp() + patience::interval;
+begin
+  set local lock_timeout = '200ms';
+  loop
+    begin
+      execute (
+        select 'lock table ' || string_agg(oid::regclass::text, ', ' order by relkind desc, oid) from pg_class
+        where relnamespace = (select relnamespace from pg_class where oid = 'job'::regclass) and relname = any('{
+          jobs, job_type, task, paused_type, job, waiting, group_line, group_head, held, scheduled, key_line, key_pass,
+          rate_use, knock, ready, worker, lease, extension, revoked, outcome, progress, obituary, failure, unique_key,
+          watched, expiry, schedule, stint, tally, activity, event_total, resource, definition, deployment, start_event,
+          instance, frame, variable, shared_value, item, wait, event, trail, message, message_use, incident, user_task
+        }'));
+      exit;
+    exception when lock_not_available or deadlock_detected then
+      if clock_timestamp() > give_up_at then
+        raise;
+      end if;
+      perform pg_sleep(random() / 20);
+    end;
+  end loop;
+  perform set_config('lock_timeout', patience, true);
+end $$;
+
+-- Functions and views are defined anew after the migrations. The public ones stay, with their grants and with whatever
+-- users have built on them. Until it is defined again, `jobs` is made to depend on nothing.
+do $$
+declare
+  old regprocedure;
+begin
+  if to_regclass('jobs') is null then
+    return;
+  end if;
+  execute (
+    select 'create or replace view jobs as select ' || string_agg(
+      format('null::%s as %I', format_type(atttypid, atttypmod), attname), ', ' order by attnum)
+    from pg_attribute where attrelid = 'jobs'::regclass and attnum > 0);
+  drop view
+    activity_span, collision, definition_record, incident_record, instance_record, job_status, known_type, named_index,
+    placement, schedule_status, stock, user_task_record, variable_record, variable_value;
+  for old in
+    select oid from pg_proc where pronamespace = (select relnamespace from pg_class where oid = 'job'::regclass) and proname = any('{
+      abandon, accept, act, act_on_schedule, adopt, advance_groups, advance_keys, advance_schedule, after_model_jobs,
+      allowance, announce, answer_knocks, assign_user_task, backoff, begin_completion, behind, broadcast,
+      broken_invariants, cancel_below, cancel_jobs, candidates, cause_of, charge_rates, child_failure, child_json,
+      children, choose_waits, claim, claimable_indexes, clock, close_waits, complete, complete_by_key, complete_steps,
+      complete_user_task, consume_events, count_starts, deadlines, declare_schedule, declare_tasks, delete_tree,
+      deliver, deploy, describe, describe_for_model, document_args, document_children, document_forest, document_kind,
+      document_nodes, due_time, duplicate, duration_bounds, element_key, end_jobs, enforce_deadlines, enqueue_forest,
+      enqueue_lone, erase, erase_instances, examine, expected_of, expire, extend, fail, fail_by_key, fail_pulled,
+      failed_below, fallen_ancestors, find_definition, find_jobs, find_lost_leases, forget_old_figures,
+      forget_old_starts, free_groups, free_keys, free_passes, group_line_rows, grow, hand_down, has_work, heartbeat,
+      id_set, intern, intern_one, is_between, is_name, is_open, is_time, join_group_lines, join_key_lines,
+      key_pass_rows, knock_for, lay_to_rest, leases_for, leave_key_lines, live_jobs, live_state, load_args,
+      load_children, load_frames, load_instances, load_items, load_scopes, load_shared_value, load_value, lock_trees,
+      lock_user_task, lock_waits, locked_jobs, look_for_messages, make_leaves_ready, may_run_again, members,
+      needs_token, new_lease, next_events, next_level, note_progress, offer, offer_anew, only_job, open_starts,
+      open_waits, orphaned_indexes, outside_models, peek, plant, plant_root, process_of, promote, prune, publish, pull,
+      pulled_lease, rate_spent, read_activity, read_branch, read_causes, read_census, read_children, read_claim,
+      read_definition, read_detail, read_embedded_form, read_lineages, read_nodes, read_occupancy, read_outcome,
+      read_resource, read_root, read_schedules, read_standing, read_status, read_story, read_subtree, read_totals,
+      read_trail, read_types, read_workers, ready_row, reap, recall, reconcile, record_outcomes, refund_starts, refuse,
+      refuse_input, release, release_leases, release_results, renew_workers, repair_types, replace_jobs,
+      require_fresh_snapshots, resend_message, reserve_keys, resolve_by_retry, resolve_incident, retake_keys, retire,
+      retry_edited, retry_job, revive, ring, roll_up, scoped_key, scopes_json, seconds, seen_from, set_paused,
+      set_retries, set_type_paused, set_variables, settle, small_family, spend_attempts, start_buffered, start_by_event,
+      start_run, stint_of, strike, subtree, sweep_messages, take_away, take_keys, take_levels, take_obituaries,
+      take_ready, tell_callers, tenants_after, topic_lock, tree_nodes, try_gate, try_lock, try_retry, type_names,
+      unaccepted, unhold, unknown_names, unready, usable_index, usable_indexes, use_message, vouch, waits_of, wake,
+      watch, withdraw, write_nodes, write_rare_state, write_state, yields
+    }')
+  loop
+    execute format('drop function %s', old);
+  end loop;
+end $$;
+
 -- ==== Unique keys ====
 
 alter table unique_key
@@ -27,11 +112,6 @@ alter table unstarted set (
   autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,
   vacuum_truncate = off, vacuum_index_cleanup = on);
 
-drop function if exists reserve_keys(integer[], text[], bigint[]);
-drop function if exists yields(text, integer, boolean, boolean);
-drop function if exists take_keys(forest, bigint[], kind[], integer[], text[], boolean);
-drop function if exists write_nodes(forest, bigint[], kind[], integer[], integer[], text[], job[], timestamptz);
-
 -- ==== Deaths ====
 
 -- Deaths that are yet to be logged, or to be passed to on_dead hooks: a row for each of the two. A row has all
@@ -60,10 +140,89 @@ from obituary join job on id = obituary.job join outcome on outcome.job = id whe
 
 drop table obituary;
 alter table task rename wants_obituary to has_dead_hooks;
-drop function if exists take_obituaries(text[], bigint[]);
-drop function if exists fail(bigint[], bigint[], json);
 
--- ==== Batches ====
+-- ==== Schedules ====
 
-drop function if exists complete(bigint[], bigint[], text[], forest);
-drop function if exists grow(bigint[], integer[], forest);
+alter table schedule
+  add pauses tstzmultirange not null default '{}', -- the periods, from next_at on, whose runs are left out
+  add deleted boolean not null default false; -- the row only remembers a pause, in case the schedule comes back
+update schedule set pauses = tstzmultirange(tstzrange(least(next_at, now()), null)) where paused;
+
+alter table job add schedule text; -- on the root of a run, the name of its schedule
+
+-- The runs that may be live. One that has ended is removed at its schedule's next run, and a retry adds it again.
+create table schedule_run (schedule text not null, job bigint not null);
+create index schedule_run_schedule on schedule_run (schedule);
+
+update job set schedule = schedule.name from schedule where job.id = schedule.last_job;
+insert into schedule_run select name, last_job from schedule where last_job is not null;
+
+-- ==== Finding jobs, and acting on them ====
+
+create type job_filter as (
+  type text, states job_state[], tenant text, error text, cause text, args text, roots boolean, "unique" text
+);
+
+-- ==== HTTP requests that carry an Idempotency-Key ====
+
+create table idempotent_request (
+  key text collate "C" primary key,
+  fingerprint text not null, -- of the method, the address and the body
+  received_at timestamptz not null,
+  response json -- null while it is being carried out
+);
+create index idempotent_request_ages on idempotent_request (received_at);
+
+-- ==== Times that cannot be shown ====
+
+-- 0.1.0 took any time from SQL and from models. In some zone these have a year of five digits or an offset with
+-- seconds, which no reader can show. Each becomes the nearest that all can.
+do $$
+declare
+  earliest constant timestamptz := '1969-12-31T00:00:00Z';
+  latest constant timestamptz := '9999-12-31T00:00:00Z';
+  stored record;
+begin
+  for stored in
+    select * from (values
+      ('job', 'run_at'), ('job', 'first_due'), ('scheduled', 'run_at'), ('waiting', 'deadline'),
+      ('user_task', 'due_at'), ('user_task', 'follow_up_at')) times (table_name, column_name)
+  loop
+    execute format(
+      'update %1$I set %2$I = least(greatest(%2$I, $1), $2) where %2$I not between $1 and $2',
+      stored.table_name, stored.column_name) using earliest, latest;
+  end loop;
+end $$;
+
+-- ==== The time as of which a step acts (see process_pending.sql) ====
+
+alter table event add as_of timestamptz not null default statement_timestamp();
+alter table instance add as_of timestamptz; -- that of its last step
+alter table wait add as_of timestamptz; -- set if it is for a message, a signal, or a job of the engine's own
+update wait set as_of = statement_timestamp() where topic is not null or job in (select id from instance);
+alter type opening add attribute as_of timestamptz;
+alter type step add attribute as_of timestamptz;
+
+-- A signal is stored as a message too. It goes once to each wait, which message_use.process then names.
+alter table message add sent_at timestamptz not null default '-infinity';
+alter table message_use add instance bigint;
+
+-- ==== How long instances are kept ====
+
+alter type step add attribute keep double precision;
+
+-- The trees of the instances that are stored already are kept for 30 days too, unless an instance has its own time.
+update job set keep = greatest(
+  wanted.keep, coalesce(job.keep, (select keep from task where type = job.type), case when not is_instance then 86400 end))
+from (select root, max(coalesce(keep, 30 * 86400)) as keep from job where is_instance and wait is null group by root) wanted
+where id = wanted.root;
+
+with extended as (
+  select expiry.id as batch, job.id, finished_at, finished_at + keep * interval '1 second' as until
+  from expiry, unnest(jobs) listed (id) join job using (id)
+  where finished_at + keep * interval '1 second' > expires_at and job.id in (select root from job where is_instance)
+), shortened as (
+  update expiry set jobs = array(select unnest(jobs) except select unnest(moved.ids))
+  from (select batch, array_agg(id) as ids from extended group by batch) moved where id = batch)
+insert into expiry (expires_at, finished_at, jobs)
+select until, finished_at, array_agg(id) from extended group by until, finished_at;

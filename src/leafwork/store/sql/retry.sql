@@ -51,7 +51,10 @@ begin
   select array_agg(type) as types, array_agg(unique_key) as keys, array_agg(id) as jobs into keyed
   from job where id = any(revived) and unique_key is not null;
   if keyed.jobs is not null then
-    holder := (select min(job) from unnest((reserve_keys(keyed.types, keyed.keys, keyed.jobs, null)).holders) job);
+    perform lock_keys(keyed.types, keyed.keys);
+    holder := (
+      select min(other) from unnest((reserve_keys(keyed.types, keyed.keys, keyed.jobs, null)).holders, keyed.jobs) k (other, own)
+      where other <> own);
     if holder is not null then
       perform refuse(
         'job %s cannot be retried, because job %s now holds a unique key that it needs. Cancel that job or wait for it.',
@@ -68,14 +71,15 @@ declare
   claimed bigint;
 begin
   perform resolve_by_retry(target, revived);
-  perform retake_keys(target, revived);
   claimed := (withdraw(woken))[1];
   if claimed is not null then
     perform refuse('job %s cannot be retried, because job %s, which takes its result, is running.', target, claimed);
   end if;
   delete from outcome where job = any(revived);
   delete from progress where job = any(revived);
+  perform retake_keys(target, revived);
   perform reopen(revived);
+  insert into schedule_run select schedule, id from job where id = any(revived) and schedule is not null;
   -- The backoff after its last attempt is void, while a delay that it has never got past still holds.
   update job set attempts = (returned is not null)::integer, strikes = 0,
     first_due = coalesce(first_due, run_at), run_at = greatest(case when attempts = 0 then run_at end, clock())
@@ -98,23 +102,14 @@ create or replace function retry_job(target bigint) returns integer language plp
 declare
   status job_status;
   revived bigint[];
-  fallen bigint[] := '{}';
-  woken bigint[];
 begin
   select * into status from job_status where id = target;
   if status.state in ('running', 'succeeded') then
     perform refuse('job %s %s, so there is nothing to retry.', target,
       case status.state when 'running' then 'is running' else 'has succeeded' end);
   end if;
-  revived := failed_below(array[target], false);
-  if status.finished_at is not null then
-    fallen := fallen_ancestors(target);
-    -- A live parent that no longer waits may have been woken by its deadline.
-    woken := array(
-      select parent from job where id = coalesce(fallen[cardinality(fallen)], target)
-      and parent + 0 is not null and wait is null and (select true from waiting where job = parent) is null);
-    revived := array(select unnest(revived || target || fallen) union select unnest(failed_below(fallen || woken, true)));
-  elsif revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
+  revived := case when status.finished_at is null then failed_below(array[target], false) else revived_with(array[target]) end;
+  if revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
     -- It is waiting out a backoff, which is cut short.
     revived := recall(array[target]);
     update job set first_due = coalesce(first_due, run_at), run_at = clock() where id = any(revived);

@@ -50,16 +50,6 @@ create or replace function sweep_runs(schedule_name text) returns bigint[] langu
   select jobs from live
 $$;
 
--- Only a retry takes the outcome from a job that still exists.
-create or replace function note_retried_run() returns trigger language plpgsql {{entry}} as $$
-begin
-  insert into schedule_run select schedule, id from job where id = old.job and schedule is not null;
-  return null;
-end $$;
-
-create or replace trigger retried_run after delete on outcome
-  for each row when (old.state <> 'succeeded') execute function note_retried_run();
-
 -- Inserts one run of a locked schedule. Returns its root, or why there is none.
 create or replace function start_run(plan schedule, due timestamptz, out job bigint, out refusal text)
 language plpgsql as $$
