@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-django lint format bench bench-flow bench-expressions bench-pages bench-steady bench-chart soak save-release
+.PHONY: demo test test-newest lint format bench bench-flow bench-expressions bench-pages bench-steady bench-chart soak save-release
 
 demo: .venv/ready
 	@$(BIN)/leafwork demo $(if $(DIR),"$(DIR)")
@@ -9,12 +9,15 @@ demo: .venv/ready
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
-# django.tasks came with Django 6, which needs Python 3.12. On 3.11, `make test` uses its backport.
-test-django:
-	$(PYTHON) -m venv --clear .venv/django6
-	.venv/django6/bin/python -m pip install --quiet --disable-pip-version-check \
-		--editable '.[django,embedded,models,server]' 'django>=6.1' hypothesis pytest pytest-timeout
-	.venv/django6/bin/pytest tests/django tests/examples/test_django_site.py
+# What differs on Python 3.14: deferred annotations, `type` statements, and Django 6 with its django.tasks.
+# On 3.11, `make test` uses the backport of that.
+test-newest:
+	$(PYTHON) -m venv --clear .venv/newest
+	.venv/newest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--editable '.[django,embedded,models,server]' 'django>=6.1' \
+		attrs hypothesis numpy pandas pydantic pytest pytest-timeout
+	.venv/newest/bin/pytest tests/django tests/examples/test_django_site.py \
+		tests/values tests/client/test_values.py tests/jobs/test_building.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -107,17 +107,17 @@ def test_values_come_back_as_annotated_through_arguments_results_and_finalizers(
         (float, math.nan, r"JSON has no nan - at `\$.value`"),
         (float | None, math.inf, r"JSON has no inf - at `\$.value`"),
         (Any, {"a": [None, -math.inf]}, r"JSON has no -inf - at `\$.value.a\[1\]`"),
-        (Any, {math.nan: 1}, r"JSON has no nan"),
+        (dict[float, int], {math.nan: 1}, r"JSON has no nan"),
         (list[Point], [Point(math.nan)], r"at `\$.value\[0\].x`"),
         (Point, Point(1, "\udc80"), r"lone surrogates.* at `\$.value.label`"),
         (dict[str, int], {"\ud800": 1}, r"lone surrogates.* at `\$.value`"),
-        (list[Point], [Spot(1, None, 2)], r"has no field 'size' - at `\$.value\[0\]`"),
+        (list[Point], [Spot(1, None, 2)], r"got `Spot` - at `\$.value\[0\]`.*`Point \| Spot`"),
         (str, b"text", r"Expected `str`, got `bytes` - at `\$.value`"),
         (bytes, "text", r"Expected `bytes`, got `str` - at `\$.value`"),
-        (Any, {1: "a", "1": "b"}, r"keys that are one in JSON - at `\$.value`"),
+        (dict[int | str, str], {1: "a", "1": "b"}, r"`int` would come back as `str`.* - at `\$.value`"),
         (int, 10**5000, r"at `\$.value`"),
-        (Any, [object()], r"type object cannot be written as JSON - at `\$.value`"),
-        (Login, Login(password="secret"), r"Login.password would not come back"),
+        (Any, [object()], r"type object cannot be written as JSON - at `\$.value\[0\]`"),
+        (Login, Login(password="secret"), r"would not come back .* at `\$.value.password`"),
         (Any, nested(150), "limit of 100 levels"),
         (Any, nested(100_000), "limit of 100 levels"),
         (str, "x" * 2**24, "limit of 16 MiB"),
@@ -152,7 +152,7 @@ def test_defaults_keyword_only_and_extra_arguments_reach_the_handler(app):
         return repr((a, b, c, more))
 
     handle = app.enqueue(flexible.job(1, c="c", d=Decimal(2)))
-    with pytest.raises(InvalidValue, match="in `d`"):
+    with pytest.raises(InvalidValue, match=r"at `\$.d`"):
         flexible.job(1, c="c", d=[])
     app.work(drain=True)
     assert handle.result() == repr((1, date.min, "c", {"d": Decimal(2)}))
@@ -189,7 +189,7 @@ def test_stored_arguments_that_do_not_fit_are_an_ordinary_failure_that_names_the
         ([math.nan], "no nan"),
         ([object()], "cannot be written"),
         (["\ud800"], "surrogates"),
-        (1, "Expected `array`"),
+        (1, "Expected `list"),
     ],
 )
 def test_a_result_that_cannot_be_encoded_is_dead_at_once(app, value, message):

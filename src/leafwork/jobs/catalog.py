@@ -1,10 +1,10 @@
 """The tasks, schedules and hooks that an app defines, and the decorators that add them."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from leafwork.errors import ConfigurationError
+from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.callables import name_of, origin_of, signature_of
 from leafwork.jobs.cron import CatchUp, Cron, Overlap
 from leafwork.jobs.documents import untyped_job
 from leafwork.jobs.hooks import Hooks
@@ -31,10 +31,6 @@ class FinalizerDecorator(Protocol):
 
 class BatchDecorator(Protocol):
     def __call__(self, function: Callable[[list[T]], R], /) -> BatchTask[T, R]: ...
-
-
-def _origin(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}.{function.__qualname__}"
 
 
 class Catalog:
@@ -73,8 +69,9 @@ class Catalog:
         batching = Batching(whole_number(size, "size", high=MAX_BATCH_SIZE), seconds(wait, "wait"))
 
         def define(function: Callable[[list[T]], R], /) -> BatchTask[T, R]:
-            if len(inspect.signature(function).parameters) != 1:
-                raise ConfigurationError(f"{_origin(function)} must take one parameter: the list of items.")
+            parameters = list(signature_of(function).parameters.values())
+            if not parameters or any(other.default is other.empty for other in parameters[1:]):
+                raise ConfigurationError(f"{origin_of(function)} must take one parameter: the list of items.")
             task: BatchTask[T, R] = self._decorator(BatchTask, name, options)(function)
             task.batching = batching
             return task
@@ -115,8 +112,17 @@ class Catalog:
         return hook
 
     def job(self, type: str, /, **args: object) -> PlainJob[Any]:
-        """A job of a type that is served elsewhere."""
-        return untyped_job(type, args)
+        """A job of a type that is served elsewhere. Its arguments are JSON's own values, since nothing here
+        says that the task would make anything else of them, unless this app defines the task too."""
+        if task := self.tasks.get(type):
+            args = task.signature.as_json(args)
+        try:
+            return untyped_job(type, args)
+        except InvalidValue as error:
+            raise InvalidValue(
+                f"{error} A job that is built by its type's name has no annotations: import the task, "
+                "or pass the value as JSON has it, such as `msgspec.to_builtins(value)`."
+            ) from None
 
     def built_in_tasks(self, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:
         """The tasks of reserved types that a worker with these permissions serves beside the app's own."""
@@ -127,11 +133,11 @@ class Catalog:
             return self._decorator(cls, None, options)(name)
 
         def define(function: Callable[..., Any]) -> TaskDefinition:
-            task = cls(function.__name__ if name is None else name, function, options)
+            task = cls(name_of(function) if name is None else name, function, options)
             if (other := self.tasks.setdefault(task.name, task)) is not task:
                 raise ConfigurationError(
-                    f"the job type {task.name!r} is served by {_origin(other.function)} already. "
-                    f"Give {_origin(function)} another name."
+                    f"the job type {task.name!r} is served by {origin_of(other.function)} already. "
+                    f"Give {origin_of(function)} another name."
                 )
             return task
 

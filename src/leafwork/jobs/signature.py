@@ -2,66 +2,76 @@
 
 import inspect
 import types
-from collections.abc import Callable
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import cached_property
+from typing import Any, Unpack, get_args, get_origin
 
 import msgspec
 
 from leafwork.errors import ConfigurationError, InvalidValue
-from leafwork.jobs.codec import Codec, Json
+from leafwork.jobs.callables import innermost, signature_of
+from leafwork.jobs.codec import Codec, Json, reading_annotations
 from leafwork.jobs.trees import Tree
-from leafwork.jobs.variables import checked_json
+from leafwork.jobs.values.annotations import Namespace, bare, evaluated, is_union, namespace_of, union_of
+from leafwork.jobs.values.builder import Builder
+from leafwork.jobs.values.records import Arguments, Field
+from leafwork.jobs.values.untyped import is_json
 
 Parameter = inspect.Parameter
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def _struct_of(parameters: list[Parameter], hints: dict[str, Any], closed: bool) -> type[msgspec.Struct]:
+def _struct_of(parameters: list[Parameter]) -> type[msgspec.Struct]:
     """A struct that is called like the function. An argument left out stays out, for the worker's default."""
 
     def fields(kind: object) -> list[Any]:
         return [
-            (p.name, hints.get(p.name, Any), msgspec.NODEFAULT if p.default is p.empty else msgspec.UNSET)
+            (p.name, Any, msgspec.NODEFAULT if p.default is p.empty else msgspec.UNSET)
             for p in parameters
             if p.kind is kind
         ]
 
     positional = msgspec.defstruct("Positional", fields(Parameter.POSITIONAL_OR_KEYWORD))
-    return msgspec.defstruct(
-        "Arguments",
-        fields(Parameter.KEYWORD_ONLY),
-        bases=(positional,),
-        kw_only=True,
-        forbid_unknown_fields=closed,
-    )
+    return msgspec.defstruct("Arguments", fields(Parameter.KEYWORD_ONLY), bases=(positional,), kw_only=True)
 
 
-def _is_error(annotation: Any) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, BaseException)
+def _is_subclass(annotation: Any, base: type) -> bool:
+    cls = get_origin(annotation) or annotation
+    return isinstance(cls, type) and issubclass(cls, base)
 
 
-def _element(annotation: Any) -> Any:
+def _element(annotation: Any, namespace: Namespace) -> Any:
     """The T of `list[T]` or `Results[T]`."""
-    if get_origin(annotation) in (Union, types.UnionType):
-        return Union[tuple(map(_element, get_args(annotation)))]  # noqa: UP007 (built at run time)
+    annotation = bare(annotation, namespace)
+    if is_union(annotation):
+        return union_of([_element(member, namespace) for member in get_args(annotation)])
     return annotation if annotation is types.NoneType else (*get_args(annotation), Any)[0]
 
 
-def _result_type(annotation: Any) -> Any:
-    """A handler that returns `Tree[T]` has a result of type `T`."""
-    origin = get_origin(annotation) or annotation
-    if origin in (Union, types.UnionType):
-        members = tuple(_result_type(member) for member in get_args(annotation) if not _is_error(member))
-        return Any if Any in members else Union[members]  # noqa: UP007 (built at run time)
-    if isinstance(origin, type) and issubclass(origin, Tree):
-        return get_args(annotation)[-1] if get_args(annotation) else Any
-    return annotation
+def _result_type(annotation: Any, namespace: Namespace) -> Any:
+    """A returned `Tree[T]` stands for a `T`, and an error that a batch returns is no result."""
+    inner = bare(annotation, namespace)
+    if _is_subclass(inner, Tree):
+        return get_args(inner)[-1] if get_args(inner) else Any
+    if is_union(inner):
+        kept = [m for m in get_args(inner) if not _is_subclass(bare(m, namespace), BaseException)]
+        members = [_result_type(member, namespace) for member in kept]
+        if members != list(get_args(inner)):
+            return Any if Any in members else union_of(members or [None])
+    return Any if inner is Any else annotation
+
+
+def _awaited(annotation: Any, namespace: Namespace) -> Any:
+    inner = bare(annotation, namespace)
+    return (
+        get_args(inner)[-1] if get_origin(inner) in (Awaitable, Coroutine) and get_args(inner) else annotation
+    )
 
 
 def stored_parameters(name: str, function: Callable[..., Any], takes_results: bool) -> list[Parameter]:
     """The parameters that a job's arguments fill."""
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(signature_of(function).parameters.values())
     if takes_results:
         if not parameters or parameters[0].kind > Parameter.POSITIONAL_OR_KEYWORD:
             raise ConfigurationError(
@@ -76,71 +86,139 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
     return parameters
 
 
+class _Parameters:
+    """Writes and reads the arguments of one handler."""
+
+    def __init__(self, what: str, parameters: list[Parameter], builder: Builder) -> None:
+        named = [p for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
+        self.bind, self.rest = _struct_of(named), None
+        if len(named) < len(parameters):
+            hint = parameters[-1].annotation
+            hint = get_args(hint)[0] if get_origin(hint) is Unpack else dict[str, hint]  # type: ignore[valid-type]
+            self.rest = Codec(hint, what, builder.converter(hint))
+        fields = [Field(p.name, p.name, builder.converter(p.annotation), p.default is p.empty) for p in named]
+        self.converters = {field.name: field.converter for field in fields}
+        ignores_unknown = bool(self.rest) or builder.for_variables
+        self.named = Codec(self.bind, what, Arguments(self.bind, fields, ignores_unknown))
+
+    def decode(self, data: Json) -> dict[str, Any]:
+        arguments: dict[str, Any] = self.named.decode(data)
+        if self.rest:
+            rest = {name: raw for name, raw in _decode_fields(data).items() if name not in self.converters}
+            arguments |= self.rest.decode(msgspec.json.encode(rest))
+        return arguments
+
+
 class Signature:
     def __init__(self, name: str, function: Callable[..., Any], takes_results: bool, batched: bool) -> None:
-        try:
-            hints = get_type_hints(function, include_extras=True)
-        except NameError as error:
-            raise ConfigurationError(
-                f"the annotations of {name!r} are needed at run time, but {error}. "
-                "Import or define it at the top level of the module."
-            ) from None
-        parameters = stored_parameters(name, function, takes_results)
-        first = hints.get(next(iter(inspect.signature(function).parameters), ""))
-        if batched:
-            parameters = [Parameter("item", Parameter.POSITIONAL_OR_KEYWORD)]
-            hints = {"item": _element(first), "return": _element(hints.get("return"))}
-        what = f"the arguments of {name!r}"
-        rest = [p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD]
-        self._rest = Codec(hints.get(rest[0], Any), what) if rest else None
-        self._bind = _struct_of(parameters, hints, closed=not rest)
-        self._arguments = Codec(self._bind, what)
-        self._all_required = not rest and all(p.default is p.empty for p in parameters)
-        self.result = Codec(_result_type(hints.get("return", Any)), f"the result of {name!r}")
-        self.child = Codec(_element(first) if takes_results else Any, f"a child's result for {name!r}")
+        self._name = name
+        self._namespace = namespace = namespace_of(innermost(function))
+
+        def hint(annotation: Any) -> Any:
+            return Any if annotation is Parameter.empty else evaluated(annotation, namespace)
+
+        with reading_annotations(repr(name)):
+            signature = signature_of(function)
+            returned = _awaited(hint(signature.return_annotation), namespace)
+            element: Any = Any
+            if takes_results or batched:
+                element = _element(hint(next(iter(signature.parameters.values())).annotation), namespace)
+            if batched:
+                self._parameters = [Parameter("item", Parameter.POSITIONAL_OR_KEYWORD, annotation=element)]
+                returned = _element(returned, namespace)
+            else:
+                stored = stored_parameters(name, function, takes_results)
+                self._parameters = [p.replace(annotation=hint(p.annotation)) for p in stored]
+            self.result = self._codec(_result_type(returned, namespace), f"the result of {name!r}")
+        self.child = self._codec(element if takes_results else Any, f"a child's result for {name!r}")
+        self._arguments = arguments = self._read_parameters(for_variables=False)
+        # What every job needs is one attribute away.
+        self._bind, self._rest, self._named = arguments.bind, arguments.rest, arguments.named
+        self._parse, self._build = arguments.named.parse, arguments.named.build
+
+    def _codec(self, annotation: Any, what: str, for_variables: bool = False) -> Codec:
+        with reading_annotations(what):
+            return Codec(annotation, what, Builder(self._namespace, for_variables).converter(annotation))
+
+    def _read_parameters(self, for_variables: bool) -> _Parameters:
+        with reading_annotations(what := f"the arguments of {self._name!r}"):
+            return _Parameters(what, self._parameters, Builder(self._namespace, for_variables))
 
     def encode_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
-        if self._rest and (extra := [name for name in kwargs if name not in self._bind.__struct_fields__]):
-            return self._encode_with_rest(args, kwargs, extra)
+        if self._rest:
+            return self._encode_with_rest(args, kwargs, self._rest)
         try:
             bound = self._bind(*args, **kwargs)
         except TypeError as error:
-            raise InvalidValue(f"{self._arguments.what}: {error}") from None
-        return self._arguments.encode(bound)
+            raise InvalidValue(f"{self._named.what}: {error}") from None
+        return self._named.encode(bound)
 
-    def _encode_with_rest(self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: list[str]) -> bytes:
-        named = self.encode_arguments(args, {name: kwargs[name] for name in kwargs.keys() - extra})
-        rest = Codec(Any, self._arguments.what).encode({name: kwargs[name] for name in extra})
-        data = rest if named == b"{}" else b"%b,%b" % (named[:-1], rest[1:])
-        self.decode_arguments(data)
+    def _encode_with_rest(self, args: tuple[Any, ...], kwargs: dict[str, Any], rest: Codec) -> bytes:
+        known = self._arguments.converters
+        try:
+            bound = self._bind(*args, **{name: value for name, value in kwargs.items() if name in known})
+        except TypeError as error:
+            raise InvalidValue(f"{self._named.what}: {error}") from None
+        named = self._named.encode(bound)
+        others = rest.encode({name: value for name, value in kwargs.items() if name not in known})
+        if b"{}" in (named, others):
+            return others if named == b"{}" else named
+        data = b"%b,%b" % (named[:-1], others[1:])
+        rest.check_length(data)
         return data
+
+    def decode_arguments(self, data: Json) -> dict[str, Any]:
+        if self._rest:
+            return self._arguments.decode(data)
+        try:
+            return self._build(self._parse(data))  # type: ignore[misc,no-any-return]
+        except Exception as error:
+            raise self._named.invalid(error) from None
+
+    def as_json(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Some arguments by name, each in JSON's own types. One that is so already is left as it is."""
+        converted = dict(arguments)
+        for name, value in arguments.items():
+            if is_json(value):
+                continue
+            if converter := self._arguments.converters.get(name):
+                converted[name] = msgspec.json.decode(
+                    Codec(Any, f"{self._named.what}, in `{name}`", converter).encode(value)
+                )
+            elif self._rest:
+                converted |= msgspec.json.decode(self._rest.encode({name: value}))
+        return converted
 
     @property
     def names(self) -> tuple[str, ...] | None:
         """The parameters, or None if it takes any."""
         return None if self._rest else self._bind.__struct_fields__
 
+    # A process's variables belong to its model, so they may have fields that a handler does not know.
+
+    @cached_property
+    def _variables(self) -> _Parameters:
+        return self._read_parameters(for_variables=True)
+
+    @cached_property
+    def _result_as_variables(self) -> Codec:
+        return self._codec(self.result.annotation, self.result.what, for_variables=True)
+
+    @cached_property
+    def _any_as_variables(self) -> Codec:
+        return self._codec(Any, self.result.what, for_variables=True)
+
+    @cached_property
+    def child_from_variables(self) -> Codec:
+        """As `child`, for a child that is a process instance."""
+        return self._codec(self.child.annotation, self.child.what, for_variables=True)
+
     def encode_variables(self, result: Any) -> bytes:
         """The result of a model's task, whose fields become variables."""
-        self.result.encode(result)
-        return checked_json(result)
+        if self.result.annotation is not Any:
+            self._result_as_variables.encode(result)
+        return self._any_as_variables.encode(result)
 
     def decode_variables(self, data: Json) -> dict[str, Any]:
-        """As `decode_arguments`, but passes over the variables that it has no parameter for."""
-        if (names := self.names) is not None:
-            variables = _decode_fields(data)
-            data = msgspec.json.encode({name: variables[name] for name in names if name in variables})
-        return self.decode_arguments(data)
-
-    def decode_arguments(self, data: Json) -> dict[str, Any]:
-        arguments = msgspec.structs.asdict(self._arguments.decode(data))
-        if self._all_required:
-            return arguments
-        if self._rest:
-            for name, value in _decode_fields(data).items():
-                if name not in arguments:
-                    try:
-                        arguments[name] = self._rest.decode(value)
-                    except InvalidValue as error:
-                        raise InvalidValue(f"{error} - in `{name}`") from None
-        return {name: value for name, value in arguments.items() if value is not msgspec.UNSET}
+        """As `decode_arguments`, but passes over the variables and the fields that it does not know."""
+        return self._variables.decode(data)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import random
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
+from leafwork.jobs.callables import callable_by_name, is_async
 from leafwork.jobs.codec import Work
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import Backoff, Kind, Rate, TaskOptions, checked_options, seconds
@@ -40,8 +40,8 @@ class TaskDefinition(Work):
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         settings = checked_options(options, TaskOptions)
         self.name = checked_name(name)
-        self.function = function
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.function = callable_by_name(function)
+        self.is_async = is_async(function)
         self.queue: str = settings.pop("queue", "default")
         self.backoff: Backoff = settings.pop("backoff", 1.0)
         self.concurrency: int | None = settings.pop("concurrency", None)

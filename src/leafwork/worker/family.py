@@ -1,11 +1,15 @@
 """What a claimed parent gets to know of its children."""
 
+from collections.abc import Callable
 from typing import Any
 
+from leafwork.errors import InvalidValue
+from leafwork.jobs import built_in
 from leafwork.jobs.catalog import Catalog
-from leafwork.jobs.codec import Codec
+from leafwork.jobs.codec import Json
 from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.tasks import TaskDefinition
+from leafwork.jobs.values.untyped import is_json
 from leafwork.store.claims import ClaimedJob
 
 
@@ -20,19 +24,49 @@ def require_success(job: ClaimedJob) -> None:
         Results(Outcome[None](c.id, c.state, None, c.name, c.error) for c in job.family.children).values()
 
 
-def _codec(type: str, finalizer: TaskDefinition, catalog: Catalog) -> Codec:
-    task = catalog.tasks.get(type)
-    if task and task.signature.result.annotation is not Any:
-        return task.signature.result
-    return finalizer.signature.child
+class _Unfit(Outcome[Any], frozen=True):
+    """A child whose result is not what its finalizer takes. That matters only if the finalizer reads it."""
+
+    @property
+    def value(self) -> Any:
+        raise InvalidValue(f"{self._value} (from job {self.id})")
+
+
+def _reader(type: str, finalizer: TaskDefinition, catalog: Catalog) -> Callable[[Json], Any]:
+    signature, task = finalizer.signature, catalog.tasks.get(type)
+    if type == built_in.PROCESS:
+        return signature.child_from_variables.decode
+    if task is None or task.signature.result.annotation is Any:
+        return signature.child.decode
+    returned, taken = task.signature.result, signature.child
+    if taken.annotation is Any or taken.annotation == returned.annotation:
+        return returned.decode
+
+    def read(data: Json) -> Any:
+        value = returned.decode(data)
+        if taken.converter.holds(value):
+            return value
+        if is_json(value):  # as from a child that has no annotation
+            return taken.decode(data)
+        raise InvalidValue(
+            f"{taken.what}: it takes `{taken.converter.name}`, but {type!r} returns "
+            f"`{returned.converter.name}`. Change one of the two annotations."
+        )
+
+    return read
 
 
 def results(job: ClaimedJob, finalizer: TaskDefinition, catalog: Catalog) -> Results[Any]:
     outcomes: list[Outcome[Any]] = []
-    type, decode = None, finalizer.signature.child.decode
+    type = None
+    read: Callable[[Json], Any] = finalizer.signature.child.decode
     for child in job.family.children if job.family else ():
         if child.type is not None and child.type != type:
-            type, decode = child.type, _codec(child.type, finalizer, catalog).decode
-        value = decode(child.result) if child.state == "succeeded" else None
-        outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
+            type, read = child.type, _reader(child.type, finalizer, catalog)
+        try:
+            value = read(child.result) if child.state == "succeeded" else None
+        except InvalidValue as error:
+            outcomes.append(_Unfit(child.id, child.state, str(error), child.name, child.error))
+        else:
+            outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
     return Results(outcomes)

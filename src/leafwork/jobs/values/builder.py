@@ -1,0 +1,132 @@
+"""Picks the converter for an annotation."""
+
+from collections import Counter, OrderedDict, abc, defaultdict, deque
+from collections.abc import Callable
+from enum import Enum
+from typing import Annotated, Any, ForwardRef, Literal, get_args, get_origin
+
+import msgspec
+
+from leafwork.jobs.values import annotations, classes, constraints, scalars
+from leafwork.jobs.values.annotations import Namespace
+from leafwork.jobs.values.base import Converter, Deferred
+from leafwork.jobs.values.containers import Array, Dictionary, Tuple, Unordered
+from leafwork.jobs.values.loose import Loose
+from leafwork.jobs.values.record_fields import is_record, record_converter
+from leafwork.jobs.values.unions import Union
+from leafwork.jobs.values.untyped import Unsupported, Untyped
+
+# Each annotated class with the one that arrives for it.
+_ARRAYS: dict[Any, type] = {
+    **dict.fromkeys(
+        [list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, abc.Reversible], list
+    ),
+    tuple: tuple,
+    deque: deque,
+}
+_SETS: dict[Any, type] = {set: set, abc.Set: set, abc.MutableSet: set, frozenset: frozenset}
+_DICTS: dict[Any, type] = {
+    **dict.fromkeys([dict, abc.Mapping, abc.MutableMapping], dict),
+    **{cls: cls for cls in (OrderedDict, defaultdict, Counter)},
+}
+_NUMPY_KINDS = {"b": bool, "i": int, "u": int, "f": float, "U": str}
+
+
+class Builder:
+    """With `for_variables`, unknown fields are passed over, and `Any` takes what a process variable does."""
+
+    def __init__(self, namespace: Namespace, for_variables: bool = False) -> None:
+        self._namespace, self.for_variables = namespace, for_variables
+        self._known: dict[object, Converter] = {}
+
+    def converter(self, annotation: Any) -> Converter:
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if isinstance(annotation, str | ForwardRef) or annotations.is_alias(annotation):
+            return self._named(
+                annotation, lambda: self.converter(annotations.resolved(annotation, self._namespace))
+            )
+        if origin is Annotated:
+            return self._annotated(annotation, arguments[0], list(constraints.flattened(arguments[1:])))
+        if (inner := annotations.resolved(annotation, self._namespace)) is not annotation:
+            return self.converter(inner)
+        if annotation is Any or annotation is object:
+            return Loose() if self.for_variables else Untyped()
+        if annotations.is_union(annotation):
+            members = [self.converter(member) for member in arguments if member is not msgspec.UnsetType]
+            return Union(members) if len(members) > 1 else members[0]
+        if origin is Literal:
+            return scalars.choice_of_literal(annotation, arguments, _as_json)
+        if not isinstance(cls := origin or annotation, type):
+            return Unsupported(str(annotation), ())
+        if classes.is_model(cls) or classes.is_pydantic_dataclass(cls) or constraints.needs_pydantic(cls):
+            return self._by_pydantic(annotation)
+        if is_record(cls):
+            return self._named(annotation, lambda: self._record(cls, arguments))
+        return self._container(cls, annotation) or _scalar(cls)
+
+    def _named(self, annotation: Any, make: Callable[[], Converter]) -> Converter:
+        """For the annotations that may contain themselves."""
+        # The text is in the key because unions are equal whatever the order of their members.
+        key = get_origin(annotation) or annotation, repr(annotation), self._namespace.get("__name__")
+        if key not in self._known:
+            self._known[key] = deferred = Deferred(getattr(annotation, "__name__", str(annotation)))
+            self._known[key] = make()
+            deferred.complete(self._known[key])
+        return self._known[key]
+
+    def _annotated(self, annotation: Any, inner: Any, metadata: list[Any]) -> Converter:
+        if any(map(constraints.needs_pydantic, metadata)):
+            return self._by_pydantic(annotation)
+        converter = self.converter(inner)
+        if getattr(converter, "is_pydantic", False):
+            return self._by_pydantic(annotation)
+        return constraints.constrained(converter, metadata)
+
+    def _by_pydantic(self, annotation: Any) -> Converter:
+        from leafwork.jobs.values.pydantic.converter import Pydantic
+
+        return Pydantic(annotation, self.for_variables)
+
+    def _record(self, cls: type, arguments: tuple[Any, ...]) -> Converter:
+        hints = annotations.field_hints(cls, arguments)
+        outer, self._namespace = self._namespace, annotations.namespace_of(cls) | {cls.__name__: cls}
+        try:
+            return record_converter(
+                cls, hints, lambda name: self.converter(hints.get(name, Any)), self.for_variables
+            )
+        finally:
+            self._namespace = outer
+
+    def _container(self, cls: type, annotation: Any) -> Converter | None:
+        arguments = get_args(annotation)
+        padded: tuple[Any, ...] = *arguments, Any, Any
+        first, second = padded[:2]
+        if cls is tuple and hasattr(annotation, "__args__") and second is not ...:
+            return Tuple([self.converter(item) for item in arguments])
+        if cls in _ARRAYS:
+            return Array(_ARRAYS[cls], cls, self.converter(first))
+        if cls in _SETS:
+            return Unordered(_SETS[cls], cls, self.converter(first))
+        if cls in _DICTS:
+            item = self.converter(int if cls is Counter else second)
+            return Dictionary(_DICTS[cls], cls, self.converter(first), item)
+        return None
+
+
+def _as_json(choice: Any) -> Any:
+    return Loose(decimals_as_text=True).dump(choice)
+
+
+def _scalar(cls: Any) -> Converter:
+    if cls in scalars.SCALAR_TYPES:
+        return scalars.Scalar(cls)
+    if issubclass(cls, Enum):
+        return scalars.choice_of_enum(cls, _as_json)
+    if issubclass(cls, scalars.TEXT_TYPES):
+        return scalars.Constructed(cls, str)
+    if classes.is_numpy_scalar(cls) and (stored := _NUMPY_KINDS.get(cls().dtype.kind)):
+        return scalars.Constructed(cls, stored)
+    for base in str, int, float, bytes:
+        if issubclass(cls, base):
+            return scalars.Constructed(cls, base)
+    return scalars.Verbatim() if cls is msgspec.Raw else Unsupported(cls.__name__, cls)

@@ -1,0 +1,71 @@
+"""Tells the classes of other libraries, and what their instances hold, without importing the libraries."""
+
+import dataclasses
+import sys
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+# What Python, attrs and SQLAlchemy keep on an instance for themselves.
+_BOOKKEEPING = frozenset({"__orig_class__", "_attrs_cached_hash", "_sa_instance_state"})
+
+
+def is_model(cls: type) -> bool:
+    """Whether it is a pydantic model."""
+    return hasattr(cls, "__pydantic_root_model__")
+
+
+def is_pydantic_dataclass(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) and "__pydantic_validator__" in vars(cls)
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_typed_dict(cls: type) -> bool:
+    return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
+
+
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """The fields of a dataclass, an attrs class or a struct. None for any other class."""
+    if issubclass(cls, msgspec.Struct):
+        return cls.__struct_fields__
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    if hasattr(cls, "__attrs_attrs__"):
+        return tuple(field.name for field in cls.__attrs_attrs__)
+    return None
+
+
+def without_caches(cls: type, attributes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: item
+        for name, item in attributes.items()
+        if name not in _BOOKKEEPING and not isinstance(getattr(cls, name, None), cached_property)
+    }
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """Everything in its `__dict__` and its slots, whether or not it is a field."""
+    state: Any = object.__getstate__(value)
+    in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
+    return {**(in_dict or {}), **(in_slots or {})}
+
+
+def is_numpy_scalar(cls: type) -> bool:
+    return "numpy" in sys.modules and issubclass(cls, sys.modules["numpy"].generic)
+
+
+def without_numpy(value: Any) -> Any:
+    """Python's own equal of a numpy scalar, and any other value as it is."""
+    if not is_numpy_scalar(type(value)):
+        return value
+    if value.dtype.kind not in "Mm":
+        return value.item()
+    # `item` gives a bare count for a unit below microseconds, and None for "not a time".
+    item = value.item()
+    if isinstance(item, int):
+        item = value.astype(f"{value.dtype.kind}8[us]").item()
+    return item if not isinstance(item, int | None) and value == type(value)(item) else value

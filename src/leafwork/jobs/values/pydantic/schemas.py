@@ -1,0 +1,73 @@
+"""What pydantic's core schema of a type says about it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Schema = dict[str, Any]
+
+# Under these keys a schema holds the user's values, which may look like anything.
+_NO_SCHEMAS = frozenset({"default", "expected", "members", "metadata", "config"})
+
+
+def nodes_of(part: Any) -> Iterator[Schema]:
+    """A schema and all those inside it."""
+    if isinstance(part, dict):
+        is_schema = isinstance(part.get("type"), str)
+        if is_schema:
+            yield part
+        for key, inner in part.items():
+            if not (is_schema and key in _NO_SCHEMAS):
+                yield from nodes_of(inner)
+    elif isinstance(part, list | tuple):
+        for inner in part:
+            yield from nodes_of(inner)
+
+
+class Survey:
+    def __init__(self, schema: Any) -> None:
+        self.root: Schema = schema
+        self._nodes = list(nodes_of(schema))
+        self.definitions = {node["ref"]: node for node in self._nodes if "ref" in node}
+        self.types = {node["type"] for node in self._nodes}
+        self.models = {node["cls"] for node in self._nodes if node["type"] == "model"}
+        records = [node for node in self._nodes if node["type"] in ("model", "dataclass", "typed-dict")]
+        # For each class, whether it says itself what is to become of unknown fields.
+        self.states_extra = {
+            "extra_fields_behavior" in node.get("config", {})
+            for node in records
+            if not node.get("root_model")
+        }
+        self.reads_its_aliases = all(map(_reads_its_alias, self._nodes))
+        self.union_members = {
+            model
+            for node in self._nodes
+            if node["type"] in ("union", "tagged-union")
+            for model in self._outermost_models(node["choices"], set())
+        }
+
+    def _outermost_models(self, part: Any, seen: set[str]) -> Iterator[type]:
+        for node in nodes_of(_without_fields(part)):
+            if node["type"] == "model":
+                yield node["cls"]
+            elif node["type"] == "definition-ref" and (name := node["schema_ref"]) not in seen:
+                yield from self._outermost_models(self.definitions.get(name), seen | {name})
+
+    @property
+    def outermost_models(self) -> set[type]:
+        return set(
+            self._outermost_models(
+                self.root.get("schema") if "definitions" in self.root else self.root, set()
+            )
+        )
+
+
+def _without_fields(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _without_fields(inner) for key, inner in part.items() if key != "fields"}
+    return [_without_fields(inner) for inner in part] if isinstance(part, list | tuple) else part
+
+
+def _reads_its_alias(field: Schema) -> bool:
+    """Whether a field can be read under the name that it is written with."""
+    written, read = field.get("serialization_alias"), field.get("validation_alias")
+    return written is None or written == read or (isinstance(read, list) and [written] in [read, *read])

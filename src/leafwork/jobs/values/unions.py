@@ -1,0 +1,107 @@
+"""Converts unions. The JSON has no tag for the member, so it is read as the first that fits."""
+
+import math
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from leafwork.jobs.values.base import Converter, encode
+from leafwork.jobs.values.comparison import is_same
+from leafwork.jobs.values.refusal import Refusal, mismatch
+from leafwork.jobs.values.scalars import kind_of
+
+_NONE = type(None)
+_JSON_SCALARS = _NONE, bool, int, float, str
+
+_fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Union(Converter):
+    def __init__(self, members: Sequence[Converter]) -> None:
+        others = [member for member in members if member.wire is not _NONE]
+        if len(others) > 1:
+            others = [member.as_member() for member in others]
+        self._members = [member for member in members if member.wire is _NONE] + others
+        self._others = others
+        self.name = " | ".join(member.name for member in members)
+        self.classes = tuple(cls for member in members for cls in member.classes)
+        self.kinds = frozenset().union(*(member.kinds for member in members))
+        if self._is_read_by_msgspec():
+            self.wire = typing.Union[tuple(member.wire for member in members)]  # noqa: UP007 (built at run time)
+            if build := others[0].build:
+                self.build = lambda parsed: None if parsed is None else build(parsed)
+        else:
+            self.build = lambda raw: self._read(bytes(raw))[1]
+        if all(member.guard and not self._has_rival(member) for member in self._members):
+            self.guard = " or ".join(f"({member.guard})" for member in self._members)
+
+    def _is_read_by_msgspec(self) -> bool:
+        wires = [member.wire for member in self._others]
+        if len(wires) == 1:
+            return wires[0] not in (msgspec.Raw, Any) and "null" not in self._others[0].kinds
+        are_scalars = all(member.wire in _JSON_SCALARS and not member.build for member in self._others)
+        return are_scalars and len(set(wires)) == len(wires) > 0
+
+    def _has_rival(self, member: Converter) -> bool:
+        """Whether what it writes might be read as another member."""
+        if member.wire is _NONE or (member.wire is Any and len(self._others) == 1 and not member.build):
+            return False
+        return any(other is not member and other.kinds & member.kinds for other in self._members)
+
+    def _read(self, data: bytes) -> tuple[Converter, Any]:
+        kind = kind_of(data)
+        members = sorted(self._members, key=lambda member: kind not in member.kinds)
+        if kind == "object" and len(self._others) > 1:
+            keys = _fields_of(data).keys()
+            members.sort(key=lambda member: (kind not in member.kinds, _distance(member.keys, keys)))
+        refusals = []
+        for member in members:
+            try:
+                return member, member.decode(data)
+            except Refusal as refusal:
+                refusals.append((member, refusal))
+        raise self._best([refusal for member, refusal in refusals if kind in member.kinds]) or Refusal(
+            f"Expected `{self.name}`, got `{kind}`"
+        )
+
+    def _best(self, refusals: list[Refusal]) -> Refusal | None:
+        """The refusal of the member that got furthest."""
+        return max(refusals, key=lambda refusal: bool(refusal.path), default=None)
+
+    def holds(self, value: Any) -> bool:
+        return any(member.holds(value) for member in self._members)
+
+    def dump(self, value: Any) -> Any:
+        holding = [member for member in self._members if member.holds(value)]
+        exact = [member for member in holding if type(value) in member.classes]
+        refusals = []
+        for member in exact or holding or self._others:
+            try:
+                written = member.write(value)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                continue
+            if self._has_rival(member):
+                self._check_member(member, value, encode(written))
+            return written
+        best = self._best(refusals)
+        if best and (holding or best.path or not best.reason.startswith("Expected")):
+            raise best
+        raise mismatch(self.name, value)
+
+    def _check_member(self, member: Converter, value: Any, data: bytes) -> None:
+        reader, arrived = self._read(data)
+        if reader is member or (type(arrived) is type(value) and is_same(value, arrived)):
+            return
+        raise Refusal(
+            f"`{type(value).__name__}` would come back as `{reader.name}`, since their JSON is the same",
+            f"Put `{member.name}` first in the union, use only one of the two, "
+            "or give each class a field whose type is a Literal of its own.",
+        )
+
+
+def _distance(known: frozenset[str] | None, given: typing.AbstractSet[str]) -> tuple[float, float]:
+    """Puts a class first that has just the given fields, and a dict after every class that has them all."""
+    return (0, math.inf) if known is None else (len(given - known), len(known - given))

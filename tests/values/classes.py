@@ -1,0 +1,221 @@
+"""Classes as applications write them."""
+
+import enum
+from dataclasses import InitVar, dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cached_property
+from threading import Lock
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from uuid import UUID, uuid4
+
+import attrs
+import msgspec
+import pydantic
+from pydantic import BaseModel, Field
+
+T = TypeVar("T")
+
+
+class Mode(enum.StrEnum):
+    FAST = "fast"
+
+
+class Tax(enum.Enum):
+    LOW = 0.07
+
+
+class Slug(str):
+    pass
+
+
+@dataclass
+class Sms:
+    number: str
+
+
+@dataclass
+class Mail:
+    address: str
+
+
+@dataclass
+class Letter(Mail):
+    stamp: int = 1
+
+
+@dataclass
+class Box(Generic[T]):
+    item: T
+
+
+@dataclass
+class DateBox(Box[date], Generic[T]):
+    label: T
+
+
+@dataclass
+class Folder:
+    name: str
+    parent: "Folder | None" = None
+    below: list["Folder"] = field(default_factory=list)
+
+
+Json = int | str | list["Json"] | dict[str, "Json"]
+
+
+@dataclass
+class Document:
+    body: Json
+
+
+@dataclass
+class Price:
+    cents: int
+
+    def __post_init__(self):
+        self.cents *= 100
+
+
+@dataclass
+class Ticket:
+    seats: int
+    verbose: InitVar[bool] = False
+    id: UUID = field(init=False)
+
+    def __post_init__(self, verbose):
+        if self.seats < 1:
+            raise ValueError("no seats")
+        self.id, self._lock, self._is_group = uuid4(), Lock(), self.seats > 9
+
+    @cached_property
+    def code(self):
+        return self.id.hex
+
+
+@dataclass
+class Tolerant:
+    __pydantic_config__ = pydantic.ConfigDict(extra="ignore")
+    n: int
+
+
+@attrs.define
+class Account:
+    id: int = attrs.field(validator=attrs.validators.gt(0))
+    _balance: int = 0
+
+
+@attrs.frozen(cache_hash=True)
+class Key:
+    name: str
+
+
+class Get(msgspec.Struct, tag=True, rename="camel"):
+    the_key: str
+    limit: int | msgspec.UnsetType = msgspec.UNSET
+
+
+class Put(msgspec.Struct, tag=True, rename="camel"):
+    the_key: str
+
+
+class Span(NamedTuple):
+    start: date
+    days: int = 1
+
+
+class Query(TypedDict):
+    since: date
+    limit: "NotRequired[int]"
+
+
+class Item(BaseModel):
+    sku: int
+
+
+class GiftItem(Item):
+    note: str
+
+
+class Order(BaseModel):
+    item: Item
+
+
+class Login(BaseModel):
+    user: str
+    token: str = Field(default="", exclude=True)
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    email: str | None = None
+    tags: list[str] = Field(default_factory=lambda: ["new"])
+
+
+class Event(BaseModel):
+    id: UUID = Field(default_factory=uuid4)
+    at: datetime = Field(default_factory=datetime.now)
+
+
+class Paid(BaseModel):
+    kind: Literal["paid"] = "paid"
+
+
+class Refunded(BaseModel):
+    kind: Literal["refunded"] = "refunded"
+
+
+class Ledger(BaseModel):
+    entries: list[Annotated[Paid | Refunded, Field(discriminator="kind")]]
+
+
+class Outgoing(BaseModel):
+    user_id: int = Field(1, serialization_alias="userId")
+
+
+class Incoming(BaseModel):
+    user_id: int = Field(validation_alias=pydantic.AliasPath("user", "id"))
+
+
+class Invoice(BaseModel):
+    net: Decimal = Field(gt=0, alias="netAmount")
+
+    @pydantic.computed_field
+    def gross(self) -> Decimal:
+        return self.net * 2
+
+
+class Doubled(BaseModel):
+    n: Annotated[int, pydantic.AfterValidator(lambda n: n * 2)]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+
+
+class Comment(BaseModel):
+    replies: list["Comment"] = []
+
+
+class Open(BaseModel, extra="ignore"):
+    item: Item | None = None
+
+
+class Closed(BaseModel):
+    open: Open
+    mail: Mail | None = None
+
+
+class Loose(BaseModel):
+    value: Any
+
+
+@pydantic.dataclasses.dataclass
+class Stock:
+    count: pydantic.PositiveInt
+
+
+@dataclass
+class Basket:
+    patches: list[Patch]
+    site: pydantic.HttpUrl

@@ -1,0 +1,214 @@
+import math
+import re
+import subprocess
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable, Iterable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import annotated_types
+import msgspec
+import numpy
+import pandas
+import pydantic
+import pytest
+from values import classes as c
+
+from leafwork import App, InvalidValue, JobFailed
+
+DAY, NOON = date(2030, 1, 2), datetime(2030, 1, 2, 12)
+
+
+def changed(value, **attributes):
+    for name, item in attributes.items():
+        setattr(value, name, item)
+    return value
+
+
+UNCHANGED = [
+    (c.Sms | c.Mail, c.Mail("a")),
+    (c.Letter | c.Mail, c.Mail("a")),
+    (c.Mail | c.Letter, c.Letter("a")),
+    (dict[str, int] | c.Item, c.Item(sku=1)),
+    (c.Get | c.Put, c.Put("a")),
+    (c.Get, c.Get("a")),
+    (c.Paid | c.Refunded | None, c.Refunded()),
+    (Annotated[c.Paid | c.Refunded, pydantic.Field(discriminator="kind")], c.Refunded()),
+    (c.Ledger, c.Ledger(entries=[c.Refunded(), c.Paid()])),
+    (str | Path, "a.txt"),
+    (Path | str, Path("a.txt")),
+    (Decimal | int | float, 1.5),
+    (c.Tax, c.Tax.LOW),
+    (Literal[c.Mode.FAST], c.Mode.FAST),
+    (c.Slug, c.Slug("a")),
+    (c.Box[date], c.Box(DAY)),
+    (c.DateBox[Decimal], c.DateBox(DAY, Decimal(1))),
+    (TypeVar("Bound", bound=date), DAY),
+    (c.Page[c.Item], c.Page[c.Item](items=[c.Item(sku=1)])),
+    (c.Folder, c.Folder("a", c.Folder("b"), [c.Folder("c", below=[c.Folder("d")])])),
+    (c.Comment, c.Comment(replies=[c.Comment()])),
+    (c.Document, c.Document({"a": [1, {"b": "c"}]})),
+    (c.Ticket, c.Ticket(10)),
+    (c.Account, c.Account(1, 5)),
+    (set[c.Key], {c.Key("a")}),
+    (c.Span, c.Span(DAY)),
+    (c.Query, {"since": DAY}),
+    (c.Outgoing, c.Outgoing(user_id=2)),
+    (c.Incoming, c.Incoming(user={"id": 2})),
+    (c.Invoice, c.Invoice(netAmount=Decimal("1.10"))),
+    (c.Event, c.Event()),
+    (c.Stock, c.Stock(1)),
+    (c.Basket, c.Basket([c.Patch(name="a")], pydantic.HttpUrl("https://example.com/"))),
+    (pydantic.RootModel[list[int]], pydantic.RootModel[list[int]]([1])),
+    (pydantic.RootModel[str], pydantic.RootModel[str]("a")),
+    (pydantic.AwareDatetime | None, NOON.replace(tzinfo=UTC)),
+    (Annotated[c.Account, pydantic.Field(description="whose")], c.Account(1)),
+    (Annotated[float, annotated_types.MultipleOf(0.1)], 0.3),
+    (Iterable[date], [DAY]),
+    (Counter[str], Counter("aab")),
+    (OrderedDict[str, int], OrderedDict(z=1, a=2)),
+    (defaultdict[str, list[date]], defaultdict(list, a=[DAY])),
+    (dict[tuple[int, int], bool], {(1, 2): True}),
+    (tuple[()], ()),
+    (Hashable, "a"),
+    (Fraction, Fraction(1, 3)),
+    (IPv4Address, IPv4Address("192.0.2.1")),
+    (ZoneInfo, ZoneInfo("Europe/Berlin")),
+    (numpy.float32, numpy.float32(0.1)),
+]
+CONVERTED = [
+    (float, numpy.float64(1.5), 1.5),
+    (int | None, numpy.int64(1), 1),
+    (Any, {"mean": numpy.float64(1.5), "counts": Counter("a")}, {"mean": 1.5, "counts": {"a": 1}}),
+    (datetime, pandas.Timestamp(NOON), NOON),
+    (datetime, numpy.datetime64(NOON, "ns"), NOON),
+    (dict[str, int], OrderedDict(a=1), {"a": 1}),
+    (str, c.Mode.FAST, "fast"),
+    (c.Page[int], c.Page(items=[1]), c.Page[int](items=[1])),
+]
+
+
+def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
+    cases = [*((annotation, value, value) for annotation, value in UNCHANGED), *CONVERTED]
+    handles = app.enqueue_many(echo(annotation).job(value) for annotation, value, _ in cases)
+    app.work(drain=True)
+    for handle, (_, _, wanted) in zip(handles, cases, strict=True):
+        assert (handle.result(), type(handle.result())) == (wanted, type(wanted))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "place", "message"),
+    [
+        (c.Login, c.Login(user="a", token="hunter2"), ".token", "must store every attribute"),
+        (c.Order, c.Order(item=c.GiftItem(sku=1, note="a")), ".item", "Annotate it as `GiftItem`"),
+        (c.Item, changed(c.Item(sku=1), sku="1"), ".sku", "`str` would come back as `int`"),
+        (c.Invoice, changed(c.Invoice(netAmount=1), net=Decimal(-1)), ".netAmount", "greater than 0"),
+        (c.Doubled, c.Doubled(n=1), ".n", "already validated"),
+        (c.Loose, c.Loose(value=[NOON]), ".value[0]", "Annotate it as `datetime`"),
+        (c.Loose, c.Loose(value=c.Mode.FAST), ".value", "Annotate it as `Mode`"),
+        (c.Loose, c.Loose(value=math.nan), ".value", "None"),
+        (c.Item, {"sku": 1}, "", "Expected `Item`, got `dict`"),
+        (c.Price, c.Price(1), ".cents", "already validated"),
+        (c.Ticket, changed(c.Ticket(1), _is_group=True), "._is_group", "every attribute"),
+        (c.Ticket, changed(c.Ticket(1), seats=0), "", "ValueError: no seats"),
+        (c.Mail, changed(c.Mail("a"), note=1), ".note", "Make it a field"),
+        (c.Mail, c.Letter("a"), "", "annotate it as `Mail | Letter`"),
+        (c.Box, c.Box(DAY), ".item", "Annotate it as `date`"),
+        (c.Query, {"since": DAY, "until": DAY}, "", "has no field 'until'"),
+        (c.Box[int] | c.Box[date], c.Box(NOON), ".item", "got `datetime`"),
+        (str | Path, Path("a"), "", "Put `Path` first in the union"),
+        (c.Item | c.Open, c.Mail("a"), "", "Expected `Item | Open`, got `Mail`"),
+        (pydantic.PositiveInt, -1, "", "Gt(gt=0)"),
+        (Annotated[list[int], msgspec.Meta(min_length=1)], [], "", "length >= 1"),
+        (Iterable[int], iter([1]), "", "Pass a list"),
+        (deque[int], deque([1], 5), "", "maxlen"),
+        (int, True, "", "got `bool`"),
+        (date, NOON, "", "got `datetime`"),
+        (Any, NOON, "", "Annotate it as `datetime`"),
+        (Any, {"a": [Decimal(1)]}, ".a[0]", "Annotate it as `Decimal`"),
+        (list, [UUID(int=1)], "[0]", "Annotate it as `UUID`"),
+        (dict, {1: "a"}, "", "`dict[int, ...]`"),
+        (Any, c.Mode.FAST, "", "Annotate it as `Mode`"),
+        (Any, c.Span(DAY), "", "Annotate it as `Span`"),
+        (Any, c.Item(sku=1), "", "Annotate it as `Item`"),
+        (Any, numpy.zeros(2), "", "Pass a list"),
+        (App, App(), "", "pass an id"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_a_refusal_gives_the_place_and_the_way_out(annotation, value, place, message):
+    def take(value): ...
+
+    take.__annotations__ = {"value": annotation}
+    with pytest.raises(InvalidValue, match=re.escape(f"at `$.value{place}`")) as refusal:
+        App().task(take).job(value)
+    assert message in str(refusal.value)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_unset_fields_stay_unset_unless_their_default_would_give_another_value(app, echo):
+    grown, event = c.Patch(), c.Event()
+    grown.tags.append("more")
+    jobs = [echo(list[c.Patch]).job([c.Patch(email=None), grown]), echo(c.Event).job(event)]
+    patches, events = app.enqueue_many(jobs)
+    app.work(drain=True)
+    written = [{"email": None}, {"tags": ["new", "more"]}]
+    assert [patch.model_dump(exclude_unset=True) for patch in patches.result()] == written
+    assert jobs[0].args == {"value": written}
+    assert (events.result().id, events.result().at) == (event.id, event.at)
+    assert event.model_fields_set == grown.model_fields_set == set()
+
+
+def test_an_unknown_field_fails_the_attempt_unless_its_own_class_asks_to_ignore_it(app, echo):
+    failing = [
+        (c.Item, {"sku": 1, "dry_run": True}),
+        (c.Order, {"item": {"sku": 1, "dry_run": True}}),
+        (c.Open, {"item": {"sku": 1, "dry_run": True}}),
+        (c.Closed, {"open": {}, "dry_run": True}),
+        (c.Closed, {"open": {}, "mail": {"address": "a", "dry_run": True}}),
+        (list[c.Mail], [{"address": "a", "dry_run": True}]),
+        (c.Sms | c.Mail, {"address": "a", "dry_run": True}),
+        (c.Account, {"id": 1, "dry_run": True}),
+        (c.Put, {"theKey": "a", "dry_run": True}),
+        (c.Query, {"since": "2030-01-02", "dry_run": True}),
+        (c.Stock, {"count": 1, "dry_run": True}),
+    ]
+    passing = [(c.Closed, {"open": {"dry_run": True}}), (c.Tolerant, {"n": 1, "dry_run": True})]
+    handles = app.enqueue_many(app.job(echo(hint).name, value=value) for hint, value in failing + passing)
+    app.work(drain=True)
+    for handle in handles[: len(failing)]:
+        with pytest.raises(JobFailed, match="dry_run"):
+            handle.result()
+    assert [handle.result() for handle in handles[len(failing) :]] == [c.Closed(open=c.Open()), c.Tolerant(1)]
+
+
+def test_constraints_and_validators_hold_for_what_other_senders_stored(app, echo):
+    cases = [
+        (pydantic.PositiveInt, -1),
+        (c.Stock, {"count": 0}),
+        (c.Account, {"id": 0}),
+        (c.Ticket, {"seats": 0}),
+    ]
+    handles = app.enqueue_many(app.job(echo(hint).name, value=value) for hint, value in cases)
+    app.work(drain=True)
+    assert [handle.status().state for handle in handles] == ["dead"] * 4
+    assert echo.seen == []
+
+
+def test_no_optional_library_is_imported_for_a_program_that_does_not_use_it():
+    program = """
+import dataclasses, sys, leafwork
+Point = dataclasses.make_dataclass("Point", [("x", float | str)])
+@leafwork.App().task
+def take(points: list[Point], more): ...
+take.job([Point(1)], {"a": range(1).stop})
+print(*{"pydantic", "attr", "attrs", "numpy", "annotated_types"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"

@@ -1,0 +1,55 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from drawing import model, service
+from values import classes as c
+
+from leafwork import InvalidValue, Results
+from leafwork.testing import drain
+
+EXACT = Decimal("12345678901234567.89")
+
+
+def test_a_task_passes_over_fields_of_a_variable_that_it_does_not_know_and_keeps_every_digit(app):
+    @app.task
+    def bill(invoice: c.Invoice, mail: c.Mail) -> dict:
+        return {"seen": repr((invoice.net, mail)), "twice": invoice.net * 2, "patch": c.Patch(name="a")}
+
+    @app.task
+    def check(twice: Decimal, day: date) -> c.Account:
+        assert (twice, day) == (EXACT * 2, date(2030, 1, 2))
+        return c.Account(1, 5)
+
+    app.deploy(model("start > bill > check > end", service("bill"), service("check")))
+    variables = {"invoice": {"netAmount": EXACT, "more": 1}, "mail": c.Letter("a"), "day": date(2030, 1, 2)}
+    handle = app.start("p", variables)
+    drain(app)
+    result = handle.result(0)
+    assert result["seen"] == repr((EXACT, c.Mail("a")))
+    assert result["patch"] == {"name": "a", "email": None, "tags": ["new"]}
+    assert (result["day"], result["id"], result["_balance"]) == ("2030-01-02", 1, 5)
+
+
+def test_a_finalizer_reads_the_variables_that_it_knows_of_a_process(app):
+    @app.finalizer
+    def show(children: Results[c.Mail]) -> c.Mail:
+        return children[0].value
+
+    app.deploy(model("start > end"))
+    handle = app.enqueue(show.job() << [app.process("p", {"address": "a", "more": 1})])
+    drain(app)
+    assert handle.result(0) == c.Mail("a")
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (c.Login(user="a", token="b"), r"at `\$.a.token`"),
+        ([Decimal("1e999999")], r"exponent of 6144 - at `\$.a\[0\]`"),
+        ({1: "a", "1": "b"}, r"keys that are one in JSON - at `\$.a`"),
+    ],
+)
+def test_a_variable_that_would_lose_something_is_refused(app, value, message):
+    with pytest.raises(InvalidValue, match=message):
+        app.process("p", {"a": value})
