@@ -6,7 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
 from threading import Lock
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 from uuid import UUID, uuid4
 
 import attrs
@@ -58,7 +58,7 @@ class DateBox(Box[date], Generic[T]):
 class Folder:
     name: str
     parent: "Folder | None" = None
-    below: list["Folder"] = field(default_factory=list)
+    below: list[Self] = field(default_factory=list)
 
 
 Json = int | str | list["Json"] | dict[str, "Json"]
@@ -135,6 +135,10 @@ class Item(BaseModel):
 
 class GiftItem(Item):
     note: str
+
+
+class Offer(Item):
+    percent: int = 10
 
 
 class Order(BaseModel):

@@ -39,6 +39,7 @@ UNCHANGED = [
     (dict[str, int] | c.Item, c.Item(sku=1)),
     (c.Get | c.Put, c.Put("a")),
     (c.Get, c.Get("a")),
+    (list[c.Paid] | list[c.Refunded], [c.Refunded()]),
     (c.Paid | c.Refunded | None, c.Refunded()),
     (Annotated[c.Paid | c.Refunded, pydantic.Field(discriminator="kind")], c.Refunded()),
     (c.Ledger, c.Ledger(entries=[c.Refunded(), c.Paid()])),
@@ -81,6 +82,7 @@ UNCHANGED = [
     (Fraction, Fraction(1, 3)),
     (IPv4Address, IPv4Address("192.0.2.1")),
     (ZoneInfo, ZoneInfo("Europe/Berlin")),
+    (pandas.Timestamp, pandas.Timestamp(NOON)),
     (numpy.float32, numpy.float32(0.1)),
 ]
 CONVERTED = [
@@ -91,6 +93,7 @@ CONVERTED = [
     (datetime, numpy.datetime64(NOON, "ns"), NOON),
     (dict[str, int], OrderedDict(a=1), {"a": 1}),
     (str, c.Mode.FAST, "fast"),
+    (c.Loose, c.Loose(value=numpy.int64(1)), c.Loose(value=1)),
     (c.Page[int], c.Page(items=[1]), c.Page[int](items=[1])),
 ]
 
@@ -114,6 +117,9 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (c.Loose, c.Loose(value=[NOON]), ".value[0]", "Annotate it as `datetime`"),
         (c.Loose, c.Loose(value=c.Mode.FAST), ".value", "Annotate it as `Mode`"),
         (c.Loose, c.Loose(value=math.nan), ".value", "None"),
+        (c.Loose, c.Loose(value=[App()]), ".value[0]", "`App` would come back as"),
+        (pydantic.BaseModel, c.Item(sku=1), "", "a model or a struct of your own"),
+        (c.Item | c.Offer, c.Offer(sku=1), "", "a Literal of its own"),
         (c.Item, {"sku": 1}, "", "Expected `Item`, got `dict`"),
         (c.Price, c.Price(1), ".cents", "already validated"),
         (c.Ticket, changed(c.Ticket(1), _is_group=True), "._is_group", "every attribute"),

@@ -2,8 +2,11 @@
 
 from collections import Counter, OrderedDict, abc, defaultdict, deque
 from collections.abc import Callable
+from datetime import datetime
 from enum import Enum
-from typing import Annotated, Any, ForwardRef, Literal, get_args, get_origin
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ForwardRef, Literal, Self, get_args, get_origin
 
 import msgspec
 
@@ -38,6 +41,7 @@ class Builder:
     def __init__(self, namespace: Namespace, for_variables: bool = False) -> None:
         self._namespace, self.for_variables = namespace, for_variables
         self._known: dict[object, Converter] = {}
+        self._owners: list[Any] = []  # the classes whose fields are being read
 
     def converter(self, annotation: Any) -> Converter:
         origin, arguments = get_origin(annotation), get_args(annotation)
@@ -54,14 +58,20 @@ class Builder:
         if annotations.is_union(annotation):
             members = [self.converter(member) for member in arguments if member is not msgspec.UnsetType]
             return Union(members) if len(members) > 1 else members[0]
+        if annotation is Self and self._owners:
+            return self.converter(self._owners[-1])
         if origin is Literal:
             return scalars.choice_of_literal(annotation, arguments, _as_json)
         if not isinstance(cls := origin or annotation, type):
             return Unsupported(str(annotation), ())
+        if (
+            cls.__module__ == "pydantic.main" and cls.__name__ == "BaseModel"
+        ):  # it says of no model which it is
+            return Unsupported(cls.__name__, cls)
         if classes.is_model(cls) or classes.is_pydantic_dataclass(cls) or constraints.needs_pydantic(cls):
             return self._by_pydantic(annotation)
         if is_record(cls):
-            return self._named(annotation, lambda: self._record(cls, arguments))
+            return self._named(annotation, lambda: self._record(cls, annotation))
         return self._container(cls, annotation) or _scalar(cls)
 
     def _named(self, annotation: Any, make: Callable[[], Converter]) -> Converter:
@@ -87,8 +97,9 @@ class Builder:
 
         return Pydantic(annotation, self.for_variables)
 
-    def _record(self, cls: type, arguments: tuple[Any, ...]) -> Converter:
-        hints = annotations.field_hints(cls, arguments)
+    def _record(self, cls: type, annotation: Any) -> Converter:
+        hints = annotations.field_hints(cls, get_args(annotation))
+        self._owners.append(annotation)
         outer, self._namespace = self._namespace, annotations.namespace_of(cls) | {cls.__name__: cls}
         try:
             return record_converter(
@@ -96,6 +107,7 @@ class Builder:
             )
         finally:
             self._namespace = outer
+            self._owners.pop()
 
     def _container(self, cls: type, annotation: Any) -> Converter | None:
         arguments = get_args(annotation)
@@ -122,11 +134,13 @@ def _scalar(cls: Any) -> Converter:
         return scalars.Scalar(cls)
     if issubclass(cls, Enum):
         return scalars.choice_of_enum(cls, _as_json)
+    if cls is PathLike:
+        return scalars.Constructed(Path, str)
     if issubclass(cls, scalars.TEXT_TYPES):
         return scalars.Constructed(cls, str)
     if classes.is_numpy_scalar(cls) and (stored := _NUMPY_KINDS.get(cls().dtype.kind)):
         return scalars.Constructed(cls, stored)
-    for base in str, int, float, bytes:
+    for base in str, int, float, bytes, datetime:
         if issubclass(cls, base):
             return scalars.Constructed(cls, base)
     return scalars.Verbatim() if cls is msgspec.Raw else Unsupported(cls.__name__, cls)

@@ -44,6 +44,13 @@ def _changed() -> Refusal:
     )
 
 
+def _masked() -> Refusal:
+    return Refusal(
+        "a secret would not come back from JSON, where it is masked",
+        "Arguments and results are stored as plain text, so have the task look the secret up.",
+    )
+
+
 def _retyped(given: Any, arrived: Any) -> Refusal:
     name = type(given).__name__
     return Refusal(
@@ -108,7 +115,7 @@ class _Comparison:
                 raise _changed()
         elif kind.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
             if not _equals(given, arrived):
-                raise _changed()
+                raise _masked() if hasattr(given, "get_secret_value") else _changed()
         elif kind not in _LOCKS:
             try:
                 states = given.__reduce_ex__(4), arrived.__reduce_ex__(4)

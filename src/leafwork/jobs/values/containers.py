@@ -38,6 +38,9 @@ class Array(Converter):
         except TypeError as error:
             raise Refusal(str(error), "Annotate the set's items.") from None
 
+    def as_member(self) -> Converter:
+        return type(self)(self._cls, self._annotated, self._item.as_member())
+
     def holds(self, value: Any) -> bool:
         return isinstance(value, self._annotated) and all(map(self._item.holds, value))  # type: ignore[call-overload]
 
@@ -159,6 +162,9 @@ class Dictionary(Converter):
         text = msgspec.json.decode(data) if data.startswith(b'"') else data.decode()
         check_same(self._key.decode(data), self._read_key(text))
         return text
+
+    def as_member(self) -> Converter:
+        return Dictionary(self._cls, self._annotated, self._key, self._item.as_member())
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, self._annotated) and all(

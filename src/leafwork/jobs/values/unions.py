@@ -95,10 +95,14 @@ class Union(Converter):
         reader, arrived = self._read(data)
         if reader is member or (type(arrived) is type(value) and is_same(value, arrived)):
             return
+        way_out = f"Put `{member.name}` first in the union, or use only one of the two."
+        if kind_of(data) == "object":
+            way_out = (
+                "Give each class a field whose type is a Literal of its own, or use only one of the two."
+            )
         raise Refusal(
             f"`{type(value).__name__}` would come back as `{reader.name}`, since their JSON is the same",
-            f"Put `{member.name}` first in the union, use only one of the two, "
-            "or give each class a field whose type is a Literal of its own.",
+            "Use only one of the two." if data == b"null" else way_out,
         )
 
 

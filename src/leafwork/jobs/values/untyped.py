@@ -112,7 +112,7 @@ class Unsupported(Untyped):
     def _refusal(self) -> Refusal:
         return Refusal(
             f"a value of type {self.name} cannot be written as JSON",
-            "Use a dataclass, a model or a struct in its place, or pass an id to look it up by.",
+            "Annotate it as a dataclass, a model or a struct of your own, or pass an id to look it up by.",
         )
 
     def dump(self, value: Any) -> Any:

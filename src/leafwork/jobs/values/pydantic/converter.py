@@ -9,7 +9,7 @@ import pydantic
 from pydantic import BaseModel, TypeAdapter
 
 from leafwork.jobs.values.base import Converter
-from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass
+from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass, without_numpy
 from leafwork.jobs.values.comparison import check_same
 from leafwork.jobs.values.pydantic.guards import guard_of
 from leafwork.jobs.values.pydantic.reading import Reader, parts_of
@@ -72,6 +72,7 @@ class Pydantic(Converter):
                 exclude_unset=True,
                 round_trip=True,
                 warnings=False,
+                fallback=_stand_in,
             )
         except Exception as error:
             raise _located(value) or refusal_of(error) from error
@@ -95,6 +96,11 @@ def _adapter(annotation: Any, is_record: bool) -> TypeAdapter[Any]:
         adapter = TypeAdapter(annotation)
     adapter.rebuild()  # raises NameError for a name that is not defined
     return adapter
+
+
+def _stand_in(value: Any) -> Any:
+    """For a value that pydantic cannot write. Reading the empty dict back tells where that is."""
+    return {} if (plain := without_numpy(value)) is value else plain
 
 
 def _located(value: Any) -> Refusal | None:
