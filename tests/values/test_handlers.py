@@ -79,11 +79,8 @@ def test_any_callable_can_be_a_task(app):
 
 
 def test_a_partial_is_named_for_its_function_and_an_object_for_its_class():
-    app = App()
-    assert (app.task(functools.partial(report, "eu")).name, app.task(Reporter("eu")).name) == (
-        "report",
-        "Reporter",
-    )
+    handlers = functools.partial(report, "eu"), Reporter("eu"), audited(functools.partial(report, "eu"))
+    assert [App().task(handler).name for handler in handlers] == ["report", "Reporter", "report"]
 
 
 def test_a_batch_can_be_a_partial(app):

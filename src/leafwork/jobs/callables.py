@@ -39,19 +39,23 @@ def innermost(function: Callable[..., Any]) -> Any:
 
 
 def _named(function: Callable[..., Any]) -> Any:
-    while isinstance(function, functools.partial) and not hasattr(function, "__name__"):
-        function = function.func
-    return function if hasattr(function, "__qualname__") else type(function)
+    """A wrapper has a name of its own only because what it wraps had none to copy."""
+    inner = getattr(function, "__wrapped__", None)
+    if inner is not None and not hasattr(inner, "__name__"):
+        return _named(inner)
+    if hasattr(function, "__name__"):
+        return function
+    return _named(function.func) if isinstance(function, functools.partial) else type(function)
 
 
 def name_of(function: Callable[..., Any]) -> str:
     """A partial has its function's name, and a callable object its class's."""
-    return str(getattr(function, "__name__", None) or _named(function).__name__)
+    return str(_named(function).__name__)
 
 
 def origin_of(function: Callable[..., Any]) -> str:
     named = _named(function)
-    return f"{named.__module__}.{named.__qualname__}"
+    return f"{named.__module__}.{getattr(named, '__qualname__', named.__name__)}"
 
 
 def is_async(function: Any) -> bool:
