@@ -90,7 +90,7 @@ def test_the_death_of_a_type_that_no_task_serves_is_heard_of(app, heard):
 
 def test_a_death_is_logged_once_with_its_exception_and_a_retry_as_a_warning(app, caplog):
     scope, seen = contextvars.ContextVar("scope", default=None), []
-    caplog.handler.addFilter(lambda record: seen.append(scope.get()) or True)
+    caplog.handler.addFilter(lambda record: record.levelno < logging.WARNING or not seen.append(scope.get()))
 
     @app.task(max_attempts=2, backoff=0)
     def fragile() -> None:
@@ -103,7 +103,7 @@ def test_a_death_is_logged_once_with_its_exception_and_a_retry_as_a_warning(app,
     retry, child, parent = [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert (retry.levelname, retry.job_attempt) == ("WARNING", 1)
     assert (child.levelname, child.job_id, child.job_attempt) == ("ERROR", handle.jobs[1].id, 2)
-    assert (child.exc_info[0], child.exc_info[2] is not None, seen[-3:]) == (
+    assert (child.exc_info[0], child.exc_info[2] is not None, seen) == (
         KeyError,
         True,
         ["inside", "inside", None],

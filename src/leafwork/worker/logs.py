@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic
+from types import TracebackType
 from typing import Literal
 
 from leafwork.jobs.context import JobContext, running_job
@@ -22,8 +23,10 @@ def about(job: JobContext) -> dict[str, object]:
     return _fields(job.id, job.type, job.attempt)
 
 
-def log_death(id: int, job_type: str, attempt: int, text: str, error: BaseException) -> None:
-    exc_info = type(error), error, error.__traceback__
+def log_death(
+    id: int, job_type: str, attempt: int, text: str, error: BaseException, frames: TracebackType | None = None
+) -> None:
+    exc_info = type(error), error, frames
     log.error(
         "job %s (%s) is dead: %s", id, job_type, text, exc_info=exc_info, extra=_fields(id, job_type, attempt)
     )

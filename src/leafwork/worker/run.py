@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
+from types import TracebackType
 from typing import Any
 
 import psycopg
@@ -85,12 +86,12 @@ def reported_error(text: str) -> str:
     return storable(text, MAX_ERROR).strip() or "Failed: the worker gave no reason"
 
 
-def _traceback(error: BaseException) -> str:
-    """Starts at the handler, since the worker's own frames are the same for every job."""
+def _handler_frames(error: BaseException) -> TracebackType | None:
+    """Its traceback from the handler on, since the worker's own frames are the same for every job."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("leafwork.worker."):
         frames = frames.tb_next
-    return format_traceback(error, frames)
+    return frames
 
 
 class Run(JobContext):
@@ -285,7 +286,11 @@ class Run(JobContext):
         if text is None:
             self.failure = Failure(None, None, delay)
             return
-        trace = None if error is None else storable(_traceback(error), MAX_TRACEBACK)
+        trace = (
+            None
+            if error is None
+            else storable(format_traceback(error, _handler_frames(error)), MAX_TRACEBACK)
+        )
         self.failure = Failure(storable(text, MAX_ERROR), trace, delay)
         self.raised = error, contextvars.copy_context()
 
@@ -307,4 +312,4 @@ class Run(JobContext):
             error = JobFailed(text, text).with_traceback(None if error is None else error.__traceback__)
         elif not isinstance(error, BaseExceptionGroup) or "\n" not in text:
             error = deciding_error(error)
-        context.run(log_death, self.id, self.type, self.attempt, text, error)
+        context.run(log_death, self.id, self.type, self.attempt, text, error, _handler_frames(error))
