@@ -210,6 +210,13 @@ class Closed(BaseModel):
     mail: Mail | None = None
 
 
+class Row(BaseModel):
+    items: list[Item] = Field(alias="Items")
+
+    def __init__(self, **fields):
+        super().__init__(**fields)
+
+
 class Loose(BaseModel):
     value: Any
 

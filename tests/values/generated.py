@@ -189,7 +189,7 @@ def dataclass(rng, name, fields):
         object.__setattr__(self, "count", getattr(self, "count", 0) * 2)
 
     options = {option: rng.random() < 0.5 for option in ("eq", "frozen", "slots", "kw_only")}
-    has_hook = rng.random() < 0.3
+    has_hook = rng.random() < 0.5
     namespace = {"__post_init__": increase} if has_hook else {}
     cls = dataclasses.make_dataclass(name, specs, namespace=namespace, **options)
     larger = dataclasses.make_dataclass(name, [("more", int, 1)], bases=(cls,), frozen=options["frozen"])
@@ -197,7 +197,8 @@ def dataclass(rng, name, fields):
     def make(draw):
         values = _values(fields, draw)
         value = cls(**values)
-        if draw.is_odd():
+        if draw.random() < 0.5:
+            draw.is_ordinary &= not has_hook
             object.__setattr__(value, "count", 3)
         return _spoiled(value, draw, lambda: larger(**values))
 

@@ -66,6 +66,7 @@ UNCHANGED = [
     (c.Invoice, c.Invoice(netAmount=Decimal("1.10"))),
     (c.Event, c.Event()),
     (c.Stock, c.Stock(1)),
+    (c.Row, c.Row(Items=[c.Item(sku=1)])),
     (c.Basket, c.Basket([c.Patch(name="a")], pydantic.HttpUrl("https://example.com/"))),
     (pydantic.RootModel[list[int]], pydantic.RootModel[list[int]]([1])),
     (pydantic.RootModel[str], pydantic.RootModel[str]("a")),
@@ -184,6 +185,8 @@ def test_an_unknown_field_fails_the_attempt_unless_its_own_class_asks_to_ignore_
         (c.Account, {"id": 1, "dry_run": True}),
         (c.Put, {"theKey": "a", "dry_run": True}),
         (c.Query, {"since": "2030-01-02", "dry_run": True}),
+        (c.Row, {"Items": [], "dry_run": True}),
+        (c.Row, {"Items": [{"sku": 1, "dry_run": True}]}),
         (c.Stock, {"count": 1, "dry_run": True}),
     ]
     passing = [(c.Closed, {"open": {"dry_run": True}}), (c.Tolerant, {"n": 1, "dry_run": True})]

@@ -118,7 +118,7 @@ def _located(value: Any) -> Refusal | None:
         )
     for key, part in parts_of(value).items():
         if found := _located(part):
-            return found.at(f"[{key}]" if type(key) is int else key_step(key))
+            return found.at(key_step(key))
     return None
 
 

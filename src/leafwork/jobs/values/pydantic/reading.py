@@ -9,14 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import AliasPath, BaseModel, RootModel, TypeAdapter, ValidationError
 
 from leafwork.jobs.values.classes import attributes_of
 from leafwork.jobs.values.pydantic.schemas import Survey
 from leafwork.jobs.values.refusal import Refusal, key_step, refusal_of
 
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
-_WAY_OUT = 'Add the field to its class, or have the class ask for extra="ignore".'
 
 
 class Reader:
@@ -24,7 +23,9 @@ class Reader:
         self._validate_json = adapter.validator.validate_json
         self._has_decimals = "decimal" in survey.types
         self._checks_unknown = not ignores_unknown and False in survey.states_extra
-        self._may_forbid = True not in survey.states_extra  # `extra=` overrides what every class says
+        # `extra=` overrides what every class says, but does not get past a model's own `__init__`.
+        self._has_custom_init = survey.has_custom_init
+        self._may_forbid = True not in survey.states_extra and not self._has_custom_init
 
     def read(self, raw: bytes | msgspec.Raw) -> Any:
         data = bytes(raw)
@@ -34,7 +35,7 @@ class Reader:
             return self._read_checked(data) if self._checks_unknown else self._validate(data)
         except ValidationError as error:
             first = error.errors(include_url=False, include_input=False)[0]
-            path = "".join(f"[{step}]" if type(step) is int else key_step(step) for step in first["loc"])
+            path = "".join(map(key_step, first["loc"]))
             raise Refusal(first["msg"], path=path) from None
         except Exception as error:  # from a validator
             raise refusal_of(error) from error
@@ -48,6 +49,8 @@ class Reader:
                 return self._validate(data, "forbid")
         value = self._validate(data)
         _check_known(self._validate(data, "allow"), value, is_open=False)
+        if self._has_custom_init:
+            _check_keys(msgspec.json.decode(data), value, is_behind_init=False)
         return value
 
     def _with_exact_decimals(self, data: bytes) -> bytes:
@@ -100,9 +103,43 @@ def _check_known(everything: Any, kept: Any, is_open: bool) -> None:
             try:
                 _check_known(part, known[key], is_open)
             except Refusal as refusal:
-                raise refusal.at(f"[{key}]" if type(key) is int else key_step(key)) from None
+                raise refusal.at(key_step(key)) from None
         elif not is_open and not _is_written_by(kept, key, part):
-            raise Refusal(f"Object contains unknown field `{key!s:.80}`", _WAY_OUT)
+            raise _unknown(key)
+
+
+def _check_keys(plain: Any, kept: Any, is_behind_init: bool) -> None:
+    """Looks for unknown fields in the JSON itself, for the models at or below a custom `__init__`."""
+    if isinstance(kept, RootModel):
+        return _check_keys(plain, kept.root, is_behind_init)
+    if not isinstance(plain, dict | list):
+        return None
+    given, known = parts_of(plain), parts_of(kept)
+    if isinstance(kept, BaseModel) and isinstance(plain, dict):
+        is_behind_init |= kept.__pydantic_custom_init__
+        for name, field in type(kept).__pydantic_fields__.items():
+            alias = field.validation_alias
+            for choice in getattr(alias, "choices", [alias]):
+                known |= (
+                    {choice.path[0]: None} if isinstance(choice, AliasPath) else {choice: known.get(name)}
+                )
+        if is_behind_init and not kept.model_config.get("extra"):
+            for key in given.keys() - known.keys():
+                if not _is_written_by(kept, key, given[key]):
+                    raise _unknown(key)
+    for key in given.keys() & known.keys():
+        try:
+            _check_keys(given[key], known[key], is_behind_init)
+        except Refusal as refusal:
+            raise refusal.at(key_step(key)) from None
+    return None
+
+
+def _unknown(key: object) -> Refusal:
+    return Refusal(
+        f"Object contains unknown field `{key!s:.80}`",
+        'Add the field to its class, or have the class ask for extra="ignore".',
+    )
 
 
 def _is_written_by(model: Any, key: str, part: Any) -> bool:

@@ -37,6 +37,7 @@ class Survey:
             for node in records
             if not node.get("root_model")
         }
+        self.has_custom_init = any(node.get("custom_init") for node in records)
         self.reads_its_aliases = all(map(_reads_its_alias, self._nodes))
         self.union_members = {
             model
