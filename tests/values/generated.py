@@ -287,6 +287,7 @@ def model(rng, name, fields):
             value._cache = 1
         if settings.get("extra") == "allow" and draw.random() < 0.5:
             value.other = NOON if draw.is_odd() else [1]
+            value.model_fields_set.update(["other"] * draw.as_arrived)
         return value
 
     return cls, make, None

@@ -141,7 +141,8 @@ class _Comparison:
     def _check_unset(self, given: Any, arrived: Any) -> None:
         from leafwork.jobs.values.pydantic.unset import is_written_though_unset
 
-        for name in given.__pydantic_fields_set__ ^ arrived.__pydantic_fields_set__:
+        # An extra field has no default, so it is there whether or not it counts as set.
+        for name in (given.__pydantic_fields_set__ ^ arrived.__pydantic_fields_set__) & given.__dict__.keys():
             if name in given.__pydantic_fields_set__:
                 raise Refusal("it is set, and would come back unset", "Have its model write it.", f".{name}")
             if not is_written_though_unset(given, name, with_tags=True):
