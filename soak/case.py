@@ -8,7 +8,7 @@ from typing import Any
 from leafwork import Tree
 
 DOOMED = "Doomed"
-"""Marks the error of a job that is meant to die."""
+"""ClaimCursor the error of a job that is meant to die."""
 
 
 @dataclass(slots=True)

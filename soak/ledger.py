@@ -39,7 +39,7 @@ class Ledger:
             batch[number] = case
             self.jobs += case[1].jobs
         tries = itertools.count()
-        roots = self._server.persist(partial(self._enqueue, batch, tries))
+        roots = self._server.run_with_retry(partial(self._enqueue, batch, tries))
         self._counts["enqueues in doubt"] += next(tries) > 1
         for root, (_, expectation) in zip(roots, batch.values(), strict=True):
             self.expected[root] = self.open[root] = expectation
@@ -63,7 +63,7 @@ class Ledger:
         ended = "select job, state::text, error from leafwork.outcome where job = any(%s::bigint[])"
         for root, state, error in self._server.rows(ended, list(self.open)):
             if state != "succeeded" and DOOMED not in error and self.open[root].interruptible:
-                self._counts["retries"] += self._server.persist(app.handle(root).retry) > 0
+                self._counts["retries"] += self._server.run_with_retry(app.handle(root).retry) > 0
             else:
                 del self.open[root]
         return before - len(self.open)

@@ -39,7 +39,7 @@ class Meddler:
     def _meddle(self) -> None:
         random = self._random
         root = random.choice(list(self._ledger.open))
-        jobs = self._server.persist(lambda _: app.handle(root).jobs)
+        jobs = self._server.run_with_retry(lambda _: app.handle(root).jobs)
         job = root if random.random() < 0.3 else random.choice(jobs).id
         action = random.choice(["cancel"] * 2 * self._ledger.open[root].cancellable + ["pause", "retry"])
         if action == "cancel":
@@ -57,4 +57,4 @@ class Meddler:
     def _act(self, action: str, job: int) -> None:
         """Counts only what changed something."""
         with suppress(ActionRefused):
-            self._counts[NAMES[action]] += self._server.persist(getattr(app.handle(job), action)) > 0
+            self._counts[NAMES[action]] += self._server.run_with_retry(getattr(app.handle(job), action)) > 0

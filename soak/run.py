@@ -35,7 +35,7 @@ class Run:
             stack.enter_context(app).configure(self.server.dsn)
             app.migrate()
             app.deploy(*MODELS)
-            self.server.persist(lambda conn: conn.execute(TABLES))
+            self.server.run_with_retry(lambda conn: conn.execute(TABLES))
             self._fleet = stack.enter_context(closing(Fleet(folder, self.server.dsn, settings.lease)))
             self.close = stack.pop_all().close
         self.ledger = Ledger(settings.seed, self.server, self.counts)

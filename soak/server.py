@@ -36,7 +36,7 @@ class Server:
     def _connect(self) -> Connection:
         return psycopg.connect(self.dsn, autocommit=True, options="-c search_path=public,leafwork")
 
-    def persist(self, action: Callable[[Connection], T]) -> T:
+    def run_with_retry(self, action: Callable[[Connection], T]) -> T:
         """Repeats an action until it gets an answer. A try that got none may still have committed."""
         deadline = time.monotonic() + LONGEST_OUTAGE
         while True:
@@ -50,7 +50,7 @@ class Server:
                 time.sleep(0.05)
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        return self.persist(lambda conn: conn.execute(query, parameters or None).fetchall())
+        return self.run_with_retry(lambda conn: conn.execute(query, parameters or None).fetchall())
 
     def crash(self, how: signal.Signals, delay: float, seconds: float) -> None:
         """Returns at once, so that the crash can catch the caller in the middle of its next call."""

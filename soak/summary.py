@@ -5,7 +5,7 @@ from soak.run import Run
 _FACTS = """
 select current_setting('server_version'), (select count(*) from leafwork.job),
   (select count(*) from leafwork.job where returned is not null), (select count(*) from written),
-  (select count(*) from leafwork.failure), (select count(*) from leafwork.job where strikes > 0),
+  (select count(*) from leafwork.failure), (select count(*) from leafwork.job where crash_count > 0),
   (select count(*) from leafwork.instance)
 """
 

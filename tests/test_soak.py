@@ -57,7 +57,7 @@ def test_the_verdict_names_damage(run, damage, complaint):
             conn.execute(damage)
             return run.faults()
 
-    assert complaint in "\n".join(run.server.persist(judge_damaged))
+    assert complaint in "\n".join(run.server.run_with_retry(judge_damaged))
 
 
 def test_the_verdict_names_a_thread_that_died(run, folder):

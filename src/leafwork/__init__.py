@@ -38,7 +38,7 @@ from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.tasks import BatchTask, Finalizer, Task
 from leafwork.jobs.trees import Job, Tree, leaf, rollup
 from leafwork.store.job_types import Collision, JobType
-from leafwork.store.status import Status
+from leafwork.store.jobs.status import Status
 
 __all__ = [
     "ActionRefused",

@@ -15,7 +15,7 @@ from leafwork.client.selection import JobFilter, Selection
 from leafwork.client.watcher import Watcher
 from leafwork.jobs.trees import Tree
 from leafwork.models import Models
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.worker.settings import Settings, WorkerOptions
 
 if TYPE_CHECKING:

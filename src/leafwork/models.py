@@ -13,7 +13,7 @@ from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.options import Duration, JobOptions
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import PlainJob
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 
 if TYPE_CHECKING:
     from leafwork.processes.files import File
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from leafwork.processes.instances import Instances
     from leafwork.processes.library import Deployment
     from leafwork.processes.user_tasks import UserTasks
-    from leafwork.store.instances import Broadcast, Publication
+    from leafwork.store.processes.instances import Broadcast, Publication
 
 Variables = Mapping[str, object] | None
 

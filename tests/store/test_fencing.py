@@ -6,20 +6,20 @@ import pytest
 from sample import describe, double, total
 
 from leafwork.jobs.forest import UNDER_HOST, Forest
-from leafwork.store import claims, workers
+from leafwork.store.workers import claims, registry
 
 
 class Puller:
     def __init__(self, app):
         self.run = app._database.run
-        self.registration = workers.Registration(uuid.uuid4(), "by hand", ["double"], [], 1, 30)
+        self.registration = registry.Registration(uuid.uuid4(), "by hand", ["double"], [], 1, 30)
         self.beat()
 
     def beat(self):
-        self.run(workers.heartbeat(self.registration))
+        self.run(registry.heartbeat(self.registration))
 
     def claim(self, most=1):
-        claim = self.run(claims.claim(self.registration.id, ["double"], [1], most, claims.Marks()))
+        claim = self.run(claims.claim(self.registration.id, ["double"], [1], most, claims.ClaimCursor()))
         return [(share.lease, job.id) for share in claim.shares for job in share.jobs]
 
     def complete(self, token, result=b"null", returned=None):
@@ -29,7 +29,7 @@ class Puller:
         return self.run(claims.complete([token[0]], [token[1]], [result], forest)).accepted
 
     def reap(self):
-        return sum(self.run(workers.reap(lease)) for lease in self.run(workers.lost_leases()))
+        return sum(self.run(registry.reap(lease)) for lease in self.run(registry.lost_leases()))
 
 
 @pytest.fixture
@@ -75,9 +75,9 @@ def test_a_claim_whose_answer_got_lost_is_released(app):
     handle = app.enqueue(double.job(1))
     puller = Puller(app)
     [(lease, _)] = puller.claim()
-    assert puller.run(workers.reconcile(puller.registration.id, [lease, 7])).leases == {7}
+    assert puller.run(registry.reconcile(puller.registration.id, [lease, 7])).leases == {7}
     assert handle.status().state == "running"
-    puller.run(workers.reconcile(puller.registration.id, []))
+    puller.run(registry.reconcile(puller.registration.id, []))
     assert (handle.status().state, handle.status().attempt) == ("ready", 0)
 
 

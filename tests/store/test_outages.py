@@ -16,8 +16,8 @@ from sample import describe, double, fibonacci, nap, total
 
 from leafwork import DatabaseUnavailable, current
 from leafwork.embedded import EmbeddedServer
-from leafwork.store.loop_thread import LoopThread
-from leafwork.worker import claimer
+from leafwork.store.connections.loop_thread import LoopThread
+from leafwork.worker.claiming import claimer
 
 
 class Relay:

@@ -8,7 +8,8 @@ from sample import double, explode, total
 
 from leafwork import rollup
 from leafwork.jobs.forest import Forest
-from leafwork.store import claims, job_types, workers
+from leafwork.store import job_types
+from leafwork.store.workers import claims, registry
 
 ROWS_READ = (
     "select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class where relnamespace = %s::regnamespace"
@@ -20,8 +21,8 @@ class Meter:
 
     def __init__(self, app, conn):
         self.app, self.conn = app, conn
-        self.id, self.marks = uuid.uuid4(), claims.Marks()
-        self.run(workers.heartbeat(workers.Registration(self.id, "meter", [], [], 1, 30)))
+        self.id, self.marks = uuid.uuid4(), claims.ClaimCursor()
+        self.run(registry.heartbeat(registry.Registration(self.id, "meter", [], [], 1, 30)))
 
     def run(self, operation):
         return self.app._database.run(operation, self.conn)
@@ -71,8 +72,8 @@ def test_no_plan_turns_into_a_scan_when_statistics_are_wrong(app, sql, meter, st
         first, second, *_ = app.enqueue_many(urgent, conn=meter.conn)
         for act in first.pause, first.resume, first.cancel, first.retry, second.cancel, second.delete:
             act(conn=meter.conn)
-        meter.run(workers.prune(100))
-        meter.run(workers.enforce_deadlines())
+        meter.run(registry.prune(100))
+        meter.run(registry.enforce_deadlines())
         return [meter.work(["double", "total"], most) for most in (18, 9)]
 
     app.enqueue(total.job() << [double.job(1)]).cancel()
@@ -124,7 +125,7 @@ def test_a_flood_of_enqueues_sends_few_notices_and_a_trickle_one_each(app, sql):
         assert [notice.payload for notice in listener.notifies(timeout=10, stop_after=1)] == [""]
         [(started,)] = sql("select clock_timestamp()")
         sql("set synchronous_commit = off")
-        sql("do $$ begin for n in 1 .. 5000 loop perform ring(); commit; end loop; end $$")
+        sql("do $$ begin for n in 1 .. 5000 loop perform notify_workers(); commit; end loop; end $$")
         [(tenths,)] = sql("select date_part('epoch', clock_timestamp() - %s) * 10 + 2", started)
         payloads = [notice.payload for notice in listener.notifies(timeout=0.2)]
     assert "busy" in payloads

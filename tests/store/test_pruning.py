@@ -2,13 +2,14 @@ import pytest
 from sample import describe, double, explode, total
 
 from leafwork import JobNotFound
-from leafwork.store import status, workers
+from leafwork.store.jobs import status
+from leafwork.store.workers import registry
 
 
 @pytest.fixture
 def prune(app):
     def run():
-        while app._database.run(workers.prune(5000)):
+        while app._database.run(registry.prune(5000)):
             pass
 
     return run
@@ -22,7 +23,7 @@ def test_a_finished_tree_is_pruned_whole_by_its_roots_keep(app, sql, move_clock,
     prune()
     assert day.status().counts == {"succeeded": 3003, "dead": 1}
     move_clock("25 hours")
-    app._database.run(workers.prune(1))
+    app._database.run(registry.prune(1))
     for job in day.jobs[:4]:
         with pytest.raises(JobNotFound):
             app.handle(job.id).status()

@@ -6,7 +6,8 @@ from psycopg.conninfo import make_conninfo
 from sample import double, fibonacci, total
 
 from leafwork import App, ConfigurationError, DatabaseUnavailable, SchemaError
-from leafwork.store import migrate, schema
+from leafwork.store import schema
+from leafwork.store.schema import migrate
 
 
 def test_only_migrate_installs_the_schema(dsn, new_app):

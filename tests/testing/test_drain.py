@@ -48,7 +48,7 @@ def test_the_skipping_is_bounded_adds_up_and_moves_nobody_elses_clock(app, sql, 
     def never() -> None:
         raise Snooze(60)
 
-    monkeypatch.setattr("leafwork.testing.rehearsal.MAX_SKIPS", 20)
+    monkeypatch.setattr("leafwork.testing.inline_worker.MAX_SKIPS", 20)
     app.enqueue(never.job())
     assert 20 <= drain(app) <= 22
 

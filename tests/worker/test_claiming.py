@@ -46,7 +46,9 @@ def test_a_link_of_a_chain_is_claimed_in_the_transaction_that_ends_the_one_befor
         chain >>= total.job()
     handle = app.enqueue(chain)
     app.work(drain=True)
-    [(together,)] = sql("select count(*) from stint where claimed_at in (select ended_at from stint)")
+    [(together,)] = sql(
+        "select count(*) from attempt_timing where claimed_at in (select ended_at from attempt_timing)"
+    )
     assert (handle.result(), together > 100) == (2, True)
 
 
@@ -157,7 +159,7 @@ def test_a_small_family_names_a_built_in_type_as_a_large_one_does(app, sql):
     sql("begin")
     sql("insert into outcome select id, now(), 'succeeded' from job where parent is not null")
     [(small, large)] = sql(
-        "select page, load_children(%s, 0) from small_family(%s, '{}', '{}')", *[parent.id] * 2
+        "select page, load_children(%s, 0) from small_children_page(%s, '{}', '{}')", *[parent.id] * 2
     )
     sql("rollback")
     assert small == large

@@ -236,7 +236,7 @@ def test_grown_children_inherit_the_tenant_and_keys_are_per_tenant(app):
 
 
 def test_a_delayed_job_starts_when_it_is_due_without_waiting_for_a_poll(app, serve, monkeypatch, sql):
-    monkeypatch.setattr("leafwork.worker.claimer.LONGEST_POLL", 1000)
+    monkeypatch.setattr("leafwork.worker.claiming.claimer.LONGEST_POLL", 1000)
     serve(app)
     app.task("flaky", backoff=0.2)(lambda: 1 / (current().attempt - 1))
     serve(app, types=["flaky"])

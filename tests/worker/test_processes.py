@@ -192,7 +192,7 @@ def test_a_job_that_runs_alone_is_not_blamed_for_the_crashes_of_the_process_that
     app, spawn_worker, diary, wait_until, sql
 ):
     handle = app.enqueue(tasks.until_told.job(diary.path))
-    sql("update job set strikes = 4")
+    sql("update job set crash_count = 4")
     spawn_worker(app, "--lease", 1000)
     wait_until(diary.pids)
     [(starter,)] = sql("select name from worker where starter is null")

@@ -9,7 +9,7 @@ import pytest
 from sample import double, nap, total, triple
 
 from leafwork import ConfigurationError, JobFailed, Permanent, Results, current
-from leafwork.worker import claimer
+from leafwork.worker.claiming import claimer
 
 
 def test_every_job_of_a_mixed_backlog_runs_exactly_once(app, serve):

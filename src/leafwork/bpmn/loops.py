@@ -11,7 +11,7 @@ from leafwork.bpmn.variables import EXTRACTION, mismatch, to_json
 
 STARTED_AT_ONCE = 100
 # Writing the output collection after every item takes quadratic time, so a longer one is written when
-# it is read. For a job's worker, with_outputs in process_reading.sql does that.
+# it is read. For a job's worker, with_outputs in processes/reading.sql does that.
 KEPT_CURRENT = 200
 
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode

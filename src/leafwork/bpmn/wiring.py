@@ -7,7 +7,7 @@ from leafwork.bpmn.reading import BPMN, Reader, local_id
 from leafwork.dmn.xml import Element, child_text
 
 
-def _kind(node: Node) -> str:
+def _spec(node: Node) -> str:
     return node.trigger.kind if node.trigger else "none"
 
 
@@ -49,7 +49,7 @@ def _attach(reader: Reader, scope: Element, event: Node, inside: dict[str, Node]
     host = inside.get(local_id(element.get("attachedToRef")))
     if not host or not _is_activity(host):
         reader.refuse(element, "it must be attached to an activity of its own process or subprocess.")
-    elif _kind(event) != "compensate":
+    elif _spec(event) != "compensate":
         event.attached_to = host
         host.boundaries.append(event)
     else:
@@ -65,7 +65,7 @@ def _attach(reader: Reader, scope: Element, event: Node, inside: dict[str, Node]
 
 
 def _link(scope: Node) -> Iterator[tuple[Node, str]]:
-    links = [(node, node.trigger.name) for node in scope.children if node.trigger and _kind(node) == "link"]
+    links = [(node, node.trigger.name) for node in scope.children if node.trigger and _spec(node) == "link"]
     targets: dict[object, Node] = {}
     for node, name in links:
         if node.kind == "intermediateCatchEvent" and targets.setdefault(name, node) is not node:

@@ -15,8 +15,8 @@ from leafwork.builtins.step import step_task
 from leafwork.errors import ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.tasks import Task, TaskDefinition
-from leafwork.store import instances
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
+from leafwork.store.processes import instances
 
 
 def tasks(database: Database, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:

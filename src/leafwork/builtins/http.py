@@ -12,9 +12,9 @@ from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
 from leafwork.jobs.context import current
 from leafwork.jobs.variables import encode_variables
-from leafwork.store import instances
-from leafwork.store.database import Database
-from leafwork.store.lineage import lineages
+from leafwork.store.connections.database import Database
+from leafwork.store.processes import instances
+from leafwork.store.processes.lineage import lineages
 
 
 async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:

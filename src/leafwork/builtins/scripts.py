@@ -19,7 +19,7 @@ from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
 from leafwork.jobs.context import current
 from leafwork.jobs.limits import MAX_VALUE_BYTES
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 
 TIME_LIMIT = "PT30S"
 

@@ -4,8 +4,8 @@ import msgspec
 
 from leafwork.bpmn.state import topic
 from leafwork.jobs.context import current
-from leafwork.store import instances
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
+from leafwork.store.processes import instances
 
 
 def send(database: Database, name: str, variables: msgspec.Raw) -> None:

@@ -7,8 +7,8 @@ from leafwork.jobs.codec import Codec, Json
 from leafwork.jobs.context import current
 from leafwork.jobs.signature import Signature
 from leafwork.jobs.tasks import Batching, BatchTask, TaskDefinition
-from leafwork.store.database import Database
-from leafwork.worker.batches import Batch
+from leafwork.store.connections.database import Database
+from leafwork.worker.execution.batches import Batch
 
 BATCH = Batching(size=500, wait=0)
 

@@ -8,8 +8,8 @@ from leafwork.jobs import built_in
 from leafwork.jobs.context import current
 from leafwork.jobs.documents import untyped_job
 from leafwork.processes import library, starting
-from leafwork.store.instances import now
 from leafwork.store.operation import Plan
+from leafwork.store.processes.instances import now
 
 
 def start_instance(definition: int, event: str, timer: object = None) -> Plan[None]:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import msgspec
 
 from leafwork.jobs.context import current
-from leafwork.store import claims
 from leafwork.store.operation import Plan
+from leafwork.store.workers import claims
 
 
 def task_variables(names: Collection[str] | None) -> Plan[dict[str, msgspec.Raw]]:

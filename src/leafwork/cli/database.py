@@ -15,7 +15,7 @@ def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
     sql
         Print the SQL for Alembic or another tool to run, without connecting.
     """
-    from leafwork.store.migrate import script
+    from leafwork.store.schema.migrate import script
 
     with target.open() as app:
         if sql:

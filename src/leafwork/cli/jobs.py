@@ -15,7 +15,7 @@ from leafwork.client.confirmation import jobs_in_words
 from leafwork.client.selection import JobFilter
 from leafwork.errors import ActionRefused, ConfigurationError
 from leafwork.jobs.results import State
-from leafwork.store.control import Action, Effect, JobSummary
+from leafwork.store.actions.control import Action, Effect, JobSummary
 
 _DONE: dict[Action, str] = {
     "retry": "Retried",

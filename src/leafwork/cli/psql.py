@@ -16,7 +16,7 @@ def psql(
 ) -> int:
     """Open psql on the database, with any further arguments. An embedded server runs meanwhile."""
     from leafwork.embedded import find_binaries
-    from leafwork.store.connections import without_password
+    from leafwork.store.connections.driver import without_password
 
     with target.open() as app:
         # Every user of the machine can read a command line, but not an environment.

@@ -12,7 +12,7 @@ from leafwork.app import App
 from leafwork.cli.output import print_json, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.jobs.results import FinalState
-from leafwork.store.status import ChildSummary, Status
+from leafwork.store.jobs.status import ChildSummary, Status
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

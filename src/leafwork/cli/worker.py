@@ -70,8 +70,8 @@ def worker(
     reload
         Restart when a Python file in the working folder changes.
     """
-    from leafwork.worker.process import Assignment
-    from leafwork.worker.supervisor import Supervisor
+    from leafwork.worker.supervision.process import ProcessConfig
+    from leafwork.worker.supervision.supervisor import Supervisor
 
     count, address = whole_number(processes, "--processes", high=1000), health and _address(health)
     options = WorkerOptions(
@@ -84,6 +84,6 @@ def worker(
         loaded.job_types.all()
         logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
-        assignment = Assignment(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
+        assignment = ProcessConfig(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
         supervisor = Supervisor(loaded._database, assignment, count)
         return 0 if asyncio.run(supervisor.run(address or None, Path.cwd() if reload else None)) else 1

@@ -13,7 +13,7 @@ import uvloop
 from leafwork.cli.output import complain
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
-from leafwork.worker.process import Assignment
+from leafwork.worker.supervision.process import ProcessConfig
 from leafwork.worker.worker import Worker
 
 
@@ -33,7 +33,7 @@ def _die_with_the_starter(lifeline: int) -> None:
 
 
 def main() -> None:
-    assignment = msgspec.json.decode(sys.stdin.buffer.read(), type=Assignment)
+    assignment = msgspec.json.decode(sys.stdin.buffer.read(), type=ProcessConfig)
     _die_with_the_starter(assignment.lifeline)
     with load_app(assignment.app) as app:
         app.configure(assignment.url, assignment.schema)

@@ -2,7 +2,7 @@
 
 from leafwork.cli.output import complain, print_json, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
-from leafwork.client.census import Census, limits_in_words, span, take_census
+from leafwork.client.stats import Stats, limits_in_words, read_stats, span
 
 
 def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
@@ -14,7 +14,7 @@ def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
         Print JSON.
     """
     with target.open() as app:
-        census = app._database.follow(take_census())
+        census = app._database.follow(read_stats())
     if json:
         print_json(census)
         return
@@ -27,7 +27,7 @@ def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
     _print_workers(census)
 
 
-def _print_types(census: Census) -> None:
+def _print_types(census: Stats) -> None:
     print_table(
         [">#", "Type", "Served by", ">Ready", ">Running", ">Dead", ">Oldest", ">/min"],
         [
@@ -50,7 +50,7 @@ def _print_types(census: Census) -> None:
             print(printable(f"{type.name}: {'; '.join(notes)}"))
 
 
-def _print_workers(census: Census) -> None:
+def _print_workers(census: Stats) -> None:
     if not census.workers:
         print("No workers. Start one with `leafwork worker module:app`.")
         return

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import msgspec
 
 from leafwork.client.handles import missing_job
-from leafwork.store import control
-from leafwork.store.control import NEWEST, Action, Effect, Filter, Preview
+from leafwork.store.actions import control
+from leafwork.store.actions.control import NEWEST, Action, Effect, Filter, Preview
 from leafwork.store.operation import Plan
 
 

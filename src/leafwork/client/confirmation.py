@@ -6,7 +6,7 @@ from typing import get_args
 import msgspec
 
 from leafwork.jobs.results import LiveState
-from leafwork.store.control import Action, Filter, Preview
+from leafwork.store.actions.control import Action, Filter, Preview
 
 _CONDITIONS = {
     "type": "type “{}”",

@@ -6,8 +6,9 @@ from typing import Literal
 
 import msgspec
 
-from leafwork.store import examination, job_types
-from leafwork.store.examination import Facts
+from leafwork.store import job_types
+from leafwork.store.monitoring import diagnostics
+from leafwork.store.monitoring.diagnostics import Facts
 from leafwork.store.operation import Plan
 
 
@@ -19,7 +20,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def examine() -> Plan[list[Finding]]:
-    facts = yield examination.facts()
+    facts = yield diagnostics.facts()
     findings = [
         Finding("ok", "connection", f"PostgreSQL {facts.server} answers"),
         Finding("ok", "schema", f"revision {facts.revision} fits this release"),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from leafwork.client import tracing
-from leafwork.client.handles import Client, Handle, Planting, job_id
+from leafwork.client.handles import Client, Handle, InsertedTrees, job_id
 from leafwork.errors import (
     ConfigurationError,
     DatabaseError,
@@ -17,8 +17,9 @@ from leafwork.errors import (
 )
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.jobs.trees import Tree, gather
-from leafwork.store import inserts, job_types
-from leafwork.store.inserts import Inserted, Refusal
+from leafwork.store import job_types
+from leafwork.store.enqueue import inserts
+from leafwork.store.enqueue.inserts import Inserted, Refusal
 from leafwork.store.operation import Plan
 
 # New names are interned on the app's own connection, outside the caller's transaction, where two callers
@@ -29,16 +30,18 @@ _NO_OWN_CONNECTION = (ConfigurationError, DatabaseError)
 class _Handles(Sequence[Handle[Any]]):
     """The roots' handles, made when they are first looked at. Most callers of enqueue_many never look."""
 
-    def __init__(self, client: Client, planting: Planting, refusals: list[Refusal]) -> None:
-        self._client, self._planting, self._refusals = client, planting, refusals
+    def __init__(self, client: Client, inserted_trees: InsertedTrees, refusals: list[Refusal]) -> None:
+        self._client, self._inserted_trees, self._refusals = client, inserted_trees, refusals
 
     @cached_property
     def _all(self) -> list[Handle[Any]]:
-        client, planting = self._client, self._planting
+        client, inserted_trees = self._client, self._inserted_trees
         existing = {refusal.node - 1: refusal.existing or 0 for refusal in self._refusals}
         return [
-            Handle(client, id, planting, n) if id else Handle(client, existing[n], duplicate=True)
-            for n, (id, parent) in enumerate(zip(planting.ids, planting.forest.parents, strict=True))
+            Handle(client, id, inserted_trees, n) if id else Handle(client, existing[n], duplicate=True)
+            for n, (id, parent) in enumerate(
+                zip(inserted_trees.ids, inserted_trees.forest.parents, strict=True)
+            )
             if parent <= ROOT
         ]
 
@@ -90,7 +93,7 @@ class Insert:
     def _insert(self, may_intern: bool) -> Plan[Inserted]:
         if not self._forest.nodes:
             return Inserted()
-        if (lone := inserts.enqueue_lone(self._forest)) and (id := (yield lone)):
+        if (lone := inserts.enqueue_single(self._forest)) and (id := (yield lone)):
             return Inserted([id])
         inserted: Inserted = yield inserts.enqueue(self._forest, self._host, may_intern)
         return inserted
@@ -99,7 +102,9 @@ class Insert:
         for refusal in inserted.refusals:
             if refusal.fatal:
                 raise self._error(refusal)
-        return _Handles(self._client, Planting(self._forest, inserted.ids, self._host), inserted.refusals)
+        return _Handles(
+            self._client, InsertedTrees(self._forest, inserted.ids, self._host), inserted.refusals
+        )
 
     def _error(self, refusal: Refusal) -> LeafworkError:
         if refusal.error == "ParentNotFound":

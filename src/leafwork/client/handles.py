@@ -15,10 +15,10 @@ from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import Duration, seconds, whole_number
 from leafwork.jobs.raw_json import plain_value
-from leafwork.store import control
-from leafwork.store import status as store
-from leafwork.store.database import Database
-from leafwork.store.status import JobRef, Status, StoredOutcome
+from leafwork.store.actions import control
+from leafwork.store.connections.database import Database
+from leafwork.store.jobs import status as store
+from leafwork.store.jobs.status import JobRef, Status, StoredOutcome
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -34,7 +34,7 @@ class Client:
 
 
 @dataclass(frozen=True)
-class Planting:
+class InsertedTrees:
     """What one call inserted. Its handles list their jobs from this, and only when asked."""
 
     forest: Forest
@@ -44,7 +44,7 @@ class Planting:
     def jobs(self, root: int) -> list[JobRef]:
         nodes, parents, ids = self.forest.nodes, self.forest.parents, self.ids
         return [
-            JobRef(id, nodes[n]._kind.type, self.host if n == root else ids[parents[n] - 1])
+            JobRef(id, nodes[n]._spec.type, self.host if n == root else ids[parents[n] - 1])
             for n in range(root, root + nodes[root]._size)
             if (id := ids[n]) is not None
         ]
@@ -65,18 +65,18 @@ def _pre_order(jobs: list[JobRef]) -> list[JobRef]:
 class Handle(Generic[T_co]):
     """A stored job. `T_co` is the type of its result."""
 
-    __slots__ = ("_client", "_planting", "_position", "duplicate", "id")
+    __slots__ = ("_client", "_inserted_trees", "_position", "duplicate", "id")
 
     def __init__(
         self,
         client: Client,
         id: int,
-        planting: Planting | None = None,
+        inserted_trees: InsertedTrees | None = None,
         position: int = 0,
         duplicate: bool = False,
     ) -> None:
         self._client = client
-        self._planting = planting
+        self._inserted_trees = inserted_trees
         self._position = position
         self.id = id
         self.duplicate = duplicate
@@ -85,12 +85,12 @@ class Handle(Generic[T_co]):
     @property
     def jobs(self) -> list[JobRef]:
         """The job and its descendants in pre-order: as inserted, or for a handle found again, as stored."""
-        if self._planting:
-            return self._planting.jobs(self._position)
+        if self._inserted_trees:
+            return self._inserted_trees.jobs(self._position)
         return _pre_order(self._found(self._client.database.run(store.subtree(self.id))))
 
     async def ajobs(self) -> list[JobRef]:
-        if self._planting:
+        if self._inserted_trees:
             return self.jobs
         return _pre_order(self._found(await self._client.database.arun(store.subtree(self.id))))
 
@@ -206,7 +206,7 @@ class Handle(Generic[T_co]):
                 f"the result of {job} was released when its parent succeeded. "
                 "Have the finalizer return or store whatever must outlive the tree."
             )
-        task = self._planting.forest.nodes[self._position]._task if self._planting else None
+        task = self._inserted_trees.forest.nodes[self._position]._task if self._inserted_trees else None
         task = task or self._client.catalog.tasks.get(outcome.type or "")
         value: Any = task.signature.result.decode(outcome.result) if task else plain_value(outcome.result)
         return value  # type: ignore[no-any-return]

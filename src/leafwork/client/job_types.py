@@ -3,7 +3,7 @@
 from leafwork.errors import NotFound, TypeCollision
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.store import job_types as store
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.job_types import Collision, JobType, Move, Orphan
 from leafwork.store.operation import Plan
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from leafwork.store import pulling as store
-from leafwork.store.database import Database
-from leafwork.store.link import Link
-from leafwork.store.pulling import Order
+from leafwork.store.connections.database import Database
+from leafwork.store.connections.reconnecting import ReconnectingConnection
+from leafwork.store.workers import pulling as store
+from leafwork.store.workers.pulling import PullRequest
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ LONGEST_GAP = 0.5
 
 @dataclass(eq=False)
 class _Waiter:
-    order: Order
+    order: PullRequest
     called: asyncio.Future[None] = field(default_factory=asyncio.Future)  # there may be a job for it
     served: asyncio.Future[bool] = field(default_factory=asyncio.Future)  # whether it got all that it wanted
 
@@ -29,7 +29,7 @@ class LongPoll(Generic[T]):
     """Waiters are called in their order of arrival, one at a time, until a type has run dry. Each claims
     for itself, so jobs are never in the hands of anybody but the request that answers for them."""
 
-    def __init__(self, database: Database, claim: Callable[[Order], Awaitable[list[T]]]) -> None:
+    def __init__(self, database: Database, claim: Callable[[PullRequest], Awaitable[list[T]]]) -> None:
         self._database, self._claim = database, claim
         self._waiters: list[_Waiter] = []
         self._caller: asyncio.Task[None] | None = None
@@ -38,7 +38,7 @@ class LongPoll(Generic[T]):
         self._unannounced_at = 0.0
         self._closed = False
 
-    async def wait(self, order: Order, seconds: float, hung_up: asyncio.Future[Any]) -> list[T]:
+    async def wait(self, order: PullRequest, seconds: float, hung_up: asyncio.Future[Any]) -> list[T]:
         if seconds <= 0 or self._closed:
             return []
         deadline, waiter = time.monotonic() + seconds, _Waiter(order)
@@ -86,7 +86,7 @@ class LongPoll(Generic[T]):
         self._news.set()
 
     async def _call(self) -> None:
-        link = Link(self._database, {"ready": self._heard})
+        link = ReconnectingConnection(self._database, {"ready": self._heard})
         try:
             while True:
                 self._news.clear()
@@ -102,7 +102,7 @@ class LongPoll(Generic[T]):
         finally:
             link.close()
 
-    async def _round(self, link: Link) -> float:
+    async def _round(self, link: ReconnectingConnection) -> float:
         """Returns the seconds until the next, unless a notice comes."""
         waiters = self._waiters.copy()
         types = {type for waiter in waiters for type in waiter.order.types}

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from leafwork.client.convoy import Convoy
+from leafwork.client.coalescer import Coalescer
 from leafwork.client.long_poll import LongPoll
 from leafwork.errors import ActionRefused, ChildFailed
 from leafwork.jobs import names
 from leafwork.jobs.forest import UNDER_HOST, Forest
 from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.trees import Tree
-from leafwork.store import claims
-from leafwork.store import pulling as store
-from leafwork.store.claims import ClaimedJob, Failure
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
-from leafwork.store.pulling import Order
+from leafwork.store.workers import claims
+from leafwork.store.workers import pulling as store
+from leafwork.store.workers.claims import ClaimedJob, Failure
+from leafwork.store.workers.pulling import PullRequest
 
 MAX_JOBS = 1000  # in one claim
 MAX_LOADED_BYTES = 64 * 2**20  # past this, an answer takes no further job with large arguments or children
@@ -45,7 +45,7 @@ class Pulled(msgspec.Struct, frozen=True, gc=False):
         return Token(self.lease, self.job.id)
 
 
-class Setback(NamedTuple):
+class FailureReport(NamedTuple):
     """An attempt without a result. Without an error it spends nothing."""
 
     error: str | None
@@ -61,13 +61,13 @@ class Puller:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._long_poll = LongPoll(database, self._claim)
-        self._claims = Convoy(self._claim_together, MAX_JOBS)
-        self._completions = Convoy(self._complete_together)
+        self._claims = Coalescer(self._claim_together, MAX_JOBS)
+        self._completions = Coalescer(self._complete_together)
         self._turns: dict[str, str] = {}  # for each type, the tenant that was served last
 
     async def pull(
         self,
-        order: Order,
+        order: PullRequest,
         wait: float,
         hung_up: asyncio.Future[Any],
         variables: Names = None,
@@ -83,7 +83,12 @@ class Puller:
         return await asyncio.shield(self._pull_runnable(order, wait, hung_up, variables, sees_children))
 
     async def _pull_runnable(
-        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names, sees_children: bool
+        self,
+        order: PullRequest,
+        wait: float,
+        hung_up: asyncio.Future[Any],
+        variables: Names,
+        sees_children: bool,
     ) -> list[Pulled]:
         deadline = time.monotonic() + wait
         while True:
@@ -95,7 +100,7 @@ class Puller:
                 return runnable
 
     async def _pull(
-        self, order: Order, wait: float, hung_up: asyncio.Future[Any], variables: Names
+        self, order: PullRequest, wait: float, hung_up: asyncio.Future[Any], variables: Names
     ) -> list[Pulled]:
         jobs = await self._claims.join(order, order.most, lane=order.terms)
         jobs = jobs or await self._long_poll.wait(order, wait, hung_up)
@@ -106,11 +111,11 @@ class Puller:
             return []
         return jobs
 
-    async def _claim_together(self, orders: list[Order]) -> list[list[Pulled]]:
+    async def _claim_together(self, orders: list[PullRequest]) -> list[list[Pulled]]:
         jobs = iter(await self._claim(orders[0]._replace(most=sum(order.most for order in orders))))
         return [list(islice(jobs, order.most)) for order in orders]
 
-    async def _claim(self, order: Order) -> list[Pulled]:
+    async def _claim(self, order: PullRequest) -> list[Pulled]:
         claim = await self._database.arun(store.pull(order, [self._turns.get(t) for t in order.types]))
         for share in claim.shares:
             self._turns[order.types[share.position]] = (claim.marks.turns or [])[share.position] or ""
@@ -137,14 +142,12 @@ class Puller:
         self._long_poll.slot_freed()
         return _at(completion.unaccepted, results)
 
-    async def fail(self, setbacks: Mapping[Token, Setback]) -> set[Token]:
-        failures = [
-            Failure(s.error, s.traceback, None if s.permanent else s.delay) for s in setbacks.values()
-        ]
-        backs_off = [s.delay is None and not s.permanent for s in setbacks.values()]
-        refused = await self._database.arun(store.fail(*_columns(setbacks), failures, backs_off))
+    async def fail(self, reports: Mapping[Token, FailureReport]) -> set[Token]:
+        failures = [Failure(s.error, s.traceback, None if s.permanent else s.delay) for s in reports.values()]
+        backs_off = [s.delay is None and not s.permanent for s in reports.values()]
+        refused = await self._database.arun(store.fail(*_columns(reports), failures, backs_off))
         self._long_poll.slot_freed()
-        return _at(refused, setbacks)
+        return _at(refused, reports)
 
     async def extend(self, terms: Mapping[Token, float | None]) -> set[Token]:
         """Gives each job so many seconds from now, by default as many as it was pulled with."""
@@ -167,7 +170,7 @@ def _at(positions: list[int], tokens: Collection[Token]) -> set[Token]:
     return {listed[position - 1] for position in positions}
 
 
-def _failed_parents(jobs: list[Pulled]) -> dict[Token, Setback]:
+def _failed_parents(jobs: list[Pulled]) -> dict[Token, FailureReport]:
     """Those that a failed child makes dead, as it does a plain task in Python."""
     failed = {}
     for pulled in jobs:
@@ -175,7 +178,7 @@ def _failed_parents(jobs: list[Pulled]) -> dict[Token, Setback]:
             try:
                 Results(Outcome(c.id, c.state, None, c.name, c.error) for c in family.children).values()
             except ChildFailed as error:
-                failed[pulled.token] = Setback(f"ChildFailed: {error}", permanent=True)
+                failed[pulled.token] = FailureReport(f"ChildFailed: {error}", permanent=True)
     return failed
 
 

@@ -18,9 +18,10 @@ from leafwork.errors import ConfigurationError
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import one_of, whole_number
 from leafwork.jobs.results import FinalState, LiveState, State
-from leafwork.store import control, job_types
-from leafwork.store.control import NEWEST, Action, Effect, Filter, JobSummary, Page
-from leafwork.store.database import Database
+from leafwork.store import job_types
+from leafwork.store.actions import control
+from leafwork.store.actions.control import NEWEST, Action, Effect, Filter, JobSummary, Page
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
 
 _ID_RANGES = re.compile(r"(?:[0-9]{1,18}(?:-[0-9]{1,18})?(?:,(?!\Z)|\Z))*+")

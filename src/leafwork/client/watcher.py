@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from leafwork.errors import DatabaseUnavailable
-from leafwork.store import status
-from leafwork.store.database import Database
-from leafwork.store.loop_thread import LoopThread
+from leafwork.store.connections.database import Database
+from leafwork.store.connections.loop_thread import LoopThread
+from leafwork.store.jobs import status
 
 # A notice is the usual way to learn of an end. Looking again, ever less often, covers a job that was
 # just ending when the watch began, and a pooler that passes no notices on.
@@ -55,15 +55,15 @@ class _Watch:
         return due
 
     async def _serve(self) -> None:
-        from leafwork.store.link import Link
+        from leafwork.store.connections.reconnecting import ReconnectingConnection
 
-        link = Link(self._database, {"ended": lambda id: self._wake(int(id or 0))})
+        link = ReconnectingConnection(self._database, {"ended": lambda id: self._wake(int(id or 0))})
         try:
             while True:
                 self._changed.clear()
                 if due := self._due():
                     try:
-                        for id in await link.persist(status.watch(due)):
+                        for id in await link.run_with_retry(status.watch(due)):
                             self._wake(id)
                     except Exception as error:
                         for id in due:

@@ -7,8 +7,8 @@ from django.db import transaction
 from django.db.models.signals import post_migrate
 
 from leafwork.django import app, conf
-from leafwork.store.migrate import script
 from leafwork.store.schema import Schema
+from leafwork.store.schema.migrate import script
 
 
 def _migrate(using: str, **_: Any) -> None:

@@ -30,7 +30,7 @@ from leafwork.django.results import Call, Sent
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import Backoff, Duration, TaskOptions, checked_options
 from leafwork.jobs.tasks import Task
-from leafwork.store import records
+from leafwork.store.jobs import records
 
 # Django makes a backend for each thread, so what they have defined is kept here.
 _functions: dict[str, object] = {}

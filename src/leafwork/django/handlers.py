@@ -16,8 +16,8 @@ from leafwork.django.results import Call, Returned, Sent, Status
 from leafwork.errors import Permanent, Snooze
 from leafwork.jobs.context import current
 from leafwork.jobs.failures import deciding_error, format_traceback
-from leafwork.store import records
-from leafwork.store.records import Claim
+from leafwork.store.jobs import records
+from leafwork.store.jobs.records import Claim
 
 
 class Attempt:
@@ -53,7 +53,7 @@ class Attempt:
         # As add_note does, which a frozen dataclass would refuse.
         vars(error).setdefault("__notes__", []).append(results.note(cause, self._began))
         if isinstance(cause, Permanent) or self._job.attempt >= (
-            app.tasks[self._job.type].kind.max_attempts or 1
+            app.tasks[self._job.type].spec.max_attempts or 1
         ):
             self._finish(Status.FAILED)
 

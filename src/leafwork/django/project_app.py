@@ -10,8 +10,8 @@ from leafwork.django import conf, orm
 from leafwork.jobs.context import JobContext
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.models import serving
-from leafwork.store import connections
-from leafwork.store.database import Database
+from leafwork.store.connections import driver
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation
 
 T = TypeVar("T")
@@ -27,10 +27,10 @@ class ProjectDatabase(Database):
         if conn is not None or self.stand_in is not None or self.given_url:
             return super().run(operation, conn)
         # No pool: Django could not drop its test database while one held a connection to it.
-        with connections.own_errors(self.schema), connections.connect(self.url) as own:
-            connections.set_up(own)
-            with connections.transaction_if_pinned(own):
-                return connections.execute(own, self.schema, operation)
+        with driver.own_errors(self.schema), driver.connect(self.url) as own:
+            driver.set_up(own)
+            with driver.transaction_if_pinned(own):
+                return driver.execute(own, self.schema, operation)
 
 
 class ProjectApp(App):

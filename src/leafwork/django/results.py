@@ -13,8 +13,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from leafwork.django.framework import base
-from leafwork.store.records import Claim, Record
-from leafwork.store.status import FailedAttempt
+from leafwork.store.jobs.records import Claim, Record
+from leafwork.store.jobs.status import FailedAttempt
 
 Status = base.TaskResultStatus
 

@@ -1,4 +1,4 @@
-"""Decision tables. A set of rules is the bits of an int, so that one test strikes out many at once."""
+"""Decision tables. A set of rules is the bits of an int, so that one test crash_count out many at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import Kind
+from leafwork.jobs.options import JobSpec
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.trees import PlainJob, Tree, rollup
 
@@ -19,7 +19,7 @@ _ARGUMENTS = Codec(dict[str, Any], "args")
 
 def untyped_job(type: str, args: Mapping[str, object]) -> PlainJob[Any]:
     """A job of a type whose task is not known here."""
-    return PlainJob(Kind(checked_name(type)), _ARGUMENTS.encode(args), None)
+    return PlainJob(JobSpec(checked_name(type)), _ARGUMENTS.encode(args), None)
 
 
 def document_arguments(args: object) -> bytes:
@@ -59,7 +59,7 @@ def tree_from_document(document: object, path: str = "$", depth: int = 0) -> Tre
         on_failure, deadline = options.pop("on_failure", None), _time(options.pop("deadline", None))
         if "run_at" in options:
             options["run_at"] = _time(options["run_at"])
-        job: PlainJob[Any] = PlainJob(Kind(checked_name(type)), document_arguments(args), None)
+        job: PlainJob[Any] = PlainJob(JobSpec(checked_name(type)), document_arguments(args), None)
         job = job.options(**options) if options else job
         if given is None and on_failure is None and deadline is None:
             return job

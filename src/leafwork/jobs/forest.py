@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from leafwork.jobs.options import Kind
+from leafwork.jobs.options import JobSpec
 from leafwork.jobs.trees import Tree, measure
 
 ROOT = 0
@@ -52,13 +52,13 @@ class Forest:
             self.names[position] = name
             position += child._size
 
-    def kinds(self) -> tuple[list[Kind], list[int]]:
-        """The distinct kinds, and each node's position among them."""
-        kinds = [node._kind for node in self.nodes]
+    def specs(self) -> tuple[list[JobSpec], list[int]]:
+        """The distinct specs, and each node's position among them."""
+        specs = [node._spec for node in self.nodes]
         if self.traces:
             traced = functools.cache(
-                lambda kind, owner: msgspec.structs.replace(kind, trace=self.traces.get(owner))
+                lambda spec, owner: msgspec.structs.replace(spec, trace=self.traces.get(owner))
             )
-            kinds = list(map(traced, kinds, self.owners))
-        positions = dict(zip(dict.fromkeys(kinds), itertools.count(1)))
-        return list(positions), list(map(positions.__getitem__, kinds))
+            specs = list(map(traced, specs, self.owners))
+        positions = dict(zip(dict.fromkeys(specs), itertools.count(1)))
+        return list(positions), list(map(positions.__getitem__, specs))

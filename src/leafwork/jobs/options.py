@@ -45,8 +45,8 @@ class JobOptions(_SharedOptions, total=False):
     limit_key: str | None
 
 
-class Kind(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
-    """A job type with a set of options, in the shape of the SQL type `kind`. None means not given."""
+class JobSpec(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """A job type with a set of options, in the shape of the SQL type `job_spec`. None means not given."""
 
     type: str
     priority: int | None = None
@@ -167,10 +167,10 @@ def checked_options(given: Mapping[str, Any], scope: Any) -> dict[str, Any]:
     return {name: _CHECKS[name](value, name) for name, value in given.items()}
 
 
-def with_job_options(kind: Kind, given: Mapping[str, Any]) -> Kind:
+def with_job_options(spec: JobSpec, given: Mapping[str, Any]) -> JobSpec:
     options = checked_options(given, JobOptions)
     if "delay" in options or "run_at" in options:
         options = {"delay": None, "run_at": None, **options}
         if options["delay"] is not None and options["run_at"] is not None:
             raise ConfigurationError("give either delay or run_at, not both.")
-    return msgspec.structs.replace(kind, **options)
+    return msgspec.structs.replace(spec, **options)

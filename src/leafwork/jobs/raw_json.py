@@ -1,6 +1,6 @@
 """JSON that no annotation describes: what may come in from outside, and how it keeps every digit.
 
-store/sql/public_values.sql has the same rules for callers who have only SQL.
+store/enqueue/public_values.sql has the same rules for callers who have only SQL.
 """
 
 import gc

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overl
 from leafwork.jobs.callables import callable_by_name, is_async
 from leafwork.jobs.codec import Work
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import Backoff, Kind, Rate, TaskOptions, checked_options, seconds
+from leafwork.jobs.options import Backoff, JobSpec, Rate, TaskOptions, checked_options, seconds
 from leafwork.jobs.results import Results
 from leafwork.jobs.signature import Signature, stored_parameters
 from leafwork.jobs.trees import FinalizerJob, PlainJob, Tree
@@ -48,7 +48,7 @@ class TaskDefinition(Work):
         self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
         self.rate: Rate | None = settings.pop("rate", None)
         self.rate_per_key: Rate | None = settings.pop("rate_per_key", None)
-        self.kind = Kind(self.name, **settings)
+        self.spec = JobSpec(self.name, **settings)
         stored_parameters(name, function, self.takes_results)
 
     @functools.cached_property
@@ -93,7 +93,7 @@ class Task(TaskDefinition, Generic[P, Returns_co]):
     def job(self: Task[P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
     def job(self, /, *args: Any, **kwargs: Any) -> PlainJob[Any]:
         """A job that calls this task with these arguments, which are checked here."""
-        return PlainJob(self.kind, self.signature.encode_arguments(args, kwargs), self)
+        return PlainJob(self.spec, self.signature.encode_arguments(args, kwargs), self)
 
 
 class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
@@ -125,7 +125,7 @@ class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
     def job(self: Finalizer[T, P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> FinalizerJob[T, R]: ...
     def job(self, /, *args: Any, **kwargs: Any) -> FinalizerJob[Any, Any]:
         """A job that calls this finalizer with its children's results and these arguments."""
-        return FinalizerJob(self.kind, self.signature.encode_arguments(args, kwargs), self)
+        return FinalizerJob(self.spec, self.signature.encode_arguments(args, kwargs), self)
 
 
 class BatchTask(TaskDefinition, Generic[T, Returns_co]):
@@ -143,4 +143,4 @@ class BatchTask(TaskDefinition, Generic[T, Returns_co]):
     def job(self: BatchTask[T, Async[None] | None], item: T) -> PlainJob[None]: ...
     def job(self, item: T) -> PlainJob[Any]:
         """A job for one item, which is checked here."""
-        return PlainJob(self.kind, self.signature.encode_arguments((item,), {}), self)
+        return PlainJob(self.spec, self.signature.encode_arguments((item,), {}), self)

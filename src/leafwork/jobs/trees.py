@@ -17,7 +17,7 @@ from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import (
     Duration,
     JobOptions,
-    Kind,
+    JobSpec,
     OnFailure,
     moment,
     one_of,
@@ -40,7 +40,7 @@ class Tree(Work, Generic[R_co]):
 
     __slots__ = ()
 
-    _kind: Kind
+    _spec: JobSpec
     _args: bytes
     _task: TaskDefinition | None
     _children: tuple[Tree[Any], ...] = ()
@@ -68,7 +68,7 @@ class Job(msgspec.Struct, Tree[R_co], gc=False):
     """One call of a job type, with its arguments checked and encoded."""
 
     # As a struct that the garbage collector passes over, a job is built in half the time.
-    _kind: Kind
+    _spec: JobSpec
     _args: bytes
     _task: TaskDefinition | None
     _not_data: Work = Work()  # so that a job among values is refused, as other structs are not
@@ -79,7 +79,7 @@ class Job(msgspec.Struct, Tree[R_co], gc=False):
 
     @property
     def type(self) -> str:
-        return self._kind.type
+        return self._spec.type
 
     @property
     def args(self) -> dict[str, Any]:
@@ -89,13 +89,13 @@ class Job(msgspec.Struct, Tree[R_co], gc=False):
 
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
         """The same job with these options."""
-        return self.__class__(with_job_options(self._kind, options), self._args, self._task)
+        return self.__class__(with_job_options(self._spec, options), self._args, self._task)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Job) and (self._kind, self._args) == (other._kind, other._args)
+        return isinstance(other, Job) and (self._spec, self._args) == (other._spec, other._args)
 
     def __hash__(self) -> int:
-        return hash((self._kind, self._args))
+        return hash((self._spec, self._args))
 
     def __repr__(self) -> str:
         return f"<Job {self.type} {self._args[:200].decode(errors='ignore')}>"
@@ -116,12 +116,12 @@ class FinalizerJob(Job[R_co], Generic[T_contra, R_co]):
 
 
 class _Rollup(Tree[R_co]):
-    __slots__ = ("_args", "_bytes_below", "_children", "_job", "_kind", "_names", "_size", "_task")
+    __slots__ = ("_args", "_bytes_below", "_children", "_job", "_names", "_size", "_spec", "_task")
 
     def __init__(
-        self, job: Job[R_co], kind: Kind, children: tuple[Tree[Any], ...], names: tuple[str, ...]
+        self, job: Job[R_co], spec: JobSpec, children: tuple[Tree[Any], ...], names: tuple[str, ...]
     ) -> None:
-        self._job, self._kind, self._args, self._task = job, kind, job._args, job._task
+        self._job, self._spec, self._args, self._task = job, spec, job._args, job._task
         self._children, self._names = children, names
         self._size, size = measure((job, *children))
         self._bytes_below = size - len(job._args)
@@ -169,8 +169,8 @@ def _single(job: Job[R], role: str) -> Job[R]:
 
 
 @lru_cache
-def _with_policy(kind: Kind, on_failure: OnFailure) -> Kind:
-    return msgspec.structs.replace(kind, on_failure=on_failure)
+def _with_policy(spec: JobSpec, on_failure: OnFailure) -> JobSpec:
+    return msgspec.structs.replace(spec, on_failure=on_failure)
 
 
 def leaf(job: Job[R]) -> Tree[R]:
@@ -209,16 +209,16 @@ def rollup(
     """
     task = _single(job, "a parent")._task
     if on_failure is not None:
-        kind = _with_policy(job._kind, one_of(on_failure, "on_failure", OnFailure))
+        spec = _with_policy(job._spec, one_of(on_failure, "on_failure", OnFailure))
     elif task is not None:
-        kind = _with_policy(job._kind, "collect" if task.takes_results else "fail")
+        spec = _with_policy(job._spec, "collect" if task.takes_results else "fail")
     else:
-        kind = job._kind
+        spec = job._spec
     if isinstance(deadline, datetime):
-        kind = msgspec.structs.replace(kind, deadline_at=moment(deadline, "deadline"))
+        spec = msgspec.structs.replace(spec, deadline_at=moment(deadline, "deadline"))
     elif deadline is not None:
-        kind = msgspec.structs.replace(kind, deadline=seconds(deadline, "deadline"))
+        spec = msgspec.structs.replace(spec, deadline=seconds(deadline, "deadline"))
     if isinstance(children, Mapping):
         names = tuple([checked_name(name, "a child's name") for name in children])
-        return _Rollup(job, kind, gather(children.values()), names)
-    return _Rollup(job, kind, gather(children), ())
+        return _Rollup(job, spec, gather(children.values()), names)
+    return _Rollup(job, spec, gather(children), ())

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from leafwork import feel
 from leafwork.processes.instances import element_key, scopes_of
 from leafwork.store.operation import Plan
-from leafwork.store.process_records import Search, Variable
+from leafwork.store.processes.process_records import Search, Variable
 
 
 def visible(key: int, names: Collection[str]) -> Plan[dict[str, object]]:

@@ -19,7 +19,7 @@ from leafwork.dmn import InvalidModel
 from leafwork.dmn.xml import MAX_BYTES, Element, read_file, read_xml
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.names import checked_name
-from leafwork.store.definitions import Candidate, StartEvent
+from leafwork.store.processes.definitions import Candidate, StartEvent
 
 File: TypeAlias = str | PathLike[str] | tuple[str, bytes]  # a path, or a name with the content
 

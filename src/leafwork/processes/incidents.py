@@ -8,10 +8,10 @@ from leafwork.client.handles import job_id
 from leafwork.errors import ActionRefused, JobNotFound, NotFound
 from leafwork.jobs.options import whole_number
 from leafwork.processes.searching import given, one
-from leafwork.store import instances
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
-from leafwork.store.process_records import Incident, Search
+from leafwork.store.processes import instances
+from leafwork.store.processes.process_records import Incident, Search
 
 Id = int | str
 

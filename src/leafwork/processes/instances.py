@@ -16,10 +16,10 @@ from leafwork.jobs.options import one_of
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes.searching import given, one
-from leafwork.store import instances as store
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
-from leafwork.store.process_records import Incident, Instance, InstanceState, Search, Variable
+from leafwork.store.processes import instances as store
+from leafwork.store.processes.process_records import Incident, Instance, InstanceState, Search, Variable
 
 Id = int | str
 

@@ -11,10 +11,10 @@ from leafwork.errors import NotFound
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import whole_number
 from leafwork.processes import files
-from leafwork.store import definitions as store
-from leafwork.store.definitions import Definition, Kind
 from leafwork.store.operation import Plan
-from leafwork.store.process_records import ListedDefinition, Search
+from leafwork.store.processes import definitions as store
+from leafwork.store.processes.definitions import Definition, Kind
+from leafwork.store.processes.process_records import ListedDefinition, Search
 
 T = TypeVar("T")
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from leafwork.client.convoy import Convoy
+from leafwork.client.coalescer import Coalescer
 from leafwork.client.pulling import Puller, Token
 from leafwork.errors import ActionRefused, BpmnError, JobNotFound
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.processes import incidents
-from leafwork.store import reports_by_key as store
-from leafwork.store.database import Database
-from leafwork.store.reports_by_key import Standing
-from leafwork.worker.run import reported_error
+from leafwork.store.connections.database import Database
+from leafwork.store.workers import reports_by_key as store
+from leafwork.store.workers.reports_by_key import JobLease
+from leafwork.worker.execution.run import reported_error
 
 Variables = Mapping[str, object] | None
 
@@ -25,7 +25,7 @@ class Reports:
 
     def __init__(self, database: Database, puller: Puller) -> None:
         self._database, self._puller = database, puller
-        self._convoy = Convoy(self._send)
+        self._convoy = Coalescer(self._send)
 
     async def complete(self, job: int, lease: int | None, variables: Variables) -> None:
         await self._end(job, lease, encode_variables(variables))
@@ -73,7 +73,7 @@ class Reports:
         if standing.state == "dead" or (standing.state == "running" and held_by_another):
             raise _in_the_way(job, standing)
 
-    async def _standing(self, job: int, lease: int | None) -> Standing:
+    async def _standing(self, job: int, lease: int | None) -> JobLease:
         standing = await self._database.arun(store.standing(job))
         if standing is None or standing.state in ("succeeded", "cancelled"):
             raise JobNotFound(f"there is no live job {job}. It may have been completed or cancelled.")
@@ -85,7 +85,7 @@ class Reports:
         return _in_the_way(job, await self._standing(job, None))
 
 
-def _in_the_way(job: int, standing: Standing) -> ActionRefused:
+def _in_the_way(job: int, standing: JobLease) -> ActionRefused:
     obstacle = _OBSTACLES.get(standing.state, f"is {standing.state}, and no worker holds it")
     return ActionRefused(f"job {job} {obstacle}.")
 

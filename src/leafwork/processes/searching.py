@@ -5,7 +5,7 @@ from typing import TypeVar
 from leafwork.errors import NotFound
 from leafwork.jobs.names import checked_name
 from leafwork.store.operation import Plan
-from leafwork.store.process_records import Search
+from leafwork.store.processes.process_records import Search
 
 T = TypeVar("T")
 

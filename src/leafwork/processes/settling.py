@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Iterable
 from leafwork.bpmn.state import topic
 from leafwork.errors import DatabaseUnavailable
 from leafwork.processes import library, starting
-from leafwork.store import definitions, instances
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
+from leafwork.store.processes import definitions, instances
 
 PATIENCE = 5.0
 

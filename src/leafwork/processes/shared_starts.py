@@ -1,11 +1,11 @@
 """Starts that arrive together share the look-up of their definition, and one insert."""
 
-from leafwork.client.convoy import Convoy
+from leafwork.client.coalescer import Coalescer
 from leafwork.client.enqueue import Insert
 from leafwork.client.handles import Client
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import starting
-from leafwork.store.definitions import Definition
+from leafwork.store.processes.definitions import Definition
 
 Which = tuple[str | int, int | None, str | None]  # an id or a key, a version and a version tag
 
@@ -13,7 +13,7 @@ Which = tuple[str | int, int | None, str | None]  # an id or a key, a version an
 class SharedStarts:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._convoy = Convoy(self._insert)
+        self._convoy = Coalescer(self._insert)
 
     async def start(self, which: Which, variables: starting.Variables) -> tuple[int, Definition]:
         """Gives the new instance's id, and what it is an instance of."""

@@ -11,19 +11,19 @@ from leafwork.bpmn.variables import to_json
 from leafwork.errors import ActionRefused, ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import Duration, JobOptions, Kind, seconds
+from leafwork.jobs.options import Duration, JobOptions, JobSpec, seconds
 from leafwork.jobs.trees import PlainJob
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
-from leafwork.store import instances
-from leafwork.store.definitions import Definition
-from leafwork.store.instances import Broadcast, Publication
 from leafwork.store.operation import Operation, Plan
+from leafwork.store.processes import instances
+from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.instances import Broadcast, Publication
 
 Variables = Mapping[str, object] | None
 
 # A unique key names an instance, so a second start joins the first, even once that has begun.
-_KIND = Kind(built_in.PROCESS, on_failure="fail", on_duplicate="ignore")
+_KIND = JobSpec(built_in.PROCESS, on_failure="fail", on_duplicate="ignore")
 
 
 class _Named(msgspec.Struct):

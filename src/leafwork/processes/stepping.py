@@ -13,11 +13,11 @@ from leafwork.bpmn.model import Reference
 from leafwork.bpmn.state import Effects, Event, Fault, FrameRow, ItemRow, Root, Start, VariableRow
 from leafwork.errors import DatabaseUnavailable, Permanent, Snooze
 from leafwork.processes import library
-from leafwork.store import definitions, instances
-from leafwork.store.claims import ClaimedJob
-from leafwork.store.database import Database
-from leafwork.store.definitions import Definition
-from leafwork.store.instances import Loaded
+from leafwork.store.connections.database import Database
+from leafwork.store.processes import definitions, instances
+from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.instances import Loaded
+from leafwork.store.workers.claims import ClaimedJob
 
 _encode = msgspec.json.Encoder().encode
 _decode_start = msgspec.json.Decoder(Start).decode

@@ -15,10 +15,11 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
 from leafwork.processes.searching import given, one
-from leafwork.store import claims, instances
-from leafwork.store.database import Database
+from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
-from leafwork.store.process_records import Search, UserTask
+from leafwork.store.processes import instances
+from leafwork.store.processes.process_records import Search, UserTask
+from leafwork.store.workers import claims
 
 Id = int | str
 

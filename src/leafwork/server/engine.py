@@ -8,8 +8,8 @@ from leafwork.errors import LeafworkError
 from leafwork.jobs import built_in
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.tasks import TaskDefinition
-from leafwork.store.database import Database
-from leafwork.store.process_records import ListedDefinition, Search
+from leafwork.store.connections.database import Database
+from leafwork.store.processes.process_records import ListedDefinition, Search
 from leafwork.worker.settings import Settings
 from leafwork.worker.worker import Worker
 

@@ -15,9 +15,9 @@ from leafwork.errors import ActionRefused, DatabaseUnavailable
 from leafwork.jobs.names import checked_name
 from leafwork.server.access import SAFE_METHODS
 from leafwork.server.messages import read_body
-from leafwork.store import idempotency
-from leafwork.store.database import Database
-from leafwork.store.idempotency import StoredResponse
+from leafwork.store.actions import idempotency
+from leafwork.store.actions.idempotency import StoredResponse
+from leafwork.store.connections.database import Database
 
 WAIT_SECONDS = 60  # for the first request's response
 POLL_SECONDS = 0.2

@@ -10,10 +10,10 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leafwork.client.census import Census, take_census
+from leafwork.client.stats import Stats, read_stats
 from leafwork.server.service import service_of
-from leafwork.store import census as store
-from leafwork.store.census import Totals
+from leafwork.store.monitoring import stats as store
+from leafwork.store.monitoring.stats import Totals
 
 _STATES = {state: state for state in ("waiting", "scheduled", "blocked", "ready", "running", "dead")}
 _STATES["paused"] = "paused_jobs"
@@ -21,13 +21,13 @@ _STATES["paused"] = "paused_jobs"
 
 async def metrics(request: Request) -> Response:
     database = service_of(request).database
-    scrape = _Scrape(await database.afollow(take_census()), await database.arun(store.totals()))
+    scrape = _Scrape(await database.afollow(read_stats()), await database.arun(store.totals()))
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass
 class _Scrape:
-    census: Census
+    census: Stats
     totals: Totals
 
     def collect(self) -> list[Metric]:

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from leafwork.app import App
 from leafwork.client.pulling import Puller
 from leafwork.server import engine
-from leafwork.worker import duties
+from leafwork.worker.duties import maintenance
 
 PATIENCE = 60  # as a worker's lease, of which a statement may take a quarter
 REAPER_LEASE = 3  # has the reaper look five times a second, which is how late a job may expire
@@ -28,13 +28,13 @@ class Service:
         """There may be no Python worker to do these. Does nothing while they are running."""
         if not self._closing and (self._duties is None or self._duties.done()):
             chores = [
-                duties.reaper(REAPER_LEASE),
-                duties.prune,
-                duties.roll_up,
-                duties.enforce_deadlines,
-                duties.log_unserved_deaths,
+                maintenance.reaper(REAPER_LEASE),
+                maintenance.prune,
+                maintenance.roll_up,
+                maintenance.enforce_deadlines,
+                maintenance.log_unserved_deaths,
             ]
-            self._duties = asyncio.create_task(duties.carry_out(chores, self.database, PATIENCE))
+            self._duties = asyncio.create_task(maintenance.carry_out(chores, self.database, PATIENCE))
         if not self._closing and (self._engine is None or self._engine.done()):
             self._engine = asyncio.create_task(engine.run(self.database))
 

@@ -9,7 +9,7 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Job
-from leafwork.store import status
+from leafwork.store.jobs import status
 from leafwork.testing.draining import bound
 
 LISTED = 30

@@ -18,22 +18,22 @@ from leafwork.jobs.options import Duration
 from leafwork.worker.settings import Settings
 
 if TYPE_CHECKING:
-    from leafwork.store.borrowed import Borrowed
+    from leafwork.store.connections.shared import SharedConnection
 
 
 @contextmanager
-def bound(app: App, conn: object = None) -> Iterator[Borrowed]:
+def bound(app: App, conn: object = None) -> Iterator[SharedConnection]:
     """Has all of the app's own calls use one connection, so that handles see its uncommitted jobs."""
-    from leafwork.store import connections
-    from leafwork.store.borrowed import Borrowed
+    from leafwork.store.connections import driver
+    from leafwork.store.connections.shared import SharedConnection
 
     database = app._database
     with ExitStack() as stack:
         if (conn := database.stand_in if conn is None else conn) is None:
-            with connections.own_errors(database.schema):
-                conn = stack.enter_context(connections.connect(app.dsn))
+            with driver.own_errors(database.schema):
+                conn = stack.enter_context(driver.connect(app.dsn))
         stack.callback(setattr, database, "stand_in", database.stand_in)
-        borrowed = Borrowed(conn, database.schema)
+        borrowed = SharedConnection(conn, database.schema)
         database.stand_in = borrowed.conn
         yield borrowed
 
@@ -52,19 +52,19 @@ def drain(
     When nothing is ready it skips ahead over delays, backoff, deadlines and rates: by `ahead` at most, and at
     most a thousand times. With `conn` it works inside that connection's transaction.
     """
-    from leafwork.testing.rehearsal import rehearsing
+    from leafwork.testing.inline_worker import inline_worker
 
     _refuse_a_running_loop()
     settings = Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts)
     stack, context = AsyncExitStack(), contextvars.copy_context()
     with bound(app, conn) as borrowed, asyncio.Runner() as runner:
-        start = stack.enter_async_context(rehearsing(app, borrowed, ahead, settings))
-        rehearsal = runner.run(start, context=context)
+        start = stack.enter_async_context(inline_worker(app, borrowed, ahead, settings))
+        worker = runner.run(start, context=context)
         try:
-            rehearsal.run(runner, context)
+            worker.run(runner, context)
         finally:
             runner.run(stack.__aexit__(*sys.exc_info()), context=context)
-    return rehearsal.attempts
+    return worker.attempts
 
 
 async def adrain(
@@ -77,13 +77,13 @@ async def adrain(
     allow_hosts: Collection[str] = (),
 ) -> int:
     """As `drain`, on the running event loop. Sync handlers run on a thread, one at a time."""
-    from leafwork.testing.rehearsal import rehearsing
+    from leafwork.testing.inline_worker import inline_worker
 
     settings = Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts)
     with bound(app, conn) as borrowed:
-        async with rehearsing(app, borrowed, ahead, settings) as rehearsal:
-            await rehearsal.arun()
-    return rehearsal.attempts
+        async with inline_worker(app, borrowed, ahead, settings) as worker:
+            await worker.arun()
+    return worker.attempts
 
 
 def _refuse_a_running_loop() -> None:

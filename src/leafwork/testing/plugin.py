@@ -32,7 +32,7 @@ def leafwork_server() -> Iterator[str]:
 
 @pytest.fixture(scope="session")
 def _leafwork_template(leafwork_server: str) -> None:
-    from leafwork.store.scratch import create_database
+    from leafwork.store.connections.scratch import create_database
 
     with App(create_database(leafwork_server, _TEMPLATE)) as app:
         app.migrate()
@@ -41,7 +41,7 @@ def _leafwork_template(leafwork_server: str) -> None:
 @pytest.fixture
 def leafwork_use(leafwork_server: str, _leafwork_template: None) -> Iterator[Callable[[App], App]]:
     """A function that points an app at this test's own database, until the test ends."""
-    from leafwork.store.scratch import create_database, drop_database
+    from leafwork.store.connections.scratch import create_database, drop_database
 
     name = f"leafwork_test{next(_numbers)}"
     dsn = create_database(leafwork_server, name, _TEMPLATE)

@@ -13,19 +13,20 @@ from contextlib import AsyncExitStack, closing, contextmanager
 import uvloop
 
 from leafwork.jobs.catalog import Catalog
-from leafwork.store import job_types, workers
-from leafwork.store.database import Database
-from leafwork.store.handler_pools import HandlerPools
-from leafwork.store.link import PASSING, Link
-from leafwork.store.loop_thread import LoopThread
-from leafwork.worker import duties
-from leafwork.worker.board import Board
-from leafwork.worker.cron import Timekeeper
-from leafwork.worker.equipment import around_jobs, enter_lifespans, served_tasks
-from leafwork.worker.process import Assignment
-from leafwork.worker.run import Runtime
+from leafwork.store import job_types
+from leafwork.store.connections.database import Database
+from leafwork.store.connections.handler_pools import HandlerPools
+from leafwork.store.connections.loop_thread import LoopThread
+from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
+from leafwork.store.workers import registry
+from leafwork.worker.duties import maintenance
+from leafwork.worker.duties.scheduler import Scheduler
+from leafwork.worker.execution.run import Runtime
+from leafwork.worker.loop import WorkerLoop
 from leafwork.worker.settings import Settings
-from leafwork.worker.shift import Shift
+from leafwork.worker.setup import around_jobs, enter_lifespans, served_tasks
+from leafwork.worker.supervision.process import ProcessConfig
+from leafwork.worker.supervision.watchdog import WatchdogState
 
 log = logging.getLogger("leafwork")
 
@@ -54,29 +55,33 @@ class Worker:
     """Serves an app's tasks in this process, once. A supervised process has an `assignment`."""
 
     def __init__(
-        self, database: Database, catalog: Catalog, settings: Settings, assignment: Assignment | None = None
+        self,
+        database: Database,
+        catalog: Catalog,
+        settings: Settings,
+        assignment: ProcessConfig | None = None,
     ) -> None:
         self._database, self._catalog = database, catalog
         self._settings, self._assignment = settings, assignment
         self._served = served_tasks(catalog, settings)
-        self._timekeeper = Timekeeper(() if settings.drain else catalog.crons.values())
-        self._registration = workers.Registration(
+        self._scheduler = Scheduler(() if settings.drain else catalog.crons.values())
+        self._registration = registry.Registration(
             assignment.id if assignment else uuid.uuid4(),
             f"{socket.gethostname()}:{os.getpid()}",
             [task.name for task in self._served],
-            list(self._timekeeper.crons),
+            list(self._scheduler.crons),
             settings.concurrency,
             settings.lease,
         )
         self._stops = 0
         self._handles_signals = assignment is not None
-        self._shift: Shift | None = None
+        self._loop: WorkerLoop | None = None
 
     def stop(self) -> None:
         """Asks the worker to wind down, from any thread. Asked twice, it stops without waiting."""
         self._stops += 1
-        if self._shift:
-            self._shift.alarm.ring()
+        if self._loop:
+            self._loop.wakeup.set()
 
     def run(self) -> None:
         self._handles_signals = True
@@ -104,7 +109,7 @@ class Worker:
             stack.push_async_callback((pools := HandlerPools(self._database)).close)
             runtime = Runtime(self._catalog, around_jobs(self._catalog), pools, self._board(), {})
             runtime.interruptible = not self._handles_signals
-            self._shift = shift = Shift(
+            self._loop = loop = WorkerLoop(
                 self._database,
                 self._registration.id,
                 settings,
@@ -113,33 +118,33 @@ class Worker:
                 self._assignment,
                 lambda: self._stops,
             )
-            stack.enter_context(closing(shift))
-            connecting = asyncio.create_task(shift.connect())
+            stack.enter_context(closing(loop))
+            connecting = asyncio.create_task(loop.connect())
             try:
-                chores = await self._register(shift.link)
+                chores = await self._register(loop.link)
             finally:
                 await connecting
             # On a thread, so that a handler which blocks the event loop does not cost the worker its leases.
             with closing(
-                LoopThread("leafwork-duties", duties.carry_out(chores, self._database, settings.lease))
+                LoopThread("leafwork-duties", maintenance.carry_out(chores, self._database, settings.lease))
             ):
-                await shift.serve()
+                await loop.serve()
 
-    def _board(self) -> Board | None:
+    def _board(self) -> WatchdogState | None:
         if not self._assignment:
             return None
         largest = max((task.batching.size for task in self._served if task.batching), default=1)
-        return Board(self._assignment.board, self._settings.concurrency * largest)
+        return WatchdogState(self._assignment.board, self._settings.concurrency * largest)
 
-    async def _register(self, link: Link) -> list[duties.Duty]:
+    async def _register(self, link: ReconnectingConnection) -> list[maintenance.Duty]:
         """Returns the duties that this worker is to carry out."""
         declaration = job_types.declare(self._served, has_dead_hooks=bool(self._catalog.hooks.on_dead))
-        heartbeat = duties.heartbeat(self._registration, declaration)
+        heartbeat = maintenance.heartbeat(self._registration, declaration)
         while True:
             try:
                 await heartbeat(link)
                 break
-            except PASSING as error:
+            except TRANSIENT_ERRORS as error:
                 # A supervisor has checked the address already, so for its process this is an outage.
                 if not self._assignment or self._stops:
                     raise
@@ -149,12 +154,12 @@ class Worker:
         for collision in await link.run(job_types.collisions()):
             log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
         log.info("worker %s serves %s", self._registration.name, ", ".join(self._registration.types))
-        crons = [self._timekeeper.tick] if self._timekeeper.crons else []
+        crons = [self._scheduler.tick] if self._scheduler.crons else []
         return [
             heartbeat,
-            duties.reaper(self._settings.lease),
-            duties.prune,
-            duties.roll_up,
-            duties.enforce_deadlines,
+            maintenance.reaper(self._settings.lease),
+            maintenance.prune,
+            maintenance.roll_up,
+            maintenance.enforce_deadlines,
             *crons,
         ]

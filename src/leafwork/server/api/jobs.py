@@ -18,9 +18,9 @@ from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, text_id
 from leafwork.server.messages import convert_json, hang_up_of, json_response, read_query
 from leafwork.server.service import service_of
-from leafwork.store import status as store
-from leafwork.store.control import NEWEST
-from leafwork.store.status import FailedAttempt
+from leafwork.store.actions.control import NEWEST
+from leafwork.store.jobs import status as store
+from leafwork.store.jobs.status import FailedAttempt
 
 SEARCH_SECONDS = 1.0
 

@@ -8,10 +8,10 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from leafwork.client import selection
-from leafwork.client.census import take_census
 from leafwork.client.confirmation import Confirmation
 from leafwork.client.doctor import Finding
 from leafwork.client.handles import missing_job
+from leafwork.client.stats import read_stats
 from leafwork.errors import ActionRefused, InvalidValue
 from leafwork.jobs.documents import document_arguments
 from leafwork.jobs.limits import MAX_BATCH_SIZE
@@ -20,10 +20,10 @@ from leafwork.server.api.jobs import Filter, handle_of
 from leafwork.server.api.shapes import Id, Input, text_id
 from leafwork.server.messages import convert_json, read_json
 from leafwork.server.service import service_of
-from leafwork.store import control
-from leafwork.store.census import TypeCensus, WorkerCensus, workers
-from leafwork.store.control import Action, Effect
+from leafwork.store.actions import control
+from leafwork.store.actions.control import Action, Effect
 from leafwork.store.job_types import Collision, Move, Orphan
+from leafwork.store.monitoring.stats import TypeStats, WorkerStats, workers
 
 Handler = Callable[[Request], Awaitable[object]]
 
@@ -56,13 +56,13 @@ T = TypeVar("T", bound=Targets)
 
 
 class JobTypes(Struct):
-    types: list[TypeCensus]
+    types: list[TypeStats]
     collisions: list[Collision]
     orphans: list[Orphan]
 
 
 class Workers(Struct):
-    workers: list[WorkerCensus]
+    workers: list[WorkerStats]
 
 
 class Repairs(Struct):
@@ -169,7 +169,7 @@ def _on_name(part: str, action: str, summary: str) -> Handler:
 
 async def list_job_types(request: Request) -> JobTypes:
     """List the job types in index order, with their jobs, workers, throughput and limits."""
-    census = await service_of(request).database.afollow(take_census())
+    census = await service_of(request).database.afollow(read_stats())
     return JobTypes(census.types, census.collisions, census.orphans)
 
 

@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from msgspec.json import Decoder
 from starlette.requests import Request
 
-from leafwork.client.pulling import MAX_JOBS, Pulled, Setback, Token
+from leafwork.client.pulling import MAX_JOBS, FailureReport, Pulled, Token
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
@@ -21,10 +21,10 @@ from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait
 from leafwork.server.messages import convert_json, hang_up_of, read_json
 from leafwork.server.service import service_of
-from leafwork.store.claims import ChildrenPage
-from leafwork.store.instances import outside_models
-from leafwork.store.pulling import Order
-from leafwork.worker.run import MAX_TRACEBACK, reported_error, storable
+from leafwork.store.processes.instances import outside_models
+from leafwork.store.workers.claims import ChildrenPage
+from leafwork.store.workers.pulling import PullRequest
+from leafwork.worker.execution.run import MAX_TRACEBACK, reported_error, storable
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Report")
@@ -146,7 +146,7 @@ async def activate_jobs(request: Request) -> ActiveJobs:
     If there are none, the request waits up to `wait` seconds for the first."""
     asked = await read_json(request, Activation)
     types = [checked_name(name) for name in asked.types]
-    order = Order(checked_name(asked.worker, "the worker's name"), types, asked.max, asked.lease)
+    order = PullRequest(checked_name(asked.worker, "the worker's name"), types, asked.max, asked.lease)
     async with hang_up_of(request) as hung_up:
         jobs = await service_of(request).puller.pull(order, asked.wait, hung_up, sees_children=True)
     return ActiveJobs([_active(pulled) for pulled in jobs])
@@ -218,10 +218,10 @@ def _result(report: Completion) -> bytes | Tree[Any]:
     return tree_from_document(report.tree, "tree")
 
 
-def _setback(report: Failure) -> Setback:
+def _setback(report: Failure) -> FailureReport:
     traceback = report.traceback and storable(report.traceback, MAX_TRACEBACK)
     error = reported_error(report.error)
-    return Setback(error, traceback, report.delay, report.permanent)
+    return FailureReport(error, traceback, report.delay, report.permanent)
 
 
 async def complete_jobs(request: Request) -> Verdict:
@@ -251,8 +251,8 @@ async def fail_jobs(request: Request) -> Verdict:
 async def release_jobs(request: Request) -> Verdict:
     """Give jobs back without spending an attempt, to run again at once or after a delay."""
 
-    def snooze(report: Release) -> Setback:
-        return Setback(None, delay=report.delay)
+    def snooze(report: Release) -> FailureReport:
+        return FailureReport(None, delay=report.delay)
 
     return await _report(request, Releases, snooze, service_of(request).puller.fail)
 

@@ -14,9 +14,9 @@ from leafwork.processes.instances import instance_of
 from leafwork.processes.settling import settle
 from leafwork.server.camunda.shapes import TENANT, Document, TenantBody, Variables, as_key, read
 from leafwork.server.service import service_of
-from leafwork.store.definitions import Definition
 from leafwork.store.operation import Plan
-from leafwork.store.process_records import ListedDefinition, Search
+from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.process_records import ListedDefinition, Search
 
 NOT_STORED = "0"  # the key of every evaluation
 

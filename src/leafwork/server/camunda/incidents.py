@@ -8,7 +8,7 @@ from leafwork.server.camunda import filters
 from leafwork.server.camunda.searching import Records
 from leafwork.server.camunda.shapes import Body, key_of, read
 from leafwork.server.service import service_of
-from leafwork.store.process_records import Incident
+from leafwork.store.processes.process_records import Incident
 
 INCIDENTS = Records(
     Incident,

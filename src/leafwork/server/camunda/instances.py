@@ -11,8 +11,8 @@ from leafwork.errors import ActionRefused, InvalidValue, NotFound
 from leafwork.jobs import built_in
 from leafwork.processes.settling import settle
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.desk import desk_of
 from leafwork.server.camunda.searching import Records
+from leafwork.server.camunda.services import desk_of
 from leafwork.server.camunda.shapes import (
     TENANT,
     Body,
@@ -26,9 +26,9 @@ from leafwork.server.camunda.shapes import (
 )
 from leafwork.server.messages import hang_up_of
 from leafwork.server.service import service_of
-from leafwork.store import status
-from leafwork.store.lineage import lineages
-from leafwork.store.process_records import Instance
+from leafwork.store.jobs import status
+from leafwork.store.processes.lineage import lineages
+from leafwork.store.processes.process_records import Instance
 
 DEFAULT_WAIT = 15
 LATEST = -1

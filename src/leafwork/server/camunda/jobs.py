@@ -11,7 +11,7 @@ from leafwork.client.pulling import MAX_JOBS, Pulled
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.names import checked_name
 from leafwork.processes.instances import element_key
-from leafwork.server.camunda.desk import desk_of
+from leafwork.server.camunda.services import desk_of
 from leafwork.server.camunda.shapes import (
     TENANT,
     Body,
@@ -25,8 +25,8 @@ from leafwork.server.camunda.shapes import (
 )
 from leafwork.server.messages import MAX_WAIT, hang_up_of
 from leafwork.server.service import service_of
-from leafwork.store.lineage import Lineage, lineages
-from leafwork.store.pulling import Order
+from leafwork.store.processes.lineage import Lineage, lineages
+from leafwork.store.workers.pulling import PullRequest
 
 DEFAULT_WAIT = 10
 MAX_RETRIES = 10**9
@@ -95,7 +95,7 @@ class Update(Report):
 
 async def activate(request: Request) -> Document:
     asked, service = await read(request, Activation), service_of(request)
-    order = Order(
+    order = PullRequest(
         checked_name(asked.worker or "unnamed", "the worker's name"),
         [checked_name(asked.type)],
         min(asked.max_jobs_to_activate, MAX_JOBS),

@@ -23,7 +23,7 @@ from leafwork.server.camunda import (
 from leafwork.server.camunda.shapes import Document
 from leafwork.server.messages import json_response
 from leafwork.server.service import service_of
-from leafwork.store.instances import now
+from leafwork.store.processes.instances import now
 
 _VERSION = version("leafwork")
 

@@ -15,9 +15,9 @@ from leafwork.server.camunda import filters
 from leafwork.server.camunda.filters import Field
 from leafwork.server.camunda.shapes import TENANT, Body, Document, check_tenant, key_of, read, unsupported
 from leafwork.server.service import service_of
-from leafwork.store.lineage import Lineage, lineages
 from leafwork.store.operation import Plan
-from leafwork.store.process_records import Incident, Instance, Search, UserTask, Variable
+from leafwork.store.processes.lineage import Lineage, lineages
+from leafwork.store.processes.process_records import Incident, Instance, Search, UserTask, Variable
 
 R = TypeVar("R", Instance, Incident, UserTask, Variable)
 

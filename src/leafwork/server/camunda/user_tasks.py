@@ -10,7 +10,7 @@ from leafwork.server.camunda import filters
 from leafwork.server.camunda.searching import Records
 from leafwork.server.camunda.shapes import Body, Variables, key_of, read
 from leafwork.server.service import service_of
-from leafwork.store.process_records import UserTask
+from leafwork.store.processes.process_records import UserTask
 
 USER_TASKS = Records(
     UserTask,

@@ -11,7 +11,7 @@ from leafwork.server.camunda.searching import Records
 from leafwork.server.camunda.shapes import Body, Document, key_of, read
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store.process_records import Variable
+from leafwork.store.processes.process_records import Variable
 
 TRUNCATED_AT = 8191
 

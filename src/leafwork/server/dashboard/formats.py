@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from markupsafe import Markup, escape
 
-from leafwork.client.census import span
+from leafwork.client.stats import span
 
 SHOWN_BYTES = 100_000
 

@@ -13,7 +13,8 @@ from leafwork.server.dashboard.rendering import page
 from leafwork.server.dashboard.tree import FILTERS, Outline, Timeline, TreeQuery
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store import inspection, status
+from leafwork.store.jobs import status
+from leafwork.store.monitoring import inspection
 
 
 async def job(request: Request) -> Response:

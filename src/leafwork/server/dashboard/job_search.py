@@ -16,8 +16,8 @@ from leafwork.server.dashboard.readings import census_for
 from leafwork.server.dashboard.rendering import page
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store import inspection
-from leafwork.store.control import NEWEST
+from leafwork.store.actions.control import NEWEST
+from leafwork.store.monitoring import inspection
 
 PAGE = 50
 SEARCH_SECONDS = 0.06

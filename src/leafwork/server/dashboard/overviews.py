@@ -12,12 +12,12 @@ from leafwork.server.dashboard.readings import census_for
 from leafwork.server.dashboard.rendering import page
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store import census as store
-from leafwork.store import inspection
 from leafwork.store import schedules as timetables
-from leafwork.store.census import Period
+from leafwork.store.monitoring import inspection
+from leafwork.store.monitoring import stats as store
+from leafwork.store.monitoring.stats import Period
 
-# The length of period that each range is drawn with. figures.sql has the same pairs.
+# The length of period that each range is drawn with. monitoring/metrics.sql has the same pairs.
 SPANS = {"10m": 5, "1h": 30, "24h": 600, "7d": 3600}
 BUSIEST = 8
 

@@ -16,8 +16,15 @@ from leafwork.server.dashboard.formats import shown_json
 from leafwork.server.dashboard.rendering import page
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store import instances as store
-from leafwork.store.process_records import Incident, Instance, ListedDefinition, Search, UserTask, Variable
+from leafwork.store.processes import instances as store
+from leafwork.store.processes.process_records import (
+    Incident,
+    Instance,
+    ListedDefinition,
+    Search,
+    UserTask,
+    Variable,
+)
 
 PAGE = 50
 

@@ -5,8 +5,8 @@ import time
 
 from starlette.requests import Request
 
-from leafwork.client.census import Census, take_census
-from leafwork.store.database import Database
+from leafwork.client.stats import Stats, read_stats
+from leafwork.store.connections.database import Database
 
 PATIENCE = 0.08
 SLOW = 0.25
@@ -16,11 +16,11 @@ REST = 5  # after a slow census, none is taken for this many times as long
 class Readings:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._latest: Census | None = None
-        self._taking: asyncio.Task[Census] | None = None
+        self._latest: Stats | None = None
+        self._taking: asyncio.Task[Stats] | None = None
         self._rest_until = 0.0
 
-    async def census(self) -> Census:
+    async def census(self) -> Stats:
         """A fresh one if that is quick, else the last. Pages say when theirs was taken."""
         if self._taking is None or self._taking.done():
             if self._latest and time.monotonic() < self._rest_until:
@@ -32,10 +32,10 @@ class Readings:
         await asyncio.wait([taking], timeout=PATIENCE if latest else None)
         return latest if latest and not taking.done() else taking.result()
 
-    async def _take(self) -> Census:
+    async def _take(self) -> Stats:
         started = time.monotonic()
         try:
-            self._latest = census = await self._database.afollow(take_census())
+            self._latest = census = await self._database.afollow(read_stats())
         except Exception:
             self._latest = None
             raise
@@ -44,6 +44,6 @@ class Readings:
         return census
 
 
-async def census_for(request: Request) -> Census:
+async def census_for(request: Request) -> Stats:
     readings: Readings = request.app.state.readings
     return await readings.census()

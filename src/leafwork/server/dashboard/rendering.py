@@ -8,7 +8,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from leafwork.client.census import limits_in_words, span
+from leafwork.client.stats import limits_in_words, span
 from leafwork.server.access import prefix_of
 from leafwork.server.dashboard import assets, formats
 from leafwork.server.service import service_of

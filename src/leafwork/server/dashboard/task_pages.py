@@ -14,8 +14,9 @@ from leafwork.server.dashboard.formats import shown_json
 from leafwork.server.dashboard.rendering import page
 from leafwork.server.messages import read_query
 from leafwork.server.service import service_of
-from leafwork.store import claims, instances
-from leafwork.store.process_records import Search, UserTask
+from leafwork.store.processes import instances
+from leafwork.store.processes.process_records import Search, UserTask
+from leafwork.store.workers import claims
 
 PAGE = 100
 _DRAWN = ("textfield", "textarea", "number", "checkbox", "select", "radio", "text")

@@ -8,8 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from leafwork.jobs.results import State
-from leafwork.store import inspection
-from leafwork.store.inspection import Branch, Node
+from leafwork.store.monitoring import inspection
+from leafwork.store.monitoring.inspection import Branch, Node
 from leafwork.store.operation import Plan
 
 PAGE = 50

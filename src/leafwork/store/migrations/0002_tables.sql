@@ -226,3 +226,30 @@ with extended as (
   from (select batch, array_agg(id) as ids from extended group by batch) moved where id = batch)
 insert into expiry (expires_at, finished_at, jobs)
 select until, finished_at, array_agg(id) from extended group by until, finished_at;
+
+-- ==== Names ====
+
+do $$
+declare
+  change record;
+begin
+  for change in
+    select * from (values
+      ('knock', 'admission_request'), ('group_line', 'group_queue'), ('key_line', 'limit_queue'),
+      ('key_pass', 'limit_permit'), ('stint', 'attempt_timing'), ('tally', 'metric_delta')) names (old, new)
+  loop
+    execute format('alter table %I rename to %I', change.old, change.new);
+    if to_regclass(change.old || '_pkey') is not null then
+      execute format('alter index %I rename to %I', change.old || '_pkey', change.new || '_pkey');
+    end if;
+  end loop;
+end $$;
+
+alter index stint_ends rename to attempt_timing_ends;
+alter sequence knock_id_seq rename to admission_request_id_seq;
+alter sequence bell rename to notify_throttle;
+alter table job rename strikes to crash_count;
+alter table job rename lingering to cancel_pending;
+alter type kind rename to job_spec;
+alter type forest rename attribute kinds to specs;
+alter type forest rename attribute kind_of to spec_of;

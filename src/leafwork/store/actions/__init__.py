@@ -1,0 +1,1 @@
+"""Finding jobs, and cancelling, pausing, retrying and deleting them."""

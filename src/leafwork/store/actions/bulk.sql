@@ -1,0 +1,124 @@
+-- Actions on the jobs that pass a filter. client/bulk.py says in which order these are called.
+--
+-- Sets of jobs pass through the client as text such as '1-500,502', which is short for jobs that were
+-- enqueued together.
+
+create or replace function id_ranges(jobs bigint[]) returns text language plpgsql immutable as $$
+begin
+  return (
+    select coalesce(string_agg(concat_ws('-', lower(run), nullif(upper(run) - 1, lower(run))), ','), '')
+    from unnest(id_set(jobs)) run);
+end $$;
+
+-- The stored jobs in such ranges. The work is bounded by those jobs, however wide a range is.
+create or replace function jobs_in(ranges text) returns bigint[] language plpgsql stable as $$
+begin
+  return array(
+    select id from unnest((
+      select range_agg(int8range(first, greatest(first, last + 1))) from string_to_table(ranges, ',') part,
+      lateral (select split_part(part, '-', 1)::bigint, split_part(part, '-', -1)::bigint) bounds (first, last))) run,
+    lateral (select id from job where id >= lower(run) and id < upper(run) offset 0) stored);
+end $$;
+
+create or replace function missing_jobs(jobs bigint[]) returns json language sql stable {{entry}} as $$
+  select to_json(array(select unnest(jobs) except select id from job_status where id = any(jobs) order by 1))
+$$;
+
+-- The jobs before an id that pass a filter. History is read in windows. Live and dead jobs are read in one go,
+-- since several of their tables are not in the order of ids, and would be read again for each window.
+create or replace function find_targets(filter json, before bigint) returns json language plpgsql stable {{entry}} as $$
+declare
+  wanted constant job_filter := json_populate_record(null::job_filter, filter);
+  searched record := search_window(wanted, before, case when reaches_history(wanted.states) then 100000 end);
+begin
+  return json_build_object('ranges', id_ranges(matching_jobs(wanted, searched.jobs)), 'next', searched.next);
+end $$;
+
+create or replace function split_targets(ranges text) returns json language sql stable {{entry}} as $$
+  select to_json(array(select id_ranges(batch) from tree_batches(jobs_in(ranges))))
+$$;
+
+-- As `apply_action`, for those of the jobs that still pass the filter.
+create or replace function act_on_matches(action text, filter json, ranges text) returns json language plpgsql {{entry}} as $$
+declare
+  jobs constant bigint[] := jobs_in(ranges);
+begin
+  perform lock_trees(jobs);
+  return apply_action(action, matching_jobs(json_populate_record(null::job_filter, filter), jobs));
+end $$;
+
+-- Cancels or pauses, unless that could let a job of another tree start: by freeing a group, a limit key, a
+-- unique key or a worker. Then it changes nothing, and answers null.
+create or replace function act_if_independent(action text, filter json, ranges text)
+returns json language plpgsql {{entry}} as $$
+declare
+  jobs constant bigint[] := jobs_in(ranges);
+  live bigint[];
+  effect json;
+begin
+  perform lock_trees(jobs);
+  live := live_jobs(array(select * from subtree(array(select root from job where id = any(jobs)))));
+  if exists (
+    select from job where id = any(live) and (coalesce(group_key, limit_key) is not null
+      or unique_key is not null and (select follower.id from follow_up_of(type, unique_key) follower) is not null)
+  ) then
+    return null;
+  end if;
+  effect := act_on_matches(action, filter, ranges);
+  -- Only now is it certain which jobs were running, since a claim does not wait for the trees' locks.
+  if action = 'cancel' and exists (select from revoked where job in (select unnest(live))) then
+    raise sqlstate 'LW099';
+  end if;
+  return effect;
+exception when sqlstate 'LW099' then
+  return null;
+end $$;
+
+-- Carries out an action and rolls it back. Gives its answer, and how many jobs of the trees it ended.
+create or replace function dry_run(action text, jobs bigint[], out effect json, out ended integer) language plpgsql as $$
+declare
+  live bigint[];
+begin
+  perform lock_trees(jobs);
+  live := live_jobs(array(select * from subtree(array(select root from job where id = any(jobs)))));
+  effect := apply_action(action, jobs);
+  ended := cardinality(live) - cardinality(live_jobs(live));
+  raise sqlstate 'LW099';
+exception when sqlstate 'LW099' then
+  return;
+end $$;
+
+-- What an action would do to those of the jobs that pass the filter. It changes nothing. Where the outcome
+-- depends on the rules for ancestors, those are run and rolled back; otherwise it only reads.
+create or replace function preview_action(action text, filter json, ranges text) returns json language plpgsql {{entry}} as $$
+declare
+  wanted constant job_filter := json_populate_record(null::job_filter, filter);
+  jobs constant bigint[] := matching_jobs(wanted, jobs_in(ranges));
+  changed bigint[];
+  deleted record;
+  details jsonb := '{}';
+begin
+  if action = 'retry' then
+    details := (dry_run(action, jobs)).effect::jsonb;
+  elsif action = 'delete' then
+    deleted := delete_targets(jobs);
+    changed := array(select * from subtree(deleted.roots));
+    details := jsonb_build_object('refusals', deleted.refusals, 'trees', array(
+      select jsonb_build_array(root, (select type_name from job_summary where id = tree.root), size) from (
+        select root, count(*) as size from job where id = any(changed) group by root having count(*) > 1
+        order by size desc, root limit 5) tree));
+  elsif action = 'cancel' then
+    changed := live_jobs(array(select * from subtree(live_jobs(jobs))));
+    if exists (
+      select from job where on_failure <> 'collect' and id = any(array(
+        select parent from job where id = any(jobs) and wait is null except select unnest(changed)))
+    ) then
+      details := jsonb_build_object('also_ended', greatest(0, (dry_run(action, jobs)).ended - cardinality(changed)));
+    end if;
+  else
+    changed := live_jobs(pause_targets(jobs, action = 'pause'));
+  end if;
+  return jsonb_build_object(
+    'found', cardinality(jobs), 'changed', cardinality(changed),
+    'errors', case when wanted.cause is null then '[]' else error_variants(jobs) -> 'commonest' end) || details;
+end $$;

@@ -1,0 +1,112 @@
+"""Finding jobs, and acting on them."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from leafwork.jobs.results import State
+from leafwork.store.operation import Operation, call
+
+Action = Literal["cancel", "retry", "pause", "resume", "delete"]
+
+NEWEST = 2**63 - 1
+
+
+class Effect(msgspec.Struct, frozen=True):
+    """What an action did."""
+
+    found: int = 0
+    """The jobs that it was applied to."""
+    changed: int = 0
+    """The jobs that changed, descendants and ancestors included."""
+    refusals: list[str] = []
+
+
+class TreeSize(NamedTuple):
+    root: int
+    type: str | None
+    size: int
+
+
+class Preview(Effect, frozen=True):
+    """What an action would do."""
+
+    also_ended: int = 0
+    """The ancestors that a cancel fails, and the jobs that those abort."""
+    trees: list[TreeSize] = []
+    """The largest that a deletion takes."""
+    errors: list[tuple[str, int]] = []
+    """For a filter by cause, the commonest first lines, each with its number of jobs."""
+
+
+class Filter(msgspec.Struct, frozen=True):
+    type: str | None = None
+    states: list[State] | None = None
+    tenant: str | None = None
+    error: str | None = None
+    roots: bool = False
+    cause: str | None = None
+    args: str | None = None
+    unique: str | None = None
+
+
+class JobSummary(msgspec.Struct, frozen=True):
+    id: int
+    type: str | None
+    state: State
+    paused: bool
+    parent_id: int | None
+    root_id: int
+    tenant: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    error: str | None
+    unique: str | None
+
+
+class Page(msgspec.Struct):
+    jobs: list[JobSummary]
+    next: int | None
+
+
+class Targets(msgspec.Struct):
+    ranges: str  # of ids, as in "1-500,502"
+    next: int | None
+
+
+def act(action: Action, jobs: list[int]) -> Operation[Effect]:
+    return call("apply_action", ("text", action), ("bigint[]", jobs), returns=Effect)
+
+
+def retry_edited(id: int, args: bytes) -> Operation[Effect]:
+    return call("retry_edited", ("bigint", id), ("text", args.decode()), returns=Effect)
+
+
+def find(filter: Filter, before: int, most: int) -> Operation[Page]:
+    return call("find_jobs", ("json", filter), ("bigint", before), ("integer", most), returns=Page)
+
+
+def missing(jobs: list[int]) -> Operation[list[int]]:
+    return call("missing_jobs", ("bigint[]", jobs), returns=list[int])
+
+
+def find_targets(filter: Filter, before: int) -> Operation[Targets]:
+    return call("find_targets", ("json", filter), ("bigint", before), returns=Targets)
+
+
+def split_targets(ranges: str) -> Operation[list[str]]:
+    return call("split_targets", ("text", ranges), returns=list[str])
+
+
+def act_on_matches(action: Action, filter: Filter, ranges: str) -> Operation[Effect]:
+    return call("act_on_matches", ("text", action), ("json", filter), ("text", ranges), returns=Effect)
+
+
+def act_if_independent(action: Action, filter: Filter, ranges: str) -> Operation[Effect | None]:
+    arguments = ("text", action), ("json", filter), ("text", ranges)
+    return call("act_if_independent", *arguments, returns=Effect | None)
+
+
+def preview(action: Action, filter: Filter, ranges: str) -> Operation[Preview]:
+    return call("preview_action", ("text", action), ("json", filter), ("text", ranges), returns=Preview)

@@ -1,0 +1,110 @@
+-- What an operator does to jobs. Each action takes jobs with their subtrees, and returns how many it changed.
+
+create or replace function live_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+  return array(select id from job where id = any(jobs) and (select true from outcome where job = id) is null);
+end $$;
+
+create or replace function cancel_jobs(tops bigint[]) returns integer language plpgsql as $$
+declare
+  doomed integer;
+begin
+  tops := live_jobs(tops);
+  doomed := cardinality(live_jobs(array(select * from subtree(tops))));
+  perform cancel_below(tops, 'Cancelled: job %s was cancelled');
+  tops := live_jobs(tops); -- without those that were below another
+  perform remove_live_jobs(tops);
+  perform end_jobs(array(select (id, 'cancelled', null, 'Cancelled: on request', null)::ending from unnest(tops) id));
+  return doomed;
+end $$;
+
+-- The jobs of some subtrees whose flag a pause or a resume changes. Dead and cancelled jobs are flagged too,
+-- for when they are retried.
+create or replace function pause_targets(tops bigint[], pause boolean) returns bigint[] language plpgsql stable as $$
+begin
+  return array(
+    select id from job where id = any(array(select * from subtree(tops))) and paused <> pause
+      and (select state = 'succeeded' from outcome where job = id) is not true);
+end $$;
+
+-- A running job goes on to its end, and whatever it returns or retries is paused.
+create or replace function set_paused(tops bigint[], pause boolean) returns integer language plpgsql as $$
+declare
+  changed constant bigint[] := pause_targets(tops, pause);
+begin
+  update job set paused = pause where id = any(changed);
+  -- A claim that moves one of them out of its group's line now would go by the old flag.
+  perform from group_queue where ctid = any(group_queue_rows(changed)) for update;
+  if pause then
+    insert into held select unnest(dequeue_admitted(changed));
+  else
+    perform release_held(changed);
+  end if;
+  return cardinality(live_jobs(changed));
+end $$;
+
+-- Those of some jobs that are the roots of finished trees, and why the others cannot be deleted.
+create or replace function delete_targets(jobs bigint[], out roots bigint[], out refusals text[])
+language plpgsql stable as $$
+begin
+  roots := array(select id from job_status where id = any(jobs) and parent is null and finished_at is not null);
+  refusals := array(
+    select case when parent is null
+      then format('job %s is %s, and only a finished tree can be deleted. Cancel it first.', id, state)
+      else format('job %s is part of a tree, which is deleted only as a whole. Delete its root, job %s.', id, root) end
+    from job_status where id = any(jobs) and root not in (select unnest(roots)) order by id);
+end $$;
+
+create or replace function delete_trees(jobs bigint[], out changed integer, out refusals text[]) language plpgsql as $$
+declare
+  targets record := delete_targets(jobs);
+  doomed constant bigint[] := array(select * from subtree(targets.roots));
+begin
+  perform free_keys(doomed, false);
+  perform delete_jobs(doomed);
+  changed := cardinality(doomed);
+  refusals := targets.refusals;
+end $$;
+
+create or replace function refuse(reason text, first anyelement, second anycompatible) returns void language plpgsql as $$
+begin
+  raise exception using errcode = 'LW003', message = format(reason, first, second);
+end $$;
+
+-- Splits jobs into batches of about a thousand, oldest trees first. A tree's jobs stay together, since a change
+-- to one of them may wake another.
+create or replace function tree_batches(jobs bigint[]) returns table (batch bigint[]) language sql stable as $$
+  select array_agg(id order by id) from (
+    select id, (rank() over (order by root) - 1) / 1000 as place from job_status where id = any(jobs)) ranked
+  group by place order by place
+$$;
+
+-- Carries out an action. A job that is refused is left as it was, and the transaction goes on.
+create or replace function apply_action(action text, jobs bigint[]) returns json language plpgsql {{entry}} as $$
+declare
+  tops bigint[];
+  done record;
+  existing integer := 0;
+  changed integer := 0;
+  refusals text[] := '{}';
+begin
+  perform require_fresh_snapshots();
+  perform lock_trees(jobs);
+  for tops in select * from tree_batches(jobs) loop
+    existing := existing + cardinality(tops);
+    if action = 'cancel' then
+      changed := changed + cancel_jobs(tops);
+    elsif action in ('pause', 'resume') then
+      changed := changed + set_paused(tops, action = 'pause');
+    else
+      if action = 'retry' then
+        done := retry_jobs(tops);
+      else
+        done := delete_trees(tops);
+      end if;
+      changed := changed + done.changed;
+      refusals := refusals || done.refusals;
+    end if;
+  end loop;
+  return json_build_object('found', existing, 'changed', changed, 'refusals', refusals);
+end $$;

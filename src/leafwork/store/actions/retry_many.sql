@@ -1,0 +1,58 @@
+-- Retrying many jobs at once. Their trees must be locked.
+
+-- What comes back with some dead or cancelled jobs: what failed below them, the ancestors that ended because
+-- of them, and what those ancestors' aborts and deadlines cancelled. Refuses if an ancestor is past changing.
+create or replace function revived_with(targets bigint[]) returns bigint[] language plpgsql as $$
+declare
+  below constant bigint[] := failed_below(targets, false);
+  tops constant bigint[] := array(select unnest(targets) except select unnest(below));
+  -- Siblings have the same ancestors, and the oldest is refused if any is.
+  fallen constant bigint[] := array(
+    select distinct unnest(failed_ancestors(oldest))
+    from (select min(id) from job where id = any(tops) and parent + 0 is not null group by parent, wait is null) family (oldest));
+  -- A live parent that no longer waits may have been woken by its deadline.
+  woken constant bigint[] := array(
+    select parent from job where id = any(tops || fallen)
+    and parent + 0 is not null and wait is null and (select true from waiting where job = parent) is null);
+begin
+  return array(select unnest(below || tops || fallen) union select unnest(failed_below(fallen || woken, true)));
+end $$;
+
+-- Dead and cancelled jobs are revived together, which updates a parent once and not once for each child. If
+-- that is refused, each half is tried by itself, until the jobs that are to blame stand alone.
+create or replace function retry_jobs(jobs bigint[], out changed integer, out refusals text[]) language plpgsql as $$
+declare
+  failed constant bigint[] := array(select job from outcome where job = any(jobs) and state <> 'succeeded' order by job);
+  revived bigint[];
+  half record;
+  target bigint;
+begin
+  changed := 0;
+  refusals := '{}';
+  if cardinality(failed) > 1 then
+    begin
+      revived := revived_with(failed);
+      -- Only the job that is named here is refused for being an instance that has ended.
+      perform reset_for_retry((select id from job where id = any(failed) order by is_instance desc limit 1), revived);
+      changed := cardinality(revived);
+    exception when sqlstate 'LW003' then
+      for upper_half in 0 .. 1 loop
+        -- The first half may have taken some of the second along.
+        half := retry_jobs(array(select job from outcome where job = any(
+          case upper_half when 0 then failed[:cardinality(failed) / 2] else failed[cardinality(failed) / 2 + 1:] end)));
+        changed := changed + half.changed;
+        refusals := refusals || half.refusals;
+      end loop;
+    end;
+    jobs := array(select unnest(jobs) except select unnest(failed) order by 1);
+  end if;
+  foreach target in array jobs loop
+    -- The retry of an earlier job may have taken this one along.
+    continue when target = failed[1] and live_jobs(array[target]) <> '{}';
+    begin
+      changed := changed + retry_job(target);
+    exception when sqlstate 'LW003' then
+      refusals := array_append(refusals, sqlerrm);
+    end;
+  end loop;
+end $$;

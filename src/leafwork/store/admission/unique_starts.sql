@@ -1,0 +1,155 @@
+-- When a job with a unique key may start, and who has the key after it.
+--
+-- An enqueue that is folded into another job must be followed by a run that sees what its transaction wrote.
+-- So it *joins* that job: it holds a shared lock on the job's row in `unstarted` until it commits. A claim has
+-- to delete that row, and puts the job in `held` while it cannot. Such a job is closed to further transactions,
+-- since a steady stream of them would keep it from ever starting. An enqueue that cannot join inserts a
+-- follow-up, which stands in `held` until the holder of its key has ended.
+
+-- When the key of a job that has succeeded is free again, if the job has `unique_for`.
+create or replace function unique_until(job_id bigint) returns table (until timestamptz) language sql stable as $$
+  select (select finished_at from outcome where job = id and state = 'succeeded') + seconds(unique_for)
+  from job where id = job_id
+$$;
+
+-- Joins the holders whose policy is not 'error', and returns those for which it was not too late.
+create or replace function join_unstarted(holders bigint[], policies text[]) returns int8multirange language plpgsql as $$
+declare
+  joined bigint[];
+begin
+  if 'replace' = any(policies) then
+    -- A cancel locks the tree and then this row. In the other order, the two could deadlock.
+    perform lock_trees(array(
+      select holder from unnest(holders, policies) wish (holder, policy)
+      where policy = 'replace' and (select not closed from unstarted where job = holder)));
+  end if;
+  joined := array(
+    select job from unstarted where not closed and job = any(array(
+      select holder from unnest(holders, policies) wish (holder, policy) where policy <> 'error'))
+    order by job for key share);
+  perform notify_workers() where joined <> '{}';
+  return id_set(joined);
+end $$;
+
+-- Lets enqueues join these jobs again, as they are about to wait for another attempt.
+create or replace function reopen(jobs bigint[]) returns void language plpgsql as $$
+begin
+  insert into unstarted
+  select id from job where id = any(jobs) and unique_key is not null and returned is null and not is_instance
+  on conflict do nothing;
+end $$;
+
+-- Returns those of a claim's jobs that may start, and holds back those that an open transaction has joined.
+create or replace function start_unless_joined(jobs bigint[]) returns bigint[] language plpgsql as $$
+declare
+  joined bigint[];
+begin
+  delete from unstarted where job = any(array(select job from unstarted where job = any(jobs) for update skip locked));
+  joined := array(select job from unstarted where job = any(jobs));
+  if joined = '{}' then
+    return jobs;
+  end if;
+  update unstarted set closed = true where job = any(joined) and not closed;
+  perform free_permits(joined);
+  insert into held select unnest(joined);
+  return array(select id from unnest(jobs) id where id <> all(joined));
+end $$;
+
+-- Brings the rows of these keys up to date after their holders or follow-ups have ended: a follow-up takes over,
+-- or the key is freed. It waits for no lock, and leaves a key for review where it would have to.
+create or replace function settle_keys(types integer[], keys text[]) returns void language plpgsql as $$
+declare
+  wanted record;
+  entry unique_key;
+  follow_up_lives boolean;
+  free_at timestamptz;
+  promoted bigint[] := '{}';
+begin
+  for wanted in select distinct * from unnest(types, keys) k (type, key) loop
+    select * into entry from unique_key where (type, key) = (wanted.type, wanted.key) for update skip locked;
+    if not found then
+      insert into unique_review (type, key) select type, key from unique_key where (type, key) = (wanted.type, wanted.key);
+      continue;
+    end if;
+    follow_up_lives := (select live from is_live(entry.follow_up));
+    free_at := (select until from unique_until(entry.job));
+    if (select live from is_live(entry.job)) then
+      update unique_key set follow_up = null
+      where (type, key) = (entry.type, entry.key) and follow_up is not null and follow_up_lives is not true;
+    elsif follow_up_lives and json_array_length(locked_jobs(array[entry.follow_up])) > 0 then
+      insert into unique_review (type, key) values (entry.type, entry.key);
+    elsif follow_up_lives then
+      update unique_key set job = follow_up, follow_up = null, until = null, not_before = free_at
+      where (type, key) = (entry.type, entry.key);
+      update job set run_at = free_at where id = entry.follow_up and run_at < free_at;
+      promoted := array_append(promoted, entry.follow_up);
+    elsif free_at > clock() then
+      update unique_key set until = free_at, follow_up = null where (type, key) = (entry.type, entry.key);
+    else
+      delete from unique_key where (type, key) = (entry.type, entry.key);
+    end if;
+  end loop;
+  perform route_jobs_to_back(take_held(promoted));
+end $$;
+
+create or replace function settle_keys_of(jobs bigint[]) returns void language plpgsql as $$
+begin
+  perform settle_keys(array_agg(type), array_agg(unique_key)) from job where id = any(jobs) and unique_key is not null;
+end $$;
+
+-- Frees the keys of jobs that have ended. After a success, `unique_for` keeps a key for that much longer.
+-- For a job that never started, this waits for the transactions that have joined it.
+create or replace function free_keys(jobs bigint[], succeeded boolean) returns void language plpgsql as $$
+declare
+  others bigint[];
+begin
+  delete from unstarted where job = any(jobs);
+  with own as materialized (
+    select entry.place, succeeded and unique_for > 0 as keeps
+    from job, lateral (
+      select ctid as place from unique_key where (type, key, job) = (job.type, job.unique_key, job.id) and follow_up is null
+      for update skip locked) entry
+    where id = any(jobs)
+  ), freed as (
+    delete from unique_key where ctid = any(array(select place from own where keeps is not true)) returning job
+  ), kept as (
+    update unique_key set until = (select clock()) + (select seconds(unique_for) from job where id = unique_key.job)
+    where ctid = any(array(select place from own where keeps)) returning job)
+  select array(select unnest(jobs) except (select job from freed union all select job from kept)) into others;
+  if others <> '{}' then
+    perform settle_keys_of(others);
+  end if;
+end $$;
+
+-- Frees the keys of jobs that are about to end, so that each can enqueue its own successor.
+create or replace function hand_over_keys(jobs bigint[]) returns void language plpgsql as $$
+begin
+  delete from unique_key where follow_up is null and ctid = any(array(
+    select (select ctid from unique_key where (type, key, job) = (job.type, job.unique_key, job.id))
+    from job where id = any(jobs) and unique_key is not null and unique_for is null));
+end $$;
+
+-- Does what open transactions stood in the way of, as far as they have ended. Claims call it, so it never waits.
+create or replace function review_keys() returns void language plpgsql as $$
+declare
+  freed bigint[];
+  due record;
+begin
+  if (select true from unstarted where closed order by job desc limit 1) then
+    freed := array(select job from unstarted where closed order by job limit 2000 for update skip locked);
+    freed := take_held(array(select unnest(freed) except select json_array_elements_text(locked_jobs(freed))::bigint));
+    delete from unstarted where job = any(freed);
+    perform route_jobs(freed, 'group');
+  end if;
+  if (select true from unique_review order by id desc limit 1) then
+    with taken as (
+      delete from unique_review where id = any(array(
+        select id from unique_review review
+        where (select true from unique_key where (type, key) = (review.type, review.key) for update skip locked)
+          or (select true from unique_key where (type, key) = (review.type, review.key)) is null
+        order by id limit 500 for update skip locked))
+      returning type, key)
+    select array_agg(type) as types, array_agg(key) as keys into due from taken;
+    perform settle_keys(due.types, due.keys);
+  end if;
+end $$;

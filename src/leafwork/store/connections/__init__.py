@@ -1,0 +1,1 @@
+"""Reaching the database: Leafwork's own connections, and those that callers pass in."""

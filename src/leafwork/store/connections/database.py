@@ -1,0 +1,150 @@
+"""One schema in one database, reached when it is first needed.
+
+psycopg takes longer to import than all of Leafwork, so the modules that use it are imported on demand.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, TypeVar
+
+from leafwork.jobs.options import whole_number
+from leafwork.store.connections import location
+from leafwork.store.job_types import Collision
+from leafwork.store.operation import Operation, Plan, afollow, follow
+from leafwork.store.schema import Schema
+
+if TYPE_CHECKING:
+    from leafwork.embedded import EmbeddedServer
+    from leafwork.store.connections.pool import Pool
+
+T = TypeVar("T")
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+class Database:
+    def __init__(self, url: object, schema: str, pool_size: int) -> None:
+        self.pool_size = whole_number(pool_size, "pool_size")
+        self._server: EmbeddedServer | None = None
+        self._pool: Pool | None = None
+        self.stand_in: object = None  # a connection that a test has put in the pool's place
+        self._start_afresh()
+        self.point_at(url, schema)
+        _databases.add(self)
+
+    def _start_afresh(self) -> None:
+        # After a fork the pool's sockets are still the parent's: they must be neither used nor closed.
+        if self._pool:
+            _inherited.append(self._pool)
+        self._pool = None
+        self.lock = threading.RLock()
+        self._threads = ThreadPoolExecutor(self.pool_size, "leafwork-call")
+
+    def point_at(self, url: object, schema: str) -> None:
+        self.given_url = location.anchored(url) if url else None
+        self.schema = Schema(schema)
+        self.clock_ahead = 0.0  # the seconds that a test has skipped
+
+    @property
+    def url(self) -> str:
+        return self.given_url or location.from_environment()
+
+    def dsn(self) -> str:
+        """A libpq string. An embedded server is started, or brought back, and migrated first."""
+        if (folder := location.embedded_folder(url := self.url)) is None:
+            return url
+        with self.lock:
+            if self._server is None:
+                from leafwork.embedded import EmbeddedServer
+
+                server = EmbeddedServer(folder)
+                try:
+                    self._migrate(server.start())
+                except BaseException:
+                    server.close()
+                    raise
+                self._server = server
+            return self._server.start()
+
+    def run(self, operation: Operation[T], conn: object = None) -> T:
+        if conn is None and (conn := self.stand_in) is None:
+            return (self._pool or self._open_pool()).run(operation)
+        from leafwork.store.connections import callers
+
+        return callers.run(conn, self.schema, operation)
+
+    async def arun(self, operation: Operation[T], conn: object = None) -> T:
+        if conn is None and self.stand_in is not None:
+            return self.run(operation)
+        if conn is None:
+            # One pool behind threads serves every event loop, and outlives each of them.
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self.run, operation)
+        from leafwork.store.connections import callers
+
+        return await callers.arun(conn, self.schema, operation)
+
+    def follow(self, plan: Plan[T], conn: object = None) -> T:
+        return follow(plan, lambda operation: self.run(operation, conn))
+
+    async def afollow(self, plan: Plan[T], conn: object = None) -> T:
+        return await afollow(plan, lambda operation: self.arun(operation, conn))
+
+    def _open_pool(self) -> Pool:
+        from leafwork.store.connections.pool import Pool
+
+        with self.lock:
+            if self._pool is None:
+                self._pool = Pool(self.dsn, self.schema, self.pool_size)
+            return self._pool
+
+    def migrate(self) -> bool:
+        return self._migrate(self.dsn())
+
+    def _migrate(self, dsn: str) -> bool:
+        from leafwork.store.connections import driver
+        from leafwork.store.schema import migrate
+
+        with driver.own_errors(self.schema), driver.connect(dsn) as conn:
+            return migrate.migrate(conn, self.schema)
+
+    def foreseen_collisions(self) -> list[Collision]:
+        """Installs and writes nothing, not even an embedded server's folder."""
+        from leafwork.embedded import EmbeddedServer
+        from leafwork.store.connections import driver
+        from leafwork.store.schema import migrate
+
+        folder = location.embedded_folder(self.url)
+        if folder and not any(folder.glob("*")):
+            return []
+        with (
+            EmbeddedServer(folder) if folder else nullcontext(self.url) as dsn,
+            driver.own_errors(self.schema),
+            driver.connect(dsn) as conn,
+        ):
+            return migrate.foreseen_collisions(conn, self.schema)
+
+    def close(self) -> None:
+        with self.lock:
+            pool, self._pool = self._pool, None
+        # Outside the lock, which the pool's threads take when they ask for the address.
+        if pool:
+            pool.close()
+        with self.lock:
+            server, self._server = self._server, None
+        if server:
+            server.close()
+
+
+def _after_fork() -> None:
+    for database in _databases:
+        database._start_afresh()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,120 @@
+"""Connections for handlers' own transactions. They are apart from the app's, which it may also need."""
+
+import asyncio
+import math
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
+from typing import Any, Protocol
+
+import psycopg
+from psycopg.rows import tuple_row
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
+
+from leafwork.store.connections import driver
+from leafwork.store.connections.database import Database
+from leafwork.store.connections.pool import ASK_AGAIN, take, was_closed
+from leafwork.store.schema import Schema
+
+
+class LentConnection(psycopg.Connection[Any]):
+    def __exit__(self, *_: object) -> None:
+        """`with current().connection()` must neither commit nor close: the worker does that."""
+
+
+class LentAsyncConnection(psycopg.AsyncConnection[Any]):
+    async def __aexit__(self, *_: object) -> None:
+        """As for the sync one."""
+
+
+class Transactions(Protocol):
+    """Where handlers' transactions come from. Leaving one without an error commits it."""
+
+    schema: Schema
+
+    def transaction(self) -> AbstractContextManager[psycopg.Connection[Any]]: ...
+
+    def atransaction(self) -> AbstractAsyncContextManager[psycopg.AsyncConnection[Any]]: ...
+
+
+class HandlerPools:
+    """Each pool is opened when a handler first asks for it."""
+
+    def __init__(self, database: Database) -> None:
+        self.schema = database.schema
+        self._database = database
+        self._lock = threading.Lock()
+        self._sync: ConnectionPool[Any] | None = None
+        self._async: AsyncConnectionPool[Any] | None = None
+        self._options: dict[str, Any] = {
+            "kwargs": driver.SETTINGS,
+            "min_size": 0,
+            "max_size": database.pool_size,
+            "timeout": ASK_AGAIN,
+            "reconnect_timeout": ASK_AGAIN,
+        }
+
+    def _dsn(self) -> str:
+        return driver.tuned(self._database.dsn())
+
+    async def _adsn(self) -> str:
+        return await asyncio.to_thread(self._dsn)
+
+    @contextmanager
+    def transaction(self) -> Iterator[psycopg.Connection[Any]]:
+        with self._lock:
+            pool = self._sync = self._sync or ConnectionPool(
+                self._dsn,
+                connection_class=LentConnection,
+                configure=driver.set_up,
+                open=True,
+                **self._options,
+            )
+        conn = take(pool, math.inf)  # a handler waits its turn until its job's timeout
+        try:
+            conn.row_factory = tuple_row
+            conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+            with conn.transaction():
+                yield conn
+        finally:
+            pool.putconn(conn)
+
+    @asynccontextmanager
+    async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
+        pool = self._async = self._async or AsyncConnectionPool(
+            self._adsn,
+            connection_class=LentAsyncConnection,
+            configure=driver.aset_up,
+            open=False,
+            **self._options,
+        )
+        await pool.open()
+        conn = await _atake(pool)
+        try:
+            conn.row_factory = tuple_row
+            await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+            async with conn.transaction():
+                yield conn
+        finally:
+            await pool.putconn(conn)
+
+    async def close(self) -> None:
+        if self._sync:
+            self._sync.close()
+        if self._async:
+            await self._async.close()
+
+
+async def _atake(pool: AsyncConnectionPool[LentAsyncConnection]) -> LentAsyncConnection:
+    while True:
+        with suppress(PoolTimeout):
+            if not was_closed(conn := await pool.getconn()):
+                return conn
+            await conn.close()
+            await pool.putconn(conn)

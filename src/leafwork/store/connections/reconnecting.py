@@ -1,0 +1,140 @@
+"""A connection of its own for a long-running part, which listens and comes back after it is lost."""
+
+import asyncio
+import logging
+import os
+import random
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+
+from leafwork.errors import DatabaseUnavailable, EmbeddedServerError, SchemaError
+from leafwork.store.connections import driver
+from leafwork.store.connections.database import Database
+from leafwork.store.operation import Operation, Plan, afollow
+
+T = TypeVar("T")
+
+log = logging.getLogger("leafwork")
+
+# What may pass by itself: an outage, or the time between a deploy and its migration.
+TRANSIENT_ERRORS = (DatabaseUnavailable, EmbeddedServerError, SchemaError)
+
+LONGEST_PAUSE = 0.5
+
+
+class ReconnectingConnection:
+    """Runs one operation at a time. `topics` maps each topic to a function that takes a notice's payload.
+
+    A notice may have been missed while the connection was down, so its loss counts as an empty one.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        topics: Mapping[str, Callable[[str], object]] | None = None,
+        patience: float = 15,
+    ) -> None:
+        self._database = database
+        self._listeners = {database.schema.channel(topic): f for topic, f in (topics or {}).items()}
+        self._conn: psycopg.AsyncConnection[Any] | None = None
+        self._socket = -1
+        self._turn = asyncio.Lock()
+        self._usual_patience = self._patience = patience
+        self._failures = 0
+
+    async def run(self, operation: Operation[T]) -> T:
+        """Runs an operation once. After DatabaseUnavailable, it may or may not have been committed."""
+        task = asyncio.current_task()
+        assert task
+        cancels = task.cancelling()
+        try:
+            return await self._run(operation)
+        finally:
+            # psycopg 3.2 can swallow a cancel that meets an answer or an error: a duty would then never end.
+            if task.cancelling() > cancels:
+                raise asyncio.CancelledError
+
+    async def _run(self, operation: Operation[T]) -> T:
+        loop = asyncio.get_running_loop()
+        async with self._turn:
+            try:
+                conn = self._conn or await self._connect()
+                loop.remove_reader(self._socket)
+                watchdog = loop.call_later(self._patience, self._give_up)
+                try:
+                    async with driver.transaction_if_pinned(conn):
+                        answer = await driver.aexecute(conn, self._database.schema, operation)
+                finally:
+                    watchdog.cancel()
+            except psycopg.Error as error:
+                # Also after "read-only": a new connection may reach the server that has taken over.
+                self.close()
+                raise driver.translate(error, self._database.schema) from error
+            except BaseException:
+                self.close()
+                raise
+            if self._failures:
+                log.info("the database is back")
+            self._failures, self._patience = 0, self._usual_patience
+            loop.add_reader(self._socket, self._read_notices)
+            return answer
+
+    async def run_with_retry(self, operation: Operation[T]) -> T:
+        """Runs an operation that is safe to repeat, for as long as it takes."""
+        while True:
+            try:
+                return await self.run(operation)
+            except TRANSIENT_ERRORS as error:
+                await self.pause(error)
+
+    async def follow(self, plan: Plan[T]) -> T:
+        return await afollow(plan, self.run_with_retry)
+
+    async def pause(self, error: Exception) -> None:
+        """Waits before the next try, a little longer each time. Only the first of a run is logged."""
+        if not self._failures:
+            log.warning("%s (trying again)", error)
+        self._failures += 1
+        await asyncio.sleep(min(LONGEST_PAUSE, 0.01 * 2 ** min(self._failures, 10)) * random.uniform(0.5, 1))
+
+    async def _connect(self) -> psycopg.AsyncConnection[Any]:
+        dsn = driver.tuned(await asyncio.to_thread(self._database.dsn))
+        self._conn = conn = await psycopg.AsyncConnection.connect(dsn, **driver.SETTINGS)
+        self._socket = conn.fileno()
+        conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
+        await driver.aset_up(conn)
+        for channel in self._listeners:
+            await conn.execute(f'listen "{channel}"'.encode())
+        return conn
+
+    def _deliver(self, channel: str, payload: str) -> None:
+        # Behind a pooler, a connection may also hear what an earlier client listened to.
+        if listener := self._listeners.get(channel):
+            listener(payload)
+
+    def _read_notices(self) -> None:
+        assert self._conn
+        try:
+            self._conn.pgconn.consume_input()
+            while notice := self._conn.pgconn.notifies():
+                self._deliver(notice.relname.decode(), notice.extra.decode())
+        except psycopg.OperationalError:
+            self.close()
+            for listener in self._listeners.values():
+                listener("")
+
+    def _give_up(self) -> None:
+        """Breaks a connection that has gone silent. An honestly slow statement gets longer next time."""
+        self._patience *= 2
+        with suppress(OSError), socket.socket(fileno=os.dup(self._socket)) as copy:
+            copy.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if self._conn:
+            asyncio.get_running_loop().remove_reader(self._socket)
+            self._conn.pgconn.finish()
+            self._conn = None

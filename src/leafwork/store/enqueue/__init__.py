@@ -1,0 +1,1 @@
+"""Inserting jobs and trees, from Python and from SQL."""

@@ -1,0 +1,232 @@
+-- Inserting trees.
+
+-- Gives each node that has no value its parent's. In pre-order a parent comes first, so one pass does it.
+-- `hosted` has a value for each owner: that of the job which its -1 nodes go under.
+create or replace function inherit_from_parents(own anyarray, parents integer[], owners integer[], hosted anyarray)
+returns anyarray language plpgsql immutable as $$
+begin
+  if 0 <> any(parents) and (array_remove(own, null) <> '{}' or array_remove(hosted, null) <> '{}') then
+    for node in 1 .. cardinality(own) loop
+      if own[node] is null then
+        own[node] := case when parents[node] < 0 then hosted[owners[node]] else own[parents[node]] end;
+      end if;
+    end loop;
+  end if;
+  return own;
+end $$;
+
+create or replace function due_time(spec job_spec, otherwise timestamptz) returns timestamptz language sql stable as $$
+  select coalesce(spec.run_at, case when spec.delay is not null then clock() + seconds(spec.delay) end, otherwise)
+$$;
+
+-- Puts new leaves that nothing holds up straight into `ready`, which saves reading them back. Grouping by hash
+-- keeps their ids in order without a sort.
+create or replace function make_leaves_ready(
+  ids bigint[], pending integer[], spec_of integer[], types integer[], priorities integer[], tenants text[]
+) returns void language plpgsql set enable_sort = off set enable_hashagg = on as $$
+begin
+  insert into ready
+  select types[k], coalesce(priority, 0), max(id), coalesce(tenant, ''), array_agg(id)
+  from (select unnest(ids), unnest(pending), unnest(spec_of), unnest(priorities), unnest(tenants))
+    node (id, children, k, priority, tenant)
+  where children = 0 and id is not null group by 1, 2, 4, id / 64;
+  perform notify_workers() where found;
+end $$;
+
+-- Writes the nodes that have an id. `types` and `declared`, the priorities, have an element for each spec.
+create or replace function write_nodes(
+  forest forest, ids bigint[], specs job_spec[], types integer[], declared integer[], tenants text[], hosts job[],
+  due timestamptz, has_follow_ups boolean
+) returns void language plpgsql as $$
+declare
+  spec_of constant integer[] := forest.spec_of;
+  parents constant integer[] := forest.parents;
+  owners constant integer[] := forest.owners;
+  now constant timestamptz := clock();
+  names text[];
+  priorities integer[];
+  roots bigint[] := ids;
+  pending integer[] := array_fill(0, array[cardinality(ids)]);
+  paused boolean[];
+  up integer;
+begin
+  if json_array_length(forest.names) > 0 then
+    names := array(select json_array_elements_text(forest.names));
+  end if;
+  if array_remove(declared, null) <> '{}' or hosts <> '{}' then
+    priorities := inherit_from_parents(
+      array(select declared[unnest(spec_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+  end if;
+  if hosts <> '{}' then
+    paused := inherit_from_parents(
+      array_fill(null::boolean, array[cardinality(ids)]), parents, owners,
+      array(select nullif(host.paused, false) from unnest(hosts) host));
+  end if;
+  if 0 <> any(parents) then
+    for node in 1 .. cardinality(ids) loop
+      up := parents[node];
+      if up > 0 and ids[node] is not null then
+        pending[up] := pending[up] + 1;
+        roots[node] := roots[up];
+      elsif up < 0 then
+        roots[node] := (hosts[owners[node]]).root;
+      end if;
+    end loop;
+  end if;
+
+  with written as (
+    insert into job (
+      id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
+      max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline, trace)
+    select
+      id, roots[n], case when parent = 0 then null when parent > 0 then ids[parent] else (hosts[owners[n]]).id end,
+      now, due_time(spec, due), type, coalesce(priorities[n], 0), pending[n] > 0, paused[n] is true,
+      coalesce(tenants[n], ''), args, names[n], (spec).max_attempts, (spec).timeout, (spec).keep,
+      scoped_key(tenants[n], (spec).unique_key), (spec).unique_for, (spec).group_key, (spec).limit_key,
+      (spec).on_failure, coalesce((spec).deadline, date_part('epoch', (spec).deadline_at - now)), (spec).trace
+    from (
+      select id, parent, args, n, types[k] as type, specs[k] as spec
+      from (select unnest(ids), unnest(parents), unnest(spec_of), unnest(forest.args), generate_series(1, cardinality(ids)))
+        node (id, parent, k, args, n)
+      where id is not null offset 0
+    ) node)
+  insert into waiting
+  select id, children, 0, coalesce((specs[k]).deadline_at, now + seconds((specs[k]).deadline))
+  from (select unnest(ids), unnest(pending), unnest(spec_of) where 0 < any(pending)) node (id, children, k)
+  where children > 0;
+  if due > now or has_follow_ups or true = any(paused)
+    or exists (select from unnest(specs) where num_nonnulls(delay, run_at, group_key, limit_key) > 0)
+  then
+    perform route_jobs(array(
+      select id from (select unnest(ids), unnest(pending)) node (id, children) where children = 0 and id is not null));
+  else
+    perform make_leaves_ready(ids, pending, spec_of, types, priorities, tenants);
+  end if;
+end $$;
+
+-- Inserts the nodes of the wanted owners (all, if null). `host_ids` has, for each owner, the job that its
+-- -1 nodes go under, whose tree must be locked. `required` says that such a node may not be left out as a
+-- duplicate. `due` is the time of the nodes that have none of their own.
+create or replace function insert_trees(
+  forest forest, host_ids bigint[], wanted integer[], required boolean, due timestamptz,
+  out ids bigint[], out refusals refusal[]
+) language plpgsql as $$
+declare
+  owners constant integer[] := forest.owners;
+  specs job_spec[];
+  names text[];
+  indexes integer[];
+  types integer[]; -- for each spec
+  priorities integer[]; -- for each spec
+  has_tenants boolean;
+  has_keys boolean;
+  hosts job[] := '{}';
+  tenants text[];
+  duplicates refusal[];
+  follow_ups bigint[] := '{}';
+begin
+  select array_agg(k), count(tenant) > 0, count(unique_key) > 0
+  into specs, has_tenants, has_keys from json_populate_recordset(null::job_spec, forest.specs) k;
+  names := array(select distinct type from unnest(specs));
+  indexes := usable_indexes(names);
+  select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
+  into types, priorities from (select indexes[array_position(names, type)], priority from unnest(specs) offset 0) k (index);
+  refusals := '{}';
+  if array_position(indexes, null) is not null then
+    refusals := array(
+      select distinct on (owners[n]) (n, true, 'TypeCollision', format(
+        'job type %L has a contested index, so nothing was inserted. Run `leafwork types --repair`.',
+        (specs[k]).type), null)::refusal
+      from unnest(forest.spec_of) with ordinality node (k, n) where types[k] is null order by owners[n], n);
+    wanted := array(
+      select unnest(coalesce(wanted, owners)) except select owners[node] from unnest(refusals));
+  end if;
+  ids := array(
+    select case when wanted is null or owner in (select unnest(wanted)) then nextval('job_id') end
+    from (select unnest(owners)) node (owner));
+  if -1 = any(forest.parents) then
+    hosts := array(select (select job from job where id = host) from unnest(host_ids) host);
+    has_tenants := has_tenants or exists (select from unnest(hosts) where tenant <> '');
+  end if;
+  if has_tenants then
+    tenants := inherit_from_parents(
+      array(select (specs[k]).tenant from unnest(forest.spec_of) k), forest.parents, owners,
+      array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
+  end if;
+  if has_keys then
+    select * into ids, duplicates, follow_ups from take_keys(forest, ids, specs, types, tenants, required);
+    refusals := refusals || duplicates;
+  end if;
+  perform write_nodes(forest, ids, specs, types, priorities, tenants, hosts, due, follow_ups <> '{}');
+  if follow_ups <> '{}' then
+    perform settle_keys_of(follow_ups); -- the holder may have succeeded already, with `unique_for`
+  end if;
+  if duplicates <> '{}' then
+    perform replace_jobs(forest, specs, refusals);
+  end if;
+end $$;
+
+create or replace function type_names(specs json) returns text[] language plpgsql immutable as $$
+begin
+  return array(select distinct type from json_to_recordset(specs) spec (type text));
+end $$;
+
+-- The commonest insert: one job that nothing holds up. Setting up the statements of `insert_trees` would take
+-- several times as long as this does. Returns null, having done nothing, if the type has no usable index.
+create or replace function enqueue_single(
+  type_name text, args text, level integer, tenant text, max_attempts integer, timeout double precision,
+  keep double precision, trace text
+) returns bigint language plpgsql {{entry}} as $$
+declare
+  now constant timestamptz := clock();
+  wanted integer;
+  id bigint;
+begin
+  select index, coalesce(level, (select priority from task where type = index), 0) into wanted, level
+  from (select index from usable_index(type_name) offset 0) usable;
+  if wanted is not null then
+    id := nextval('job_id');
+    insert into job (
+      id, root, created_at, run_at, type, priority, has_children, paused, tenant, args, max_attempts, timeout, keep, trace)
+    values (id, id, now, now, wanted, level, false, false, tenant, args, max_attempts, timeout, keep, trace);
+    insert into ready values (wanted, level, id, tenant, array[id]);
+    perform notify_workers();
+  end if;
+  return id;
+end $$;
+
+-- A refusal is returned rather than raised, which leaves the caller's transaction usable.
+--
+-- A new name that is interned here stays locked until that transaction ends, and two transactions can
+-- deadlock over two names. A caller with a second connection forbids it, and is told what to intern there.
+create or replace function enqueue_forest(forest forest, host bigint, may_intern boolean)
+returns json language plpgsql {{entry}} as $$
+declare
+  unknown constant text[] := unknown_names(type_names(forest.specs));
+  inserted record;
+  added integer;
+begin
+  if unknown <> '{}' then
+    -- Under a stricter isolation level, a row that another connection adds now would not be seen.
+    if not may_intern and current_setting('transaction_isolation') = 'read committed' then
+      return json_build_object('unknown', unknown);
+    end if;
+    perform intern(unknown);
+  end if;
+  if host is not null then
+    perform lock_trees(array[host]);
+    -- The lock makes a snapshot that is older than the host's waking fail instead of lie.
+    perform from waiting where job = host and pending > 0 for no key update;
+    if not found then
+      return json_build_object('refusals', array[(1, true, 'ParentNotFound', format(
+        'job %s %s, so nothing was inserted. Only a job that still waits for a child can take another.', host,
+        coalesce((select 'is ' || state from job_status where id = host), 'does not exist')), null)::refusal]);
+    end if;
+  end if;
+  inserted := insert_trees(forest, array[host], null, false, clock());
+  if host is not null then
+    select count(id) into added from unnest(inserted.ids, forest.parents) node (id, parent) where parent < 0;
+    update waiting set pending = pending + added where job = host;
+  end if;
+  return json_build_object('ids', inserted.ids, 'refusals', inserted.refusals);
+end $$;

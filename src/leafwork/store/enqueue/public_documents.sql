@@ -1,0 +1,178 @@
+-- Reading a tree's JSON document, for callers who have only SQL. It takes what jobs/documents.py takes.
+
+create or replace function refuse_input(problem text, place text) returns void language plpgsql as $$
+begin
+  raise invalid_parameter_value using message = format('%s - at `%s`', problem, place);
+end $$;
+
+create or replace function is_name(value text) returns boolean language sql immutable as $$
+  select length(value) between 1 and {{MAX_NAME_LENGTH}} and value !~ '[\x01-\x1f\x7f-\x9f]'
+$$;
+
+create or replace function is_whole_number(value json, low integer, high integer) returns boolean language sql immutable as $$
+  select case when value::text ~ '^-?[0-9]{1,10}$' then value::text::bigint between low and high else false end
+$$;
+
+-- Null for anything but a duration. A number that is too small for a double is 0, as it is in Python.
+create or replace function document_seconds(value json) returns double precision language plpgsql immutable as $$
+declare
+  number constant numeric := case when json_typeof(value) = 'number' then
+    case when is_number_in_range(value::text) then value::text::numeric end end;
+begin
+  return case when abs(number) < 2.5e-324 then 0 when abs(number) > 1e300 then null
+    when number::double precision between 0 and {{MAX_SECONDS}} then number end;
+end $$;
+
+-- Null for anything but a time as RFC 3339 has it, in the years 1970 to 9998. A cast would also take second 60,
+-- hour 24 and a time without its zone, which means something else in each session.
+create or replace function document_time(value json) returns timestamptz language plpgsql immutable as $$
+declare
+  part constant text[] := regexp_match(value #>> '{}',
+    '^([1-9][0-9]{3})-(0[1-9]|1[0-2])-([0-3][0-9])[Tt ]((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])(\.[0-9]+)?'
+    '(?:[Zz]|([+-](?:[01][0-9]|2[0-3])):?([0-5][0-9]))$');
+  day constant date := make_date(part[1]::integer, part[2]::integer, 1) + part[3]::integer - 1;
+  written constant timestamp :=
+    day + part[4]::time + round(coalesce(left(part[5], 8), '0')::numeric * 1e6) * interval '1 microsecond';
+begin
+  return case when extract(month from day) = part[2]::integer and extract(year from written) between 1970 and 9998
+    then (written - coalesce(part[6] || ':' || part[7], '0')::interval) at time zone 'UTC' end;
+end $$;
+
+-- What a field's value must be, if it is not that. Null for a good one.
+create or replace function expected_of(field text, value json) returns text language plpgsql immutable as $$
+declare
+  word constant text := case when json_typeof(value) = 'string' then value #>> '{}' else '' end;
+begin
+  return case
+    when json_typeof(value) = 'null' and field not in ('type', 'priority', 'max_attempts', 'keep', 'on_duplicate') then null
+    when field in ('type', 'unique', 'group', 'tenant', 'limit_key') and not is_name(word)
+      then 'text of 1 to {{MAX_NAME_LENGTH}} characters, none of them a control character'
+    when field = 'priority' and not is_whole_number(value, -{{MAX_PRIORITY}}, {{MAX_PRIORITY}})
+      then 'a whole number from -{{MAX_PRIORITY}} to {{MAX_PRIORITY}}'
+    when field = 'max_attempts' and not is_whole_number(value, 1, 1000000000)
+      then 'a whole number from 1 to 1000000000'
+    when field in ('keep', 'delay', 'unique_for') and document_seconds(value) is null
+      then 'a number of seconds, from 0 to 100 years'
+    when field = 'timeout' and coalesce(document_seconds(value), 0) = 0
+      then 'a number of seconds, above 0 and up to 100 years, or null for no limit'
+    when field = 'run_at' and document_time(value) is null
+      then 'a time with its zone, in the years 1970 to 9998, such as "2030-01-31T09:00:00Z"'
+    when field = 'deadline' and document_time(value) is null and document_seconds(value) is null
+      then 'a number of seconds, from 0 to 100 years, or a time with its zone, in the years 1970 to 9998'
+    when field = 'on_duplicate' and word not in ('follow', 'ignore', 'replace', 'error', 'skip')
+      then '"follow", "ignore", "replace", "error" or "skip"'
+    when field = 'on_failure' and word not in ('collect', 'fail', 'abort')
+      then '"collect", "fail" or "abort"'
+  end;
+end $$;
+
+-- A node's type and options, in the shape of the type `job_spec`.
+create or replace function document_spec(fields json, place text) returns jsonb language plpgsql as $$
+declare
+  options constant text[] := array[
+    'priority', 'max_attempts', 'timeout', 'keep', 'delay', 'run_at', 'unique', 'unique_for', 'on_duplicate',
+    'group', 'tenant', 'limit_key', 'on_failure', 'deadline'];
+  field text;
+  value json;
+  spec jsonb := '{}';
+begin
+  if fields -> 'type' is null then
+    perform refuse_input('expected an object with a "type"', place);
+  end if;
+  for field, value in select * from json_each(fields) loop
+    if spec ? field then
+      perform refuse_input(repeated_key(fields), place);
+    elsif field not in ('type', 'args', 'children') and field <> all(options) then
+      perform refuse_input(format(
+        'a job has no option %L. The choices are %s', left(field, 80), array_to_string(options, ', ')), place);
+    elsif expected_of(field, value) is not null then
+      perform refuse_input(format(
+        '%s must be %s, not %s', field, expected_of(field, value), left(unescaped_value(value::text), 80)), place);
+    end if;
+    spec := spec || jsonb_build_object(field, case
+      -- Stored as 0, which unlike "not given" overrides the task's timeout.
+      when field = 'timeout' then to_jsonb(coalesce(document_seconds(value), 0))
+      when field in ('keep', 'delay', 'unique_for', 'deadline') then to_jsonb(document_seconds(value))
+      when field = 'run_at' then to_jsonb(document_time(value))
+      else value::jsonb end);
+  end loop;
+  if spec ->> 'delay' is not null and spec ->> 'run_at' is not null then
+    perform refuse_input('give either delay or run_at, not both', place);
+  end if;
+  return spec - '{args,children,unique,group}'::text[] || jsonb_build_object(
+    'unique_key', spec -> 'unique', 'group_key', spec -> 'group',
+    'deadline_at', case when spec ? 'deadline' then document_time(fields -> 'deadline') end);
+end $$;
+
+create or replace function document_children(children json, place text, depth integer)
+returns table (n integer, name text, body json) language plpgsql as $$
+declare
+  misnamed text;
+begin
+  if json_typeof(children) = 'array' then
+    return query select c.n::integer, null, c.body from json_array_elements(children) with ordinality c (body, n);
+  elsif json_typeof(children) = 'object' then
+    select key into misnamed from json_object_keys(children) key
+    group by key having count(*) > 1 or not is_name(key) limit 1;
+    if found then
+      perform refuse_input(format('a child''s name must be unique, and %s, not %s',
+        expected_of('type', '""'), to_json(left(misnamed, 80))), place);
+    end if;
+    return query select c.n::integer, c.name, c.body from json_each(children) with ordinality c (name, body, n);
+  else
+    perform refuse_input('expected an array or an object', place);
+  end if;
+  if found and depth >= {{MAX_VALUE_DEPTH}} then
+    perform refuse_input('a tree in JSON may be nested {{MAX_VALUE_DEPTH}} levels deep at most', left(place, 60) || '...');
+  end if;
+end $$;
+
+-- Every node, up to one more than an insert may have. Sorted by `path`, they are in pre-order.
+create or replace function document_nodes(document json)
+returns table (path integer[], place text, name text, body json) language sql as $$
+  with recursive node (path, place, name, body) as (
+    select '{}'::integer[], '$', null, document
+    union all
+    select path || n, place || '.children' || coalesce('.' || child.name, '[' || n - 1 || ']'), child.name, child.body
+    from node, document_children(node.body -> 'children', place || '.children', cardinality(path)) child
+    where json_typeof(node.body -> 'children') <> 'null')
+  select * from node limit {{MAX_INSERT_JOBS}} + 1
+$$;
+
+-- The document must be an escaped one.
+create or replace function document_forest(document json) returns forest language plpgsql as $$
+declare
+  node record;
+  n integer := 0;
+  line integer[] := '{0}'; -- for each depth, the position of the parent of the nodes there
+  specs jsonb[];
+  spec_of integer[];
+  parents integer[];
+  args text[];
+  names text[];
+begin
+  for node in
+    select *, dense_rank() over (order by fields::text collate "C") as spec, count(*) over () as total from (
+      select cardinality(path) + 1 as depth, path, place, name, body -> 'args' as args, (
+        select json_object_agg(key, case when key not in ('args', 'children') then value end)
+        from json_each(case when json_typeof(body) = 'object' then body end)) as fields
+      from document_nodes(document) offset 0) parts
+    order by path
+  loop
+    n := n + 1;
+    if node.total > {{MAX_INSERT_JOBS}} then
+      perform refuse_input('a tree is limited to {{MAX_INSERT_JOBS}} jobs. Enqueue it in parts', '$');
+    elsif n = 1 then
+      specs := array_fill(null::jsonb, array[node.total::integer]);
+    end if;
+    if specs[node.spec] is null then
+      specs[node.spec] := document_spec(node.fields, node.place);
+    end if;
+    spec_of[n] := node.spec;
+    parents[n] := line[node.depth];
+    line[node.depth + 1] := n;
+    args[n] := document_arguments(node.args, node.place);
+    names[n] := node.name;
+  end loop;
+  return (to_json(array_remove(specs, null)), spec_of, parents, array_fill(1, array[n]), args, to_json(names));
+end $$;

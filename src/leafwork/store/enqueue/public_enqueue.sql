@@ -1,0 +1,74 @@
+-- The public way to enqueue from SQL. Each function returns the id of the root, or of the job that a
+-- duplicate yielded to.
+
+-- It runs with its owner's rights, so a role that may call it needs none on the tables. All the others here
+-- go through it.
+create or replace function enqueue_tree(tree text) returns bigint language plpgsql security definer {{entry}} as $$
+declare
+  document json;
+  lone bigint;
+  planned forest;
+  answer json;
+  refused refusal;
+begin
+  if octet_length(tree) > {{MAX_INSERT_BYTES}} then
+    perform refuse_input(format('a tree is limited to %s MiB. Enqueue it in parts', {{MAX_INSERT_BYTES}} >> 20), '$');
+  end if;
+  document := escaped_document(tree::json);
+  if (select string_agg(key, ',') in ('type', 'type,args', 'args,type') from json_object_keys(
+    case when json_typeof(document -> 'type') = 'string' then document end) key)
+  then
+    lone := enqueue_single(document ->> 'type', document_arguments(document -> 'args', '$'), null, '', null, null, null, null);
+    if lone is not null then
+      return lone;
+    end if;
+  end if;
+  planned := document_forest(document);
+  -- A new name stays locked until the caller commits, and there is no second connection here to intern it
+  -- on. Transactions that bring new names take turns instead, so no two can each hold one that the other needs.
+  if unknown_names(type_names(planned.specs)) <> '{}' then
+    perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.new_names', 0));
+  end if;
+  answer := enqueue_forest(planned, null, true);
+  select * into refused from json_populate_recordset(null::refusal, answer -> 'refusals') order by fatal desc, node limit 1;
+  if refused.fatal then
+    raise exception using message = refused.message, errcode = case refused.error
+      when 'DuplicateJob' then 'unique_violation' else 'object_not_in_prerequisite_state' end;
+  end if;
+  return coalesce((answer -> 'ids' ->> 0)::bigint, refused.existing);
+end $$;
+revoke execute on function enqueue_tree(text) from public;
+
+create or replace function enqueue(type text, args text default null, options text default null)
+returns bigint language plpgsql {{entry}} as $$
+begin
+  if json_typeof(options::json) <> 'object' then
+    perform refuse_input(format('options must be a JSON object, not %s', json_typeof(options::json)), '$');
+  elsif options is not null then
+    if exists (select from json_object_keys(escaped_document(options::json)) key where key in ('type', 'args', 'children')) then
+      perform refuse_input('type, args and children are not options. Use enqueue_tree for a whole document', '$');
+    end if;
+  end if;
+  -- Both are whole JSON values by now, so joining their text keeps every digit and any repeated key.
+  return enqueue_tree(concat(
+    '{"type":', coalesce(to_json(type), 'null'), ',"args":', coalesce(args, '{}')::json,
+    coalesce(',' || substring(options from '".*'), '}')));
+end $$;
+
+-- PostgreSQL casts neither json nor jsonb by itself, and takes a bare literal for text.
+
+create or replace function enqueue_tree(tree json) returns bigint language sql as $$
+  select {{schema}}.enqueue_tree(tree::text)
+$$;
+
+create or replace function enqueue_tree(tree jsonb) returns bigint language sql as $$
+  select {{schema}}.enqueue_tree(tree::text)
+$$;
+
+create or replace function enqueue(type text, args json, options json default null) returns bigint language sql as $$
+  select {{schema}}.enqueue(type, args::text, options::text)
+$$;
+
+create or replace function enqueue(type text, args jsonb, options jsonb default null) returns bigint language sql as $$
+  select {{schema}}.enqueue(type, args::text, options::text)
+$$;

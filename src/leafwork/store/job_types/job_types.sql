@@ -1,0 +1,137 @@
+-- The job-type table: reserved types, which are constants, and stored ones.
+
+create or replace view collision as {{collisions}};
+
+create or replace view known_type as
+  select index, name, true as reserved from {{reserved}}
+  union all
+  select index, name, false from job_type
+  where index <> all(array(select index from {{reserved}})) and name <> all(array(select name from {{reserved}}));
+
+-- A stored row names the jobs on its index even when it collides: they were enqueued under that name.
+create or replace view named_index as
+  select index, name from job_type
+  union all
+  select index, name from {{reserved}} where (select true from job_type where index = reserved.index) is null;
+
+-- The index under which a name is enqueued and claimed: null if it has none, or a contested one.
+create or replace function usable_index(wanted text) returns table (index integer) language sql stable as $$
+  select case
+    when wanted <> all({{reserved_names}}) then (select index from job_type where name = wanted
+      and index + 0 not between 0 and cardinality({{reserved_names}}) - 1)
+    when (select true from job_type where index = array_position({{reserved_names}}, wanted) - 1) is null
+      then array_position({{reserved_names}}, wanted) - 1 end
+$$;
+
+create or replace function usable_indexes(names text[]) returns integer[] language plpgsql stable as $$
+begin
+  return array(select index from unnest(names) wanted, usable_index(wanted));
+end $$;
+
+create or replace function unknown_names(names text[]) returns text[] language plpgsql stable as $$
+begin
+  return array(
+    select wanted from unnest(names) wanted
+    where (select true from job_type where name = wanted) is null
+      and wanted <> all({{reserved_names}}));
+end $$;
+
+create or replace function intern(names text[]) returns void language plpgsql {{entry}} as $$
+declare
+  unknown text[];
+begin
+  -- A second round is needed only where a row that was added by hand sits on the index just drawn.
+  loop
+    unknown := unknown_names(names);
+    exit when unknown = '{}';
+    insert into job_type (name) select name from unnest(unknown) name order by name collate "C"
+    on conflict do nothing;
+  end loop;
+end $$;
+
+create or replace function intern_one(wanted text) returns integer language plpgsql {{entry}} as $$
+begin
+  perform intern(array[wanted]);
+  return (select index from known_type where name = wanted);
+end $$;
+
+-- As usable_indexes, but null for a type that is paused as well.
+create or replace function claimable_indexes(names text[]) returns integer[] language plpgsql stable as $$
+begin
+  return array(
+    select case when index <> all(array(select type from paused_type)) then index end
+    from (select index from unnest(names) wanted, usable_index(wanted) offset 0) usable);
+end $$;
+
+-- Returns false if no type has the name.
+create or replace function set_type_paused(wanted text, pause boolean) returns boolean language plpgsql {{entry}} as $$
+declare
+  known constant integer := (select index from known_type where name = wanted);
+begin
+  delete from paused_type where type = known and not pause;
+  insert into paused_type select known where pause and known is not null on conflict do nothing;
+  perform notify_workers();
+  return known is not null;
+end $$;
+
+-- Records what a worker's tasks declare. While two releases disagree, the worker that started last wins.
+create or replace function declare_tasks(tasks jsonb) returns void language plpgsql {{entry}} as $$
+declare
+  declared task;
+  stored task;
+begin
+  perform intern(array(select value ->> 'name' from jsonb_array_elements(tasks)));
+  perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.declare', 0));
+  for declared in
+    select settings.* from jsonb_array_elements(tasks),
+    lateral (select index from known_type where name = value ->> 'name' and not reserved offset 0) known,
+    jsonb_populate_record(null::task, value || jsonb_build_object('type', known.index)) settings
+  loop
+    select * into stored from task where type = declared.type;
+    continue when stored is not distinct from declared;
+    delete from task where type = declared.type;
+    insert into task select declared.*;
+    if coalesce(stored.key_concurrency, stored.key_rate) is not null then
+      -- A key's limits may have risen.
+      perform request_admission(declared.type, array(select distinct key from limit_queue where type = declared.type));
+    end if;
+  end loop;
+end $$;
+
+-- Indexes that live jobs carry and that no name stands for.
+create or replace function orphaned_indexes() returns json language sql stable {{entry}} as $$
+  select coalesce(json_agg(orphan order by index), '[]') from (
+    select type as index, count(*) as jobs from job where id = any(array(select job from placement))
+    group by type having (select true from named_index where index = type) is null
+  ) orphan
+$$;
+
+-- Moves each colliding type, with its jobs, to a fresh index. One whose name was taken gets a new name too.
+create or replace function repair_types() returns json language plpgsql {{entry}}
+set enable_seqscan = on set lock_timeout = '10s' as $$
+declare
+  stale record;
+  fresh job_type;
+  moves jsonb := '[]';
+  carrier text;
+begin
+  -- Whatever puts a job into a narrow table first locks or inserts a job row, so this holds it all off.
+  lock table job_type, job in exclusive mode;
+  for stale in select * from collision order by index loop
+    delete from job_type where index = stale.index;
+    fresh.name := stale.name;
+    while unknown_names(array[fresh.name]) = '{}' loop
+      fresh.name := fresh.name || '.moved';
+    end loop;
+    fresh.index := intern_one(fresh.name);
+    foreach carrier in array
+      '{job,task,paused_type,scheduled,limit_queue,limit_permit,rate_use,admission_request,ready,unique_key,unique_review,dead_job_outbox,metric_delta,activity,event_total}'::text[]
+    loop
+      execute format('update %I set type = $1 where type = $2', carrier) using fresh.index, stale.index;
+    end loop;
+    moves := moves || jsonb_build_object(
+      'name', stale.name, 'index', stale.index, 'newName', fresh.name, 'newIndex', fresh.index);
+  end loop;
+  perform notify_workers();
+  return moves;
+end $$;

@@ -1,0 +1,1 @@
+"""A stored job's state, how it ends, and its deletion."""

@@ -1,0 +1,188 @@
+-- How a job ends, and what that does to its tree. The trees must be locked.
+
+-- A child's result counts as released once its parent has succeeded. Only a large one is worth a write.
+create or replace function release_results(parents bigint[]) returns void language plpgsql as $$
+begin
+  update outcome set result = null
+  where job = any(array(select id from job where parent = any(parents))) and octet_length(result) > 64;
+end $$;
+
+-- The one place where jobs end: those of the endings that are in one state. Gives those jobs, and their
+-- parents, one entry for each job that a parent counts.
+create or replace function record_outcomes(endings ending[], state job_state, out jobs bigint[], out parents bigint[])
+language plpgsql as $$
+declare
+  awaited bigint[];
+  batch record;
+begin
+  parents := '{}';
+  with recorded as (
+    insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
+    from unnest(endings) e where e.state = record_outcomes.state returning job)
+  select array_agg(job) into jobs from recorded;
+  if jobs is null then
+    return;
+  end if;
+  if (select true from watched order by job desc limit 1) then
+    with woken as (delete from watched where job = any(jobs) returning job)
+    select array_agg(job) into awaited from woken, notify_topic('ended', job::text);
+  end if;
+
+  for batch in
+    select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
+      array_agg(id) filter (where parent is null) as roots,
+      array_agg(parent) filter (where parent is not null and wait is null) as parents,
+      array_agg(id) filter (where unique_key is not null) as keyed,
+      array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
+      array_agg(id) filter (where has_children) as with_children,
+      array_agg(id) filter (
+        where wait is not null or (is_instance and state <> 'succeeded') or unique_key ^@ chr(30)) as modelled
+    from job where id = any(jobs) group by type, keep
+  loop
+    parents := parents || batch.parents;
+    insert into metric_delta values (clock(), batch.sample, batch.type, state::text::job_event, batch.size);
+    -- A dead root stays for somebody to see. Any other outlasts its key, and gives a waiter time to read it.
+    if batch.roots is not null and state <> 'dead' then
+      insert into expiry (expires_at, finished_at, jobs)
+      select clock() + seconds(greatest(
+        coalesce(batch.keep, (select keep from task where type = batch.type), 86400),
+        batch.unique_for, case when batch.roots && awaited then 60 end)), clock(), batch.roots;
+    end if;
+    if batch.keyed is not null then
+      perform free_keys(batch.keyed, state = 'succeeded');
+    end if;
+    if batch.grouped is not null then
+      perform free_groups(batch.grouped);
+    end if;
+    if batch.with_children is not null and state = 'succeeded' then
+      perform release_results(batch.with_children);
+    end if;
+    if batch.modelled is not null then
+      perform after_model_jobs(batch.modelled, state);
+    end if;
+  end loop;
+  if state = 'dead' then
+    perform record_deaths(jobs);
+  end if;
+end $$;
+
+-- Takes live jobs from wherever they stand, even from a worker, whose report will then be refused.
+create or replace function remove_live_jobs(doomed bigint[]) returns void language plpgsql as $$
+declare
+  running constant bigint[] := dequeue_jobs(doomed);
+  unwanted constant int8multirange := id_set(running);
+begin
+  delete from waiting where job = any(doomed);
+  if running <> '{}' then
+    insert into revoked select id, job, clock() from lease, members(jobs * unwanted) where jobs && unwanted;
+    update job set cancel_pending = true where id = any(running);
+    perform notify_topic('revoked', '');
+  end if;
+end $$;
+
+-- Cancels the live descendants of jobs, and counts them as failed children of those.
+create or replace function cancel_below(tops bigint[], reason text) returns void language plpgsql as $$
+declare
+  endings ending[];
+begin
+  with recursive below (id, has_children, top) as (
+    select top, true, top from unnest(tops) top
+    union all
+    select child.id, child.has_children, top from below, lateral (
+      select id, has_children from job
+      where parent = below.id and (select true from outcome where job = id) is null offset 0) child
+    where below.has_children and (below.id = top or below.id not in (select unnest(tops)))
+  )
+  select array_agg((id, 'cancelled', null, format(reason, top), top)::ending) into endings from below where id <> top;
+  if endings is not null then
+    perform remove_live_jobs(array(select job from unnest(endings)));
+    perform record_outcomes(endings, 'cancelled');
+    update waiting set pending = 0, failed = failed + pending where job = any(tops);
+  end if;
+end $$;
+
+-- The error of a parent that dies of its children. The first cause is passed up as it is, however far.
+create or replace function child_failure(parent_id bigint, first_child bigint) returns text language plpgsql stable as $$
+begin
+  return (
+    select case when error like 'ChildFailed: %' then error else format(
+      'ChildFailed: job %s (%s) is %s: %s', id, (select name from named_index where index = type), state, error) end
+    from children(parent_id, first_child), lateral (select * from outcome where job = id offset 0) outcome
+    where state <> 'succeeded'
+    order by cancelled_by is not null, id limit 1);
+end $$;
+
+-- Moves on parents that have no live child left. Most wake. Returns the endings of those that do not.
+create or replace function wake_parents(parents bigint[]) returns ending[] language plpgsql as $$
+declare
+  woken bigint[];
+  endings ending[];
+begin
+  with settled as (delete from waiting where job = any(parents) returning job, failed > 0 as failed),
+  judged as (
+    select id, case
+      when copied.state <> 'succeeded' or (copied.state is not null and not failed)
+        then (id, copied.state, copied.result, copied.error, null)::ending
+      when failed and on_failure <> 'collect'
+        then (id, 'dead', null, child_failure(id, coalesce(returned, 0)), null)::ending
+    end as ending
+    from settled, lateral (select id, on_failure, returned from job where id = settled.job offset 0) parent
+    left join lateral (select * from outcome where returned is not null and job = returned offset 0) copied on true)
+  select array_agg(id) filter (where (ending).job is null), array_agg(ending) filter (where (ending).job is not null)
+  into woken, endings from judged;
+  perform route_jobs_to_back(woken);
+  return endings;
+end $$;
+
+-- Ends jobs that are in no other table any more, and carries that up their trees, level by level.
+create or replace function end_jobs(endings ending[]) returns void language plpgsql as $$
+declare
+  successes record;
+  parents bigint[];
+  failing bigint[];
+  settled bigint[];
+  aborted bigint[];
+begin
+  while cardinality(endings) > 0 loop
+    successes := record_outcomes(endings, 'succeeded');
+    parents := successes.parents;
+    failing := '{}';
+    if cardinality(successes.jobs) is distinct from cardinality(endings) then
+      failing := (record_outcomes(endings, 'dead')).parents || (record_outcomes(endings, 'cancelled')).parents;
+    end if;
+    exit when parents = '{}' and failing = '{}';
+
+    -- Every one of these rows exists. An upsert is the one join that no statistics can turn into a scan.
+    with counted as (
+      insert into waiting
+      select parent, count(*), sum(failed)
+      from (select unnest(parents), 0 union all select unnest(failing), 1) child (parent, failed) group by parent
+      on conflict (job) do update
+      set pending = waiting.pending - excluded.pending, failed = waiting.failed + excluded.failed
+      returning *)
+    select array_agg(job) filter (where pending = 0),
+      array_agg(job) filter (where pending > 0 and failed > 0 and (select on_failure from job where id = counted.job) = 'abort')
+    into settled, aborted from counted;
+    if aborted is not null then
+      perform cancel_below(aborted, 'Cancelled: another child of job %s failed');
+    end if;
+    exit when settled is null and aborted is null;
+    endings := wake_parents(settled || aborted);
+  end loop;
+end $$;
+
+-- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
+-- were, and the seconds until the next deadline.
+create or replace function enforce_deadlines() returns json
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  late bigint[] := array(select job from waiting where deadline <= clock() order by deadline limit 500);
+begin
+  if late <> '{}' then
+    late := array(select unnest(late) except select json_array_elements_text(locked_jobs(late))::bigint);
+    late := array(select id from unnest(late) id where (select deadline <= clock() from waiting where job = id));
+    perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
+    perform end_jobs(wake_parents(late));
+  end if;
+  return json_build_array(cardinality(late), date_part('epoch', (select min(deadline) from waiting) - clock()));
+end $$;

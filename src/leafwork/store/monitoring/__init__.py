@@ -1,0 +1,1 @@
+"""What the dashboard, the metrics and `doctor` read."""

@@ -1,0 +1,104 @@
+-- What `leafwork doctor` looks at. These read whole tables, in one snapshot, with the planner's own choices.
+
+-- Breaches of the rules that every state change keeps, as {rule: [job, ...]}.
+create or replace function broken_invariants() returns json language sql stable
+set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as $$
+  with live as materialized (
+    select id, parent, wait, group_key, limit_key, unique_key, type, paused or cancel_pending as on_hold
+    from job where not exists (select from outcome where job = id)
+  ), places as materialized (select * from placement),
+  requested as materialized (select type, unnest(keys) as key from admission_request),
+  counted as (
+    select waiting.job, count(*) filter (where state is null) as pending, count(*) filter (where state <> 'succeeded') as failed
+    from waiting join job parent on parent.id = waiting.job
+    join job child on child.parent = parent.id and child.id >= coalesce(parent.returned, 0)
+    left join outcome on outcome.job = child.id group by waiting.job
+  ), breach (rule, job) as (
+    select 'a live job stands in exactly one place', id from live left join places on job = id group by id having count(job) <> 1
+    union all
+    select 'only live jobs stand in a queue', job from places where not exists (select from live where id = job)
+    union all
+    select 'a waiting parent has a live child, and its counts agree', job from waiting left join counted using (job)
+    where (waiting.pending = 0 or (waiting.pending, waiting.failed) is distinct from (counted.pending, counted.failed))
+      and not exists (select from instance where id = job) and not exists (select from user_task where user_task.job = waiting.job)
+    union all
+    select 'an instance with an event does not wait', job from waiting where exists (select from event where instance = job)
+    union all
+    select 'a live instance waits for each of its live jobs', id from live
+    where wait is not null and not exists (select from wait where job = live.id and instance in (select id from live))
+    union all
+    select 'a job that an instance waits for is live, or has left an event or an incident', instance from wait
+    where job is not null and not exists (select from live where id = job)
+      and not exists (select from event where (event.instance, event.wait) = (wait.instance, wait.id))
+      and not exists (select from incident where incident.job = wait.job and resolved_at is null)
+    union all
+    select 'the parent of a live job waits', id from live
+    where parent is not null and wait is null and not exists (select from waiting where job = parent)
+    union all
+    select 'only jobs that a pause or a unique key holds back are held', job from held join live on id = job
+    where not on_hold and not exists (select from unique_key where follow_up = id)
+      and not exists (select from unstarted where unstarted.job = id and closed)
+    union all
+    select 'a unique key belongs to a live job, or has an end', job from unique_key
+    where (until is null or follow_up is not null) and not exists (select from live where id = job)
+      and not exists (select from unique_review review where (review.type, review.key) = (unique_key.type, unique_key.key))
+    union all
+    select 'a live job holds its unique key, or follows the job that does', id from live
+    where unique_key is not null and not exists (select from unique_key where job = id)
+      and not exists (select from unique_key where follow_up = id)
+    union all
+    select 'only a job that has not started can be joined', job from unstarted
+    where not exists (select from places where places.job = unstarted.job and place <> 'lease')
+    union all
+    select 'a group''s head or a limit''s slot belongs to a job that has left the line', job
+    from (select job from group_head union all select job from limit_permit) holder
+    where not exists (select from places where places.job = holder.job and place not in ('waiting', 'group_queue'))
+      and not exists (select from revoked where revoked.job = holder.job)
+      and not exists (select from instance where id = holder.job and root is not null)
+    union all
+    select 'a group with a line has a head or a admission_request', min(job) from group_queue line
+    where not exists (select from group_head where key = line.key) and not exists (select from requested where (type, key) = (-1, line.key))
+    group by key
+    union all
+    select 'a limit key with a line has a job under way or a admission_request', min(job) from limit_queue line
+    where not exists (select from limit_permit where (type, key) = (line.type, line.key))
+      and not exists (select from requested where (type, key) = (line.type, line.key))
+    group by type, key
+  )
+  select coalesce(json_object_agg(rule, jobs), '{}') from (
+    select rule, (array_agg(job order by job))[:10] as jobs from breach group by rule) listed
+$$;
+
+create or replace function read_diagnostics() returns json language sql stable set search_path = {{schema}}, pg_temp set jit = off as $$
+  select json_build_object(
+    'server', current_setting('server_version'),
+    'revision', (select revision from version),
+    'unsafe_settings', array(
+      select name from unnest('{fsync,synchronous_commit,full_page_writes,autovacuum}'::text[]) name
+      where current_setting(name) = 'off'),
+    'unserved', array(
+      select json_build_array(known_type.name, count(*)) from placement join job on id = job join known_type on index = type
+      where place in ('ready', 'scheduled', 'limit_queue', 'group_queue') and run_at <= clock()
+        and not exists (select from worker where known_type.name = any(types) and seen_at + lease > clock())
+      group by known_type.name order by known_type.name),
+    'paused_types', array(select name from paused_type join known_type on index = type order by name),
+    'snapshots', array(
+      select json_build_array(holder, date_part('epoch', clock() - since)::bigint, behind) from (
+        select format('process %s (%s, %s)', pid, coalesce(nullif(application_name, ''), usename), state), xact_start,
+          greatest(age(backend_xmin), age(backend_xid))
+        from pg_stat_activity
+        where (datname = current_database() or backend_type = 'walsender') and backend_type is distinct from 'autovacuum worker'
+        union all select format('prepared transaction %L', gid), prepared, age(transaction) from pg_prepared_xacts
+        union all select format('replication slot %L', slot_name), null, age(xmin) from pg_replication_slots
+      ) held (holder, since, behind)
+      where behind > 100000 or (behind is not null and since < clock() - interval '5 minutes')),
+    'bloated', array(
+      select json_build_array(relname, n_dead_tup) from pg_stat_user_tables
+      where schemaname = {{schema_name}} and n_dead_tup > greatest(100000, n_live_tup) order by n_dead_tup desc),
+    'long_running', array(
+      select json_build_array(leased.job, named.name, date_part('epoch', clock() - claimed_at)::bigint, worker.name)
+      from lease cross join members(jobs) leased join job on job.id = leased.job
+      left join named_index named on index = type left join worker on worker.id = lease.worker
+      where claimed_at < clock() - interval '1 hour' order by claimed_at limit 10),
+    'broken', broken_invariants())
+$$;

@@ -1,0 +1,113 @@
+"""Jobs, trees and errors as the dashboard shows them."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from leafwork.jobs.results import State
+from leafwork.store.jobs.status import Progress
+from leafwork.store.operation import Operation, call
+
+
+class Node(msgspec.Struct, frozen=True):
+    id: int
+    type: str | None
+    name: str | None
+    state: State
+    paused: bool
+    parent_id: int | None
+    root_id: int
+    tenant: str | None
+    unique: str | None
+    attempt: int  # how many have begun
+    max_attempts: int
+    error: str | None
+    progress: Progress | None
+    args: str  # their start
+    children: int
+    uncounted: bool  # there may be more children than that
+    pending: int | None  # of the children, while the job waits
+    failed: int | None
+    created_at: datetime
+    run_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    worker: str | None
+
+
+class Nodes(msgspec.Struct, frozen=True):
+    now: datetime
+    nodes: list[Node]
+
+
+class Ancestor(NamedTuple):
+    id: int
+    type: str | None
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    attempt: int
+    started_at: datetime | None
+    failed_at: datetime
+    worker: str | None
+    error: str
+    traceback: str | None
+
+
+class Story(msgspec.Struct, frozen=True):
+    now: datetime
+    job: Node
+    ancestors: list[Ancestor]  # the nearest few, from the parent up
+    failures: list[Attempt]  # newest first
+
+
+class Branch(msgspec.Struct, frozen=True):
+    nodes: list[Node]
+    next: int | None
+
+
+class Variants(msgspec.Struct, frozen=True):
+    """The different first lines of some jobs' errors."""
+
+    count: int
+    commonest: list[tuple[str, int]]  # each with its number of jobs
+
+
+class Cause(msgspec.Struct, frozen=True):
+    type: str | None
+    cause: str
+    jobs: int
+    newest_job: int
+    variants: Variants
+    first_at: datetime
+    last_at: datetime
+
+
+class Causes(msgspec.Struct, frozen=True):
+    now: datetime
+    causes: list[Cause]
+    next: int | None
+
+
+def nodes(ids: list[int]) -> Operation[Nodes]:
+    return call("read_nodes", ("bigint[]", ids), returns=Nodes)
+
+
+def story(id: int) -> Operation[Story | None]:
+    return call("read_job_history", ("bigint", id), returns=Story | None)
+
+
+def branch(id: int, after: int, states: list[State] | None, most: int) -> Operation[Branch]:
+    return call(
+        "read_branch",
+        ("bigint", id),
+        ("bigint", after),
+        ("text[]", states),
+        ("integer", most),
+        returns=Branch,
+    )
+
+
+def causes(before: int, most: int) -> Operation[Causes]:
+    return call("read_causes", ("bigint", before), ("integer", most), returns=Causes)

@@ -1,0 +1,76 @@
+-- A tree as the dashboard draws it. Each call does a bounded amount of work, whatever the tree's size.
+
+-- Jobs with their times and their children's progress. Children are counted up to `countable`.
+create or replace function tree_nodes(ids bigint[], countable integer) returns json language plpgsql stable as $$
+begin
+  return (
+    select coalesce(json_agg(json_build_object(
+      'id', id, 'type', type_name, 'name', name, 'state', state, 'paused', is_paused, 'error', last_error,
+      'parent_id', parent, 'root_id', root, 'tenant', nullif(tenant, ''), 'unique', given_key,
+      'attempt', attempts_begun(state, attempts, returned),
+      'max_attempts', coalesce(max_attempts, (select max_attempts from task where type = job_summary.type), 10),
+      'progress', (select json_build_array(done, total) from progress where job = id),
+      'args', (select left(substr(args, 1, 400), 160)),
+      'children', children, 'uncounted', children >= countable,
+      'pending', (select pending from waiting where job = id), 'failed', (select failed from waiting where job = id),
+      'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
+      'started_at', last_run.claimed_at, 'worker', last_run.worker) order by id), '[]')
+    from job_summary, lateral (
+      select case when has_children then (select count(*) from (select from children(id, 0) limit countable) child) else 0 end offset 0
+    ) family (children)
+    left join lateral (
+      -- A job that returned a tree was reported when that tree was inserted.
+      select * from attempt_timing_of(id, coalesce((select tree.created_at from job tree where tree.id = job_summary.returned), finished_at))
+      union all
+      select claimed_at, (select worker.name from worker where worker.id = lease.worker) from lease
+      where state = 'running' and job_summary.id <@ jobs
+      limit 1) last_run on true
+    where id = any(ids));
+end $$;
+
+create or replace function read_nodes(ids bigint[]) returns json language sql stable {{entry}} as $$
+  select json_build_object('now', clock(), 'nodes', tree_nodes(ids, 1000))
+$$;
+
+-- A job, the jobs above it from the nearest on, and its failed attempts.
+create or replace function read_job_history(job_id bigint) returns json language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select json_build_object(
+      'now', clock(), 'job', tree_nodes(array[job_id], 250000) -> 0,
+      'ancestors', (
+        with recursive above (id, level) as (
+          select job_status.parent, 1
+          union all
+          select (select parent from job where job.id = above.id), level + 1 from above where above.id is not null and level < 4)
+        select coalesce(json_agg(json_build_array(id, (
+          select name from named_index where index = (select type from job where job.id = above.id))) order by level), '[]')
+        from above where id is not null),
+      'failures', array(
+        select json_build_object(
+          'attempt', attempt, 'failed_at', failed_at, 'error', failure.error, 'traceback', traceback,
+          'started_at', claimed_at, 'worker', worker)
+        from failure left join lateral attempt_timing_of(job_id, failed_at) on true where job = job_id order by failure.id desc))
+    from job_status where id = job_id);
+end $$;
+
+-- Up to `most` of a job's children after a given one: all, or those in some states. A parent that waits with a
+-- failed child counts as failed too. `next` says where to go on.
+create or replace function read_branch(parent_id bigint, after bigint, states text[], most integer)
+returns json language plpgsql stable {{entry}} as $$
+declare
+  window_size constant integer := case when states is null then most + 1 else 10000 end;
+  candidates constant bigint[] := array(select id from children(parent_id, after + 1) limit window_size);
+  hits bigint[] := candidates;
+begin
+  if states is not null then
+    hits := case when states <@ '{dead,cancelled}' then array(
+      (select job from outcome where job = any(candidates) and state::text = any(states) order by job limit most + 1)
+      union (select job from waiting where job = any(candidates) and failed > 0 order by job limit most + 1)
+      order by job)
+    else array(select id from job_status where id = any(candidates) and state::text = any(states) order by id limit most + 1) end;
+  end if;
+  return json_build_object('nodes', tree_nodes(hits[:most], 1000), 'next', case
+    when cardinality(hits) > most then hits[most]
+    when cardinality(candidates) = window_size then candidates[window_size] end);
+end $$;

@@ -1,0 +1,1 @@
+"""Deployed models and their instances."""

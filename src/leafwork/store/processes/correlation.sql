@@ -1,0 +1,43 @@
+-- A message whose sender waits to hear which instance it has reached.
+
+-- The fields of Correlation (instances.py).
+create or replace function read_correlation(wanted text, key bigint) returns json language plpgsql stable {{entry}} as $$
+declare
+  reached constant bigint[] := array(select instance from message_use where message = key order by instance);
+begin
+  return json_build_array(
+    -- Until its step, an instance may turn out to have left the wait before the message came.
+    (select min(id) from unnest(reached) taker (id) where (select paused from job where job.id = taker.id)
+      or not exists (select from event where instance = taker.id and message = key)),
+    case when reached <> '{}' then '{null}'
+      else definitions_behind((select sent_at from message where (topic, id) = (wanted, key))) end);
+end $$;
+
+-- Deletes a message unless it has reached an instance, which it then returns.
+create or replace function withdraw_message(wanted text, key bigint) returns json language plpgsql {{entry}} as $$
+declare
+  reached bigint;
+begin
+  perform pg_advisory_xact_lock(topic_lock(wanted));
+  perform from message where (topic, id) = (wanted, key) for update;
+  reached := (select min(instance) from message_use where message = key);
+  delete from message where (topic, id) = (wanted, key) and reached is null;
+  return to_json(reached);
+end $$;
+
+-- Sends again the messages of events that came too late for their waits.
+create or replace function release_messages(late event[]) returns void language plpgsql as $$
+declare
+  freed message_use;
+begin
+  for freed in
+    delete from message_use where ctid = any(array(
+      select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
+      from unnest(late) e where e.message is not null))
+    returning *
+  loop
+    perform insert_root('leafwork:message',
+      json_build_object('topic', freed.topic, 'message', freed.message, 'process', freed.process), null,
+      (select nullif(sent_at, '-infinity') from message where (topic, id) = (freed.topic, freed.message)));
+  end loop;
+end $$;

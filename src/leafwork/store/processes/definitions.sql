@@ -1,0 +1,83 @@
+-- Deploying models, and finding the version that is meant.
+
+-- Inserts one job of a reserved type as a root. Gives the job that holds its unique key instead, if one does.
+create or replace function insert_root(
+  type_name text, args json, key text, due timestamptz default null, out id bigint, out holder bigint
+) language plpgsql as $$
+declare
+  inserted constant record := insert_trees(row(
+    json_build_array(json_build_object('type', type_name, 'unique_key', key, 'on_duplicate', 'ignore')),
+    '{1}', '{0}', '{1}', array[args::text], '[]')::forest, null, null, false, coalesce(due, clock()));
+begin
+  if (inserted.refusals[1]).fatal then
+    raise exception '%', (inserted.refusals[1]).message;
+  end if;
+  id := inserted.ids[1];
+  holder := (inserted.refusals[1]).existing;
+end $$;
+
+-- Only the latest version of a process is started by events. A timer of an older one lapses when it is due.
+create or replace function open_starts(deployed definition, starts json) returns void language plpgsql as $$
+begin
+  delete from start_event where process = deployed.id;
+  insert into start_event
+  select topic, deployed.id, deployed.key, element
+  from json_to_recordset(starts) s (element text, topic text) where topic is not null;
+  perform insert_root('leafwork:timer', json_build_object('definition', deployed.key, 'event', element), null)
+  from json_to_recordset(starts) s (element text, topic text) where topic is null;
+end $$;
+
+-- Stores each definition that differs from the latest of its id. Returns the deployment's key, and for each
+-- definition the version that it is.
+create or replace function deploy(resources json, definitions json) returns json language plpgsql {{entry}} as $$
+declare
+  deployment_key bigint;
+  given json;
+  wanted definition;
+  latest definition;
+  deployed definition[] := '{}';
+begin
+  perform intern(array(
+    select distinct unnest(job_types) from json_populate_recordset(null::definition, definitions)));
+  perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.deploy', 0));
+  deployment_key := nextval('job_id');
+  insert into resource select * from json_each_text(resources) on conflict do nothing;
+  for given in select json_array_elements(definitions) loop
+    wanted := json_populate_record(null::definition, given);
+    select * into latest from definition where (kind, id) = (wanted.kind, wanted.id) order by version desc limit 1;
+    if latest.fingerprint is distinct from wanted.fingerprint then
+      wanted.key := nextval('job_id');
+      wanted.version := coalesce(latest.version, 0) + 1;
+      wanted.deployment := deployment_key;
+      wanted.deployed_at := clock();
+      insert into definition select wanted.* returning * into latest;
+      if wanted.kind = 'process' then
+        perform open_starts(wanted, given -> 'starts');
+      end if;
+    end if;
+    deployed := array_append(deployed, latest);
+  end loop;
+  insert into deployment values (deployment_key, array(select key from unnest(deployed)));
+  return json_build_array(deployment_key, deployed);
+end $$;
+
+-- The latest version that fits each of the arguments that is not null. `before` is a job's id.
+create or replace function find_definition(
+  wanted_kind text, wanted_id text, wanted_version integer, tag text, deployed_in bigint, before bigint
+) returns json language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select to_json(definition) from definition
+    where (kind, id) = (wanted_kind, wanted_id) and (wanted_version is null or version + 0 = wanted_version)
+      and (tag is null or version_tag = tag) and (before is null or key + 0 < before)
+      and (deployed_in is null or key + 0 = any((select definitions from deployment where key = deployed_in)::bigint[]))
+    order by version desc limit 1);
+end $$;
+
+create or replace function read_definition(wanted bigint) returns json language sql stable {{entry}} as $$
+  select to_json(definition) from definition where key = wanted
+$$;
+
+create or replace function read_resource(wanted text) returns json language sql stable {{entry}} as $$
+  select to_json(content) from resource where digest = wanted
+$$;

@@ -1,0 +1,251 @@
+-- Messages and signals.
+--
+-- A publisher looks for waits, and a step that opens a wait looks for messages. So that the two cannot miss
+-- each other, each holds the topic's lock until it commits. A publisher takes it before any tree. A step holds
+-- trees already, so it only tries, and otherwise leaves itself an event to look again.
+--
+-- Every message and signal is stored, even with no time to live, for the steps that are still to come: see
+-- processes/pending.sql.
+
+create or replace function topic_lock(topic text) returns bigint language sql immutable as $$
+  select hashtextextended({{schema_name}} || '.topic.' || topic, 0)
+$$;
+
+create or replace function process_of(instance_id bigint) returns text language sql stable as $$
+  select id from definition where key = (select definition from instance where id = instance_id)
+$$;
+
+-- What may have a message only once: the wait's process, or for a signal the wait itself.
+create or replace function receiver_of(open wait) returns text language sql stable as $$
+  select case when open.topic ^@ 'signal' then concat(open.instance, chr(31), open.id) else process_of(open.instance) end
+$$;
+
+-- Returns false if the receiver has had the message.
+create or replace function use_message(used message, receiver text, instance_id bigint) returns boolean language plpgsql as $$
+begin
+  insert into message_use values (used.id, receiver, used.topic, instance_id) on conflict do nothing;
+  return found;
+end $$;
+
+create or replace function deliver(waits wait[], sent message) returns void language plpgsql as $$
+begin
+  insert into event (instance, message, wait, kind, data, as_of)
+  select instance, case when topic ^@ 'message' then sent.id end, id, 'caught', sent.variables, greatest(as_of, sent.sent_at)
+  from unnest(waits) order by instance, id;
+  update wait set topic = null where ctid = any(array(
+    select (select ctid from wait where (instance, id) = (w.instance, w.id)) from unnest(waits) w where not repeats));
+end $$;
+
+-- Locks the trees of these waits, and gives those that are still open.
+create or replace function lock_waits(waits wait[], other_jobs bigint[]) returns wait[] language plpgsql as $$
+begin
+  perform lock_trees(array(select instance from unnest(waits)) || other_jobs);
+  return array(
+    select fresh from unnest(waits) w,
+    lateral (select wait from wait where (instance, id) = (w.instance, w.id) and topic || '' = w.topic offset 0) f (fresh));
+end $$;
+
+-- Locks and gives the oldest wait for a message of each process. For a process that is named, the message is
+-- sent again, and only a wait that was in time for it counts.
+create or replace function choose_waits(sent message, process_id text) returns wait[] language plpgsql as $$
+declare
+  chosen wait[];
+  taken wait[];
+begin
+  loop
+    chosen := array(
+      select distinct on (process_of(instance)) wait from wait
+      where topic = sent.topic and (process_id is null or (process_of(instance) = process_id and in_time_for(sent, as_of)))
+      order by process_of(instance), instance, id);
+    taken := lock_waits(chosen, '{}');
+    exit when cardinality(taken) = cardinality(chosen);
+  end loop;
+  return taken;
+end $$;
+
+-- A process has one live instance for each correlation key that has started one. The key that says so begins
+-- with a character that no user's key can hold.
+create or replace function start_by_event(start start_event, variables text, correlation text, due timestamptz default null)
+returns bigint language plpgsql as $$
+declare
+  args constant json := json_build_object(
+    'process', start.process, 'definition', start.definition, 'event', start.element, 'variables', variables::json);
+  key constant text := chr(30) || start.process || chr(30) || nullif(correlation, '');
+  inserted record := insert_root('leafwork:process', args, key, due);
+begin
+  if inserted.id is null then
+    -- The holder's end looks for buffered messages. It either comes before this lock, or after this commit.
+    perform lock_trees(array[inserted.holder]);
+    inserted := insert_root('leafwork:process', args, key, due);
+  end if;
+  return inserted.id;
+end $$;
+
+-- Starts an instance for the oldest message that had to wait for the last one with its key, which ended as of
+-- a given time.
+create or replace function start_buffered(process_id text, correlation text, as_of timestamptz) returns void language plpgsql as $$
+declare
+  next record;
+  started bigint;
+begin
+  select start_event as start, buffered.* into next from start_event, lateral (
+    select id, message from message
+    where topic = start_event.topic || correlation and id > definition and in_time_for(message, as_of) is true
+      and (select true from message_use used where (used.message, used.process) = (id, process_id)) is null
+    order by id limit 1) buffered
+  where process = process_id order by id limit 1;
+  if not found then
+    return;
+  end if;
+  -- No topic's lock is held here, so the row's keeps the message from being withdrawn.
+  perform from message where (topic, id) = ((next.message).topic, (next.message).id) for key share;
+  if (case when found then use_message(next.message, process_id, null) end) then
+    started := start_by_event(next.start, (next.message).variables, correlation, greatest(as_of, (next.message).sent_at));
+    update message_use set instance = started where (message, process) = ((next.message).id, process_id);
+  end if;
+end $$;
+
+-- Returns the message's key and the instances that it has reached or started, or null for a duplicate.
+-- `skipped` is the seconds by which a test has moved its worker's clock, which is the one that judges expiry.
+create or replace function publish(
+  start_topic text, correlation text, payload text, ttl double precision, unique_id text, skipped double precision
+) returns json language plpgsql {{entry}} as $$
+declare
+  now constant timestamptz := case when skipped > 0 then statement_timestamp() + seconds(skipped) else clock() end;
+  wanted constant text := start_topic || correlation;
+  sent message;
+  taken wait[];
+  start start_event;
+  reached bigint[];
+  processes text[];
+  started bigint;
+begin
+  perform require_fresh_snapshots();
+  perform pg_advisory_xact_lock(topic_lock(wanted));
+  if unique_id is not null and exists (
+    select from message where topic = wanted and message_id = unique_id and (expires_at > now) is true
+  ) then
+    return null;
+  end if;
+  sent := (wanted, nextval('job_id'), now + seconds(ttl), unique_id, payload, statement_timestamp());
+  taken := choose_waits(sent, null);
+  perform deliver(taken, sent);
+  reached := array(select instance from unnest(taken));
+  perform wake(reached);
+  processes := array(select process_of(unnest(reached)));
+  for start in select * from start_event where topic = start_topic and process <> all(processes) order by process loop
+    started := start_by_event(start, payload, correlation);
+    if started is not null then
+      reached := reached || started;
+      processes := processes || start.process;
+    end if;
+  end loop;
+  insert into message select sent.*;
+  insert into message_use select sent.id, unnest(processes), wanted, unnest(reached);
+  return json_build_array(sent.id, reached);
+end $$;
+
+-- Offers a message that came too late for a wait to the other waits of that process. A job does it, since a
+-- step may lock no tree but its own.
+create or replace function resend_message(wanted text, key bigint, process_id text)
+returns void language plpgsql {{entry}} as $$
+declare
+  buffered message;
+  taken wait[];
+begin
+  perform pg_advisory_xact_lock(topic_lock(wanted));
+  select * into buffered from message where (topic, id) = (wanted, key);
+  if not found then
+    return;
+  end if;
+  taken := choose_waits(buffered, process_id);
+  if (case when taken <> '{}' then use_message(buffered, process_id, (taken[1]).instance) end) then
+    perform deliver(taken, buffered);
+    perform wake(array[(taken[1]).instance]);
+  end if;
+end $$;
+
+-- Gives new waits the stored messages and signals that are for them, in the order of sending. The number of
+-- locks that it takes is bounded, since the server's table of them is.
+create or replace function look_for_messages(waits wait[]) returns void language plpgsql as $$
+declare
+  open wait;
+  buffered message;
+  tries integer := 0;
+  takers wait[];
+  taken message[];
+  n integer;
+begin
+  foreach open in array waits loop
+    tries := tries + 1;
+    if tries <= 500 and pg_try_advisory_xact_lock_shared(topic_lock(open.topic)) then
+      for buffered in
+        select * from message where topic = open.topic and in_time_for(message, open.as_of) is true and (
+          select true from message_use used where (used.message, used.process) = (id, (select receiver_of(open)))) is null
+        order by id
+      loop
+        continue when not use_message(buffered, receiver_of(open), open.instance);
+        takers := array_append(takers, open);
+        taken := array_append(taken, buffered);
+        exit when not open.repeats;
+      end loop;
+    else
+      insert into event (instance, wait, kind, as_of) values (open.instance, open.id, 'look', open.as_of);
+      update job set run_at = clock() + seconds(0.05) where id = open.instance and tries <= 500;
+    end if;
+  end loop;
+  foreach n in array array(select ordinality from unnest(taken) with ordinality order by id, ordinality) loop
+    perform deliver(array[takers[n]], taken[n]);
+  end loop;
+end $$;
+
+-- Returns the signal's key and how many instances it has reached or started. `sender` is the job that will
+-- complete in this transaction, if any, so that its tree is locked in order with the others.
+create or replace function broadcast(wanted text, payload text, sender bigint) returns json language plpgsql {{entry}} as $$
+declare
+  sent_at constant timestamptz := coalesce(
+    (select ended.as_of from waits_of(array[sender]) served, ended_as_of(served) ended), statement_timestamp());
+  sent message;
+  waits wait[];
+  reached bigint[];
+  started integer;
+begin
+  perform require_fresh_snapshots();
+  perform pg_advisory_xact_lock(topic_lock(wanted));
+  sent := (wanted, nextval('job_id'), sent_at, null, payload, sent_at);
+  waits := lock_waits(array(select wait from wait where topic = wanted), array[sender]);
+  perform deliver(waits, sent);
+  insert into message select sent.*;
+  -- A wait that stays open may have yet to look for the stored signals.
+  insert into message_use select sent.id, receiver_of(open), wanted from unnest(waits) open where repeats;
+  reached := array(select distinct instance from unnest(waits) order by instance);
+  -- A crowd is woken in waves, so that other instances get their steps in between.
+  for wave in 1 .. (cardinality(reached) - 1) / 1000 loop
+    update job set run_at = clock() + seconds(wave * 0.2)
+    where id = any(array(select job from waiting where job = any(reached[wave * 1000 + 1 : wave * 1000 + 1000])));
+  end loop;
+  perform wake(reached);
+  select count(start_by_event(start_event, payload, '')) into started from start_event where topic = wanted;
+  return json_build_array(sent.id, cardinality(reached) + started);
+end $$;
+
+-- Deletes expired messages that no step to come is in time for, and returns how many. An instance that is
+-- paused or cannot take its step holds them back for a week at most.
+create or replace function sweep_messages(most integer) returns integer language plpgsql as $$
+declare
+  cutoff timestamptz := clock() - interval '1 minute'; -- covers a start or a completion that is yet to commit
+  swept bigint[];
+begin
+  if (select min(expires_at) <= cutoff from message) is not true then
+    return 0;
+  end if;
+  cutoff := cutoff - (statement_timestamp() - (
+    select greatest(least(min(as_of), statement_timestamp()), statement_timestamp() - interval '7 days') from pending_steps()));
+  with gone as (
+    delete from message where ctid = any(array(
+      select ctid from message where expires_at <= cutoff order by expires_at limit most for update skip locked))
+    returning id)
+  select array(select id from gone) into swept;
+  delete from message_use where message = any(swept);
+  return cardinality(swept);
+end $$;

@@ -1,0 +1,156 @@
+-- What a step and a task's worker read of an instance. Only a step changes its frames and variables (what
+-- set_task_variables stores, a step sets again), and the lease of its job lets one step run at a time, so these
+-- reads need no lock.
+--
+-- Each scope is looked up by itself. Given `scope = any(...)`, the planner may read all of the instance's rows.
+
+-- Variables with their shared values in place of the keys. The length of a large value is known without reading it.
+-- `deferred` marks an output collection whose latest outputs are in `item`. Only a long one can be.
+create or replace view variable_value as
+  select instance, scope, name, case when octet_length(value) < 40 and value ^@ '#'
+    then (select shared.value from shared_value shared where key = variable.value) else value end as value,
+    case when scope > 0 and (case when octet_length(value) < 40 then value ^@ '#' else octet_length(value) > 400 end)
+      then (select item.value = name from item where (item.instance, body, position) = (variable.instance, scope, 0)) is true
+      else false end as deferred
+  from variable;
+
+-- A deferred output collection with the outputs so far.
+create or replace function with_outputs(instance_id bigint, token integer, collection text) returns text
+language plpgsql stable as $$
+begin
+  return case when not collection ^@ '[' then collection else (
+    select concat('[', string_agg(value, ',' order by position), ']') from (
+      select distinct on (position) position, value from (
+        select -position, 0, value from item where (instance, body) = (instance_id, token) and position < 0
+        union all
+        select n, 1, element::text from json_array_elements(collection::json) with ordinality listed (element, n)
+      ) known (position, age, value) order by position, age) latest) end;
+end $$;
+
+-- The frames and variables of some tokens, as two JSON arrays. A large value is left to be asked for.
+create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
+language sql stable as $$
+  select concat(
+    '[', (
+      select string_agg(json_build_array(id, body, frame.tokens)::text, ',')
+      from unnest(scopes_json.tokens) token,
+      lateral (select * from frame where token > 0 and (instance, id) = (instance_id, token) offset 0) frame),
+    '],[', (
+      select string_agg(concat(
+        '[', scope, ',', to_json(name), ',',
+          case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
+      from unnest(tokens) token,
+      lateral (select * from variable where (instance, scope) = (instance_id, token) offset 0) variable), ']')
+$$;
+
+create or replace function load_scopes(instance_id bigint, tokens integer[]) returns text
+language plpgsql stable {{entry}} as $$
+begin
+  return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
+end $$;
+
+-- An instance's oldest events, as many as one step should take.
+create or replace function next_events(instance_id bigint)
+returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz)
+language sql stable as $$
+  select id, kind, wait, scopes, data, as_of from (
+    select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
+      sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
+    from (select * from event where instance = instance_id order by id limit 1000) event
+    left join lateral (select job, scopes from wait where (instance, id) = (instance_id, event.wait) offset 0) served on true,
+    lateral (
+      select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
+    ) content (data)
+  ) event where (before <= 8 << 20) is not false
+$$;
+
+-- The time; for each of these jobs, the time as of which it acts; and for each that is an instance, the fields
+-- of Loaded (instances.py).
+create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
+begin
+  return concat('[', to_json(clock()), ',',
+    (select coalesce(json_object_agg(id, acts_as_of(job)), '{}') from job where id = any(jobs)), ',[', (
+    select string_agg(concat(
+      '[', instance.id, ',', definition, ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
+    from instance, lateral (
+      select string_agg(concat(
+          '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
+          coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ']'), ',') as events,
+        concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
+      from next_events(instance.id) event offset 0) heard,
+    lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),
+    scopes_json(instance.id, touched.tokens)
+    where instance.id = any(jobs)), ']]');
+end $$;
+
+create or replace function load_value(instance_id bigint, token integer, wanted text) returns text
+language sql stable {{entry}} as $$
+  select value from variable where (instance, scope, name) = (instance_id, token, wanted)
+$$;
+
+create or replace function load_shared_value(wanted text) returns text language sql stable {{entry}} as $$
+  select value from shared_value where key = wanted
+$$;
+
+-- The frames of a body's items, or with null those of every body.
+create or replace function load_frames(instance_id bigint, token integer, most integer) returns json
+language sql stable {{entry}} as $$
+  select to_json(array(
+    select json_build_array(id, body, tokens) from frame
+    where instance = instance_id and id > coalesce(token, 0) and body = coalesce(token, body) order by id limit most))
+$$;
+
+create or replace function load_items(instance_id bigint, token integer, first integer, last integer) returns json
+language sql stable {{entry}} as $$
+  select to_json(array(
+    select json_build_array(body, position, value) from item
+    where (instance, body) = (instance_id, token) and position between first and last))
+$$;
+
+-- The variables that a wait's token sees: a JSON object of those up to a size, and the names of the others. An
+-- inner scope has the higher number. A deferred collection counts as large, since it is costly to put together.
+create or replace function seen_from(instance_id bigint, scopes integer[], names text[], bytes integer)
+returns table (variables text, withheld json) language sql stable as $$
+  select concat('{', string_agg(concat(
+      to_json(name), ':', case when deferred then with_outputs(instance_id, scope, value) else value end
+    ), ',') filter (where size <= bytes), '}'),
+    json_agg(name) filter (where size > bytes)
+  from (
+    select distinct on (name) name, scope, value, deferred, case when deferred then 1 << 30 else octet_length(value) end as size
+    from unnest(scopes) token,
+    lateral (select * from variable_value where (instance, scope) = (instance_id, token) offset 0) variable
+    where names is null or name = any(names)
+    order by name, scope desc) nearest
+$$;
+
+-- As `claimed_jobs_json`, for jobs that are instances or that an instance waits for. Variables are read at each claim,
+-- so a retry sees what was corrected, and the jobs of a multi-instance activity store no copy of its collection.
+create or replace function describe_for_model(claimed job) returns table (described text) language sql stable as $$
+  select concat(
+    '[', claimed.id, ',', claimed.root, ',', claimed.attempts + 1, ',',
+    (date_part('epoch', coalesce(claimed.first_due, claimed.run_at)) * 1e6)::bigint, ',',
+    case
+      when claimed.is_instance then '{}'
+      when takes_variables then case when octet_length(variables) <= 32768 then variables else 'null' end
+      when octet_length(claimed.args) <= 32768 then claimed.args
+      else 'null' end,
+    ',', claimed.crash_count, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,',
+      coalesce(to_json(claimed.trace), 'null'),
+    case when takes_variables then concat(
+      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',',
+        claimed.max_attempts - claimed.attempts,
+      ',', coalesce(withheld, '[]'), ']') end,
+    ']')
+  from (select) one left join lateral (
+    select * from wait
+      where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
+  left join lateral (select * from seen_from(instance, scopes, null, 8192) where takes_variables offset 0) seen on true
+$$;
+
+-- All of a job's arguments, or those of its variables that are named.
+create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
+begin
+  return coalesce(
+    (select variables from waits_of(array[job_id]), seen_from(instance, scopes, names, 1 << 30) where takes_variables),
+    (select args from job where id = job_id));
+end $$;

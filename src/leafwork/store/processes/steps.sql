@@ -1,0 +1,219 @@
+-- Storing what steps have decided. Each function takes the steps of many instances.
+
+-- Marks jobs as instances, which a failing step must not end, however often it fails.
+--
+-- An instance is kept for its own `keep`, else for its model's, else for 30 days, which a called one leaves to
+-- its caller. It is pruned with its tree, so the root is kept at least as long.
+create or replace function mark_instances(steps step[]) returns void language plpgsql as $$
+declare
+  by_model constant jsonb := (select jsonb_object_agg(instance, keep) from unnest(steps) where keep is not null);
+  nested record;
+begin
+  for nested in
+    with marked as (
+      update job set is_instance = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
+        max_attempts = 1000000000,
+        keep = coalesce(keep, (by_model ->> id::text)::double precision, case when wait is null then 30 * 86400 end)
+      where id = any(array(select instance from unnest(steps))) and (not is_instance or attempts > 0 or crash_count > 0)
+      returning id, root, keep)
+    select keep, array_agg(root) as roots from marked where id <> root and keep is not null group by keep
+  loop
+    update job set keep = nested.keep
+    where id = any(nested.roots) and coalesce(keep, (select keep from task where type = job.type), 86400) < nested.keep;
+  end loop;
+end $$;
+
+create or replace function write_state(steps step[]) returns void language plpgsql as $$
+begin
+  perform mark_instances(steps);
+  insert into instance select instance, coalesce(definition, 0), root, as_of from unnest(steps)
+  on conflict (id) do update set root = excluded.root, as_of = excluded.as_of;
+  insert into trail (instance, passed) select instance, trail from unnest(steps) where trail is not null;
+  insert into variable select s.instance, v.scope, v.name, v.value from unnest(steps) s, unnest(variables) v
+  on conflict (instance, scope, name) do update set value = excluded.value;
+  delete from variable where ctid = any(array(
+    select ended.ctid from unnest(steps) s, unnest(ended_scopes) token,
+    lateral (select ctid from variable where (instance, scope) = (s.instance, token) offset 0) ended));
+  steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared) > 0);
+  if steps <> '{}' then
+    perform write_rare_state(steps);
+  end if;
+end $$;
+
+-- What only multi-instance and call activities have.
+create or replace function write_rare_state(steps step[]) returns void language plpgsql as $$
+begin
+  insert into shared_value select v.key, s.instance, v.value from unnest(steps) s, unnest(shared) v;
+  insert into frame select s.instance, f.id, f.body, f.tokens from unnest(steps) s, unnest(frames) f where f.tokens is not null
+  on conflict (instance, id) do update set tokens = excluded.tokens;
+  delete from frame where ctid = any(array(
+    select (select ctid from frame where (instance, id) = (s.instance, f.id))
+    from unnest(steps) s, unnest(frames) f where f.tokens is null));
+  insert into item select s.instance, i.body, i.position, i.value from unnest(steps) s, unnest(items) i
+  on conflict (instance, body, position) do update set value = excluded.value;
+  delete from item where ctid = any(array(
+    select ended.ctid from unnest(steps) s, unnest(ended_bodies) token,
+    lateral (select ctid from item where (instance, body) = (s.instance, token) offset 0) ended));
+end $$;
+
+-- Deletes the events that the steps have seen, and all of an instance that has ended. A message that came too
+-- late is sent again, and a job that was to run again after this step does. Returns the waits that are still
+-- to look for messages.
+create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
+declare
+  special event[];
+  late event[];
+begin
+  with consumed as (
+    delete from event where ctid = any(array(
+      select seen.ctid from unnest(steps) s, lateral (
+        select ctid from event
+        where instance = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
+      where last_event is not null))
+    returning event)
+  select array_agg(event) into special from consumed
+  where (event).message is not null or (event).kind in ('look', 'retry', 'set local');
+  if special is null then
+    return '{}';
+  end if;
+  -- Where the job cannot be retried, the next step makes a new one.
+  insert into event (instance, wait, kind)
+  select e.instance, e.wait, 'resolved' from unnest(special) e,
+    lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
+  where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
+    then not try_retry(served.job) end;
+  late := array(
+    select e from unnest(special) e
+    where e.id in (select unnest(late_events) from unnest(steps))
+      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null));
+  perform release_messages(late);
+  -- What set_task_variables has stored for an element that a step was just ending.
+  delete from variable where ctid = any(array(
+    select stale.ctid from unnest(late) e,
+    lateral (select ctid from variable where (instance, scope) = (e.instance, e.scopes[1]) offset 0) stale
+    where e.kind = 'set local' and e.scopes[1] > 0));
+  return array(
+    select row(open.*)::wait from unnest(special) e,
+    lateral (select * from wait where (instance, id) = (e.instance, e.wait) offset 0) open
+    where e.kind = 'look' and open.topic is not null order by e.id);
+end $$;
+
+create or replace function close_waits(steps step[]) returns void language plpgsql as $$
+declare
+  jobs bigint[];
+begin
+  with closed as (
+    delete from wait where ctid = any(array(
+      select (select ctid from wait where (instance, id) = (s.instance, wanted)) from unnest(steps) s, unnest(closed) wanted))
+    returning instance, id, job
+  ), settled as (
+    update incident set resolved_at = clock() where ctid = any(array(
+      select (select ctid from incident
+        where (instance, wait) = (closed.instance, closed.id) and resolved_at is null) from closed)))
+  select array_agg(job) into jobs from closed
+    where job is not null and (select true from outcome where job = closed.job) is null;
+  if jobs is not null then
+    perform cancel_jobs(jobs);
+  end if;
+end $$;
+
+-- Returns the new waits for messages and signals. A task has Camunda's three attempts unless its model or its
+-- task says otherwise.
+create or replace function open_waits(steps step[], names text[]) returns wait[] language plpgsql as $$
+declare
+  types constant integer[] := usable_indexes(names);
+  declared constant task[] := array(select (select task from task where type = wanted) from unnest(types) wanted);
+  now constant timestamptz := clock();
+  runnable bigint[];
+  listening wait[];
+begin
+  if array_position(types, null) is not null then
+    raise exception 'job type % has a contested index. Run `leafwork types --repair`.', names[array_position(types, null)];
+  end if;
+  with opened as materialized (
+    select host.*, o.*, case when o.type is not null then nextval('job_id') end as job,
+      array_position(names, o.type) as n
+    from unnest(steps) s,
+    lateral (select id as instance, root, priority, paused, tenant, trace from job where id = s.instance offset 0) host,
+    unnest(s.opened) o where s.opened is not null
+  ), jobs as (
+    insert into job (id, root, parent, created_at, run_at, type, priority, has_children,
+      paused, tenant, args, name, max_attempts, trace, wait)
+    select job, root, instance, now, coalesce(due, now), types[n], coalesce((declared[n]).priority, priority), false, paused,
+      tenant, coalesce(args, '{}'), element, coalesce(retries, (declared[n]).max_attempts, 3), trace, id
+    from opened where job is not null
+  ), tasks as (
+    insert into user_task
+    select job, instance, t.form_key, t.due_at, t.follow_up_at, scopes[1], t.priority, true,
+      opened.element, t.name, opened.headers,
+      t.assignee, coalesce(t.candidate_groups, '{}'), coalesce(t.candidate_users, '{}'), t.embedded_form, t.external_form
+    from (select job, instance, scopes, element, headers, task from opened where task is not null) opened,
+    lateral (select form_key, due_at, follow_up_at, priority, name, assignee,
+      candidate_groups, candidate_users, embedded_form, external_form
+      from jsonb_populate_record(null::user_task, task)) t
+  ), parked as (
+    insert into waiting select job, 0, 0 from opened where task is not null
+  ), incidents as (
+    insert into incident (instance, created_at, wait, token, element, kind, message)
+    select instance, now, id, scopes[1], element, incident, message from opened where incident is not null
+  ), waits as (
+    insert into wait
+    select instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of
+    from opened
+    returning wait)
+  select array(select job from opened where job is not null and task is null),
+    array(select wait from waits where (wait).topic is not null) into runnable, listening;
+  perform route_jobs(runnable);
+  return listening;
+end $$;
+
+-- A called instance is in its caller's tree, so that is locked too.
+create or replace function tell_callers(steps step[]) returns bigint[] language plpgsql as $$
+declare
+  callers bigint[];
+begin
+  with told as (
+    insert into event (instance, wait, kind, data, as_of)
+    select served.instance, served.id, 'thrown', data, s.as_of
+    from unnest(steps) s, waits_of(array[s.instance]) served, unnest(thrown) with ordinality t (data, n)
+    where thrown is not null order by s.instance, n returning instance)
+  select array_agg(instance) into callers from told;
+  return callers;
+end $$;
+
+-- What `complete` is to other jobs. An instance ends, waits, or is ready for its next step.
+create or replace function complete_steps(leases bigint[], jobs bigint[], reports jsonb)
+returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  steps step[] := array(select s from jsonb_populate_recordset(null::step, reports) s);
+  names constant text[] := array(select distinct o.type from unnest(steps) s, unnest(opened) o where o.type is not null);
+  accepted integer[];
+  listening wait[];
+  busy bigint[];
+  idle bigint[];
+begin
+  perform intern(names);
+  accepted := fence_reports(leases, jobs);
+  if cardinality(accepted) < cardinality(jobs) then
+    steps := array(select s from unnest(steps) s where s.instance in (select jobs[n] from unnest(accepted) n));
+  end if;
+  perform write_state(steps);
+  listening := consume_events(steps);
+  listening := listening || open_waits(steps, names);
+  if listening <> '{}' then
+    perform look_for_messages(array(
+      select w from unnest(listening) w
+        where (w.instance, w.id) not in (select instance, unnest(closed) from unnest(steps))));
+  end if;
+  busy := tell_callers(steps);
+  perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending
+    from unnest(steps) where result is not null));
+  perform wake(busy);
+  select array_agg(instance) filter (where has_more), array_agg(instance) filter (where not has_more) into busy, idle from (
+    select instance, more is true or (select true from event where event.instance = s.instance limit 1) is true as has_more
+    from unnest(steps) s where result is null offset 0) stepped;
+  insert into waiting select unnest(idle), 0, 0;
+  perform route_jobs(busy, 'group');
+  -- Last, since it may cancel an instance whose own step is among these, and must find that in its place.
+  perform close_waits(steps);
+end $$;

@@ -1,0 +1,126 @@
+-- Cron schedules. Workers work out the times, and a schedule's row lets only one of them act on each.
+
+create or replace view schedule_status as
+  select name, digest, expression, tz, overlap, catch_up, paused, next_at, last_at, last_job,
+    exists (select from worker where digest = any(schedules) and missed_at is null) as active
+  from schedule where not deleted;
+
+create or replace function read_schedules() returns json language sql stable {{entry}} as $$
+  select json_build_object('now', clock(), 'schedules', array(select s from schedule_status s order by name))
+$$;
+
+create or replace function schedule_positions(names text[]) returns json language sql stable {{entry}} as $$
+  select json_build_array(clock(), coalesce(json_object_agg(name, json_build_object(
+    'digest', digest, 'active', active, 'paused', paused, 'next_at', next_at,
+    'pauses', array(
+      select json_build_array(lower(pause), upper(pause))
+      from unnest((select pauses from schedule where name = s.name)) pause))), '{}'))
+  from schedule_status s where name = any(names)
+$$;
+
+-- Stores a definition. While two releases disagree, the one that was first seen later holds for as long as
+-- one of its workers lives. So neither a restart of an old worker nor a rollback needs a decision.
+create or replace function declare_schedule(tree forest, definition json) returns void
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  wanted constant schedule := json_populate_record(null::schedule, definition);
+begin
+  perform intern(type_names(tree.specs));
+  insert into schedule as stored (name, digest, expression, tz, overlap, catch_up, tree, next_at)
+  values (wanted.name, wanted.digest, wanted.expression, wanted.tz, wanted.overlap, wanted.catch_up, tree, wanted.next_at)
+  on conflict (name) do update set
+    (digest, expression, tz, overlap, catch_up, tree)
+      = (excluded.digest, excluded.expression, excluded.tz, excluded.overlap, excluded.catch_up, excluded.tree),
+    replaced = (stored.digest || array_remove(stored.replaced, excluded.digest))[:50],
+    deleted = false,
+    -- A run that is overdue is still owed, even if the times have changed.
+    next_at = case
+      when stored.deleted then excluded.next_at
+      when stored.next_at <= clock() or (stored.expression, stored.tz) = (excluded.expression, excluded.tz) then stored.next_at
+      else excluded.next_at end
+  where stored.deleted or stored.digest <> excluded.digest
+    and (excluded.digest <> all(stored.replaced) or not (select active from schedule_status s where s.name = wanted.name));
+end $$;
+
+-- Gives the roots of a schedule's live runs, and forgets the runs that have ended. A retry that commits meanwhile
+-- has added a row of its own, which this does not see and so cannot delete.
+create or replace function sweep_runs(schedule_name text) returns bigint[] language sql as $$
+  with live as (select live_jobs(array(select job from schedule_run where schedule = schedule_name)) as jobs),
+    ended as (delete from schedule_run where schedule = schedule_name and job not in (select unnest(jobs) from live))
+  select jobs from live
+$$;
+
+-- Inserts one run of a locked schedule. Returns its root, or why there is none.
+create or replace function start_run(plan schedule, due timestamptz, out job bigint, out refusal text)
+language plpgsql as $$
+declare
+  inserted record;
+begin
+  perform intern(type_names((plan.tree).specs));
+  inserted := insert_trees(plan.tree, null, null, false, due);
+  job := inserted.ids[1];
+  if job is null then
+    select coalesce(message, 'its unique key is held by job ' || existing) into refusal
+    from unnest(inserted.refusals) order by fatal desc limit 1;
+  else
+    update schedule set last_at = due, last_job = job where name = plan.name;
+    update job set schedule = plan.name where id = start_run.job;
+    insert into schedule_run values (plan.name, start_run.job);
+  end if;
+end $$;
+
+-- Starts the runs that are due, and returns a note on each that was left out. Returns null, having done nothing,
+-- if the schedule is locked or no longer stands where the caller saw it, or if the runs must wait for a pause to end.
+create or replace function advance_schedule(wanted text, seen_digest text, seen timestamptz, runs timestamptz[], next timestamptz)
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  plan schedule;
+  live bigint[];
+  due timestamptz;
+  notes text[] := '{}';
+begin
+  select * into plan from schedule where name = wanted and (digest, next_at) = (seen_digest, seen) and not deleted
+  for update skip locked;
+  -- New times that were stored just as a run started can name that run's time again.
+  runs := array(select run from unnest(runs) run where not run <@ plan.pauses and run is distinct from plan.last_at);
+  if not found or plan.paused and runs <> '{}' then
+    return null;
+  end if;
+  update schedule set next_at = next, pauses = pauses * tstzmultirange(tstzrange(least(next, clock()), null))
+  where name = wanted;
+  live := sweep_runs(wanted);
+  foreach due in array runs loop
+    if plan.overlap = 'skip' and live <> '{}' then
+      notes := array_append(notes, format('an earlier run, job %s, is still live', live[1]));
+      continue;
+    elsif plan.overlap = 'cancel' then
+      perform apply_action('cancel', live);
+    end if;
+    notes := notes || array_remove(array[(start_run(plan, due)).refusal], null);
+  end loop;
+  return to_json(notes);
+end $$;
+
+-- What an operator does to a schedule. Returns null if there is none of that name.
+create or replace function act_on_schedule(action text, wanted text) returns json language plpgsql {{entry}} as $$
+declare
+  plan schedule;
+  from_now constant tstzmultirange := tstzmultirange(tstzrange(clock(), null));
+begin
+  select * into plan from schedule where name = wanted and not deleted for update;
+  if not found then
+    return null;
+  elsif action = 'fire' then
+    return to_json(start_run(plan, clock()));
+  elsif action = 'delete' then
+    -- A worker that is just starting may declare it again, and must then find it paused.
+    update schedule set deleted = true where name = wanted and paused;
+    delete from schedule where name = wanted and not paused;
+    perform sweep_runs(wanted);
+  elsif action = 'pause' then
+    update schedule set paused = true, pauses = pauses + from_now where name = wanted;
+  else
+    update schedule set paused = false, pauses = pauses - from_now where name = wanted;
+  end if;
+  return '{}';
+end $$;

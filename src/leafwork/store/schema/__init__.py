@@ -1,0 +1,98 @@
+"""The schema's name and revision, and the one place that renders them into SQL."""
+
+import re
+from pathlib import Path
+
+from leafwork.errors import ConfigurationError
+from leafwork.jobs import limits, names
+
+# Raised with every change to a table, a function or the reserved types.
+REVISION = 2
+# The oldest revision of the code that still works against this one's schema.
+OLDEST_CLIENT = 2
+
+_STORE = Path(__file__).parents[1]
+_COLLISIONS = _STORE / "job_types/collisions.sql"  # a query, which is also run before any migration
+
+# A view can be made only after the views and functions that it uses, so the files with those are applied
+# first, in this order. The order of the others does not matter.
+_DEFINED_FIRST = (
+    "schema/base.sql",
+    "job_types/job_types.sql",
+    "admission/ready.sql",
+    "processes/reading.sql",
+    "processes/shared.sql",
+    "jobs/status.sql",
+    "jobs/public_view.sql",
+)
+
+# Without these, a plan made while a table was empty scans it when it has grown. Bitmap scans are off
+# because only plain index scans mark dead entries for later ones to skip.
+_PINNED_PLANS = (
+    "set enable_seqscan = off set enable_bitmapscan = off set jit = off "
+    "set plan_cache_mode = force_generic_plan"
+)
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Schema:
+    def __init__(self, name: str) -> None:
+        # The name goes into function bodies and channel names, where quoting alone would not keep it text.
+        if not isinstance(name, str) or not re.fullmatch(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,49}", name):
+            raise ConfigurationError(
+                f"the schema name {name!r} must be 1 to 50 ASCII letters, digits, underscores or hyphens, "
+                "and start with neither a digit nor pg_."
+            )
+        self.name = name
+        self.quoted = f'"{name}"'
+
+    @property
+    def revision(self) -> int:
+        return REVISION
+
+    def channel(self, topic: str) -> str:
+        return f"{self.name}.{topic}"
+
+    def gated(self, expression: str) -> str:
+        """A statement that gives the expression as text, if the schema's revision admits this code."""
+        expression = expression.replace("{{schema}}", self.quoted)
+        return f"select ({expression})::text where {self.quoted}.admits({REVISION})"
+
+    def migrations(self) -> list[str]:
+        return [self._render_file(path) for path in sorted(_STORE.glob("migrations/*.sql"))]
+
+    def definitions(self) -> list[str]:
+        """The functions and views."""
+        first = [_STORE / name for name in _DEFINED_FIRST]
+        others = {*_STORE.glob("*/*.sql")} - {*first, *_STORE.glob("migrations/*"), _COLLISIONS}
+        return [self._render_file(path) for path in [*first, *sorted(others)]]
+
+    def collisions(self) -> str:
+        return self._render_file(_COLLISIONS)
+
+    def _render_file(self, path: Path) -> str:
+        return self._render(path.read_text("utf-8"))
+
+    def _render(self, source: str) -> str:
+        return re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), source)
+
+    def _value(self, mark: str) -> str:
+        if mark == "collisions":
+            return self.collisions()
+        if mark.startswith("MAX_"):
+            return str(getattr(limits, mark))
+        reserved = [f"select {index}, {_literal(name)}" for index, name in enumerate(names.RESERVED_TYPES)]
+        return {
+            "schema": self.quoted,
+            "schema_name": _literal(self.name),
+            "revision": str(REVISION),
+            "oldest_client": str(OLDEST_CLIENT),
+            "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS}",
+            "reserved_names": f"array[{', '.join(map(_literal, names.RESERVED_TYPES))}]::text[]",
+            "reserved": "({}) reserved (index, name)".format(
+                " union all ".join(["select 0, ''::text where false", *reserved])
+            ),
+        }[mark]

@@ -1,0 +1,65 @@
+-- Claimed jobs and their children as JSON arrays, in the order of the fields in claims.py.
+
+create or replace function child_json(id bigint, state job_state, result text, type_name text, name text, error text)
+returns text language sql stable as $$
+  select concat(
+    '[', id, ',"', state, '",', coalesce(result, 'null'), ',', coalesce(to_json(type_name), 'null'),
+    case when name is not null or error is not null then
+      concat(',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null')) end,
+    ']')
+$$;
+
+-- A job's children after a given one: [[child, ...], whether more follow]. A page ends after 10,000
+-- children, or before the one that would take it past 64 MiB. A type is named only where it changes.
+create or replace function load_children(job_id bigint, after bigint) returns text language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select concat('[[', string_agg(child_json(id, state, result, case when same_type is not true then
+        coalesce((select name from named_index where index = type), '') end, name, error), ',') filter (where fits),
+      '],', to_json((count(*) = 10000 or not bool_and(fits)) is true), ']')
+    from (
+      select *, type = lag(type) over so_far as same_type,
+        sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= 64 << 20 as fits
+      from (select id, type, name from children(job_id, after + 1) limit 10000) child,
+      lateral (select state, result, error from outcome where job = child.id offset 0) outcome
+      window so_far as (order by id rows unbounded preceding)
+    ) child);
+end $$;
+
+-- All of a job's children as such a page if they are few and small, or else an empty page. The types in
+-- `types` have the names in `names`, which saves looking most of them up.
+create or replace function small_children_page(parent_id bigint, names text[], types integer[])
+returns table (page text) language sql stable as $$
+  select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
+    case when size <= 32768 then child_json(id, state, result, coalesce(
+      names[array_position(types, type)], (select name from job_type where index = type), ({{reserved_names}})[type + 1], ''
+    ), name, error) end,
+    ','), '],false]') end
+  from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
+    select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size
+    from outcome where job = child.id offset 0) outcome
+$$;
+
+-- Large arguments and families are left to be loaded when the job starts, so that a batch stays small.
+create or replace function claimed_jobs_json(jobs bigint[], names text[], types integer[]) returns text language plpgsql stable as $$
+declare
+  plain text;
+  modelled bigint[];
+begin
+  select string_agg(concat(
+      '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
+      case when octet_length(args) <= 32768 then args else 'null' end,
+      case when has_children or timeout is not null or crash_count > 0 or trace is not null then concat(
+        ',', crash_count, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
+        case when has_children then (select page from small_children_page(id, names, types)) else 'null' end,
+        ',', coalesce(to_json(trace), 'null')) end,
+      ']'), ',') filter (where not is_instance and wait is null),
+    array_agg(id) filter (where is_instance or wait is not null)
+  into plain, modelled from (select * from job where id = any(jobs) order by priority desc, id) job;
+  if modelled is null then
+    return plain;
+  end if;
+  return concat_ws(',', plain, (
+    select string_agg((select described from describe_for_model(job)), ',')
+    from (select * from job where id = any(modelled) order by priority desc, id) job));
+end $$;

@@ -1,0 +1,202 @@
+"""Claiming jobs, and reporting what became of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from leafwork.jobs.forest import Forest
+from leafwork.jobs.options import OnFailure
+from leafwork.jobs.results import FinalState
+from leafwork.store.enqueue.inserts import FOREST, forest_parameters
+from leafwork.store.operation import Operation, Plan, array, call, records, select
+
+_COMPLETE = (
+    "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], string_to_array($9::text, chr(30)), "
+    + FOREST
+    + ", $10::text::integer[])"
+)
+
+START_MARGIN = 0.04  # the seconds from asking for a job under a rate to starting it
+NOT_LOADED = msgspec.Raw(b"null")
+
+
+class Child(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    state: FinalState
+    result: msgspec.Raw
+    type: str | None  # None if it is that of the child before
+    name: str | None = None
+    error: str | None = None
+
+
+class ChildrenPage(msgspec.Struct, array_like=True, gc=False):
+    children: list[Child]
+    more: bool
+
+
+class Element(msgspec.Struct, array_like=True, gc=False):
+    """The task of a model that a job is for. The job's arguments are the variables that the task sees."""
+
+    instance: int
+    token: int
+    id: str
+    headers: dict[str, str]
+    retries: int  # the attempts left, this one included
+    withheld: list[str]  # variables that are too large to come with the claim
+
+
+class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    root_id: int
+    attempt: int
+    due: int  # microseconds since 1970
+    args: msgspec.Raw  # NOT_LOADED if they are large
+    crash_count: int = 0
+    timeout: float | None = None
+    on_failure: OnFailure | None = None
+    family: ChildrenPage | None = None
+    trace: str | None = None
+    element: Element | None = None
+
+    def lacks_args(self, names: Sequence[str] | None = None) -> bool:
+        """Whether `load_args` has to be asked, for all the arguments or for the named variables."""
+        withheld = self.element.withheld if self.element else ()
+        return self.args == NOT_LOADED or any(names is None or name in names for name in withheld)
+
+
+class ClaimCursor(NamedTuple):
+    """For each type, the priority, job and tenant at which a claim stopped."""
+
+    levels: list[int | None] | None = None
+    jobs: list[int | None] | None = None
+    turns: list[str | None] | None = None
+
+    def from_the_start(self) -> "ClaimCursor":
+        return ClaimCursor(turns=self.turns)
+
+
+class Share(NamedTuple):
+    """Jobs of one type."""
+
+    position: int  # among the types that were asked for
+    lease: int
+    rated: bool  # a rate has counted them as started, so they must start at once or not at all
+    jobs: list[ClaimedJob]
+
+
+class Claim(msgspec.Struct):
+    shares: list[Share] = []
+    filled: bool = False
+    marks: ClaimCursor = ClaimCursor()
+    next_due: float | None = None  # when to look again; not above 0 if there is more to put in order
+
+
+class Failure(msgspec.Struct):
+    error: str | None  # None for a snooze
+    traceback: str | None
+    delay: float | None  # None ends the job, whatever attempts are left
+
+
+class Completion(NamedTuple):
+    accepted: int
+    refusal: str | None
+    unaccepted: list[int]  # positions, from 1
+
+
+def claim(
+    worker: UUID,
+    types: list[str],
+    sizes: list[int],
+    most: int,
+    marks: ClaimCursor,
+    margin: float = START_MARGIN,
+) -> Operation[Claim]:
+    return call(
+        "claim",
+        ("uuid", worker),
+        ("text[]", types),
+        ("integer[]", sizes),
+        ("integer", most),
+        ("integer[]", marks.levels),
+        ("bigint[]", marks.jobs),
+        ("text[]", marks.turns),
+        ("float8", margin),
+        returns=Claim,
+    )
+
+
+def adopt(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[Claim]:
+    return call(
+        "transfer_job", ("uuid", worker), ("bigint", lease), ("bigint", id), ("text[]", types), returns=Claim
+    )
+
+
+def strike(lease: int, id: int) -> Operation[None]:
+    return call("record_suspect_start", ("bigint", lease), ("bigint", id))
+
+
+def load_args(id: int, variables: Sequence[str] | None = None) -> Operation[msgspec.Raw]:
+    """Of a model's task, only the named variables, if any are named."""
+    return call("load_args", ("bigint", id), ("text[]", variables), returns=msgspec.Raw)
+
+
+def _load_children(id: int, after: int) -> Operation[ChildrenPage]:
+    return call("load_children", ("bigint", id), ("bigint", after), returns=ChildrenPage)
+
+
+def load_family(job: ClaimedJob) -> Plan[int]:
+    """Fetches the children that did not come with the claim. Gives roughly the bytes that they took."""
+    size = 0
+    while job.family and job.family.more:
+        page = yield _load_children(job.id, job.family.children[-1].id if job.family.children else 0)
+        job.family.children += page.children
+        job.family.more = page.more
+        size += sum(len(child.result) + 100 for child in page.children)
+    return size
+
+
+def complete(
+    leases: list[int],
+    jobs: list[int],
+    results: Sequence[bytes],
+    forest: Forest,
+    batch_owners: Sequence[int | None] = (),
+) -> Operation[Completion]:
+    """`batch_owners` has, for each job, the owner in the forest of what its batch's handler enqueued."""
+    parameters = *forest_parameters(forest), array(leases), array(jobs), records(results)
+    return select(_COMPLETE, *parameters, array(batch_owners) if batch_owners else None, returns=Completion)
+
+
+def begin_completion() -> Operation[None]:
+    return call("begin_completion")
+
+
+def fail(
+    leases: list[int], jobs: list[int], failures: Sequence[Failure], logs_deaths: bool = False
+) -> Operation[set[int]]:
+    """A caller that `logs_deaths` is given the jobs that died, and nobody else will log those."""
+    return call(
+        "fail",
+        ("bigint[]", leases),
+        ("bigint[]", jobs),
+        ("json", failures),
+        ("boolean", logs_deaths),
+        returns=set[int],
+    )
+
+
+def locked(jobs: list[int]) -> Operation[set[int]]:
+    return call("locked_jobs", ("bigint[]", jobs), returns=set[int])
+
+
+def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int | None]]) -> Operation[None]:
+    dones, totals = zip(*marks, strict=True)
+    return call(
+        "note_progress", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", dones), ("bigint[]", totals)
+    )
+
+
+def release(leases: list[int], jobs: list[int], unstarted: Sequence[int] = ()) -> Operation[None]:
+    return call("release", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", unstarted))

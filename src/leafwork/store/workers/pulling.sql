@@ -1,0 +1,125 @@
+-- Workers that pull over HTTP. They claim and report as any worker does, but each job has a deadline.
+
+-- Registers the worker or renews it, and claims for it. `term` is the seconds that it has for each job.
+create or replace function pull(
+  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[],
+  is_lenient boolean, is_tokenless boolean
+) returns text language plpgsql {{entry}} as $$
+begin
+  -- A row as fresh as this cannot be given up for lost during the claim, so most requests write nothing.
+  if (select seen_at > clock() - interval '1 second' from worker where id = worker_id) is not true then
+    insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term, lenient, tokenless)
+    values (
+      worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term), is_lenient, is_tokenless)
+    on conflict (id) do update set seen_at = excluded.seen_at, missed_at = null, concurrency = excluded.concurrency;
+  end if;
+  return claim(worker_id, names, array_fill(1, array[cardinality(names)]), most, null, null, turns);
+end $$;
+
+create or replace function renew_workers(ids uuid[]) returns void language plpgsql as $$
+begin
+  update worker set seen_at = clock(), missed_at = null where id = any(array(
+    select id from worker where id = any(ids) and seen_at < clock() - interval '1 second' for no key update skip locked));
+end $$;
+
+-- One look on behalf of all the requests that wait: which of their types have ready jobs, and in how many
+-- seconds more will be due.
+create or replace function poll_types(names text[], waiting_workers uuid[]) returns json language plpgsql {{entry}} as $$
+declare
+  types constant integer[] := claimable_indexes(names);
+  next_due constant double precision := least(promote_due_jobs(types), process_admission_requests(types));
+begin
+  perform renew_workers(waiting_workers);
+  return json_build_object('next_due', next_due, 'stocked', array(
+    select name from unnest(names, types) wanted (name, index) where (select true from ready where type = index limit 1)));
+end $$;
+
+-- When each job of a lease is taken back. No extension reaches past the job's timeout.
+create or replace function lease_deadlines(lease_id bigint)
+returns table (job bigint, due_at timestamptz, timeout double precision) language sql stable as $$
+  select leased.job, least(term_ends, claimed_at + seconds(allowed)),
+    case when claimed_at + seconds(allowed) <= term_ends then allowed end
+  from lease, members(jobs) leased, lateral (
+    select nullif(coalesce(timeout, (select timeout from task where type = job.type)), 0) as allowed,
+      coalesce(
+        (select until from extension where (extension.lease, extension.job) = (lease_id, job.id)),
+        claimed_at + (select term from worker where id = lease.worker), claimed_at) as term_ends
+    from job where id = leased.job offset 0) terms
+  where lease.id = lease_id
+$$;
+
+-- Takes back the jobs of a lease whose time is up, as a rule at the cost of an attempt. Returns how many.
+create or replace function expire_lease(lease_id bigint) returns integer language plpgsql as $$
+declare
+  late bigint[] := array(select job from lease_deadlines(lease_id) where due_at <= clock());
+  is_lenient constant boolean := (select lenient from worker where id = (select worker from lease where id = lease_id));
+  timeouts double precision[];
+  accepted integer[];
+begin
+  perform lock_trees(late);
+  perform from lease where id = lease_id for no key update;
+  -- A report or an extension may have come first.
+  select array_agg(job), array_agg(timeout) into late, timeouts
+  from lease_deadlines(lease_id) where due_at <= clock() and job = any(late);
+  if late is not null then
+    accepted := fence_reports(array_fill(lease_id, array[cardinality(late)]), late);
+    perform record_failures(array(select late[n] from unnest(accepted) n), to_json(array(
+      select json_build_object('delay', case when timeouts[n] is null then 0 else backoff(late[n]) end, 'error', coalesce(
+        'TimeoutError: the job ran past its timeout of ' || timeouts[n] || ' seconds',
+        case when is_lenient is not true then 'LeaseExpired: its worker neither reported it nor extended its lease in time' end))
+      from unnest(accepted) n)));
+  end if;
+  update lease set review_at = coalesce((select min(due_at) from lease_deadlines(lease_id)), clock()) where id = lease_id;
+  return coalesce(cardinality(accepted), 0);
+end $$;
+
+-- Gives each job its seconds from now. Returns the positions of those that the reporter no longer holds.
+create or replace function extend(leases bigint[], jobs bigint[], terms double precision[])
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  held integer[];
+begin
+  perform from lease where id = any(leases) order by id for no key update;
+  held := array(
+    select n from generate_subscripts(jobs, 1) n
+    where (select extend.jobs[n] <@ lease.jobs and review_at is not null from lease where id = leases[n])
+      and (select true from revoked where (lease, job) = (leases[n], jobs[n])) is null);
+  insert into extension
+  select leases[n], jobs[n], clock() + coalesce(
+    seconds(terms[n]), (select term from worker where id = (select worker from lease where id = leases[n])), '0')
+  from unnest(held) n
+  on conflict (lease, job) do update set until = excluded.until;
+  -- An extension may also bring a deadline forward.
+  update lease set review_at = least(review_at, (select min(until) from extension where extension.lease = lease.id))
+  where id = any(array(select leases[n] from unnest(held) n));
+  perform renew_workers(array(select worker from lease where id = any(leases)));
+  return rejected_positions(jobs, held);
+end $$;
+
+-- The pause after the attempt that a job is on, as TaskDefinition.retry_delay has it for a number.
+create or replace function backoff(job_id bigint) returns double precision language sql as $$
+  select least(first * 2 ^ least(attempts, 64), greatest(first, 3600)) * (0.75 + random() / 2)
+  from job, coalesce((select backoff from task where type = job.type), 1) first where id = job_id
+$$;
+
+-- As `fail`, for a reporter that does not know the task: where `backs_off`, the delay is the task's.
+-- Returns the positions of the jobs that the reporter no longer held.
+create or replace function fail_pulled(leases bigint[], jobs bigint[], failures json, backs_off boolean[])
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  details constant jsonb[] := array(select jsonb_array_elements(failures::jsonb));
+  accepted constant integer[] := fence_reports(leases, jobs);
+begin
+  perform record_failures(array(select jobs[n] from unnest(accepted) n), to_json(array(
+    select details[n] || case when backs_off[n] then jsonb_build_object('delay', backoff(jobs[n])) else '{}' end
+    from unnest(accepted) n)));
+  return rejected_positions(jobs, accepted);
+end $$;
+
+create or replace function rejected_positions(jobs bigint[], accepted integer[]) returns json language plpgsql immutable as $$
+begin
+  if cardinality(accepted) = cardinality(jobs) then
+    return '[]';
+  end if;
+  return to_json(array(select generate_subscripts(jobs, 1) except select unnest(accepted)));
+end $$;

@@ -1,0 +1,73 @@
+"""Workers' signs of life, and the duties that any of them may carry out."""
+
+from uuid import UUID
+
+import msgspec
+
+from leafwork.store.operation import Operation, call
+
+
+class Registration(msgspec.Struct, frozen=True):
+    id: UUID
+    name: str
+    types: list[str]
+    schedules: list[str]
+    concurrency: int
+    lease: float
+
+
+class Lost(msgspec.Struct):
+    """What a worker believes that it holds, and does not."""
+
+    leases: set[int]
+    jobs: set[tuple[int, int]]  # with their leases
+
+
+def heartbeat(worker: Registration) -> Operation[bool]:
+    """Gives whether the worker was new to the database."""
+    return call(
+        "heartbeat",
+        ("uuid", worker.id),
+        ("text", worker.name),
+        ("text[]", worker.types),
+        ("text[]", worker.schedules),
+        ("integer", worker.concurrency),
+        ("float8", worker.lease),
+        returns=bool,
+    )
+
+
+def reconcile(worker: UUID, leases: list[int]) -> Operation[Lost]:
+    return call("reconcile", ("uuid", worker), ("bigint[]", leases), returns=Lost)
+
+
+def vouch(worker: UUID, patience: float) -> Operation[bool]:
+    """Gives whether the worker has ignored a cancel for longer than `patience`."""
+    return call("proxy_heartbeat", ("uuid", worker), ("float8", patience), returns=bool)
+
+
+def retire(worker: UUID, crash: str | None = None) -> Operation[int]:
+    """Gives the number of jobs that the worker still held."""
+    return call("deregister_worker", ("uuid", worker), ("text", crash), returns=int)
+
+
+def lost_leases() -> Operation[list[int]]:
+    return call("find_lost_leases", returns=list[int])
+
+
+def reap(lease: int) -> Operation[int]:
+    return call("reap_lease", ("bigint", lease), returns=int)
+
+
+def enforce_deadlines() -> Operation[tuple[int, float | None]]:
+    """Gives how many have passed, and the seconds until the next."""
+    return call("enforce_deadlines", returns=tuple[int, float | None])
+
+
+def roll_up(most: int) -> Operation[bool]:
+    """Gives whether more may be left."""
+    return call("roll_up", ("integer", most), returns=bool)
+
+
+def prune(most: int) -> Operation[bool]:
+    return call("prune", ("integer", most), returns=bool)

@@ -1,0 +1,245 @@
+-- What workers report. Each function takes parallel arrays: the lease that a job was claimed under, the
+-- job, and what became of it. A pair of lease and job may occur only once in a call.
+
+-- Lets cancelled jobs go now that their handlers have ended. One that was retried meanwhile may run.
+create or replace function finish_cancelled(jobs bigint[]) returns void language plpgsql as $$
+declare
+  erased constant bigint[] := array(select unnest(jobs) except select id from job where id = any(jobs));
+  holder record;
+begin
+  update job set cancel_pending = false where id = any(jobs);
+  if erased <> '{}' then
+    -- Their keys went with their rows, so the whole tables are searched.
+    for holder in
+      with heads as (delete from group_head where job = any(erased) returning -1 as type, key),
+      passes as (delete from limit_permit where job = any(erased) returning type, key)
+      select type, array_agg(key) as keys from (table heads union all table passes) freed group by type
+    loop
+      perform request_admission(holder.type, holder.keys);
+      perform notify_workers();
+    end loop;
+  end if;
+  perform free_groups(jobs);
+  perform release_held(jobs);
+end $$;
+
+-- The fence. Takes the reported jobs off their leases, and returns the positions of those that the
+-- reporter still held. A report that is late, repeated or about a cancelled job is not among them.
+create or replace function fence_reports(leases bigint[], jobs bigint[]) returns integer[] language plpgsql as $$
+declare
+  report record;
+  leased int8multirange;
+  held int8multirange; -- reported and still leased
+  since timestamptz;
+  holder text;
+  any_revoked boolean;
+  cancelled int8multirange;
+  returned int8multirange[] := '{}';
+  accepted integer[] := '{}';
+begin
+  perform lock_trees(jobs);
+  for report in
+    select lease, range_agg(id_range(job)) as jobs, array_agg(n::integer) as places
+    from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
+  loop
+    select lease.jobs, claimed_at, (select name from worker where id = lease.worker),
+      (select true from revoked where revoked.lease = report.lease limit 1)
+    into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
+    continue when not found;
+    held := case when report.jobs = leased then leased else report.jobs * leased end;
+    insert into attempt_timing values (clock(), since, holder, held);
+    cancelled := '{}';
+    if any_revoked then
+      with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
+      select coalesce(range_agg(id_range(job)), '{}') into cancelled from settled;
+    end if;
+    if held <> report.jobs or cancelled <> '{}' then
+      report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
+    end if;
+    accepted := accepted || report.places;
+    returned := array_append(returned, held);
+    if held = leased then
+      delete from lease where id = report.lease;
+    else
+      update lease set jobs = leased - held where id = report.lease;
+    end if;
+    if cancelled <> '{}' then
+      perform finish_cancelled(array(select job from members(cancelled)));
+    end if;
+  end loop;
+  if (select true from limit_permit order by type desc, key desc, job desc limit 1) then
+    perform free_permits(array(select job from unnest(returned) part, members(part)));
+  end if;
+  return accepted;
+end $$;
+
+-- Makes those of the accepted jobs dead whose trees were refused, and takes them out of `accepted`. `owner_of`
+-- has each job's owner in the forest, where that is not its own position.
+create or replace function fail_refused(
+  jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
+) language plpgsql as $$
+declare
+  refused integer[];
+  errors json;
+begin
+  if refusals <> '{}' then
+    select array_agg(n), json_agg(json_build_object('error', error || ': ' || message)) into refused, errors
+    from unnest(refusals), unnest(accepted) n where fatal and owners[node] = coalesce(owner_of[n], n);
+  end if;
+  if refused is not null then
+    perform record_failures(array(select jobs[n] from unnest(refused) n), errors);
+    refusal := coalesce(refusal, errors -> 0 ->> 'error');
+    accepted := array(select unnest(accepted) except select unnest(refused));
+  end if;
+end $$;
+
+-- Inserts the trees that handlers made. The forest's owners are positions in `jobs`. A job that returned
+-- a tree starts to wait for it, and one whose tree is refused dies. The rest are left to succeed.
+--
+-- What a batch's handler enqueued has an owner past those positions, which `batch_owners` gives for each job of
+-- that batch. It is inserted if any of them is accepted.
+create or replace function insert_returned_trees(
+  jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
+) language plpgsql as $$
+declare
+  owners constant integer[] := forest.owners;
+  inserted record;
+  place integer;
+  tree bigint;
+  returning_jobs integer[] := '{}';
+begin
+  perform hand_over_keys(array(
+    select jobs[n] from (
+      select n from unnest(accepted) n where batch_owners[n] is not null or n in (select unnest(owners))
+      except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)));
+  if batch_owners is not null then
+    inserted := insert_trees(
+      forest, jobs, array(select batch_owners[n] from unnest(accepted) n where batch_owners[n] is not null), true, clock());
+    select * into accepted, refusal from fail_refused(jobs, accepted, batch_owners, owners, inserted.refusals, refusal);
+  end if;
+  inserted := insert_trees(forest, jobs, accepted, true, clock());
+  for place, tree in
+    select owner, id from unnest(owners, forest.parents, inserted.ids) node (owner, parent, id)
+    where parent < 0 and id is not null
+  loop
+    update job set returned = tree, has_children = true, on_failure = 'fail', deadline = null, attempts = attempts + 1
+    where id = jobs[place];
+    insert into waiting values (jobs[place], 1, 0);
+    returning_jobs := array_append(returning_jobs, place);
+  end loop;
+  perform free_groups(array(select jobs[n] from unnest(returning_jobs) n));
+  select * into accepted, refusal from fail_refused(jobs, accepted, null, owners, inserted.refusals, refusal);
+  accepted := array(select unnest(accepted) except select unnest(returning_jobs));
+end $$;
+
+-- Returns how many of the reports were accepted, why the first tree that was refused was, and the
+-- positions of the other reports.
+--
+-- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
+-- can put its jobs aside (locked_jobs) and report the others.
+create or replace function complete(
+  leases bigint[], jobs bigint[], results text[], forest forest, batch_owners integer[] default null
+) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  accepted integer[];
+  succeeded integer[];
+  refusal text;
+begin
+  if forest.specs is not null then
+    perform intern(type_names(forest.specs));
+  end if;
+  accepted := fence_reports(leases, jobs);
+  succeeded := accepted;
+  if forest.specs is not null then
+    select * into succeeded, refusal from insert_returned_trees(jobs, accepted, forest, batch_owners);
+  end if;
+  perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null)::ending from unnest(succeeded) n));
+  return json_build_array(cardinality(accepted), refusal, rejected_positions(jobs, accepted));
+end $$;
+
+-- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
+-- worker freezes in between, the server ends the transaction.
+create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
+begin
+  perform require_fresh_snapshots();
+  perform set_config('idle_in_transaction_session_timeout', '10s', true);
+end $$;
+
+-- Locks the trees of these jobs that are free, and returns the jobs of the others.
+create or replace function locked_jobs(jobs bigint[]) returns json language plpgsql {{entry}} as $$
+begin
+  return to_json(array(
+    select id from job where id = any(jobs) and root not in (
+      select id from job where id = any(array(select root from job where id = any(jobs))) for no key update skip locked)));
+end $$;
+
+-- Records a failed attempt of each job. It runs again after its failure's delay, or dies if it has no delay
+-- or no attempt left. A delay without an error is a snooze, which spends nothing.
+create or replace function record_failures(jobs bigint[], failures json) returns void language plpgsql as $$
+declare
+  failed record;
+  spent record;
+  retried bigint[] := '{}';
+  deaths ending[] := '{}';
+begin
+  for failed in
+    select * from rows from (
+      unnest(jobs), json_to_recordset(failures) as (error text, traceback text, delay double precision)
+    ) failed (job, error, traceback, delay)
+  loop
+    update job set attempts = attempts + (failed.error is not null)::integer, crash_count = 0,
+      first_due = coalesce(first_due, run_at), run_at = coalesce(clock() + seconds(failed.delay), run_at)
+    where id = failed.job
+    returning type, attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
+    into spent;
+    if failed.error is not null then
+      insert into failure (job, failed_at, attempt, error, traceback)
+      values (failed.job, clock(), spent.attempts, failed.error, failed.traceback);
+      insert into metric_delta values (clock(), failed.job, spent.type, 'failed', 1);
+      delete from failure
+      where job = failed.job and id <= (select id from failure where job = failed.job order by id desc offset 25 limit 1);
+    end if;
+    if failed.error is null or (failed.delay is not null and spent.attempts < spent.allowed) then
+      retried := array_append(retried, failed.job);
+    else
+      deaths := array_append(deaths, (failed.job, 'dead', null, failed.error, null)::ending);
+    end if;
+  end loop;
+  perform requeue(retried);
+  perform end_jobs(deaths);
+end $$;
+
+-- A reporter that has the exceptions `logs_deaths` itself, and is given the jobs that have died.
+create or replace function fail(leases bigint[], jobs bigint[], failures json, logs_deaths boolean)
+returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  details constant json[] := array(select json_array_elements(failures));
+  accepted constant integer[] := fence_reports(leases, jobs);
+begin
+  perform record_failures(
+    array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n)));
+  return to_json(case when logs_deaths then take_over_logging(jobs) else '{}' end);
+end $$;
+
+-- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
+create or replace function release(leases bigint[], jobs bigint[], unstarted bigint[] default null)
+returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  accepted integer[];
+begin
+  if unstarted <> '{}' then
+    perform lock_trees(jobs);
+    perform refund_starts(leases, jobs, id_set(unstarted));
+  end if;
+  accepted := fence_reports(leases, jobs);
+  perform requeue(array(select jobs[n] from unnest(accepted) n));
+end $$;
+
+create or replace function note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[])
+returns void language plpgsql {{entry}} as $$
+begin
+  insert into progress
+  select job, done, total from unnest(leases, jobs, dones, totals) reported (lease_id, job, done, total)
+  where (select reported.job <@ lease.jobs from lease where id = lease_id) order by job
+  on conflict (job) do update set done = excluded.done, total = excluded.total;
+end $$;

@@ -1,0 +1,51 @@
+"""Reports that name a job, and its lease only if the worker kept that."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from leafwork.jobs import names
+from leafwork.jobs.results import State
+from leafwork.store.operation import Operation, call, records
+from leafwork.store.processes.instances import by_name
+
+
+class JobLease(msgspec.Struct):
+    state: State
+    lease: int | None  # if a worker has pulled it
+    needs_token: bool
+    element_key: int | None  # if it is the task of a model
+
+
+def complete(
+    jobs: Sequence[int], leases: Sequence[int | None], results: Sequence[bytes]
+) -> Operation[set[int]]:
+    """Gives the positions, from 1, of the jobs that were refused."""
+    return call(
+        "complete_by_key",
+        ("bigint[]", jobs),
+        ("bigint[]", leases),
+        ("text", records(results)),
+        ("text[]", names.PULLABLE_TYPES),
+        returns=set[int],
+    )
+
+
+def fail(
+    job: int, lease: int | None, error: str, retries: int, delay: float, variables: bytes
+) -> Operation[bool]:
+    return call(
+        "fail_by_key",
+        ("bigint", job),
+        ("bigint", lease),
+        ("text", error),
+        ("integer", retries),
+        ("float8", delay),
+        ("text[]", names.PULLABLE_TYPES),
+        *by_name(variables),
+        returns=bool,
+    )
+
+
+def standing(job: int) -> Operation[JobLease | None]:
+    return call("read_job_lease", ("bigint", job), returns=JobLease | None)

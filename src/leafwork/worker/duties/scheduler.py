@@ -1,0 +1,73 @@
+"""The duty of starting the runs of an app's schedules. Only the database's clock counts."""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime
+
+from leafwork.errors import LeafworkError, LockTimeout
+from leafwork.jobs.cron import Cron
+from leafwork.store import schedules
+from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
+from leafwork.store.schedules import Position
+
+log = logging.getLogger("leafwork")
+
+LOOK_EVERY = 1.0
+
+
+class Scheduler:
+    def __init__(self, crons: Iterable[Cron]) -> None:
+        self.crons = {schedules.digest(cron): cron for cron in crons}
+        self._declared: set[str] = set()
+        self._seen: set[str] = set()
+
+    async def tick(self, link: ReconnectingConnection) -> float:
+        """Returns the seconds until the next tick."""
+        now, stored = await link.run(schedules.positions([cron.name for cron in self.crons.values()]))
+        wait = LOOK_EVERY
+        for digest, cron in self.crons.items():
+            try:
+                wait = min(wait, await self._attend(link, digest, stored.get(cron.name), now))
+            except LeafworkError as error:
+                # An outage concerns every schedule. Anything else must not hold up the others.
+                if isinstance(error, TRANSIENT_ERRORS) and not isinstance(error, LockTimeout):
+                    raise
+                log.warning("the schedule %r is delayed: %s (trying again)", cron.name, error)
+        return wait
+
+    async def _attend(
+        self, link: ReconnectingConnection, digest: str, stored: Position | None, now: datetime
+    ) -> float:
+        """Returns the seconds until this schedule needs another look."""
+        cron, wait = self.crons[digest], LOOK_EVERY
+        if stored and stored.paused and digest not in self._seen:
+            log.warning("the schedule %r is paused. `leafwork schedules resume` lets it run.", cron.name)
+        if stored:
+            self._seen.add(digest)
+        if stored is None or stored.digest != digest:
+            # Another release's definition is challenged once, and after that only when it has no worker.
+            if digest not in self._declared or not (stored and stored.active):
+                await link.run(schedules.declare(cron, next(cron.times_after(now))))
+                wait = 0.05
+        elif stored.next_at > now:
+            wait = (stored.next_at - now).total_seconds()
+        elif await _advance(link, cron, stored, now):
+            wait = 0
+        self._declared.add(digest)
+        return wait
+
+
+async def _advance(link: ReconnectingConnection, cron: Cron, stored: Position, now: datetime) -> bool:
+    """Starts the runs that are due, and returns whether it was this worker that did."""
+    due = cron.due(stored.next_at, now, stored.pauses)
+    reasons = await link.run(schedules.advance(cron.name, stored, due))
+    if reasons is None:
+        return False
+    if due.missed_since:
+        log.warning(
+            "the schedule %r has missed its runs since %s, and with catch_up=%r %s made up for",
+            *(cron.name, due.missed_since, cron.catch_up, "the latest is" if due.runs else "none is"),
+        )
+    for reason in reasons:
+        log.warning("a run of the schedule %r is left out: %s", cron.name, reason)
+    return True

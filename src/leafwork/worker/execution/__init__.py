@@ -1,0 +1,1 @@
+"""Running the handler of a claimed job."""

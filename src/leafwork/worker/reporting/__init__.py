@@ -1,0 +1,1 @@
+"""Telling the database what became of each attempt."""

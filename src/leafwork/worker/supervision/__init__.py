@@ -1,0 +1,1 @@
+"""Starting, watching and replacing worker processes."""
