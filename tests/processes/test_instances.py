@@ -12,7 +12,7 @@ from leafwork.client.pulling import FailureReport, Puller
 from leafwork.jobs.variables import thrown_result
 from leafwork.processes import settling
 from leafwork.store.processes.process_records import Instance, Search
-from leafwork.store.workers.pulling import Order
+from leafwork.store.workers.pulling import PullRequest
 from leafwork.testing import drain
 
 DOUBLES = model("start > s", script("s", "out", "=n * 2"))
@@ -198,7 +198,7 @@ def test_a_worker_that_pulls_completes_fails_and_throws_as_a_python_one_does(app
 
     async def serve():
         puller = Puller(app._database)
-        jobs = await puller.pull(Order(str(uuid.uuid4()), ["t"], 10, 30), 0, asyncio.Future())
+        jobs = await puller.pull(PullRequest(str(uuid.uuid4()), ["t"], 10, 30), 0, asyncio.Future())
         await puller.complete({jobs[0].token: b'{"a": 1}', jobs[2].token: thrown_result(BpmnError("x"))})
         await puller.fail({jobs[1].token: FailureReport("no")})
         await puller.close()

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from leafwork.app import App
 from leafwork.django import conf, orm
+from leafwork.jobs.callables import is_async
 from leafwork.jobs.context import JobContext
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.models import serving
@@ -61,4 +61,4 @@ class ProjectApp(App):
         if callable(name):
             return super()._decorator(cls, name, options)
         define = super()._decorator(cls, name, options)
-        return lambda handler: define(orm.as_handler(handler) if iscoroutinefunction(handler) else handler)
+        return lambda handler: define(orm.as_handler(handler) if is_async(handler) else handler)

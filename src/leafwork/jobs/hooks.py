@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import ConfigurationError
+from leafwork.jobs.callables import signature_of
 from leafwork.jobs.context import JobContext
 
 
@@ -25,7 +26,7 @@ class DeadJob(msgspec.Struct, frozen=True):
 
 def _accepts(hook: Callable[..., Any], *arguments: object) -> bool:
     try:
-        inspect.signature(hook).bind(*arguments)
+        signature_of(hook).bind(*arguments)
     except TypeError:
         return False
     return True

@@ -9,7 +9,12 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Job
+<<<<<<< ours
 from leafwork.store.jobs import status
+=======
+from leafwork.jobs.values.loose import Loose
+from leafwork.store import status
+>>>>>>> theirs
 from leafwork.testing.draining import bound
 
 LISTED = 30
@@ -49,6 +54,8 @@ def _search(
     """The wanted call, the jobs that match it, and a list of all."""
     exact = isinstance(wanted, Job)
     if not isinstance(wanted, Job):
+        task = app.tasks.get(wanted) if isinstance(wanted, str) else wanted
+        args = task.signature.as_json(args) if task else Loose(decimals_as_text=True).dump(args)
         wanted = untyped_job(wanted if isinstance(wanted, str) else wanted.name, args)
     jobs, args = enqueued(app, conn), wanted.args
     found = [
