@@ -9,12 +9,8 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Job
-<<<<<<< ours
-from leafwork.store.jobs import status
-=======
 from leafwork.jobs.values.loose import Loose
-from leafwork.store import status
->>>>>>> theirs
+from leafwork.store.jobs import status
 from leafwork.testing.draining import bound
 
 LISTED = 30
