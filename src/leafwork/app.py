@@ -1,10 +1,15 @@
-"""The app: one set of tasks, and the database that their jobs live in."""
+"""The app: one set of tasks, and the database that their jobs live in.
+
+`App` is the whole public surface, and hands each call to one of its parts. The calls for BPMN and DMN import
+their packages when they are made, so that a program which only uses jobs loads none of them.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
 
 from leafwork.client.doctor import Finding, examine
 from leafwork.client.enqueue import Insert
@@ -13,18 +18,34 @@ from leafwork.client.job_types import JobTypes
 from leafwork.client.schedules import Schedules
 from leafwork.client.selection import JobFilter, Selection
 from leafwork.client.watcher import Watcher
-from leafwork.jobs.trees import Tree
-from leafwork.models import Models
+from leafwork.jobs.catalog import BatchDecorator, Catalog, FinalizerDecorator, TaskDecorator
+from leafwork.jobs.cron import CatchUp, Cron, Overlap
+from leafwork.jobs.integration import Integration
+from leafwork.jobs.options import Duration, JobOptions, TaskOptions
+from leafwork.jobs.results import Results
+from leafwork.jobs.tasks import Finalizer, Task, TaskDefinition
+from leafwork.jobs.trees import PlainJob, Tree
 from leafwork.store.connections.database import Database
 from leafwork.worker.settings import Settings, WorkerOptions
 
 if TYPE_CHECKING:
+    from leafwork.processes.files import File
+    from leafwork.processes.incidents import Incidents
+    from leafwork.processes.instances import Instances
+    from leafwork.processes.library import Deployment
+    from leafwork.processes.user_tasks import UserTasks
+    from leafwork.store.processes.instances import Broadcast, Publication
     from leafwork.worker.worker import Worker
 
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
+
+Variables = Mapping[str, object] | None
 
 
-class App(Models):
+class App:
     """Building an app opens no connection.
 
     `url` is a postgresql:// URL, as text or as an object such as SQLAlchemy's, a libpq string or
@@ -32,19 +53,24 @@ class App(Models):
     `pool_size` bounds the connections of the app's own calls.
     """
 
-    _new_database = Database
+    _integration = Integration()
+
+    def __init_subclass__(cls, integration: Integration | None = None, **others: Any) -> None:
+        """A framework's app is declared as `class ItsApp(App, integration=...)`."""
+        super().__init_subclass__(**others)
+        cls._integration = integration or cls._integration
 
     def __init__(self, url: object = None, schema: str = "leafwork", pool_size: int = 10) -> None:
-        super().__init__()
-        self._database = self._new_database(url, schema, pool_size)
-        self._client = Client(self._database, self, Watcher(self._database))
-        self.job_types = JobTypes(self._database)
+        self._database = database = Database(url, schema, pool_size, self._integration)
+        catalog = Catalog(partial(_built_in_tasks, database), self._integration)
+        self._client = Client(database, catalog, Watcher(database))
+        self.tasks = catalog.tasks
+        self.job_types = JobTypes(database)
         self.schedules = Schedules(self._client)
 
     def configure(self, url: object = None, schema: str | None = None) -> None:
         """Points the app at another database or schema, as a test or an app factory may need to."""
-        self.close()
-        self._database.point_at(url or self._database.given_url, schema or self.schema)
+        self._client.point_at(url or self._database.given_url, schema or self.schema)
 
     @property
     def url(self) -> str:
@@ -66,19 +92,80 @@ class App(Models):
     async def amigrate(self) -> bool:
         return await asyncio.to_thread(self.migrate)
 
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
+    @overload
+    def task(self, name: str | None = None, /, **options: Unpack[TaskOptions]) -> TaskDecorator: ...
+    def task(self, name: Any = None, /, **options: Any) -> Any:
+        """Makes a function serve the job type of this name, or of its own."""
+        return self._client.catalog.decorator(Task, name, options)
+
+    @overload
+    def finalizer(self, function: Callable[Concatenate[Results[T], P], R], /) -> Finalizer[T, P, R]: ...
+    @overload
+    def finalizer(self, name: str | None = None, /, **options: Unpack[TaskOptions]) -> FinalizerDecorator: ...
+    def finalizer(self, name: Any = None, /, **options: Any) -> Any:
+        """As `task`, for a function whose first parameter takes its children's results."""
+        return self._client.catalog.decorator(Finalizer, name, options)
+
+    def batch(
+        self,
+        name: str | None = None,
+        /,
+        size: int = 100,
+        wait: Duration = 0.1,
+        **options: Unpack[TaskOptions],
+    ) -> BatchDecorator:
+        """As `task`, for a function that takes up to `size` items, gathered for up to `wait`."""
+        return self._client.catalog.batch_decorator(name, size, wait, options)
+
+    def cron(
+        self,
+        expression: str,
+        tree: Tree[Any],
+        *,
+        name: str | None = None,
+        tz: str = "UTC",
+        overlap: Overlap = "skip",
+        catch_up: CatchUp = "once",
+    ) -> None:
+        """Has workers enqueue a tree at the times of a cron expression. `name` defaults to its type."""
+        self._client.catalog.add_cron(Cron(expression, tree, name, tz, overlap, catch_up))
+
+    def on_worker_start(self, hook: F) -> F:
+        """Adds a generator, sync or async, that each worker process runs up to its `yield` before its first
+        job, and to its end after its last."""
+        self._client.catalog.hooks.add_lifespan(hook)
+        return hook
+
+    def around_job(self, hook: F) -> F:
+        """Adds a generator that takes `current()`. The handler runs at its `yield`, in the same thread."""
+        self._client.catalog.hooks.add_around(hook)
+        return hook
+
+    def on_dead(self, hook: F) -> F:
+        """Adds a function, sync or async, that is given a DeadJob, at least once, for each job that dies."""
+        self._client.catalog.add_dead_hook(hook)
+        return hook
+
+    def job(self, type: str, /, **args: object) -> PlainJob[Any]:
+        """A job of a type that is served elsewhere. Its arguments are JSON's own values, since nothing here
+        says that the task would make anything else of them, unless this app defines the task too."""
+        return self._client.catalog.job(type, args)
+
     def enqueue(self, tree: Tree[R], conn: object = None, *, parent: int | None = None) -> Handle[R]:
         """Inserts the whole tree or nothing: in `conn`'s transaction, and under `parent`, if given."""
-        return Insert(self._client, [tree], parent).run(self._joined(conn))[0]
+        return Insert(self._client, [tree], parent).run(self._database.joined(conn))[0]
 
     async def aenqueue(self, tree: Tree[R], conn: object = None, *, parent: int | None = None) -> Handle[R]:
-        return (await Insert(self._client, [tree], parent).arun(self._joined(conn)))[0]
+        return (await Insert(self._client, [tree], parent).arun(self._database.joined(conn)))[0]
 
     def enqueue_many(self, trees: Iterable[Tree[R]], conn: object = None) -> Sequence[Handle[R]]:
         """Inserts all the trees or none, and gives a handle for each."""
-        return Insert(self._client, trees).run(self._joined(conn))
+        return Insert(self._client, trees).run(self._database.joined(conn))
 
     async def aenqueue_many(self, trees: Iterable[Tree[R]], conn: object = None) -> Sequence[Handle[R]]:
-        return await Insert(self._client, trees).arun(self._joined(conn))
+        return await Insert(self._client, trees).arun(self._database.joined(conn))
 
     def handle(self, id: int | str) -> Handle[Any]:
         """The handle of a stored job. Whether it exists shows when the handle is used."""
@@ -99,7 +186,7 @@ class App(Models):
         """A worker for this process, with `run()`, `arun()` and `stop()`."""
         from leafwork.worker.worker import Worker
 
-        return Worker(self._database, self, Settings.of(options))
+        return Worker(self._database, self._client.catalog, Settings.of(options))
 
     def work(self, **options: Unpack[WorkerOptions]) -> None:
         """Serves this app's tasks until a signal comes or, with `drain=True`, no work is left."""
@@ -109,10 +196,130 @@ class App(Models):
         """As `work`, on the running event loop. Cancel it to stop."""
         await self.worker(**options).arun()
 
+    def deploy(self, *files: File, conn: object = None) -> Deployment:
+        """Deploys BPMN, DMN and form files, all or none. Each is a path, or a pair of a name and bytes."""
+        from leafwork.processes import library
+
+        return self._database.follow(library.deploy(files), conn)
+
+    async def adeploy(self, *files: File, conn: object = None) -> Deployment:
+        from leafwork.processes import library
+
+        return await self._database.afollow(library.deploy(files), conn)
+
+    def process(self, id: str, variables: Variables = None) -> PlainJob[dict[str, Any]]:
+        """An instance as a job, to be enqueued or put in a tree. Its result is its final variables."""
+        from leafwork.processes import starting
+
+        return starting.job(id, variables)
+
+    def start(
+        self,
+        process: str | int,
+        variables: Variables = None,
+        conn: object = None,
+        *,
+        version: int | None = None,
+        version_tag: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Handle[dict[str, Any]]:
+        """Starts an instance of a process, given by its id or by a definition's key."""
+        from leafwork.processes import starting
+
+        conn = self._database.joined(conn)
+        job = self._database.follow(starting.checked_job(process, variables, version, version_tag), conn)
+        return Insert(self._client, [job.options(**options)]).run(conn)[0]
+
+    async def astart(
+        self,
+        process: str | int,
+        variables: Variables = None,
+        conn: object = None,
+        *,
+        version: int | None = None,
+        version_tag: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Handle[dict[str, Any]]:
+        from leafwork.processes import starting
+
+        conn = self._database.joined(conn)
+        job = await self._database.afollow(
+            starting.checked_job(process, variables, version, version_tag), conn
+        )
+        return (await Insert(self._client, [job.options(**options)]).arun(conn))[0]
+
+    def publish(
+        self,
+        name: str,
+        key: str | int = "",
+        variables: Variables = None,
+        ttl: Duration = 60,
+        message_id: str | None = None,
+        conn: object = None,
+    ) -> Publication | None:
+        """Sends a message, which waits up to `ttl` for its instances. Gives None if it is a duplicate."""
+        from leafwork.processes import starting
+
+        message = starting.publish(name, key, variables, ttl, message_id, self._client.clock_ahead)
+        return self._database.run(message, self._database.joined(conn))
+
+    async def apublish(
+        self,
+        name: str,
+        key: str | int = "",
+        variables: Variables = None,
+        ttl: Duration = 60,
+        message_id: str | None = None,
+        conn: object = None,
+    ) -> Publication | None:
+        from leafwork.processes import starting
+
+        message = starting.publish(name, key, variables, ttl, message_id, self._client.clock_ahead)
+        return await self._database.arun(message, self._database.joined(conn))
+
+    def broadcast(self, name: str, variables: Variables = None, conn: object = None) -> Broadcast:
+        """Sends a signal to every instance that waits for it now, and to every process that it starts."""
+        from leafwork.processes import starting
+
+        return self._database.run(starting.broadcast(name, variables), self._database.joined(conn))
+
+    async def abroadcast(self, name: str, variables: Variables = None, conn: object = None) -> Broadcast:
+        from leafwork.processes import starting
+
+        return await self._database.arun(starting.broadcast(name, variables), self._database.joined(conn))
+
+    def evaluate(self, decision: str | int, variables: Variables = None) -> Any:
+        """The result of a deployed decision, given by its id or by a definition's key."""
+        from leafwork.processes import library
+
+        return self._database.follow(library.evaluate(decision, variables))
+
+    async def aevaluate(self, decision: str | int, variables: Variables = None) -> Any:
+        from leafwork.processes import library
+
+        return await self._database.afollow(library.evaluate(decision, variables))
+
+    @cached_property
+    def instances(self) -> Instances:
+        from leafwork.processes.instances import Instances
+
+        return Instances(self._database)
+
+    @cached_property
+    def user_tasks(self) -> UserTasks:
+        from leafwork.processes.user_tasks import UserTasks
+
+        return UserTasks(self._database)
+
+    @cached_property
+    def incidents(self) -> Incidents:
+        from leafwork.processes.incidents import Incidents
+
+        return Incidents(self._database)
+
     def close(self) -> None:
         """Lets go of the connections and the embedded server. The next call takes them up again."""
-        self._client.watcher.close()
-        self._database.close()
+        self._client.close()
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self.close)
@@ -122,3 +329,16 @@ class App(Models):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def client_of(app: App) -> Client:
+    """An app's parts. This is how Leafwork's other packages reach them, and it is not public."""
+    return app._client
+
+
+def _built_in_tasks(
+    database: Database, allow_scripts: bool, allow_hosts: Collection[str]
+) -> list[TaskDefinition]:
+    from leafwork import builtins
+
+    return builtins.tasks(database, allow_scripts, allow_hosts)

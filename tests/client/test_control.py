@@ -21,6 +21,7 @@ from leafwork import (
     Tree,
     rollup,
 )
+from leafwork.app import client_of
 from leafwork.store.workers import registry
 from leafwork.testing import drain
 
@@ -165,7 +166,7 @@ def test_a_dead_finalizer_gets_the_same_results_a_week_later(app, move_clock):
     handle = app.enqueue(report.job() << [double.job(1).options(keep=0), fibonacci.job(5)])
     app.work(drain=True)
     move_clock("7 days")
-    app._database.run(registry.prune(5000))
+    client_of(app).database.run(registry.prune(5000))
     assert handle.retry() == 1
     app.work(drain=True)
     assert (seen, handle.status().state) == ([[2, 5]] * 2, "succeeded")
@@ -176,7 +177,7 @@ def test_a_retried_root_is_not_pruned_by_its_old_time(app, move_clock):
     handle.cancel()
     handle.retry()
     move_clock("2 days")
-    app._database.run(registry.prune(5000))
+    client_of(app).database.run(registry.prune(5000))
     assert handle.status().state == "ready"
 
 

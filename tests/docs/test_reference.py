@@ -23,7 +23,7 @@ RECORDS_ARE_IN = (
     *("", ".testing", ".client.doctor", ".client.selection", ".processes.instances", ".processes.library"),
     *(".store.jobs.status", ".store.job_types", ".store.schedules", ".store.processes.process_records"),
 )
-BETWEEN_PACKAGES = {"built_in_tasks", "crons", "hooks", "tasks", "targets"}
+BETWEEN_PACKAGES = {"tasks", "targets"}
 
 
 def words(page):

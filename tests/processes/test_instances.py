@@ -8,6 +8,7 @@ import pytest
 from drawing import boundary, call, catch, each, model, on, script, service, subprocess, tag, user, zeebe
 
 from leafwork import ActionRefused, BpmnError, JobCancelled, JobFailed, NotFound, ParentNotFound, rollup
+from leafwork.app import client_of
 from leafwork.client.pulling import FailureReport, Puller
 from leafwork.jobs.variables import thrown_result
 from leafwork.processes import settling
@@ -179,13 +180,13 @@ def test_a_search_pages_in_any_order_without_gaps(app):
     drain(app)
     for order, expected in (["-process"], [1, 3, 0, 2, 4]), (["finished_at", "-id"], [4, 2, 0, 3, 1]):
         found = []
-        while page := app._database.run(
+        while page := client_of(app).database.run(
             Search(Instance, {}, order, found[-1] if found else None, limit=2).page()
         ):
             found += [each.id for each in page]
         assert found == [ids[n] for n in expected]
     where = {"state": {"in": ["active"]}, "id": {"gt": ids[1]}, "process": {"like": "q%"}, "caller": None}
-    assert app._database.run(Search(Instance, where).count()) == 1
+    assert client_of(app).database.run(Search(Instance, where).count()) == 1
 
 
 def test_a_worker_that_pulls_completes_fails_and_throws_as_a_python_one_does(app, run_model):
@@ -197,7 +198,7 @@ def test_a_worker_that_pulls_completes_fails_and_throws_as_a_python_one_does(app
     done, failed, thrown = [run_model(drawn, n=n) for n in range(3)]
 
     async def serve():
-        puller = Puller(app._database)
+        puller = Puller(client_of(app).database)
         jobs = await puller.pull(PullRequest(str(uuid.uuid4()), ["t"], 10, 30), 0, asyncio.Future())
         await puller.complete({jobs[0].token: b'{"a": 1}', jobs[2].token: thrown_result(BpmnError("x"))})
         await puller.fail({jobs[1].token: FailureReport("no")})
@@ -242,7 +243,7 @@ def test_signals_and_correlations_that_race_the_steps_of_two_workers_all_arrive(
 
     def order(n):
         handle = app.start("p", {"key": n})
-        _, reached = asyncio.run(settling.correlate(app._database, "m", str(n), {"heard": n}))
+        _, reached = asyncio.run(settling.correlate(client_of(app).database, "m", str(n), {"heard": n}))
         app.broadcast("s")
         return bool(reached), handle.result(30)["heard"]
 

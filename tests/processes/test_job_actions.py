@@ -6,6 +6,7 @@ import pytest
 from drawing import call, catch, model, on, service, user
 
 from leafwork import ActionRefused
+from leafwork.app import client_of
 from leafwork.client.pulling import Puller
 from leafwork.processes.reporting import Reports
 
@@ -38,7 +39,9 @@ def test_a_failed_jobs_variables_reach_its_next_attempt_without_a_step(app, run_
     job = job_of(run, sql)
     app.job_types.pause("leafwork:process")
     asyncio.run(
-        Reports(app._database, Puller(app._database)).fail(job.id, None, "no", 1, 0, {"page": "\0 2"})
+        Reports(client_of(app).database, Puller(client_of(app).database)).fail(
+            job.id, None, "no", 1, 0, {"page": "\0 2"}
+        )
     )
     app.task("t")(lambda page: {"reached": page})
     run.wait(0)

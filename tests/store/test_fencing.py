@@ -5,13 +5,14 @@ import uuid
 import pytest
 from sample import describe, double, total
 
+from leafwork.app import client_of
 from leafwork.jobs.forest import UNDER_HOST, Forest
 from leafwork.store.workers import claims, registry
 
 
 class Puller:
     def __init__(self, app):
-        self.run = app._database.run
+        self.run = client_of(app).database.run
         self.registration = registry.Registration(uuid.uuid4(), "by hand", ["double"], [], 1, 30)
         self.beat()
 

@@ -7,6 +7,7 @@ import pytest
 from sample import double, explode, total
 
 from leafwork import rollup
+from leafwork.app import client_of
 from leafwork.jobs.forest import Forest
 from leafwork.store import job_types
 from leafwork.store.workers import claims, registry
@@ -25,7 +26,7 @@ class Meter:
         self.run(registry.heartbeat(registry.Registration(self.id, "meter", [], [], 1, 30)))
 
     def run(self, operation):
-        return self.app._database.run(operation, self.conn)
+        return client_of(self.app).database.run(operation, self.conn)
 
     def work(self, types, most, keep_marks=False):
         claim = self.run(claims.claim(self.id, types, [1] * len(types), most, self.marks))

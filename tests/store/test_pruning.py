@@ -2,6 +2,7 @@ import pytest
 from sample import describe, double, explode, total
 
 from leafwork import JobNotFound
+from leafwork.app import client_of
 from leafwork.store.jobs import status
 from leafwork.store.workers import registry
 
@@ -9,7 +10,7 @@ from leafwork.store.workers import registry
 @pytest.fixture
 def prune(app):
     def run():
-        while app._database.run(registry.prune(5000)):
+        while client_of(app).database.run(registry.prune(5000)):
             pass
 
     return run
@@ -23,7 +24,7 @@ def test_a_finished_tree_is_pruned_whole_by_its_roots_keep(app, sql, move_clock,
     prune()
     assert day.status().counts == {"succeeded": 3003, "dead": 1}
     move_clock("25 hours")
-    app._database.run(registry.prune(1))
+    client_of(app).database.run(registry.prune(1))
     for job in day.jobs[:4]:
         with pytest.raises(JobNotFound):
             app.handle(job.id).status()
@@ -53,7 +54,7 @@ def test_a_worker_prunes_by_the_keep_of_the_task_that_serves_the_job(app, sql, s
 
 def test_a_result_that_somebody_waits_for_outlasts_a_keep_of_nothing(app, prune):
     handle = app.enqueue(double.job(1).options(keep=0))
-    app._database.run(status.watch([handle.id]))
+    client_of(app).database.run(status.watch([handle.id]))
     app.work(drain=True)
     prune()
     assert handle.result() == 2

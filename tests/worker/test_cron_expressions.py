@@ -7,13 +7,14 @@ import pytest
 from sample import double
 
 from leafwork import App, ConfigurationError
+from leafwork.app import client_of
 
 MINUTE = timedelta(minutes=1)
 
 
 def declared(expression, **options):
     (app := App()).cron(expression, double.job(1), **options)
-    return app.crons["double"]
+    return client_of(app).catalog.crons["double"]
 
 
 def times(expression, start, count, tz="UTC"):

@@ -7,7 +7,7 @@ from typing import Annotated, cast
 
 from cyclopts import Parameter
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 from leafwork.cli.output import complain, print_json, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client import bulk, selection
@@ -93,7 +93,7 @@ def jobs(
 
 def _confirm(app: App, action: Action, filter: JobFilter) -> str:
     """Gives the jobs that were agreed to."""
-    asked = app._database.follow(selection.ask(action, filter))
+    asked = client_of(app).database.follow(selection.ask(action, filter))
     if not asked.changed:
         if asked.among:
             raise ActionRefused(" ".join([f"there is nothing to {action}.", *asked.details]))
@@ -139,14 +139,16 @@ def _command(action: Action, summary: str) -> Callable[..., int]:
         with target.open() as app:
             if ids:
                 plan = bulk.act_on_ids(action, [app.handle(id).id for id in ids])
-                return _report(action, app._database.follow(plan), json)
+                return _report(action, client_of(app).database.follow(plan), json)
             if action in ("pause", "resume") and filters.type and filters == Filters(type=filters.type):
                 getattr(app.job_types, action)(filters.type)
                 paused = {"type": filters.type, "paused": action == "pause"}
                 print_json(paused) if json else print(printable(f"{_DONE[action]} the type {filters.type}."))
                 return 0
             among = None if yes else _confirm(app, action, filters.given())
-            return _report(action, app._database.follow(selection.act(action, filters.given(), among)), json)
+            return _report(
+                action, client_of(app).database.follow(selection.act(action, filters.given(), among)), json
+            )
 
     command.__name__, command.__doc__ = action, summary
     return command

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from leafwork.app import client_of
 from leafwork.cli.target import ENVIRONMENT, Location, load_app
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import whole_number
@@ -85,5 +86,5 @@ def worker(
         logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
         assignment = ProcessConfig(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
-        supervisor = Supervisor(loaded._database, assignment, count)
+        supervisor = Supervisor(client_of(loaded).database, assignment, count)
         return 0 if asyncio.run(supervisor.run(address or None, Path.cwd() if reload else None)) else 1

@@ -10,6 +10,7 @@ import threading
 import msgspec
 import uvloop
 
+from leafwork.app import client_of
 from leafwork.cli.output import complain
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
@@ -38,7 +39,8 @@ def main() -> None:
     with load_app(assignment.app) as app:
         app.configure(assignment.url, assignment.schema)
         assignment.logging.apply()
-        worker = Worker(app._database, app, assignment.settings, assignment)
+        client = client_of(app)
+        worker = Worker(client.database, client.catalog, assignment.settings, assignment)
         # A service manager may signal every process besides the supervisor, which is not a second request.
         stop_once = functools.cache(worker.stop)
         for number in signal.SIGINT, signal.SIGTERM:

@@ -1,5 +1,6 @@
 """`leafwork workers`."""
 
+from leafwork.app import client_of
 from leafwork.cli.output import complain, print_json, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.stats import Stats, limits_in_words, read_stats, span
@@ -14,7 +15,7 @@ def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
         Print JSON.
     """
     with target.open() as app:
-        census = app._database.follow(read_stats())
+        census = client_of(app).database.follow(read_stats())
     if json:
         print_json(census)
         return

@@ -24,13 +24,25 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Client:
-    """The parts of an app that its handles use."""
+    """The parts of an app. `leafwork.app.client_of` gives them to Leafwork's other packages."""
 
     database: Database
     catalog: Catalog
     watcher: Watcher
+    # The seconds that `testing.drain` has skipped. The next drain goes on from there, and the time to live
+    # of a message that is published in between has to count from there too.
+    clock_ahead: float = 0.0
+
+    def point_at(self, url: object, schema: str) -> None:
+        self.close()
+        self.database.point_at(url, schema)
+        self.clock_ahead = 0.0
+
+    def close(self) -> None:
+        self.watcher.close()
+        self.database.close()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from django.core import checks
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
+from leafwork.app import client_of
 from leafwork.client.handles import job_id
 from leafwork.django import app, conf, results
 from leafwork.django.framework import (
@@ -108,7 +109,7 @@ class LeafworkBackend(BaseTaskBackend):
             id = job_id(result_id)
         except ConfigurationError:
             raise TaskResultDoesNotExist(result_id) from None
-        if (record := app._database.run(records.read(id), conf.connection())) is None:
+        if (record := client_of(app).database.run(records.read(id), conf.connection())) is None:
             raise TaskResultDoesNotExist(result_id)
         path, _, queue = (record.status.type or "").partition("@")
         try:

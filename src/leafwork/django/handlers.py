@@ -10,6 +10,7 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
+from leafwork.app import client_of
 from leafwork.django import app, conf, results
 from leafwork.django.framework import base, normalize_json, signals
 from leafwork.django.results import Call, Returned, Sent, Status
@@ -28,7 +29,7 @@ class Attempt:
         self._began = Claim(datetime.now(UTC), f"{socket.gethostname()}:{os.getpid()}")
         self._result = result = results.new_result(task, self._job.id, call)
         if self._job.attempt > 1 and (
-            record := app._database.run(records.read(self._job.id), conf.connection())
+            record := client_of(app).database.run(records.read(self._job.id), conf.connection())
         ):
             results.add_failures(result, record.status.failures, self._job.attempt - 1)
         results.add_attempt(result, self._began)

@@ -33,10 +33,10 @@ async def settle(database: Database, instance: int) -> None:
 
 
 async def correlate(
-    database: Database, name: str, key: str, variables: starting.Variables
+    database: Database, name: str, key: str, variables: starting.Variables, clock_ahead: float = 0
 ) -> tuple[int, int | None]:
     """Sends a message with no time to live. Gives its id, and an instance that it has reached, if any."""
-    sent = await database.arun(starting.publish(name, key, variables, 0, None, database.clock_ahead))
+    sent = await database.arun(starting.publish(name, key, variables, 0, None, clock_ahead))
     assert sent
     wanted, undecided = topic("message", name, key), True
     async for _ in _polls():

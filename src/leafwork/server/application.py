@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from leafwork.app import App
-from leafwork.models import serving
+from leafwork.jobs.integration import serving
 from leafwork.server import api, camunda, dashboard, metrics, problems
 from leafwork.server.access import Access, Authorize
 from leafwork.server.gate import Gate, answer_error

@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.requests import Request
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 from leafwork.client.pulling import Puller
 from leafwork.server import engine
 from leafwork.worker.duties import maintenance
@@ -17,7 +17,7 @@ REAPER_LEASE = 3  # has the reaper look five times a second, which is how late a
 class Service:
     def __init__(self, app: App) -> None:
         self.app = app
-        self.database = app._database
+        self.database = client_of(app).database
         self.puller = Puller(self.database)
         self._closing = False
         self._ends: set[asyncio.Future[None]] = set()
@@ -42,7 +42,7 @@ class Service:
         """Returns once the job has ended or is gone, the time is up, or nobody is left to tell."""
         if self._closing:
             return
-        self._ends.add(end := asyncio.wrap_future(self.app._client.watcher.end_of(job)))
+        self._ends.add(end := asyncio.wrap_future(client_of(self.app).watcher.end_of(job)))
         try:
             await asyncio.wait((end, hung_up), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if end.done() and not end.cancelled():

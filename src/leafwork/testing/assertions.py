@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 from leafwork.jobs.documents import untyped_job
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
@@ -40,7 +40,7 @@ def enqueued(app: App, conn: object = None) -> list[EnqueuedJob]:
         return [
             EnqueuedJob(job.id, job.type, plain_value(detail.args), job.state, detail.options)
             for job in reversed(app.jobs(state=get_args(LiveState)).list(limit=10**9))
-            if (detail := app._database.run(status.detail(job.id)))
+            if (detail := client_of(app).database.run(status.detail(job.id)))
         ]
 
 

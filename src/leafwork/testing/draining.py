@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import Duration
 from leafwork.worker.settings import Settings
@@ -27,14 +27,15 @@ def bound(app: App, conn: object = None) -> Iterator[SharedConnection]:
     from leafwork.store.connections import driver
     from leafwork.store.connections.shared import SharedConnection
 
-    database = app._database
+    database = client_of(app).database
     with ExitStack() as stack:
-        if (conn := database.stand_in if conn is None else conn) is None:
+        if conn is None and database.shared:
+            conn = database.shared.conn
+        if conn is None:
             with driver.own_errors(database.schema):
                 conn = stack.enter_context(driver.connect(app.dsn))
-        stack.callback(setattr, database, "stand_in", database.stand_in)
         borrowed = SharedConnection(conn, database.schema)
-        database.stand_in = borrowed.conn
+        stack.enter_context(database.sharing(borrowed))
         yield borrowed
 
 

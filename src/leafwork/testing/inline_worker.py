@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context, copy_context
 from typing import Self
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 from leafwork.jobs.options import Duration, seconds
 from leafwork.store import job_types
 from leafwork.store.connections.shared import SharedConnection, set_clock_ahead
@@ -31,14 +31,15 @@ class InlineWorker:
     def __init__(
         self, app: App, borrowed: SharedConnection, ahead: Duration | None, settings: Settings
     ) -> None:
-        self._database = app._database
-        self._served = served_tasks(app, settings)
+        self._client = client_of(app)
+        self._database, catalog = self._client.database, self._client.catalog
+        self._served = served_tasks(catalog, settings)
         self._types = [task.name for task in self._served]
-        self._runtime = Runtime(app, around_jobs(app), borrowed, None, {})
+        self._runtime = Runtime(catalog, around_jobs(catalog), borrowed, None, {})
         self._id = uuid.uuid4()
-        self._limit = self._database.clock_ahead + (math.inf if ahead is None else seconds(ahead, "ahead"))
-        self._declaration = job_types.declare(self._served, has_dead_hooks=bool(app.hooks.on_dead))
-        self.deaths = DeathNotifier(self._database.arun, self._types, app.hooks.on_dead)
+        self._limit = self._client.clock_ahead + (math.inf if ahead is None else seconds(ahead, "ahead"))
+        self._declaration = job_types.declare(self._served, has_dead_hooks=bool(catalog.hooks.on_dead))
+        self.deaths = DeathNotifier(self._database.arun, self._types, catalog.hooks.on_dead)
         self.attempts = 0
 
     def __enter__(self) -> Self:
@@ -46,7 +47,7 @@ class InlineWorker:
             registry.heartbeat(registry.Registration(self._id, "drain", self._types, [], 1, FOR_EVER))
         )
         self._database.run(self._declaration)
-        self._set_clock(self._database.clock_ahead)
+        self._set_clock(self._client.clock_ahead)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -84,7 +85,7 @@ class InlineWorker:
             passed, deadline = database.run(registry.enforce_deadlines())
             if passed:
                 continue
-            due = database.clock_ahead + min(
+            due = self._client.clock_ahead + min(
                 math.inf if wait is None else wait for wait in (claim.next_due, deadline)
             )
             if skips == MAX_SKIPS or due == math.inf or due > self._limit:
@@ -107,7 +108,7 @@ class InlineWorker:
             database.run(statement(some))
 
     def _set_clock(self, ahead: float) -> None:
-        self._database.clock_ahead = ahead
+        self._client.clock_ahead = ahead
         self._database.run(set_clock_ahead(ahead))
 
 
@@ -121,6 +122,6 @@ async def inline_worker(
 ) -> AsyncIterator[InlineWorker]:
     """Inside the app's lifespans, and with its on_dead hooks called at the end."""
     async with AsyncExitStack() as stack:
-        await enter_lifespans(app, stack)
+        await enter_lifespans(client_of(app).catalog, stack)
         yield (worker := stack.enter_context(InlineWorker(app, borrowed, ahead, settings)))
         await worker.deaths.deliver()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from leafwork.app import App
+from leafwork.app import App, client_of
 
 _TEMPLATE = "leafwork_template"
 _numbers = itertools.count(1)
@@ -49,8 +49,7 @@ def leafwork_use(leafwork_server: str, _leafwork_template: None) -> Iterator[Cal
         stack.callback(drop_database, leafwork_server, name)
 
         def use(app: App) -> App:
-            stack.callback(app._database.point_at, app._database.given_url, app.schema)
-            stack.callback(app.close)
+            stack.callback(client_of(app).point_at, client_of(app).database.given_url, app.schema)
             app.configure(dsn)
             app.migrate()
             return app

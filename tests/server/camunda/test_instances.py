@@ -16,6 +16,7 @@ from camunda_orchestration_sdk.errors import (
 from drawing import Running, call, catch, model, on, script, service, start, user, zeebe
 
 from leafwork import DatabaseUnavailable
+from leafwork.app import client_of
 from leafwork.processes import settling
 
 HERE = Path(__file__).parent
@@ -127,9 +128,9 @@ def test_a_correlation_waits_only_for_instances_that_could_catch_it(app, monkeyp
         model("start > c", call("c", "child")), model("start > m", catch("m", on("message", "m")), id="child")
     )
     handle = app.enqueue(app.process("p", {"key": "k", "odd": "\0"}))
-    assert asyncio.run(settling.correlate(app._database, "other", "k", None))[1] is None
+    assert asyncio.run(settling.correlate(client_of(app).database, "other", "k", None))[1] is None
     with pytest.raises(DatabaseUnavailable, match="it was not sent"):
-        asyncio.run(settling.correlate(app._database, "m", "k", None))
+        asyncio.run(settling.correlate(client_of(app).database, "m", "k", None))
     assert Running(app, handle).active == ["c"]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from starlette.requests import Request
 
+from leafwork.app import client_of
 from leafwork.errors import ActionRefused, NotFound
 from leafwork.processes import settling
 from leafwork.server.camunda.shapes import TENANT, Document, Milliseconds, TenantBody, Variables, read
@@ -41,7 +42,8 @@ async def publish(request: Request) -> Document:
 async def correlate(request: Request) -> Document:
     message = await read(request, Message)
     database, key = service_of(request).database, message.correlation_key or ""
-    id, instance = await settling.correlate(database, message.name, key, message.variables)
+    clock_ahead = client_of(service_of(request).app).clock_ahead
+    id, instance = await settling.correlate(database, message.name, key, message.variables, clock_ahead)
     if not instance:
         raise NotFound(
             f"nothing waits for the message {message.name!r} with the key {key!r}. "

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from starlette.requests import Request
 
+from leafwork.app import client_of
 from leafwork.processes.reporting import Reports
 from leafwork.processes.shared_starts import SharedStarts
 from leafwork.server.service import Service, service_of
@@ -22,6 +23,6 @@ _desks: WeakKeyDictionary[Service, CamundaServices] = WeakKeyDictionary()
 def desk_of(request: Request) -> CamundaServices:
     if (service := service_of(request)) not in _desks:
         _desks[service] = CamundaServices(
-            Reports(service.database, service.puller), SharedStarts(service.app._client)
+            Reports(service.database, service.puller), SharedStarts(client_of(service.app))
         )
     return _desks[service]

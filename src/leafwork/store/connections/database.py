@@ -9,10 +9,12 @@ import asyncio
 import os
 import threading
 import weakref
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
+from leafwork.jobs.integration import Integration, serving
 from leafwork.jobs.options import whole_number
 from leafwork.store.connections import location
 from leafwork.store.job_types import Collision
@@ -22,6 +24,7 @@ from leafwork.store.schema import Schema
 if TYPE_CHECKING:
     from leafwork.embedded import EmbeddedServer
     from leafwork.store.connections.pool import Pool
+    from leafwork.store.connections.shared import SharedConnection
 
 T = TypeVar("T")
 
@@ -30,11 +33,14 @@ _inherited: list[object] = []
 
 
 class Database:
-    def __init__(self, url: object, schema: str, pool_size: int) -> None:
+    def __init__(
+        self, url: object, schema: str, pool_size: int, integration: Integration | None = None
+    ) -> None:
+        self._integration = integration or Integration()
         self.pool_size = whole_number(pool_size, "pool_size")
         self._server: EmbeddedServer | None = None
         self._pool: Pool | None = None
-        self.stand_in: object = None  # a connection that a test has put in the pool's place
+        self.shared: SharedConnection | None = None  # set inside `sharing`
         self._start_afresh()
         self.point_at(url, schema)
         _databases.add(self)
@@ -50,11 +56,10 @@ class Database:
     def point_at(self, url: object, schema: str) -> None:
         self.given_url = location.anchored(url) if url else None
         self.schema = Schema(schema)
-        self.clock_ahead = 0.0  # the seconds that a test has skipped
 
     @property
     def url(self) -> str:
-        return self.given_url or location.from_environment()
+        return self.given_url or self._integration.database_url() or location.from_environment()
 
     def dsn(self) -> str:
         """A libpq string. An embedded server is started, or brought back, and migrated first."""
@@ -73,15 +78,32 @@ class Database:
                 self._server = server
             return self._server.start()
 
+    def joined(self, conn: object) -> object:
+        """The connection for new work: the caller's, else a framework's, else None for the app's own."""
+        if conn is not None or serving.get():
+            return conn
+        return self._integration.connection_to_join(self.given_url)
+
+    @contextmanager
+    def sharing(self, shared: SharedConnection) -> Iterator[None]:
+        """Inside this, calls without a `conn` use that one connection in place of the pool."""
+        before, self.shared = self.shared, shared
+        try:
+            yield
+        finally:
+            self.shared = before
+
     def run(self, operation: Operation[T], conn: object = None) -> T:
-        if conn is None and (conn := self.stand_in) is None:
-            return (self._pool or self._open_pool()).run(operation)
+        if conn is None:
+            if (shared := self.shared) is None:
+                return pool.run(operation) if (pool := self._pool) else self._connect_and_run(operation)
+            conn = shared.conn
         from leafwork.store.connections import callers
 
         return callers.run(conn, self.schema, operation)
 
     async def arun(self, operation: Operation[T], conn: object = None) -> T:
-        if conn is None and self.stand_in is not None:
+        if conn is None and self.shared:
             return self.run(operation)
         if conn is None:
             # One pool behind threads serves every event loop, and outlives each of them.
@@ -96,13 +118,14 @@ class Database:
     async def afollow(self, plan: Plan[T], conn: object = None) -> T:
         return await afollow(plan, lambda operation: self.arun(operation, conn))
 
-    def _open_pool(self) -> Pool:
-        from leafwork.store.connections.pool import Pool
+    def _connect_and_run(self, operation: Operation[T]) -> T:
+        from leafwork.store.connections.pool import Pool, run_unpooled
 
+        if not self._integration.uses_pool(self.given_url):
+            return run_unpooled(self.dsn(), self.schema, operation)
         with self.lock:
-            if self._pool is None:
-                self._pool = Pool(self.dsn, self.schema, self.pool_size)
-            return self._pool
+            pool = self._pool = self._pool or Pool(self.dsn, self.schema, self.pool_size)
+        return pool.run(operation)
 
     def migrate(self) -> bool:
         return self._migrate(self.dsn())

@@ -44,6 +44,14 @@ def take(pool: ConnectionPool[C], patience: float) -> C:
             pool.putconn(conn)
 
 
+def run_unpooled(dsn: str, schema: Schema, operation: Operation[T]) -> T:
+    """Runs an operation on a connection that is opened for it and closed after it."""
+    with driver.own_errors(schema), driver.connect(dsn) as conn:
+        driver.set_up(conn)
+        with driver.transaction_if_pinned(conn):
+            return driver.execute(conn, schema, operation)
+
+
 class Pool:
     def __init__(self, dsn: Callable[[], str], schema: Schema, size: int) -> None:
         self._dsn = dsn

@@ -10,6 +10,7 @@ from django.test import TestCase, TransactionTestCase, override_settings
 from django.utils import timezone
 
 from leafwork import JobCancelled
+from leafwork.app import client_of
 from leafwork.django import app
 from leafwork.django.framework import InvalidTask, TaskResultDoesNotExist, base, signals
 from leafwork.django.testing import drain
@@ -70,7 +71,7 @@ class InATransaction(TestCase):
         assert (counted.return_value, Book.objects.get().title) == (1, "Emma")
 
     def test_drain_runs_on_dead_hooks_on_the_tests_own_rows(self):
-        self.addCleanup(app.hooks.on_dead.clear)
+        self.addCleanup(client_of(app).catalog.hooks.on_dead.clear)
         app.on_dead(lambda job: Book.objects.update(title=job.type))
         Book.objects.create(title="Emma")
         tasks.lose.enqueue()
@@ -126,7 +127,7 @@ class WithAWorker(TransactionTestCase):
         assert app.publish("paid", "k", message_id="once")
 
     def test_an_on_dead_hook_is_not_left_with_a_broken_connection(self):
-        self.addCleanup(app.hooks.on_dead.clear)
+        self.addCleanup(client_of(app).catalog.hooks.on_dead.clear)
 
         @app.on_dead
         def note(job):
