@@ -64,7 +64,7 @@ class Driver:
             return self.choose_a_flow(seen.incidents[0])
         tasks = self.app.user_tasks.list(instance=seen.instance.id)
         topics = self.sql(
-            "select topic from wait where topic is not null and instance = %s order by id desc",
+            "select topic from wait where topic is not null and owner = %s order by id desc",
             seen.instance.id,
         )
         if tasks:

@@ -70,7 +70,7 @@ declare
     select parent from job where id = any(revived) and wait is null and (select true from waiting where job = parent) is null));
   claimed bigint;
 begin
-  perform resolve_by_retry(target, revived);
+  perform on_retry(target, revived);
   claimed := (dequeue_jobs(woken))[1];
   if claimed is not null then
     perform refuse('job %s cannot be retried, because job %s, which takes its result, is running.', target, claimed);

@@ -32,8 +32,8 @@ begin
   if cardinality(failed) > 1 then
     begin
       revived := revived_with(failed);
-      -- Only the job that is named here is refused for being an instance that has ended.
-      perform reset_for_retry((select id from job where id = any(failed) order by is_instance desc limit 1), revived);
+      -- Only the job that is named here is refused for being a resumable job that has ended.
+      perform reset_for_retry((select id from job where id = any(failed) order by resumable desc limit 1), revived);
       changed := cardinality(revived);
     exception when sqlstate 'LW003' then
       for upper_half in 0 .. 1 loop

@@ -47,12 +47,11 @@ begin
     ) placed where job < before order by job desc limit most);
 end $$;
 
--- Jobs that may hold a unique key, or wait to take it over. Without a tenant, or for an instance, the start of
+-- Jobs that may hold a unique key, or wait to take it over. Without a tenant, or behind a prefix, the start of
 -- the stored key is unknown, so the type's keys are read through. No finished job is read either way.
 create or replace function key_holders(wanted job_filter) returns bigint[] language plpgsql stable as $$
 declare
   types constant integer[] := array(select index from known_type where wanted.type is null or name = wanted.type);
-  process constant integer := (select index from known_type where name = 'leafwork:process' and index = any(types));
 begin
   return array(
     select id from (
@@ -60,7 +59,7 @@ begin
       where wanted.tenant is not null and type = any(types) and key = scoped_key(wanted.tenant, wanted."unique")
       union all
       select job, follow_up from unique_key
-      where type = any(case when wanted.tenant is null then types else array[process] end)
+      where type = any(array(select t from unnest(types) t where wanted.tenant is null or has_key_prefix(t)))
         and right(key, length(wanted."unique")) = wanted."unique"
     ) holder, unnest(array[job, follow_up]) id where id is not null);
 end $$;

@@ -35,7 +35,7 @@ end $$;
 create or replace function reopen(jobs bigint[]) returns void language plpgsql as $$
 begin
   insert into unstarted
-  select id from job where id = any(jobs) and unique_key is not null and returned is null and not is_instance
+  select id from job where id = any(jobs) and unique_key is not null and returned is null and not resumable
   on conflict do nothing;
 end $$;
 

@@ -36,7 +36,7 @@ begin
       array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
       array_agg(id) filter (where has_children) as with_children,
       array_agg(id) filter (
-        where wait is not null or (is_instance and state <> 'succeeded') or unique_key ^@ chr(30)) as modelled
+        where wait is not null or (resumable and state <> 'succeeded') or unique_key ^@ chr(30)) as with_waits
     from job where id = any(jobs) group by type, keep
   loop
     parents := parents || batch.parents;
@@ -57,8 +57,8 @@ begin
     if batch.with_children is not null and state = 'succeeded' then
       perform release_results(batch.with_children);
     end if;
-    if batch.modelled is not null then
-      perform after_model_jobs(batch.modelled, state);
+    if batch.with_waits is not null then
+      perform after_resumable_jobs(batch.with_waits, state);
     end if;
   end loop;
   if state = 'dead' then

@@ -5,12 +5,12 @@
 create or replace function delete_jobs(jobs bigint[]) returns void language plpgsql as $$
 declare
   parents bigint[];
-  instances bigint[];
+  owners bigint[];
 begin
-  with erased as (delete from job where id = any(jobs) returning id, has_children, is_instance)
-  select array_agg(id), array_agg(id) filter (where is_instance) into parents, instances from erased where has_children;
-  if instances is not null then
-    perform delete_instances(instances);
+  with erased as (delete from job where id = any(jobs) returning id, has_children, resumable)
+  select array_agg(id), array_agg(id) filter (where resumable) into parents, owners from erased where has_children;
+  if owners is not null then
+    perform delete_resumable_jobs(owners);
   end if;
   delete from outcome where job = any(jobs);
   delete from failure where job = any(jobs);
@@ -33,7 +33,7 @@ begin
       select ctid from unique_key where until <= clock() order by until limit most / 2 for update skip locked))
     returning job)
   select most - 2 * count(*) into most from lapsed;
-  most := most - sweep_messages(most / 2) * 2;
+  most := most - prune_engine_records(most / 2) * 2;
   most := most - prune_deaths(greatest(most, 0));
   while most > 0 loop
     delete from expiry where ctid = any(array(

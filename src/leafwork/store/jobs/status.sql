@@ -27,14 +27,11 @@ create or replace view job_summary as
     finished_at is null and (paused or (select true from paused_type where type = job.type) is true) as is_paused,
     case when finished_at is not null then error
       else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as last_error,
-    -- The key as it was given: without its tenant, nor the process's id that an instance's key starts with.
-    case when unique_key is not null then (
-      select case when job.type = (select index from {{reserved}} where name = 'leafwork:process')
-          and args ^@ ('{"process":' || to_json(split_part(key, ':', 1)))
-        then substr(key, strpos(key, ':') + 1) else key end
-      from split_part(unique_key, chr(31), -1) key) end as given_key,
-    coalesce(case when wait is not null then (select args from called_instance where id = job.id) end, args) as full_args,
-    coalesce(case when wait is not null then (select result from called_instance where id = job.id) end, result) as full_result,
+    -- The key as it was given, without its tenant.
+    case when has_key_prefix(job.type) then without_key_prefix(split_part(unique_key, chr(31), -1), args)
+      else split_part(unique_key, chr(31), -1) end as given_key,
+    coalesce(case when wait is not null then (select args from awaited_job_values where id = job.id) end, args) as full_args,
+    coalesce(case when wait is not null then (select result from awaited_job_values where id = job.id) end, result) as full_result,
     job.*
   from job_status job;
 

@@ -253,3 +253,11 @@ alter table job rename lingering to cancel_pending;
 alter type kind rename to job_spec;
 alter type forest rename attribute kinds to specs;
 alter type forest rename attribute kind_of to spec_of;
+
+-- ==== Resumable jobs (see waits/waits.sql) ====
+
+alter table job rename is_instance to resumable;
+alter table wait rename instance to owner;
+alter table event rename instance to owner;
+-- Only the waits of an instance have these.
+alter table wait alter scopes drop not null, alter element drop not null;

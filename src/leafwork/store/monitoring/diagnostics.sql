@@ -4,7 +4,7 @@
 create or replace function broken_invariants() returns json language sql stable
 set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as $$
   with live as materialized (
-    select id, parent, wait, group_key, limit_key, unique_key, type, paused or cancel_pending as on_hold
+    select id, parent, wait, resumable, group_key, limit_key, unique_key, type, paused or cancel_pending as on_hold
     from job where not exists (select from outcome where job = id)
   ), places as materialized (select * from placement),
   requested as materialized (select type, unnest(keys) as key from admission_request),
@@ -20,17 +20,18 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     union all
     select 'a waiting parent has a live child, and its counts agree', job from waiting left join counted using (job)
     where (waiting.pending = 0 or (waiting.pending, waiting.failed) is distinct from (counted.pending, counted.failed))
-      and not exists (select from instance where id = job) and not exists (select from user_task where user_task.job = waiting.job)
+      -- A resumable job waits for events, and a job that a wait has started may wait for a person.
+      and not exists (select from job where id = waiting.job and (resumable or (wait is not null and not has_children)))
     union all
-    select 'an instance with an event does not wait', job from waiting where exists (select from event where instance = job)
+    select 'a resumable job with an event does not wait', job from waiting where exists (select from event where owner = job)
     union all
-    select 'a live instance waits for each of its live jobs', id from live
-    where wait is not null and not exists (select from wait where job = live.id and instance in (select id from live))
+    select 'a resumable job waits for each of its live jobs', id from live
+    where wait is not null and not exists (select from wait where job = live.id and owner in (select id from live))
     union all
-    select 'a job that an instance waits for is live, or has left an event or an incident', instance from wait
+    select 'the job of a wait is live, or its end is recorded', owner from wait
     where job is not null and not exists (select from live where id = job)
-      and not exists (select from event where (event.instance, event.wait) = (wait.instance, wait.id))
-      and not exists (select from incident where incident.job = wait.job and resolved_at is null)
+      and not exists (select from event where (event.owner, event.wait) = (wait.owner, wait.id))
+      and not is_failure_recorded(wait)
     union all
     select 'the parent of a live job waits', id from live
     where parent is not null and wait is null and not exists (select from waiting where job = parent)
@@ -50,17 +51,17 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     select 'only a job that has not started can be joined', job from unstarted
     where not exists (select from places where places.job = unstarted.job and place <> 'lease')
     union all
-    select 'a group''s head or a limit''s slot belongs to a job that has left the line', job
+    select 'a group''s head or a limit''s slot belongs to a job that has left its queue', job
     from (select job from group_head union all select job from limit_permit) holder
     where not exists (select from places where places.job = holder.job and place not in ('waiting', 'group_queue'))
       and not exists (select from revoked where revoked.job = holder.job)
-      and not exists (select from instance where id = holder.job and root is not null)
+      and not exists (select from live where id = holder.job and resumable)
     union all
-    select 'a group with a line has a head or a admission_request', min(job) from group_queue line
+    select 'a group with a queue has a head or an admission request', min(job) from group_queue line
     where not exists (select from group_head where key = line.key) and not exists (select from requested where (type, key) = (-1, line.key))
     group by key
     union all
-    select 'a limit key with a line has a job under way or a admission_request', min(job) from limit_queue line
+    select 'a limit key with a queue has a job under way or an admission request', min(job) from limit_queue line
     where not exists (select from limit_permit where (type, key) = (line.type, line.key))
       and not exists (select from requested where (type, key) = (line.type, line.key))
     group by type, key

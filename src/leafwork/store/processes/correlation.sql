@@ -8,7 +8,7 @@ begin
   return json_build_array(
     -- Until its step, an instance may turn out to have left the wait before the message came.
     (select min(id) from unnest(reached) taker (id) where (select paused from job where job.id = taker.id)
-      or not exists (select from event where instance = taker.id and message = key)),
+      or not exists (select from event where owner = taker.id and message = key)),
     case when reached <> '{}' then '{null}'
       else definitions_behind((select sent_at from message where (topic, id) = (wanted, key))) end);
 end $$;
@@ -32,7 +32,7 @@ declare
 begin
   for freed in
     delete from message_use where ctid = any(array(
-      select (select ctid from message_use where (message, process) = (e.message, process_of(e.instance)))
+      select (select ctid from message_use where (message, process) = (e.message, process_of(e.owner)))
       from unnest(late) e where e.message is not null))
     returning *
   loop

@@ -9,7 +9,7 @@ begin
       top.id, defined.key, defined.id, version, defined.name)
     from job left join lateral (
       select key, id, version, name from definition where key = (
-        select definition from instance where id = case when job.is_instance or job.wait is null then job.id else job.parent end)
+        select definition from instance where id = case when job.resumable or job.wait is null then job.id else job.parent end)
       offset 0) defined on true,
     lateral (
       with recursive up as (

@@ -17,7 +17,7 @@ $$;
 
 -- What may have a message only once: the wait's process, or for a signal the wait itself.
 create or replace function receiver_of(open wait) returns text language sql stable as $$
-  select case when open.topic ^@ 'signal' then concat(open.instance, chr(31), open.id) else process_of(open.instance) end
+  select case when open.topic ^@ 'signal' then concat(open.owner, chr(31), open.id) else process_of(open.owner) end
 $$;
 
 -- Returns false if the receiver has had the message.
@@ -29,20 +29,20 @@ end $$;
 
 create or replace function deliver(waits wait[], sent message) returns void language plpgsql as $$
 begin
-  insert into event (instance, message, wait, kind, data, as_of)
-  select instance, case when topic ^@ 'message' then sent.id end, id, 'caught', sent.variables, greatest(as_of, sent.sent_at)
-  from unnest(waits) order by instance, id;
+  insert into event (owner, message, wait, kind, data, as_of)
+  select owner, case when topic ^@ 'message' then sent.id end, id, 'caught', sent.variables, greatest(as_of, sent.sent_at)
+  from unnest(waits) order by owner, id;
   update wait set topic = null where ctid = any(array(
-    select (select ctid from wait where (instance, id) = (w.instance, w.id)) from unnest(waits) w where not repeats));
+    select (select ctid from wait where (owner, id) = (w.owner, w.id)) from unnest(waits) w where not repeats));
 end $$;
 
 -- Locks the trees of these waits, and gives those that are still open.
 create or replace function lock_waits(waits wait[], other_jobs bigint[]) returns wait[] language plpgsql as $$
 begin
-  perform lock_trees(array(select instance from unnest(waits)) || other_jobs);
+  perform lock_trees(array(select owner from unnest(waits)) || other_jobs);
   return array(
     select fresh from unnest(waits) w,
-    lateral (select wait from wait where (instance, id) = (w.instance, w.id) and topic || '' = w.topic offset 0) f (fresh));
+    lateral (select wait from wait where (owner, id) = (w.owner, w.id) and topic || '' = w.topic offset 0) f (fresh));
 end $$;
 
 -- Locks and gives the oldest wait for a message of each process. For a process that is named, the message is
@@ -54,9 +54,9 @@ declare
 begin
   loop
     chosen := array(
-      select distinct on (process_of(instance)) wait from wait
-      where topic = sent.topic and (process_id is null or (process_of(instance) = process_id and in_time_for(sent, as_of)))
-      order by process_of(instance), instance, id);
+      select distinct on (process_of(owner)) wait from wait
+      where topic = sent.topic and (process_id is null or (process_of(owner) = process_id and in_time_for(sent, as_of)))
+      order by process_of(owner), owner, id);
     taken := lock_waits(chosen, '{}');
     exit when cardinality(taken) = cardinality(chosen);
   end loop;
@@ -130,8 +130,8 @@ begin
   sent := (wanted, nextval('job_id'), now + seconds(ttl), unique_id, payload, statement_timestamp());
   taken := choose_waits(sent, null);
   perform deliver(taken, sent);
-  reached := array(select instance from unnest(taken));
-  perform wake(reached);
+  reached := array(select owner from unnest(taken));
+  perform wake_jobs(reached);
   processes := array(select process_of(unnest(reached)));
   for start in select * from start_event where topic = start_topic and process <> all(processes) order by process loop
     started := start_by_event(start, payload, correlation);
@@ -159,9 +159,9 @@ begin
     return;
   end if;
   taken := choose_waits(buffered, process_id);
-  if (case when taken <> '{}' then use_message(buffered, process_id, (taken[1]).instance) end) then
+  if (case when taken <> '{}' then use_message(buffered, process_id, (taken[1]).owner) end) then
     perform deliver(taken, buffered);
-    perform wake(array[(taken[1]).instance]);
+    perform wake_jobs(array[(taken[1]).owner]);
   end if;
 end $$;
 
@@ -184,14 +184,14 @@ begin
           select true from message_use used where (used.message, used.process) = (id, (select receiver_of(open)))) is null
         order by id
       loop
-        continue when not use_message(buffered, receiver_of(open), open.instance);
+        continue when not use_message(buffered, receiver_of(open), open.owner);
         takers := array_append(takers, open);
         taken := array_append(taken, buffered);
         exit when not open.repeats;
       end loop;
     else
-      insert into event (instance, wait, kind, as_of) values (open.instance, open.id, 'look', open.as_of);
-      update job set run_at = clock() + seconds(0.05) where id = open.instance and tries <= 500;
+      insert into event (owner, wait, kind, as_of) values (open.owner, open.id, 'look', open.as_of);
+      update job set run_at = clock() + seconds(0.05) where id = open.owner and tries <= 500;
     end if;
   end loop;
   foreach n in array array(select ordinality from unnest(taken) with ordinality order by id, ordinality) loop
@@ -218,20 +218,20 @@ begin
   insert into message select sent.*;
   -- A wait that stays open may have yet to look for the stored signals.
   insert into message_use select sent.id, receiver_of(open), wanted from unnest(waits) open where repeats;
-  reached := array(select distinct instance from unnest(waits) order by instance);
+  reached := array(select distinct owner from unnest(waits) order by owner);
   -- A crowd is woken in waves, so that other instances get their steps in between.
   for wave in 1 .. (cardinality(reached) - 1) / 1000 loop
     update job set run_at = clock() + seconds(wave * 0.2)
     where id = any(array(select job from waiting where job = any(reached[wave * 1000 + 1 : wave * 1000 + 1000])));
   end loop;
-  perform wake(reached);
+  perform wake_jobs(reached);
   select count(start_by_event(start_event, payload, '')) into started from start_event where topic = wanted;
   return json_build_array(sent.id, cardinality(reached) + started);
 end $$;
 
 -- Deletes expired messages that no step to come is in time for, and returns how many. An instance that is
 -- paused or cannot take its step holds them back for a week at most.
-create or replace function sweep_messages(most integer) returns integer language plpgsql as $$
+create or replace function prune_engine_records(most integer) returns integer language plpgsql as $$
 declare
   cutoff timestamptz := clock() - interval '1 minute'; -- covers a start or a completion that is yet to commit
   swept bigint[];

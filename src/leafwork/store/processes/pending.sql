@@ -17,8 +17,8 @@ $$;
 create or replace function acts_as_of(pending job) returns timestamptz language plpgsql stable as $$
 begin
   return least(statement_timestamp(), case
-    when pending.is_instance then (select as_of from instance where id = pending.id)
-    when pending.wait is not null then (select as_of from wait where (instance, id) = (pending.parent, pending.wait))
+    when pending.resumable then (select as_of from instance where id = pending.id)
+    when pending.wait is not null then (select as_of from wait where (owner, id) = (pending.parent, pending.wait))
     when pending.group_key is null then greatest(coalesce(pending.first_due, pending.run_at),
       -- Only what the engine starts for a message is dated back, to when that message could first be taken.
       case when (pending.unique_key ^@ chr(30)) is not true
@@ -51,12 +51,12 @@ begin
     return;
   end if;
   return query
-    select instance, min(event.as_of) from event group by instance
+    select owner, min(event.as_of) from event group by owner
     union all
     select id, acts_as_of(pending) from job pending
     where id = any(queued || array(select leased.job from lease, members(jobs) leased where review_at is null))
       and type = any(types) and (
-        not is_instance or (select strpos(root, '"agenda":') > 0 from instance where instance.id = pending.id));
+        not resumable or (select strpos(root, '"agenda":') > 0 from instance where instance.id = pending.id));
 end $$;
 
 -- The version that an instance is on or will start with. It is null where that would be costly to find out.
@@ -64,7 +64,7 @@ create or replace function definition_of(host job) returns bigint language plpgs
 declare
   start json;
 begin
-  if host.is_instance or octet_length(host.args) > 32768 then
+  if host.resumable or octet_length(host.args) > 32768 then
     return (select definition from instance where id = host.id);
   end if;
   -- PostgreSQL reads no field of a document that has this character anywhere.
@@ -91,9 +91,9 @@ end $$;
 -- latest. Also returns `last_event`.
 create or replace function is_behind(instance_id bigint, last_event bigint) returns json language plpgsql stable {{entry}} as $$
 begin
-  last_event := coalesce(last_event, (select max(id + 0) from event where instance = instance_id), 0);
+  last_event := coalesce(last_event, (select max(id + 0) from event where owner = instance_id), 0);
   return json_build_array((
-    select case when is_instance then (select min(event.id) <= last_event from event where instance = job.id)
+    select case when resumable then (select min(event.id) <= last_event from event where owner = job.id)
       else (select state in ('ready', 'running') from job_status where job_status.id = job.id) end
     from job where id = instance_id and not paused
       and type = (select index from {{reserved}} where name = 'leafwork:process')) is true, last_event);

@@ -10,8 +10,8 @@ create or replace view instance_record as
       else 'terminated' end as state,
     exists (select from incident where incident.instance = instance.id and resolved_at is null) as has_incident,
     job.created_at as started_at, finished_at, case when job.wait is not null then job.parent end as caller,
-    (select element_key(wait.instance, scopes[1]) from wait
-      where (wait.instance, wait.id) = (job.parent, job.wait)) as caller_element_key
+    (select element_key(wait.owner, scopes[1]) from wait
+      where (wait.owner, wait.id) = (job.parent, job.wait)) as caller_element_key
   from instance join definition on definition.key = instance.definition join job on job.id = instance.id
   left join outcome on outcome.job = instance.id;
 
@@ -64,9 +64,9 @@ $$;
 -- By version and element, the waits of live instances. The cost does not grow with history.
 create or replace function read_occupancy() returns json language sql stable {{entry}} as $$
   with open as (
-    select (select definition from instance where id = wait.instance), instance, element,
+    select (select definition from instance where id = wait.owner), owner as instance, element,
       (select true from incident
-        where (incident.instance, incident.wait) = (wait.instance, wait.id) and resolved_at is null) as stuck
+        where (incident.instance, incident.wait) = (wait.owner, wait.id) and resolved_at is null) as stuck
     from wait)
   select coalesce(json_agg(json_build_array(definition, element,
     case when element is null then instances else waits end, incidents)), '[]')

@@ -56,8 +56,8 @@ language sql stable as $$
   select id, kind, wait, scopes, data, as_of from (
     select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
       sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
-    from (select * from event where instance = instance_id order by id limit 1000) event
-    left join lateral (select job, scopes from wait where (instance, id) = (instance_id, event.wait) offset 0) served on true,
+    from (select * from event where owner = instance_id order by id limit 1000) event
+    left join lateral (select job, scopes from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
     lateral (
       select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
     ) content (data)
@@ -125,32 +125,32 @@ $$;
 
 -- As `claimed_jobs_json`, for jobs that are instances or that an instance waits for. Variables are read at each claim,
 -- so a retry sees what was corrected, and the jobs of a multi-instance activity store no copy of its collection.
-create or replace function describe_for_model(claimed job) returns table (described text) language sql stable as $$
+create or replace function claimed_step_json(claimed job) returns table (described text) language sql stable as $$
   select concat(
     '[', claimed.id, ',', claimed.root, ',', claimed.attempts + 1, ',',
     (date_part('epoch', coalesce(claimed.first_due, claimed.run_at)) * 1e6)::bigint, ',',
     case
-      when claimed.is_instance then '{}'
+      when claimed.resumable then '{}'
       when takes_variables then case when octet_length(variables) <= 32768 then variables else 'null' end
       when octet_length(claimed.args) <= 32768 then claimed.args
       else 'null' end,
     ',', claimed.crash_count, ',', coalesce(to_json(claimed.timeout), 'null'), ',null,null,',
       coalesce(to_json(claimed.trace), 'null'),
     case when takes_variables then concat(
-      ',[', instance, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',',
+      ',[', owner, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',',
         claimed.max_attempts - claimed.attempts,
       ',', coalesce(withheld, '[]'), ']') end,
     ']')
   from (select) one left join lateral (
     select * from wait
-      where not claimed.is_instance and (instance, id) = (claimed.parent, claimed.wait) offset 0) served on true
-  left join lateral (select * from seen_from(instance, scopes, null, 8192) where takes_variables offset 0) seen on true
+      where not claimed.resumable and (owner, id) = (claimed.parent, claimed.wait) offset 0) served on true
+  left join lateral (select * from seen_from(owner, scopes, null, 8192) where takes_variables offset 0) seen on true
 $$;
 
 -- All of a job's arguments, or those of its variables that are named.
 create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
 begin
   return coalesce(
-    (select variables from waits_of(array[job_id]), seen_from(instance, scopes, names, 1 << 30) where takes_variables),
+    (select variables from waits_of(array[job_id]), seen_from(owner, scopes, names, 1 << 30) where takes_variables),
     (select args from job where id = job_id));
 end $$;

@@ -15,7 +15,7 @@ $$;
 
 -- `args` and `result` are null where they have no key. In the arguments, "shared" follows "variables", if
 -- there are any.
-create or replace view called_instance as
+create or replace view awaited_job_values as
   select id, (
       select case when head like '%},' then left(head, -2) || ',' else head || '"variables":{' end
         || string_agg(member.name || ':' || value, ',') || '}' || part[2]

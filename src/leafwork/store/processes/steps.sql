@@ -11,10 +11,10 @@ declare
 begin
   for nested in
     with marked as (
-      update job set is_instance = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
+      update job set resumable = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
         max_attempts = 1000000000,
         keep = coalesce(keep, (by_model ->> id::text)::double precision, case when wait is null then 30 * 86400 end)
-      where id = any(array(select instance from unnest(steps))) and (not is_instance or attempts > 0 or crash_count > 0)
+      where id = any(array(select instance from unnest(steps))) and (not resumable or attempts > 0 or crash_count > 0)
       returning id, root, keep)
     select keep, array_agg(root) as roots from marked where id <> root and keep is not null group by keep
   loop
@@ -68,7 +68,7 @@ begin
     delete from event where ctid = any(array(
       select seen.ctid from unnest(steps) s, lateral (
         select ctid from event
-        where instance = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
+        where owner = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
       where last_event is not null))
     returning event)
   select array_agg(event) into special from consumed
@@ -77,44 +77,25 @@ begin
     return '{}';
   end if;
   -- Where the job cannot be retried, the next step makes a new one.
-  insert into event (instance, wait, kind)
-  select e.instance, e.wait, 'resolved' from unnest(special) e,
-    lateral (select job from wait where (instance, id) = (e.instance, e.wait) offset 0) served
+  insert into event (owner, wait, kind)
+  select e.owner, e.wait, 'resolved' from unnest(special) e,
+    lateral (select job from wait where (owner, id) = (e.owner, e.wait) offset 0) served
   where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
     then not try_retry(served.job) end;
   late := array(
     select e from unnest(special) e
     where e.id in (select unnest(late_events) from unnest(steps))
-      or e.id > (select last_event from unnest(steps) s where s.instance = e.instance and s.result is not null));
+      or e.id > (select last_event from unnest(steps) s where s.instance = e.owner and s.result is not null));
   perform release_messages(late);
   -- What set_task_variables has stored for an element that a step was just ending.
   delete from variable where ctid = any(array(
     select stale.ctid from unnest(late) e,
-    lateral (select ctid from variable where (instance, scope) = (e.instance, e.scopes[1]) offset 0) stale
+    lateral (select ctid from variable where (instance, scope) = (e.owner, e.scopes[1]) offset 0) stale
     where e.kind = 'set local' and e.scopes[1] > 0));
   return array(
     select row(open.*)::wait from unnest(special) e,
-    lateral (select * from wait where (instance, id) = (e.instance, e.wait) offset 0) open
+    lateral (select * from wait where (owner, id) = (e.owner, e.wait) offset 0) open
     where e.kind = 'look' and open.topic is not null order by e.id);
-end $$;
-
-create or replace function close_waits(steps step[]) returns void language plpgsql as $$
-declare
-  jobs bigint[];
-begin
-  with closed as (
-    delete from wait where ctid = any(array(
-      select (select ctid from wait where (instance, id) = (s.instance, wanted)) from unnest(steps) s, unnest(closed) wanted))
-    returning instance, id, job
-  ), settled as (
-    update incident set resolved_at = clock() where ctid = any(array(
-      select (select ctid from incident
-        where (instance, wait) = (closed.instance, closed.id) and resolved_at is null) from closed)))
-  select array_agg(job) into jobs from closed
-    where job is not null and (select true from outcome where job = closed.job) is null;
-  if jobs is not null then
-    perform cancel_jobs(jobs);
-  end if;
 end $$;
 
 -- Returns the new waits for messages and signals. A task has Camunda's three attempts unless its model or its
@@ -173,11 +154,11 @@ declare
   callers bigint[];
 begin
   with told as (
-    insert into event (instance, wait, kind, data, as_of)
-    select served.instance, served.id, 'thrown', data, s.as_of
+    insert into event (owner, wait, kind, data, as_of)
+    select served.owner, served.id, 'thrown', data, s.as_of
     from unnest(steps) s, waits_of(array[s.instance]) served, unnest(thrown) with ordinality t (data, n)
-    where thrown is not null order by s.instance, n returning instance)
-  select array_agg(instance) into callers from told;
+    where thrown is not null order by s.instance, n returning owner)
+  select array_agg(owner) into callers from told;
   return callers;
 end $$;
 
@@ -189,8 +170,7 @@ declare
   names constant text[] := array(select distinct o.type from unnest(steps) s, unnest(opened) o where o.type is not null);
   accepted integer[];
   listening wait[];
-  busy bigint[];
-  idle bigint[];
+  callers bigint[];
 begin
   perform intern(names);
   accepted := fence_reports(leases, jobs);
@@ -203,17 +183,16 @@ begin
   if listening <> '{}' then
     perform look_for_messages(array(
       select w from unnest(listening) w
-        where (w.instance, w.id) not in (select instance, unnest(closed) from unnest(steps))));
+        where (w.owner, w.id) not in (select instance, unnest(closed) from unnest(steps))));
   end if;
-  busy := tell_callers(steps);
+  callers := tell_callers(steps);
   perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending
     from unnest(steps) where result is not null));
-  perform wake(busy);
-  select array_agg(instance) filter (where has_more), array_agg(instance) filter (where not has_more) into busy, idle from (
-    select instance, more is true or (select true from event where event.instance = s.instance limit 1) is true as has_more
-    from unnest(steps) s where result is null offset 0) stepped;
-  insert into waiting select unnest(idle), 0, 0;
-  perform route_jobs(busy, 'group');
+  perform wake_jobs(callers);
+  perform end_steps(array_agg(instance), array_agg(more)) from unnest(steps) where result is null;
   -- Last, since it may cancel an instance whose own step is among these, and must find that in its place.
-  perform close_waits(steps);
+  update incident set resolved_at = clock() where ctid = any(array(
+    select (select ctid from incident where (instance, wait) = (s.instance, wanted) and resolved_at is null)
+    from unnest(steps) s, unnest(closed) wanted));
+  perform close_waits(array_agg(instance), array_agg(wanted)) from unnest(steps), unnest(closed) wanted;
 end $$;

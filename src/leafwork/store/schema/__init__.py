@@ -22,6 +22,7 @@ _DEFINED_FIRST = (
     "admission/ready.sql",
     "processes/reading.sql",
     "processes/shared.sql",
+    "processes/hooks.sql",
     "jobs/status.sql",
     "jobs/public_view.sql",
 )

@@ -44,7 +44,7 @@ $$;
 create or replace function claimed_jobs_json(jobs bigint[], names text[], types integer[]) returns text language plpgsql stable as $$
 declare
   plain text;
-  modelled bigint[];
+  with_waits bigint[];
 begin
   select string_agg(concat(
       '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
@@ -53,13 +53,13 @@ begin
         ',', crash_count, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
         case when has_children then (select page from small_children_page(id, names, types)) else 'null' end,
         ',', coalesce(to_json(trace), 'null')) end,
-      ']'), ',') filter (where not is_instance and wait is null),
-    array_agg(id) filter (where is_instance or wait is not null)
-  into plain, modelled from (select * from job where id = any(jobs) order by priority desc, id) job;
-  if modelled is null then
+      ']'), ',') filter (where not resumable and wait is null),
+    array_agg(id) filter (where resumable or wait is not null)
+  into plain, with_waits from (select * from job where id = any(jobs) order by priority desc, id) job;
+  if with_waits is null then
     return plain;
   end if;
   return concat_ws(',', plain, (
-    select string_agg((select described from describe_for_model(job)), ',')
-    from (select * from job where id = any(modelled) order by priority desc, id) job));
+    select string_agg((select described from claimed_step_json(job)), ',')
+    from (select * from job where id = any(with_waits) order by priority desc, id) job));
 end $$;

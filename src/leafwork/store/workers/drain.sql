@@ -40,7 +40,7 @@ begin
       select needed.* from awaited, lateral (
         select id, state = 'running' or (
           state in ('ready', 'scheduled') and run_at <= soon and not paused and can_start_by(type, soon)
-          -- Any worker takes steps, and must not stay for an instance's task that nobody serves.
+          -- Any worker takes steps, and must not stay for the job of a wait that nobody serves.
           and (wait is null or
             exists (select from worker where (select name from named_index where index = type) = any(worker.types))) and (
             select key_rate > spent from task, rate_spent(task.type, limit_key, soon) where task.type = job_status.type

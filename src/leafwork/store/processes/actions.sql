@@ -1,0 +1,124 @@
+-- What people and workers do to running instances.
+
+-- Whether the job was retried. It is not if, for one, another job has taken a unique key of its tree.
+create or replace function try_retry(job_id bigint) returns boolean language plpgsql as $$
+begin
+  perform retry_job(job_id);
+  return true;
+exception when sqlstate 'LW003' then
+  return false;
+end $$;
+
+-- The actions below answer with null, or with why they changed nothing: 'missing', or a state.
+
+create or replace function resolve_incident(incident_id bigint) returns json language plpgsql {{entry}} as $$
+declare
+  target incident;
+  same_job boolean;
+begin
+  perform require_fresh_snapshots();
+  perform lock_trees(array(select instance from incident where id = incident_id));
+  select * into target from incident where id = incident_id;
+  if not found or target.resolved_at is not null then
+    return to_json(case when found then 'resolved' else 'missing' end);
+  end if;
+  same_job := target.job is not null and may_run_again(target.job);
+  -- Variables that have just been set are not stored until the next step, so the job must wait for that too.
+  if same_job and not exists (select from event where owner = target.instance and wait is null) then
+    if try_retry(target.job) then
+      return null;
+    end if;
+  end if;
+  update incident set resolved_at = clock() where id = incident_id;
+  insert into event (owner, wait, kind)
+  values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
+  perform wake_jobs(array[target.instance]);
+  return null;
+end $$;
+
+-- Says how many more attempts a job of an instance has. A dead one has them once its incident is resolved.
+create or replace function set_retries(job_id bigint, retries integer) returns json language plpgsql {{entry}} as $$
+declare
+  served wait;
+begin
+  perform require_fresh_snapshots();
+  perform lock_trees(array[job_id]);
+  select * into served from waits_of(array[job_id]);
+  if not found then
+    return '"missing"';
+  end if;
+  update incident set retries_set = true where (instance, wait) = (served.owner, served.id) and resolved_at is null;
+  update job set max_attempts = retries + case when found then 0 else attempts end where id = job_id;
+  return null;
+end $$;
+
+create or replace function set_variables(instance_id bigint, chain integer[], variables text, only_local boolean)
+returns json language plpgsql {{entry}} as $$
+begin
+  perform require_fresh_snapshots();
+  perform lock_trees(array[instance_id]);
+  if (select root from instance where id = instance_id) is null then
+    return '"missing"';
+  end if;
+  insert into event (owner, kind, scopes, data)
+  values (instance_id, case when only_local then 'set local' else 'set' end, chain, variables);
+  perform wake_jobs(array[instance_id]);
+  return null;
+end $$;
+
+-- Sets variables of the element that a job serves. Its next attempt may be claimed before the instance's next
+-- step, so they are stored at once too. `texts` has their values, as `records` in operation.py writes them.
+create or replace function set_task_variables(job_id bigint, names text[], texts text)
+returns void language plpgsql {{entry}} as $$
+declare
+  given constant text[] := string_to_array(texts, chr(30));
+  served wait;
+begin
+  perform lock_trees(array[job_id]);
+  select * into served from waits_of(array[job_id]);
+  if found then
+    insert into variable select served.owner, served.scopes[1], * from unnest(names, given)
+    on conflict (instance, scope, name) do update set value = excluded.value;
+    perform set_variables(served.owner, served.scopes, (
+      select concat('{', string_agg(concat(to_json(name), ':', value), ','), '}') from unnest(names, given) v (name, value)
+    ), true);
+  end if;
+end $$;
+
+create or replace function lock_user_task(job_id bigint) returns json language plpgsql as $$
+begin
+  perform require_fresh_snapshots();
+  perform lock_trees(array[job_id]);
+  if (select true from user_task where job = job_id) is null then
+    return '"missing"';
+  end if;
+  return (select to_json(state) from user_task_record where id = job_id and state <> 'open');
+end $$;
+
+create or replace function assign_user_task(job_id bigint, who text, override boolean)
+returns json language plpgsql {{entry}} as $$
+declare
+  refusal constant json := lock_user_task(job_id);
+begin
+  if refusal is not null then
+    return refusal;
+  end if;
+  update user_task set assignee = who where job = job_id and (override or assignee is null);
+  return case when not found then '"assigned"' end;
+end $$;
+
+create or replace function complete_user_task(job_id bigint, variables text) returns json language plpgsql {{entry}} as $$
+declare
+  refusal constant json := lock_user_task(job_id);
+begin
+  if refusal is null then
+    delete from waiting where job = job_id;
+    perform end_jobs(array[(job_id, 'succeeded', variables, null, null)::ending]);
+  end if;
+  return refusal;
+end $$;
+
+-- Those of these jobs that no instance has started.
+create or replace function outside_models(jobs bigint[]) returns json language sql stable {{entry}} as $$
+  select to_json(array(select id from job where id = any(jobs) and wait is null))
+$$;

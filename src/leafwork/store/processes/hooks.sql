@@ -1,0 +1,105 @@
+-- What the process engine adds to resumable jobs. waits/waits.sql lists these hooks, and the few that are defined
+-- beside the tables that they read.
+
+-- Raises an incident for each of these failed jobs. One that was cancelled with an ancestor has no instance left.
+-- Locks: the caller holds the jobs' trees.
+create or replace function on_awaited_jobs_failed(jobs bigint[]) returns void language plpgsql as $$
+begin
+  insert into incident (instance, job, created_at, wait, token, element, kind, message)
+  select owner, job, clock(), id, scopes[1], element, case type
+    when 'leafwork:process' then 'CALLED_ELEMENT_ERROR'
+    when 'leafwork:decision' then 'DECISION_EVALUATION_ERROR'
+    else 'JOB_NO_RETRIES' end, coalesce(error, '')
+  from waits_of(jobs) served,
+  lateral (select error from outcome where job = served.job and cancelled_by is null offset 0) ended,
+  lateral (select (select name from named_index where index = type) from job where id = served.job offset 0) named (type);
+end $$;
+
+-- Closes the user tasks among these ended jobs, and cleans up after those that are `interrupted` instances. Where an
+-- instance held the key of a message start event, the next buffered message starts another.
+-- Locks: the caller holds the jobs' trees.
+create or replace function on_jobs_ended(jobs bigint[], final job_state, interrupted bigint[])
+returns void language plpgsql as $$
+begin
+  update user_task set open = false where job = any(jobs);
+  if interrupted <> '{}' then
+    perform clean_up_instances(interrupted);
+  end if;
+  perform start_buffered(split_part(unique_key, chr(30), 2), split_part(unique_key, chr(30), 3),
+    coalesce((select as_of from instance where id = job.id and final = 'succeeded'), statement_timestamp()))
+  from job where id = any(jobs) and unique_key ^@ chr(30);
+end $$;
+
+-- Cleans up after cancelled or dead instances, keeping only their history.
+-- Locks: the caller holds their trees.
+create or replace function clean_up_instances(instances bigint[]) returns void language plpgsql as $$
+begin
+  perform cancel_below(instances, 'Cancelled: instance %s has ended');
+  update instance set root = null where id = any(instances);
+  update incident set resolved_at = clock() where instance = any(instances) and resolved_at is null;
+  -- A caller ends a called instance as of its own cause, so a message that came after that was not for it.
+  perform release_messages(array(
+    select event from event where owner = any(instances) and message is not null and as_of > (
+      select (select as_of from instance where id = called.parent) from job called
+      where called.id = event.owner and called.wait is not null and not exists (select from waits_of(array[called.id])))));
+  delete from frame where instance = any(instances);
+  delete from item where instance = any(instances);
+  delete from variable where instance = any(instances) and scope > 0;
+end $$;
+
+-- Deletes the history of instances whose jobs have been deleted.
+-- Locks: none, since nothing else can reach these rows any more.
+create or replace function on_resumable_jobs_deleted(instances bigint[]) returns void language plpgsql as $$
+begin
+  delete from instance where id = any(instances);
+  delete from variable where instance = any(instances);
+  delete from shared_value where instance = any(instances);
+  delete from trail where instance = any(instances);
+  delete from incident where instance = any(instances);
+  delete from user_task where instance = any(instances);
+end $$;
+
+-- Whether a failed job of an instance can simply run again. A user task cannot, nor a called instance, which
+-- is bound to the version and the variables of its call.
+create or replace function may_run_again(job_id bigint) returns boolean language plpgsql stable as $$
+begin
+  return exists (select from waits_of(array[job_id])) and (select type from job where id = job_id) not in (
+    select index from {{reserved}} where name in ('leafwork:process', 'io.camunda.zeebe:userTask'));
+end $$;
+
+-- Retrying a job of an instance is one way to resolve its incident.
+create or replace function on_retry(target bigint, revived bigint[]) returns void language plpgsql as $$
+declare
+  served constant bigint[] := array(select id from job where id = any(revived) and wait is not null);
+  stale constant bigint := (select min(id) from unnest(served) id where not may_run_again(id));
+begin
+  if (select resumable from job where id = target) and target = any(revived) then
+    perform refuse('job %s is an instance that has ended, and cannot go on. %s', target, 'Start a new one.'::text);
+  elsif stale is not null then
+    perform refuse('job %s cannot be retried, because its instance has no use for job %s. Resolve its incident, if it has one.',
+      target, stale);
+  end if;
+  update incident set resolved_at = clock() where ctid = any(array(
+    select (select ctid from incident where (instance, wait) = (w.owner, w.id) and resolved_at is null)
+    from waits_of(served) w));
+  update wait set as_of = statement_timestamp() where ctid = any(array(
+    select (select ctid from wait where (owner, id) = (w.owner, w.id)) from waits_of(served) w where as_of is not null));
+end $$;
+
+-- Whether the unique keys of a type's jobs are stored behind a prefix. An instance's starts with its process's id.
+-- Locks: none.
+create or replace function has_key_prefix(job_type integer) returns boolean language sql immutable as $$
+  select ({{reserved_names}})[job_type + 1] is not distinct from 'leafwork:process'
+$$;
+
+-- Such a key as its sender gave it. The public view calls this, so it names nothing in this schema.
+-- Locks: none.
+create or replace function without_key_prefix(key text, args text) returns text language sql stable as $$
+  select case when args ^@ ('{"process":' || to_json(split_part(key, ':', 1))) then substr(key, strpos(key, ':') + 1) else key end
+$$;
+
+-- Whether an incident tells of a job's failure.
+-- Locks: none.
+create or replace function is_failure_recorded(served wait) returns boolean language sql stable as $$
+  select exists (select from incident where (instance, wait, job) = (served.owner, served.id, served.job) and resolved_at is null)
+$$;

@@ -1,0 +1,1 @@
+"""Resumable jobs, which wait for events between their steps. SQL only."""
