@@ -12,6 +12,7 @@ from leafwork.app import client_of
 from leafwork.client.pulling import FailureReport, Puller
 from leafwork.jobs.variables import thrown_result
 from leafwork.processes import settling
+from leafwork.store.processes.elements import element_of
 from leafwork.store.processes.process_records import Instance, Search
 from leafwork.store.workers.pulling import PullRequest
 from leafwork.testing import drain
@@ -206,7 +207,7 @@ def test_a_worker_that_pulls_completes_fails_and_throws_as_a_python_one_does(app
         return jobs[1].job
 
     job = asyncio.run(serve())
-    assert (bytes(job.args), job.element.headers, job.element.retries) == (
+    assert (bytes(job.args), element_of(job).headers, element_of(job).retries) == (
         b'{"key":"k","n":1}',
         {"h": "1"},
         1,

@@ -17,6 +17,7 @@ from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.trees import Tree
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
+from leafwork.store.processes.elements import lacks_args
 from leafwork.store.workers import claims
 from leafwork.store.workers import pulling as store
 from leafwork.store.workers.claims import ClaimedJob, Failure
@@ -183,7 +184,7 @@ def _failed_parents(jobs: list[Pulled]) -> dict[Token, FailureReport]:
 
 
 def _is_partial(pulled: Pulled, variables: Names) -> bool:
-    return pulled.job.lacks_args(variables) or bool(pulled.job.family and pulled.job.family.more)
+    return lacks_args(pulled.job, variables) or bool(pulled.job.family and pulled.job.family.more)
 
 
 def _load(jobs: list[Pulled], variables: Names) -> Plan[list[Pulled]]:
@@ -194,7 +195,7 @@ def _load(jobs: list[Pulled], variables: Names) -> Plan[list[Pulled]]:
         if size > MAX_LOADED_BYTES and _is_partial(pulled, variables):
             surplus.append(pulled.token)
             continue
-        if job.lacks_args(variables):
+        if lacks_args(job, variables):
             job.args = yield claims.load_args(job.id, variables)
             size += len(job.args)
         size += yield from claims.load_family(job)

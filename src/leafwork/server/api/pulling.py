@@ -21,6 +21,7 @@ from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait
 from leafwork.server.messages import convert_json, hang_up_of, read_json
 from leafwork.server.service import service_of
+from leafwork.store.processes.elements import element_of
 from leafwork.store.processes.instances import outside_models
 from leafwork.store.workers.claims import ChildrenPage
 from leafwork.store.workers.pulling import PullRequest
@@ -155,7 +156,7 @@ async def activate_jobs(request: Request) -> ActiveJobs:
 def _active(pulled: Pulled) -> ActiveJob:
     lease, type, job = pulled.lease, pulled.type, pulled.job
     children = list(_outcomes(job.family)) if job.family else ()
-    headers = job.element.headers if job.element else {}
+    headers = element.headers if (element := element_of(job)) else {}
     return ActiveJob(
         str(job.id), str(lease), type, job.args, job.attempt, str(job.root_id), children, headers
     )

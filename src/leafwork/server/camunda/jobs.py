@@ -25,6 +25,7 @@ from leafwork.server.camunda.shapes import (
 )
 from leafwork.server.messages import MAX_WAIT, hang_up_of
 from leafwork.server.service import service_of
+from leafwork.store.processes.elements import element_of
 from leafwork.store.processes.lineage import Lineage, lineages
 from leafwork.store.workers.pulling import PullRequest
 
@@ -114,7 +115,7 @@ async def activate(request: Request) -> Document:
 
 
 def _activated(pulled: Pulled, lineage: Lineage, asked: Activation, deadline: int) -> Document:
-    job, element = pulled.job, pulled.job.element
+    job, element = pulled.job, element_of(pulled.job)
     instance, token = (element.instance, element.token) if element else (job.root_id, 0)
     variables: Raw | dict[str, Raw] = job.args
     if asked.fetch_variable:

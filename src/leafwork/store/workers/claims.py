@@ -1,7 +1,7 @@
 """Claiming jobs, and reporting what became of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -36,17 +36,6 @@ class ChildrenPage(msgspec.Struct, array_like=True, gc=False):
     more: bool
 
 
-class Element(msgspec.Struct, array_like=True, gc=False):
-    """The task of a model that a job is for. The job's arguments are the variables that the task sees."""
-
-    instance: int
-    token: int
-    id: str
-    headers: dict[str, str]
-    retries: int  # the attempts left, this one included
-    withheld: list[str]  # variables that are too large to come with the claim
-
-
 class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     id: int
     root_id: int
@@ -58,12 +47,8 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     on_failure: OnFailure | None = None
     family: ChildrenPage | None = None
     trace: str | None = None
-    element: Element | None = None
-
-    def lacks_args(self, names: Sequence[str] | None = None) -> bool:
-        """Whether `load_args` has to be asked, for all the arguments or for the named variables."""
-        withheld = self.element.withheld if self.element else ()
-        return self.args == NOT_LOADED or any(names is None or name in names for name in withheld)
+    # What a resumable parent hands to the job that it waits for. Only that sort of parent knows its shape.
+    handoff: list[Any] | None = None
 
 
 class ClaimCursor(NamedTuple):

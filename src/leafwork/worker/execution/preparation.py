@@ -5,6 +5,7 @@ import logging
 
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.store.operation import Plan
+from leafwork.store.processes.elements import lacks_args
 from leafwork.store.workers import claims
 from leafwork.worker.execution import child_results
 from leafwork.worker.execution.run import Run
@@ -19,7 +20,7 @@ HEAD_START = 10.0
 def loading(run: Run) -> Plan[None]:
     """Fetches the arguments and children that were too large to come with the claim."""
     job = run.job
-    if job.lacks_args(run.task.signature.names):
+    if lacks_args(job, run.task.signature.names):
         job.args = yield claims.load_args(job.id, run.task.signature.names)
     if child_results.is_incomplete(job, run.task):
         yield from claims.load_family(job)

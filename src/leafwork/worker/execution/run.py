@@ -35,6 +35,7 @@ from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree, measure
 from leafwork.jobs.variables import thrown_result
 from leafwork.store.connections.handler_pools import Transactions
+from leafwork.store.processes.elements import element_of, lacks_args
 from leafwork.store.workers.claims import NOT_LOADED, ClaimedJob, Failure
 from leafwork.worker.execution import child_results
 from leafwork.worker.execution.transaction import Transaction
@@ -127,7 +128,7 @@ class Run(JobContext):
         self.timeout = task.spec.timeout if job.timeout is None else job.timeout
         self.prepared = not (
             job.args == NOT_LOADED
-            or (job.element and job.lacks_args(task.signature.names))
+            or (job.handoff and lacks_args(job, task.signature.names))
             or job.crash_count
             or (job.family and child_results.is_incomplete(job, task))
         )
@@ -203,14 +204,14 @@ class Run(JobContext):
         return True
 
     def arguments(self) -> dict[str, Any]:
-        if element := self.job.element:
+        if element := element_of(self.job):
             self.headers = element.headers
             return self.task.signature.decode_variables(self.job.args)
         return self.task.signature.decode_arguments(self.job.args)
 
     def call(self) -> Any:
         task, job = self.task, self.job
-        if job.element:
+        if job.handoff:
             return task.function(*[Results(())] * task.takes_results, **self.arguments())
         if task.takes_results:
             results = child_results.results(job, task, self.runtime.catalog)
@@ -235,7 +236,7 @@ class Run(JobContext):
         try:
             if isinstance(value, Tree):
                 self.returned, self.result = value, b"null"
-            elif self.job.element:
+            elif self.job.handoff:
                 self.result = self.task.signature.encode_variables(value)
             else:
                 self.result = self.task.signature.result.encode(value)
@@ -257,7 +258,7 @@ class Run(JobContext):
             self._act_on(deciding_error(error), error)
 
     def _act_on(self, cause: BaseException, raised: BaseException) -> None:
-        if isinstance(cause, BpmnError) and self.job.element:
+        if isinstance(cause, BpmnError) and self.job.handoff:
             try:
                 self.result = thrown_result(cause)
             except InvalidValue as mistake:

@@ -1,0 +1,28 @@
+"""What a process instance hands to the job of one of its tasks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from leafwork.store.workers.claims import NOT_LOADED, ClaimedJob
+
+
+class Element(NamedTuple):
+    """The task of a model that a job is for. The job's arguments are the variables that the task sees."""
+
+    instance: int
+    token: int
+    id: str
+    headers: dict[str, str]
+    retries: int  # the attempts left, this one included
+    withheld: list[str]  # variables that are too large to come with the claim
+
+
+def element_of(job: ClaimedJob) -> Element | None:
+    """None for a job that belongs to no instance."""
+    return Element(*job.handoff) if job.handoff else None
+
+
+def lacks_args(job: ClaimedJob, variables: Sequence[str] | None = None) -> bool:
+    """Whether `load_args` must be called to get all of a job's arguments, or the named variables."""
+    withheld = element.withheld if (element := element_of(job)) else ()
+    return job.args == NOT_LOADED or any(variables is None or name in variables for name in withheld)
