@@ -29,7 +29,7 @@ from leafwork.django.framework import (
 from leafwork.django.handlers import handler_of
 from leafwork.django.results import Call, Sent
 from leafwork.errors import ConfigurationError
-from leafwork.jobs.options import Backoff, Duration, TaskOptions, checked_options
+from leafwork.jobs.options import Backoff, Duration, checked_options, options_of
 from leafwork.jobs.tasks import Task
 from leafwork.store.jobs import records
 
@@ -79,7 +79,7 @@ class LeafworkBackend(BaseTaskBackend):
             )
 
     def _define(self, task: Any) -> None:
-        own = {name: getattr(task, name, None) for name in TaskOptions.__optional_keys__ - {"priority"}}
+        own = {name: getattr(task, name, None) for name in options_of("task") if name != "priority"}
         # Django's other backends do not retry, so a task that was written for them may not expect it.
         options = {"max_attempts": 1, **self.options, **{k: v for k, v in own.items() if v is not None}}
         for queue in self.queues | {task.queue_name}:
@@ -127,7 +127,7 @@ class LeafworkBackend(BaseTaskBackend):
             if not apps.is_installed("leafwork.django"):
                 raise ConfigurationError('"leafwork.django" is missing from INSTALLED_APPS.')
             conf.connection()
-            checked_options(self.options, TaskOptions)
+            checked_options(self.options, "task")
         except ConfigurationError as error:
             return [checks.Error(f"TASKS[{self.alias!r}]: {error}", id="leafwork.E001")]
         return []

@@ -10,10 +10,12 @@ from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import JobSpec
+from leafwork.jobs.options import DEADLINE, OPTIONS, TIME, JobSpec, options_of
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.trees import PlainJob, Tree, rollup
 
+_TIMES = [name for name, option in OPTIONS.items() if option.value in (TIME, DEADLINE)]
+_OF_ROLLUPS = options_of("rollup")
 _ARGUMENTS = Codec(dict[str, Any], "args")
 
 
@@ -56,13 +58,11 @@ def tree_from_document(document: object, path: str = "$", depth: int = 0) -> Tre
     elif given is not None:
         raise InvalidValue(f"expected an array or an object - at `{path}.children`")
     try:
-        on_failure, deadline = options.pop("on_failure", None), _time(options.pop("deadline", None))
-        if "run_at" in options:
-            options["run_at"] = _time(options["run_at"])
+        for name in options.keys() & _TIMES:
+            options[name] = _time(options[name])
+        policy = {name: value for name in _OF_ROLLUPS if (value := options.pop(name, None)) is not None}
         job: PlainJob[Any] = PlainJob(JobSpec(checked_name(type)), document_arguments(args), None)
         job = job.options(**options) if options else job
-        if given is None and on_failure is None and deadline is None:
-            return job
-        return rollup(job, children, on_failure=on_failure, deadline=deadline)
+        return job if given is None and not policy else rollup(job, children, **policy)
     except (ConfigurationError, InvalidValue) as error:
         raise InvalidValue(f"{error} - in `{path}`") from None

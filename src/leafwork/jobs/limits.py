@@ -8,5 +8,6 @@ MAX_INSERT_JOBS = 2_000_000  # one tree, or one call of enqueue_many
 MAX_INSERT_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 255  # job types, queues, children's names, tenants and every sort of key
 MAX_BATCH_SIZE = 10_000
+MAX_COUNT = 1_000_000_000  # attempts, concurrency and other counts, so that they fit an SQL integer
 MAX_PRIORITY = 1_000_000
 MAX_SECONDS = 100 * 365 * 86400

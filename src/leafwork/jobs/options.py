@@ -1,21 +1,36 @@
-"""The options of tasks and jobs, each checked where it is given."""
+"""The options of tasks, jobs and rollups.
+
+`OPTIONS` is their one definition. Python's checks, SQL's checks of a JSON document, the OpenAPI description
+and the choice of the single-job insert are all derived from it. The typed classes here have to repeat the
+names for type checkers, and tests/jobs/test_option_table.py fails if one disagrees with the table.
+"""
 
 import difflib
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple, TypedDict, get_args
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
 
 import msgspec
+from msgspec import Meta
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs.limits import MAX_PRIORITY, MAX_SECONDS
+from leafwork.jobs.limits import MAX_COUNT, MAX_NAME_LENGTH, MAX_PRIORITY, MAX_SECONDS
 from leafwork.jobs.names import checked_name, nearest
+
+# SQL files use these as marks, such as {{DEFAULT_KEEP}}. Durations are in seconds.
+DEFAULT_MAX_ATTEMPTS = 10
+DEFAULT_KEEP = 86400
+DEFAULT_BACKOFF = 1  # the pause after the first failure, which doubles with each further one
+MAX_BACKOFF = 3600  # where the doubling stops
 
 Duration = float | timedelta
 Backoff = Duration | Callable[[int], Duration]
 OnDuplicate = Literal["follow", "replace", "ignore", "skip", "error"]
 OnFailure = Literal["collect", "fail", "abort"]
+# Where an option is given: on a task's decorator, to `job.options` or to `rollup`.
+Place = Literal["task", "job", "rollup"]
 
 
 class _SharedOptions(TypedDict, total=False):
@@ -86,7 +101,7 @@ def seconds(value: object, what: str) -> float:
     return float(value)
 
 
-def whole_number(value: object, what: str, low: int = 1, high: int = 1_000_000_000) -> int:
+def whole_number(value: object, what: str, low: int = 1, high: int = MAX_COUNT) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
         raise ConfigurationError(f"{what} must be an int from {low:,} to {high:,}, not {value!r}.")
     return int(value)  # an enum may print as its name
@@ -98,19 +113,16 @@ def one_of(value: Any, what: str, choices: Any) -> Any:
     return value
 
 
-def moment(value: object, what: str) -> datetime:
+def _moment(value: object, what: str) -> datetime:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise ConfigurationError(f"{what} must be a datetime with a time zone, not {value!r}.")
-    # Beyond these, some zones give a time a year of five digits, or an offset with seconds.
+    # Outside these years, some time zones would show a five-digit year or an offset with seconds.
     if not 1970 <= value.year <= 9998:
         raise ConfigurationError(f"{what} must be in the years 1970 to 9998, not {value.year}.")
     return value.astimezone(UTC)
 
 
 def _timeout(value: object, what: str) -> float:
-    # Stored as 0, which unlike "not given" overrides the task's timeout.
-    if value is None:
-        return 0
     if limit := seconds(value, what):
         return limit
     raise ConfigurationError(f"{what} must be more than 0 seconds, or None for no limit.")
@@ -130,45 +142,103 @@ def _rate(value: object, what: str) -> Rate:
     )
 
 
-def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
-    return lambda value, what: None if value is None else check(value, what)
+def _backoff(value: object, what: str) -> object:
+    return value if callable(value) else seconds(value, what)
 
 
-_CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "priority": lambda value, what: whole_number(value, what, -MAX_PRIORITY, MAX_PRIORITY),
-    "max_attempts": whole_number,
-    "timeout": _timeout,
-    "keep": seconds,
-    "queue": checked_name,
-    "backoff": lambda value, what: value if callable(value) else seconds(value, what),
-    "delay": _optional(seconds),
-    "run_at": _optional(moment),
-    "unique": _optional(checked_name),
-    "unique_for": _optional(seconds),
-    "group": _optional(checked_name),
-    "tenant": _optional(checked_name),
-    "limit_key": _optional(checked_name),
-    "concurrency": whole_number,
-    "concurrency_per_key": whole_number,
-    "rate": _rate,
-    "rate_per_key": _rate,
-    "on_duplicate": lambda value, what: one_of(value, what, OnDuplicate),
+def _deadline(value: object, what: str) -> float | datetime:
+    return _moment(value, what) if isinstance(value, datetime) else seconds(value, what)
+
+
+class ValueType(NamedTuple):
+    """What an option's value may be."""
+
+    name: str  # by which `expected_of` in public_documents.sql finds its own check
+    check: Callable[[Any, str], Any]  # takes a value and the option's name, and returns what is stored
+    in_json: Any = None  # an annotation for the OpenAPI description
+    limits: Mapping[str, object] = {}  # for SQL's check
+    none_is_stored_as: object = None
+
+
+def _whole(low: int = 1, high: int = MAX_COUNT) -> ValueType:
+    check, limits = partial(whole_number, low=low, high=high), {"low": low, "high": high}
+    return ValueType("whole_number", check, Annotated[int, Meta(ge=low, le=high)], limits)
+
+
+def _choice(literal: Any) -> ValueType:
+    return ValueType("choice", partial(one_of, choices=literal), literal, {"choices": get_args(literal)})
+
+
+NAME = ValueType("name", checked_name, Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)])
+SECONDS = ValueType("seconds", seconds, Annotated[float, Meta(ge=0, le=MAX_SECONDS)])
+TIME = ValueType("time", _moment, Annotated[datetime, Meta(tz=True)])
+DEADLINE = ValueType("deadline", _deadline, SECONDS.in_json | TIME.in_json)
+# None means no limit. It is stored as 0, since a null would mean "not given" and leave the task's in force.
+TIMEOUT = ValueType("timeout", _timeout, Annotated[float, Meta(gt=0, le=MAX_SECONDS)], none_is_stored_as=0)
+RATE = ValueType("rate", _rate)
+
+
+class Option(NamedTuple):
+    places: tuple[Place, ...]
+    value: ValueType
+    default: Any = None
+    nullable: bool = False  # None may be given
+    single_insert: bool = False  # the SQL function `enqueue_single` has a parameter for it
+
+
+OPTIONS = {
+    "priority": Option(("task", "job"), _whole(-MAX_PRIORITY, MAX_PRIORITY), 0, single_insert=True),
+    "max_attempts": Option(("task", "job"), _whole(), DEFAULT_MAX_ATTEMPTS, single_insert=True),
+    "timeout": Option(("task", "job"), TIMEOUT, nullable=True, single_insert=True),
+    "keep": Option(("task", "job"), SECONDS, DEFAULT_KEEP, single_insert=True),
+    "delay": Option(("job",), SECONDS, nullable=True),
+    "run_at": Option(("job",), TIME, nullable=True),
+    "unique": Option(("job",), NAME, nullable=True),
+    "unique_for": Option(("job",), SECONDS, nullable=True),
+    "on_duplicate": Option(("job",), _choice(OnDuplicate)),
+    "group": Option(("job",), NAME, nullable=True),
+    "tenant": Option(("job",), NAME, nullable=True, single_insert=True),
+    "limit_key": Option(("job",), NAME, nullable=True),
+    "on_failure": Option(("rollup",), _choice(OnFailure), nullable=True),
+    "deadline": Option(("rollup",), DEADLINE, nullable=True),
+    "queue": Option(("task",), NAME, "default"),
+    "backoff": Option(("task",), ValueType("backoff", _backoff), DEFAULT_BACKOFF),
+    "concurrency": Option(("task",), _whole()),
+    "rate": Option(("task",), RATE),
+    "concurrency_per_key": Option(("task",), _whole()),
+    "rate_per_key": Option(("task",), RATE),
+}
+# A node of a tree in JSON stands for both a job and a rollup.
+DOCUMENT_OPTIONS = {name: option for name, option in OPTIONS.items() if option.places != ("task",)}
+
+_HOW_TO_GIVE = {
+    "task": "on the task's decorator",
+    "job": "for one job, with job.options(...)",
+    "rollup": "for a tree, with rollup(...)",
 }
 
 
-def checked_options(given: Mapping[str, Any], scope: Any) -> dict[str, Any]:
-    """Options in their stored form. `scope` is TaskOptions or JobOptions."""
-    allowed = scope.__optional_keys__
-    for name in given.keys() - allowed:
-        if name not in _CHECKS:
-            raise ConfigurationError(f"there is no option {name!r}. {nearest(name, allowed)}")
-        place = "on the task's decorator" if scope is JobOptions else "for one job, with job.options(...)"
-        raise ConfigurationError(f"the option {name!r} is given {place}.")
-    return {name: _CHECKS[name](value, name) for name, value in given.items()}
+def options_of(place: Place) -> list[str]:
+    return [name for name, option in OPTIONS.items() if place in option.places]
+
+
+def checked_option(name: str, value: object, place: Place) -> Any:
+    """An option's value in its stored form."""
+    if (option := OPTIONS.get(name)) is None:
+        raise ConfigurationError(f"there is no option {name!r}. {nearest(name, options_of(place))}")
+    if place not in option.places:
+        raise ConfigurationError(f"the option {name!r} is given {_HOW_TO_GIVE[option.places[0]]}.")
+    if value is None and option.nullable:
+        return option.value.none_is_stored_as
+    return option.value.check(value, name)
+
+
+def checked_options(given: Mapping[str, Any], place: Place) -> dict[str, Any]:
+    return {name: checked_option(name, value, place) for name, value in given.items()}
 
 
 def with_job_options(spec: JobSpec, given: Mapping[str, Any]) -> JobSpec:
-    options = checked_options(given, JobOptions)
+    options = checked_options(given, "job")
     if "delay" in options or "run_at" in options:
         options = {"delay": None, "run_at": None, **options}
         if options["delay"] is not None and options["run_at"] is not None:

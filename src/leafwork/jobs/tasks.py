@@ -10,7 +10,15 @@ from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overl
 from leafwork.jobs.callables import callable_by_name, is_async
 from leafwork.jobs.codec import Work
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import Backoff, JobSpec, Rate, TaskOptions, checked_options, seconds
+from leafwork.jobs.options import (
+    MAX_BACKOFF,
+    OPTIONS,
+    Backoff,
+    JobSpec,
+    Rate,
+    checked_options,
+    seconds,
+)
 from leafwork.jobs.results import Results
 from leafwork.jobs.signature import Signature, stored_parameters
 from leafwork.jobs.trees import FinalizerJob, PlainJob, Tree
@@ -20,8 +28,6 @@ R = TypeVar("R")
 T = TypeVar("T")
 Returns_co = TypeVar("Returns_co", covariant=True)
 Async = Coroutine[Any, Any, T]
-
-LONGEST_BACKOFF = 3600.0
 
 
 class Batching(NamedTuple):
@@ -38,12 +44,12 @@ class TaskDefinition(Work):
 
     def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
-        settings = checked_options(options, TaskOptions)
+        settings = checked_options(options, "task")
         self.name = checked_name(name)
         self.function = callable_by_name(function)
         self.is_async = is_async(function)
-        self.queue: str = settings.pop("queue", "default")
-        self.backoff: Backoff = settings.pop("backoff", 1.0)
+        self.queue: str = settings.pop("queue", OPTIONS["queue"].default)
+        self.backoff: Backoff = settings.pop("backoff", OPTIONS["backoff"].default)
         self.concurrency: int | None = settings.pop("concurrency", None)
         self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
         self.rate: Rate | None = settings.pop("rate", None)
@@ -61,7 +67,7 @@ class TaskDefinition(Work):
         if callable(self.backoff):
             return seconds(self.backoff(attempt), f"the backoff of {self.name!r}")
         first = seconds(self.backoff, "backoff")
-        delay = min(first * 2.0 ** min(attempt - 1, 64), max(first, LONGEST_BACKOFF))
+        delay = min(first * 2.0 ** min(attempt - 1, 64), max(first, MAX_BACKOFF))
         return delay * random.uniform(0.75, 1.25)
 
     def __repr__(self) -> str:

@@ -19,9 +19,7 @@ from leafwork.jobs.options import (
     JobOptions,
     JobSpec,
     OnFailure,
-    moment,
-    one_of,
-    seconds,
+    checked_option,
     with_job_options,
 )
 from leafwork.jobs.raw_json import plain_value
@@ -209,15 +207,14 @@ def rollup(
     """
     task = _single(job, "a parent")._task
     if on_failure is not None:
-        spec = _with_policy(job._spec, one_of(on_failure, "on_failure", OnFailure))
+        spec = _with_policy(job._spec, checked_option("on_failure", on_failure, "rollup"))
     elif task is not None:
         spec = _with_policy(job._spec, "collect" if task.takes_results else "fail")
     else:
         spec = job._spec
-    if isinstance(deadline, datetime):
-        spec = msgspec.structs.replace(spec, deadline_at=moment(deadline, "deadline"))
-    elif deadline is not None:
-        spec = msgspec.structs.replace(spec, deadline=seconds(deadline, "deadline"))
+    if deadline is not None:
+        field = "deadline_at" if isinstance(deadline, datetime) else "deadline"
+        spec = msgspec.structs.replace(spec, **{field: checked_option("deadline", deadline, "rollup")})
     if isinstance(children, Mapping):
         names = tuple([checked_name(name, "a child's name") for name in children])
         return _Rollup(job, spec, gather(children.values()), names)

@@ -1,7 +1,7 @@
 """How a worker is set up."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from leafwork.errors import ConfigurationError
@@ -10,6 +10,8 @@ from leafwork.jobs.options import Duration, seconds, whole_number
 
 
 class WorkerOptions(TypedDict, total=False):
+    """What `app.work` takes, for type checkers. It has the same fields as `Settings`."""
+
     concurrency: int
     queues: Collection[str]
     types: Collection[str]
@@ -22,6 +24,8 @@ class WorkerOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Settings:
+    """The options once they are checked. Their defaults are defined here, for the command line too."""
+
     concurrency: int = 32
     queues: Collection[str] = ()
     types: Collection[str] = ()
@@ -36,15 +40,12 @@ class Settings:
         known = WorkerOptions.__optional_keys__
         for name in options.keys() - known:
             raise ConfigurationError(f"a worker has no option {name!r}. {nearest(name, known)}")
-        settings = cls(
-            whole_number(options.get("concurrency", cls.concurrency), "concurrency", high=100_000),
-            options.get("queues", ()),
-            options.get("types", ()),
-            options.get("drain", False),
-            seconds(options.get("lease", cls.lease), "lease"),
-            seconds(options.get("grace", cls.grace), "grace"),
-            options.get("allow_scripts", False),
-            options.get("allow_hosts", ()),
+        given = cls(**options)  # type: ignore[arg-type]  # durations become seconds below
+        settings = replace(
+            given,
+            concurrency=whole_number(given.concurrency, "concurrency", high=100_000),
+            lease=seconds(given.lease, "lease"),
+            grace=seconds(given.grace, "grace"),
         )
         if settings.lease < 1:
             raise ConfigurationError(f"lease must be at least 1 second, not {settings.lease}.")

@@ -1,12 +1,12 @@
 """The JSON that several endpoints share. Ids and tokens are strings, since they may not fit a double."""
 
-from datetime import datetime
+from itertools import starmap
 from typing import Annotated, Any
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, defstruct
 
-from leafwork.jobs.limits import MAX_NAME_LENGTH, MAX_PRIORITY, MAX_SECONDS
-from leafwork.jobs.options import OnDuplicate, OnFailure
+from leafwork.jobs.limits import MAX_NAME_LENGTH, MAX_SECONDS
+from leafwork.jobs.options import DOCUMENT_OPTIONS, Option
 from leafwork.server.messages import MAX_WAIT
 
 Id = Annotated[str, Meta(pattern="^[0-9]{1,18}$")]
@@ -19,27 +19,24 @@ class Input(Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class TreeDocument(Input):
+def _field(name: str, option: Option) -> tuple[str, Any, Any]:
+    if option.nullable:
+        return name, option.value.in_json | None, None
+    return name, option.value.in_json, UNSET if option.default is None else option.default
+
+
+_Options: Any = defstruct(
+    "_Options", list(starmap(_field, DOCUMENT_OPTIONS.items())), bases=(Input,), kw_only=True
+)
+
+
+class TreeDocument(_Options):  # type: ignore[misc]
     """A job, with its children if it has any. Durations are seconds."""
 
     # This only describes. `tree_from_document` does the reading, for the command line too.
     type: Name
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = {}  # noqa: RUF012
     children: "list[TreeDocument] | dict[str, TreeDocument] | None" = None
-    priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
-    max_attempts: Annotated[int, Meta(ge=1)] = 10
-    timeout: Seconds | None = None
-    keep: Seconds = 86400
-    delay: Seconds | None = None
-    run_at: Annotated[datetime, Meta(tz=True)] | None = None
-    unique: Name | None = None
-    unique_for: Seconds | None = None
-    on_duplicate: OnDuplicate | UnsetType = UNSET
-    group: Name | None = None
-    tenant: Name | None = None
-    limit_key: Name | None = None
-    on_failure: OnFailure | None = None
-    deadline: Seconds | Annotated[datetime, Meta(tz=True)] | None = None
 
 
 def text_id(id: int | None) -> str | None:

@@ -1,11 +1,12 @@
 """Inserting trees."""
 
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
 from leafwork.jobs.forest import ROOT, Forest
-from leafwork.jobs.options import JobSpec
+from leafwork.jobs.options import OPTIONS, JobSpec
 from leafwork.store.operation import Operation, array, call, json, records, select
 
 FOREST = (
@@ -13,6 +14,11 @@ FOREST = (
     "string_to_array($5::text, chr(30)), $6::text::json)::{{schema}}.forest"
 )
 _ENQUEUE = "{{schema}}.enqueue_forest(" + FOREST + ", $7::text::bigint, $8::text::boolean)"
+
+# The fields of a spec that `enqueue_single` cannot store, and their values where none is given.
+_SINGLE_FIELDS = {"type", *(name for name, option in OPTIONS.items() if option.single_insert)}
+_other_fields = attrgetter(*(field for field in JobSpec.__struct_fields__ if field not in _SINGLE_FIELDS))
+_NOT_GIVEN = _other_fields(JobSpec(""))
 
 
 class Refusal(msgspec.Struct):
@@ -50,15 +56,16 @@ def enqueue(forest: Forest, host: int | None, may_intern: bool) -> Operation[Ins
 
 
 def enqueue_single(forest: Forest) -> Operation[int | None] | None:
-    """A quicker statement, if the forest is one job that nothing holds up. Gives its id, or None if
-    `enqueue` has to see to its type."""
+    """A quicker statement for a forest of one job that is ready at once, and None for any other forest.
+
+    The statement gives the job's id. It gives None, and inserts nothing, if the job's type is new or its
+    index is contested, which only `enqueue` handles.
+    """
     if forest.parents != [ROOT]:
         return None
     [node] = forest.nodes
     spec = node._spec
-    if spec != JobSpec(
-        spec.type, spec.priority, spec.max_attempts, spec.timeout, spec.keep, tenant=spec.tenant
-    ):
+    if _other_fields(spec) != _NOT_GIVEN:
         return None
     return call(
         "enqueue_single",

@@ -1,19 +1,28 @@
--- Reading a tree's JSON document, for callers who have only SQL. It takes what jobs/documents.py takes.
+-- Checking a tree's JSON document and turning it into a `forest`, for callers who have only SQL. It accepts the
+-- same documents as jobs/documents.py, which tests/server/test_one_rule.py verifies.
 
+-- Raises the error for bad input. `place` is a path into the document, such as $.children[0].
+-- Locks: none.
 create or replace function refuse_input(problem text, place text) returns void language plpgsql as $$
 begin
   raise invalid_parameter_value using message = format('%s - at `%s`', problem, place);
 end $$;
 
+-- Whether text may be a job type, a key, a tenant or the name of a child, as `checked_name` in jobs/names.py has it.
+-- Locks: none.
 create or replace function is_name(value text) returns boolean language sql immutable as $$
   select length(value) between 1 and {{MAX_NAME_LENGTH}} and value !~ '[\x01-\x1f\x7f-\x9f]'
 $$;
 
+-- Whether a JSON value is an integer from `low` to `high`, written without a fraction or an exponent.
+-- Locks: none.
 create or replace function is_whole_number(value json, low integer, high integer) returns boolean language sql immutable as $$
   select case when value::text ~ '^-?[0-9]{1,10}$' then value::text::bigint between low and high else false end
 $$;
 
--- Null for anything but a duration. A number that is too small for a double is 0, as it is in Python.
+-- Reads a duration in seconds, and returns null for any other value. A number that is too small for a double is 0,
+-- as it is in Python.
+-- Locks: none.
 create or replace function document_seconds(value json) returns double precision language plpgsql immutable as $$
 declare
   number constant numeric := case when json_typeof(value) = 'number' then
@@ -23,8 +32,9 @@ begin
     when number::double precision between 0 and {{MAX_SECONDS}} then number end;
 end $$;
 
--- Null for anything but a time as RFC 3339 has it, in the years 1970 to 9998. A cast would also take second 60,
--- hour 24 and a time without its zone, which means something else in each session.
+-- Reads an RFC 3339 time in the years 1970 to 9998, and returns null for any other value. A plain cast would also
+-- accept second 60, hour 24 and a time without a zone, whose meaning depends on the session.
+-- Locks: none.
 create or replace function document_time(value json) returns timestamptz language plpgsql immutable as $$
 declare
   part constant text[] := regexp_match(value #>> '{}',
@@ -38,72 +48,76 @@ begin
     then (written - coalesce(part[6] || ':' || part[7], '0')::interval) at time zone 'UTC' end;
 end $$;
 
--- What a field's value must be, if it is not that. Null for a good one.
-create or replace function expected_of(field text, value json) returns text language plpgsql immutable as $$
+-- Checks a field's value against its rule. Returns null for a good value, and otherwise says what it must be.
+-- A rule is made from an entry of OPTIONS in jobs/options.py, and its "type" is the name of a ValueType there.
+-- Locks: none.
+create or replace function expected_of(rule jsonb, value json) returns text language plpgsql immutable as $$
 declare
   word constant text := case when json_typeof(value) = 'string' then value #>> '{}' else '' end;
 begin
-  return case
-    when json_typeof(value) = 'null' and field not in ('type', 'priority', 'max_attempts', 'keep', 'on_duplicate') then null
-    when field in ('type', 'unique', 'group', 'tenant', 'limit_key') and not is_name(word)
-      then 'text of 1 to {{MAX_NAME_LENGTH}} characters, none of them a control character'
-    when field = 'priority' and not is_whole_number(value, -{{MAX_PRIORITY}}, {{MAX_PRIORITY}})
-      then 'a whole number from -{{MAX_PRIORITY}} to {{MAX_PRIORITY}}'
-    when field = 'max_attempts' and not is_whole_number(value, 1, 1000000000)
-      then 'a whole number from 1 to 1000000000'
-    when field in ('keep', 'delay', 'unique_for') and document_seconds(value) is null
-      then 'a number of seconds, from 0 to 100 years'
-    when field = 'timeout' and coalesce(document_seconds(value), 0) = 0
-      then 'a number of seconds, above 0 and up to 100 years, or null for no limit'
-    when field = 'run_at' and document_time(value) is null
-      then 'a time with its zone, in the years 1970 to 9998, such as "2030-01-31T09:00:00Z"'
-    when field = 'deadline' and document_time(value) is null and document_seconds(value) is null
-      then 'a number of seconds, from 0 to 100 years, or a time with its zone, in the years 1970 to 9998'
-    when field = 'on_duplicate' and word not in ('follow', 'ignore', 'replace', 'error', 'skip')
-      then '"follow", "ignore", "replace", "error" or "skip"'
-    when field = 'on_failure' and word not in ('collect', 'fail', 'abort')
-      then '"collect", "fail" or "abort"'
-  end;
+  if json_typeof(value) = 'null' and (rule -> 'nullable')::boolean then
+    return null;
+  end if;
+  case rule ->> 'type'
+    when 'name' then return case when not is_name(word)
+      then 'text of 1 to {{MAX_NAME_LENGTH}} characters, none of them a control character' end;
+    when 'whole_number' then return case when not is_whole_number(value, (rule -> 'low')::integer, (rule -> 'high')::integer)
+      then format('a whole number from %s to %s', rule -> 'low', rule -> 'high') end;
+    when 'seconds' then return case when document_seconds(value) is null
+      then 'a number of seconds, from 0 to 100 years' end;
+    when 'timeout' then return case when coalesce(document_seconds(value), 0) = 0
+      then 'a number of seconds, above 0 and up to 100 years, or null for no limit' end;
+    when 'time' then return case when document_time(value) is null
+      then 'a time with its zone, in the years 1970 to 9998, such as "2030-01-31T09:00:00Z"' end;
+    when 'deadline' then return case when document_time(value) is null and document_seconds(value) is null
+      then 'a number of seconds, from 0 to 100 years, or a time with its zone, in the years 1970 to 9998' end;
+    when 'choice' then return case when not (rule -> 'choices') ? word
+      then 'one of ' || btrim(rule ->> 'choices', '[]') end;
+  end case;
 end $$;
 
--- A node's type and options, in the shape of the type `job_spec`.
+-- Checks one node's job type and options, and returns them in the shape of the SQL type `job_spec`.
+-- Locks: none.
 create or replace function document_spec(fields json, place text) returns jsonb language plpgsql as $$
 declare
-  options constant text[] := array[
-    'priority', 'max_attempts', 'timeout', 'keep', 'delay', 'run_at', 'unique', 'unique_for', 'on_duplicate',
-    'group', 'tenant', 'limit_key', 'on_failure', 'deadline'];
   field text;
   value json;
+  rule jsonb;
+  seen text[] := '{}';
   spec jsonb := '{}';
 begin
   if fields -> 'type' is null then
     perform refuse_input('expected an object with a "type"', place);
   end if;
   for field, value in select * from json_each(fields) loop
-    if spec ? field then
+    if field = any(seen) then
       perform refuse_input(repeated_key(fields), place);
-    elsif field not in ('type', 'args', 'children') and field <> all(options) then
-      perform refuse_input(format(
-        'a job has no option %L. The choices are %s', left(field, 80), array_to_string(options, ', ')), place);
-    elsif expected_of(field, value) is not null then
-      perform refuse_input(format(
-        '%s must be %s, not %s', field, expected_of(field, value), left(unescaped_value(value::text), 80)), place);
     end if;
-    spec := spec || jsonb_build_object(field, case
-      -- Stored as 0, which unlike "not given" overrides the task's timeout.
-      when field = 'timeout' then to_jsonb(coalesce(document_seconds(value), 0))
-      when field in ('keep', 'delay', 'unique_for', 'deadline') then to_jsonb(document_seconds(value))
-      when field = 'run_at' then to_jsonb(document_time(value))
+    seen := seen || field;
+    continue when field in ('args', 'children');
+    rule := {{document_rules}} -> field;
+    if rule is null then
+      perform refuse_input(format('a job has no option %L. The choices are %s', left(field, 80), {{document_options}}), place);
+    elsif expected_of(rule, value) is not null then
+      perform refuse_input(format(
+        '%s must be %s, not %s', field, expected_of(rule, value), left(unescaped_value(value::text), 80)), place);
+    end if;
+    spec := spec || jsonb_build_object(rule ->> 'stored_as', case
+      -- No limit is stored as 0, since a null would mean "not given" and leave the task's timeout in force.
+      when rule ->> 'type' = 'timeout' then to_jsonb(coalesce(document_seconds(value), 0))
+      when rule ->> 'type' in ('seconds', 'deadline') then to_jsonb(document_seconds(value))
+      when rule ->> 'type' = 'time' then to_jsonb(document_time(value))
       else value::jsonb end);
   end loop;
   if spec ->> 'delay' is not null and spec ->> 'run_at' is not null then
     perform refuse_input('give either delay or run_at, not both', place);
   end if;
-  return spec - '{args,children,unique,group}'::text[] || jsonb_build_object(
-    'unique_key', spec -> 'unique', 'group_key', spec -> 'group',
-    'deadline_at', case when spec ? 'deadline' then document_time(fields -> 'deadline') end);
+  return spec || jsonb_build_object('deadline_at', case when spec ? 'deadline' then document_time(fields -> 'deadline') end);
 end $$;
 
+-- Lists a node's children with their positions and, if they were given as an object, their names. Refuses a bad
+-- name, and a tree that is nested too deeply.
+-- Locks: none.
 create or replace function document_children(children json, place text, depth integer)
 returns table (n integer, name text, body json) language plpgsql as $$
 declare
@@ -116,7 +130,7 @@ begin
     group by key having count(*) > 1 or not is_name(key) limit 1;
     if found then
       perform refuse_input(format('a child''s name must be unique, and %s, not %s',
-        expected_of('type', '""'), to_json(left(misnamed, 80))), place);
+        expected_of('{"type": "name"}', '""'), to_json(left(misnamed, 80))), place);
     end if;
     return query select c.n::integer, c.name, c.body from json_each(children) with ordinality c (name, body, n);
   else
@@ -127,7 +141,9 @@ begin
   end if;
 end $$;
 
--- Every node, up to one more than an insert may have. Sorted by `path`, they are in pre-order.
+-- Lists the nodes of a tree. Sorted by `path`, they are in pre-order. It stops one node past the limit for an
+-- insert, which is enough for the caller to refuse the tree.
+-- Locks: none.
 create or replace function document_nodes(document json)
 returns table (path integer[], place text, name text, body json) language sql as $$
   with recursive node (path, place, name, body) as (
@@ -139,12 +155,14 @@ returns table (path integer[], place text, name text, body json) language sql as
   select * from node limit {{MAX_INSERT_JOBS}} + 1
 $$;
 
--- The document must be an escaped one.
+-- Checks a whole tree, and returns it in the form that `enqueue_forest` inserts. Nodes with the same type and
+-- options share a spec, which is checked once. The document must have been through `escaped_document`.
+-- Locks: none.
 create or replace function document_forest(document json) returns forest language plpgsql as $$
 declare
   node record;
   n integer := 0;
-  line integer[] := '{0}'; -- for each depth, the position of the parent of the nodes there
+  parent_at integer[] := '{0}'; -- for each depth, the position of the parent of the nodes there
   specs jsonb[];
   spec_of integer[];
   parents integer[];
@@ -169,8 +187,8 @@ begin
       specs[node.spec] := document_spec(node.fields, node.place);
     end if;
     spec_of[n] := node.spec;
-    parents[n] := line[node.depth];
-    line[node.depth + 1] := n;
+    parents[n] := parent_at[node.depth];
+    parent_at[node.depth + 1] := n;
     args[n] := document_arguments(node.args, node.place);
     names[n] := node.name;
   end loop;

@@ -1,12 +1,14 @@
--- The public way to enqueue from SQL. Each function returns the id of the root, or of the job that a
--- duplicate yielded to.
+-- The public way to enqueue from SQL. Each function returns the id of the tree's root or, if the root was a
+-- duplicate and so was not inserted, the id of the job that has its unique key.
 
--- It runs with its owner's rights, so a role that may call it needs none on the tables. All the others here
--- go through it.
+-- Checks a tree's JSON document and inserts the tree. The other functions here all call this one. It runs with its
+-- owner's rights, so a role that may call it needs no rights on the tables.
+-- Locks: needs none. For a new job type it takes an advisory lock and then the type's row. After that it takes
+-- those of enqueue_forest, such as the tree's unique keys. All are held until the caller's transaction ends.
 create or replace function enqueue_tree(tree text) returns bigint language plpgsql security definer {{entry}} as $$
 declare
   document json;
-  lone bigint;
+  single_id bigint;
   planned forest;
   answer json;
   refused refusal;
@@ -15,17 +17,18 @@ begin
     perform refuse_input(format('a tree is limited to %s MiB. Enqueue it in parts', {{MAX_INSERT_BYTES}} >> 20), '$');
   end if;
   document := escaped_document(tree::json);
+  -- A job without options or children takes the quicker insert.
   if (select string_agg(key, ',') in ('type', 'type,args', 'args,type') from json_object_keys(
     case when json_typeof(document -> 'type') = 'string' then document end) key)
   then
-    lone := enqueue_single(document ->> 'type', document_arguments(document -> 'args', '$'), null, '', null, null, null, null);
-    if lone is not null then
-      return lone;
+    single_id := enqueue_single(document ->> 'type', document_arguments(document -> 'args', '$'), null, '', null, null, null, null);
+    if single_id is not null then
+      return single_id;
     end if;
   end if;
   planned := document_forest(document);
-  -- A new name stays locked until the caller commits, and there is no second connection here to intern it
-  -- on. Transactions that bring new names take turns instead, so no two can each hold one that the other needs.
+  -- The row of a new job type stays locked until the caller commits, and there is no second connection here to add
+  -- it on. Transactions that add types take turns instead, so that two cannot deadlock over each other's types.
   if unknown_names(type_names(planned.specs)) <> '{}' then
     perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.new_names', 0));
   end if;
@@ -39,6 +42,8 @@ begin
 end $$;
 revoke execute on function enqueue_tree(text) from public;
 
+-- Enqueues one job, given its type, its arguments and its options, the last two as JSON objects.
+-- Locks: those of enqueue_tree(text).
 create or replace function enqueue(type text, args text default null, options text default null)
 returns bigint language plpgsql {{entry}} as $$
 begin
@@ -55,20 +60,28 @@ begin
     coalesce(',' || substring(options from '".*'), '}')));
 end $$;
 
--- PostgreSQL casts neither json nor jsonb by itself, and takes a bare literal for text.
+-- PostgreSQL does not cast json or jsonb to text by itself, hence these overloads. A bare literal counts as text.
 
+-- enqueue_tree for a json value.
+-- Locks: those of enqueue_tree(text).
 create or replace function enqueue_tree(tree json) returns bigint language sql as $$
   select {{schema}}.enqueue_tree(tree::text)
 $$;
 
+-- enqueue_tree for a jsonb value.
+-- Locks: those of enqueue_tree(text).
 create or replace function enqueue_tree(tree jsonb) returns bigint language sql as $$
   select {{schema}}.enqueue_tree(tree::text)
 $$;
 
+-- enqueue for json values.
+-- Locks: those of enqueue_tree(text).
 create or replace function enqueue(type text, args json, options json default null) returns bigint language sql as $$
   select {{schema}}.enqueue(type, args::text, options::text)
 $$;
 
+-- enqueue for jsonb values.
+-- Locks: those of enqueue_tree(text).
 create or replace function enqueue(type text, args jsonb, options jsonb default null) returns bigint language sql as $$
   select {{schema}}.enqueue(type, args::text, options::text)
 $$;

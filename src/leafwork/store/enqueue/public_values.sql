@@ -1,20 +1,26 @@
 -- The JSON values that callers who have only SQL may store. The rules are those of jobs/raw_json.py.
 
--- PostgreSQL cannot take a document apart if any text in it has \u0000 or a lone surrogate. So a document is read
--- with \u00010 for \u0000, \u00011 for \u0001 and \u00012 for a lone surrogate. The two functions put chr(1),
--- which JSON cannot hold, in the place of an escaped backslash, so that each remaining one starts an escape.
+-- Rewrites a document so that PostgreSQL's JSON functions can read it, which they cannot if any text in it has
+-- \u0000 or a lone surrogate. \u0000 becomes \u00010, \u0001 becomes \u00011, and a lone surrogate becomes \u00012.
+-- Meanwhile chr(1), which JSON cannot hold unescaped, stands in for each escaped backslash, so that every
+-- remaining backslash starts an escape.
+-- Locks: none.
 create or replace function escaped_document(document json) returns json language sql immutable as $$
   select case when strpos(document::text, '\u') = 0 then document else replace(regexp_replace(
     replace(replace(replace(document::text, '\\', chr(1)), '\u0001', '\u00011'), '\u0000', '\u00010'),
     '\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..', '\\u00012', 'gi'), chr(1), '\\')::json end
 $$;
 
+-- Undoes `escaped_document` for a part of the document. Lone surrogates are not restored, since they are refused.
+-- Locks: none.
 create or replace function unescaped_value(value text) returns text language sql immutable as $$
   select case when strpos(value, '\u0001') = 0 then value else replace(
     replace(replace(replace(value, '\\', chr(1)), '\u00010', '\u0000'), '\u00011', '\u0001'), chr(1), '\\') end
 $$;
 
--- Works on the digits, since a cast to numeric fails for the numbers that this is there to refuse.
+-- Whether a JSON number is within the limits on its length and its exponent. It works on the digits, since a cast to
+-- numeric would itself fail for some of the numbers that are out of range.
+-- Locks: none.
 create or replace function is_number_in_range(number text) returns boolean language sql immutable as $$
   select case when length(number) > {{MAX_NUMBER_LENGTH}} then false when number !~* 'e' then true else (
     select abs(coalesce(part[3]::numeric, 0) + length(part[1]) - length(digits) - 1
@@ -22,12 +28,16 @@ create or replace function is_number_in_range(number text) returns boolean langu
     from regexp_match(number, '([0-9]+)\.?([0-9]*)[eE](.+)') part, concat(part[1], part[2]) digits) end
 $$;
 
+-- The error message for a key that an object has twice, or null if it has none.
+-- Locks: none.
 create or replace function repeated_key(object json) returns text language sql immutable as $$
   select format('the key %L is given twice, and readers differ on which counts', left(key, 80))
   from json_object_keys(object) key group by key having count(*) > 1 limit 1
 $$;
 
--- The first thing in a value that may not be stored, and where below the value it is.
+-- Finds the first part of an escaped value that may not be stored. Returns the error message and the path to that
+-- part, or nulls.
+-- Locks: none.
 create or replace function value_problem(value json, out problem text, out place text) language sql immutable as $$
   with recursive part (depth, place, key, value) as (
     select 0, '', '', value
@@ -51,7 +61,9 @@ create or replace function value_problem(value json, out problem text, out place
   where problem is not null limit 1
 $$;
 
--- Whether `value_problem` is sure to find nothing. Much quicker than it.
+-- A quick test that spares most values the walk of `value_problem`. True means that it would find nothing, and false
+-- that it might.
+-- Locks: none.
 create or replace function is_sound_value(value text) returns boolean language plpgsql immutable as $$
 declare
   parsed jsonb;
@@ -62,13 +74,14 @@ begin
     return false;
   end if;
   parsed := value::jsonb;
-  -- jsonb drops a repeated key, and its colon with it.
+  -- jsonb drops a repeated key along with its colon, so equal counts of colons mean that no key was repeated.
   return octet_length(value) - octet_length(replace(value, ':', ''))
       = octet_length(parsed::text) - octet_length(replace(parsed::text, ':', ''))
     and (octet_length(value) <= 2 * {{MAX_VALUE_DEPTH}} or not parsed @? 'strict $.**{{{MAX_VALUE_DEPTH}}}.**{1}');
 end $$;
 
--- A node's arguments, from an escaped document, as they are to be stored.
+-- Checks a node's arguments, taken from an escaped document, and returns the text to store.
+-- Locks: none.
 create or replace function document_arguments(args json, place text) returns text language plpgsql as $$
 declare
   stored constant text := unescaped_value(args::text);

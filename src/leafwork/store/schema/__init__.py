@@ -1,10 +1,13 @@
 """The schema's name and revision, and the one place that renders them into SQL."""
 
 import re
+from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from leafwork.errors import ConfigurationError
-from leafwork.jobs import limits, names
+from leafwork.jobs import limits, names, options
 
 # Raised with every change to a table, a function or the reserved types.
 REVISION = 2
@@ -37,6 +40,23 @@ _PINNED_PLANS = (
 
 def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+@cache
+def _document_rules() -> str:
+    """A jsonb object that tells public_documents.sql how to check and store each field of a tree's node."""
+    stored_as = {field.name: field.encode_name for field in msgspec.structs.fields(options.JobSpec)}
+    fields = {"type": options.Option(("job",), options.NAME), **options.DOCUMENT_OPTIONS}
+    rules = {
+        name: {
+            "type": of.value.name,
+            "nullable": of.nullable,
+            "stored_as": stored_as[name],
+            **of.value.limits,
+        }
+        for name, of in fields.items()
+    }
+    return f"{_literal(msgspec.json.encode(rules).decode())}::jsonb"
 
 
 class Schema:
@@ -83,8 +103,8 @@ class Schema:
     def _value(self, mark: str) -> str:
         if mark == "collisions":
             return self.collisions()
-        if mark.startswith("MAX_"):
-            return str(getattr(limits, mark))
+        if mark.isupper():  # a limit or a default
+            return str((vars(limits) | vars(options))[mark])
         reserved = [f"select {index}, {_literal(name)}" for index, name in enumerate(names.RESERVED_TYPES)]
         return {
             "schema": self.quoted,
@@ -92,6 +112,8 @@ class Schema:
             "revision": str(REVISION),
             "oldest_client": str(OLDEST_CLIENT),
             "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS}",
+            "document_options": _literal(", ".join(options.DOCUMENT_OPTIONS)),
+            "document_rules": _document_rules(),
             "reserved_names": f"array[{', '.join(map(_literal, names.RESERVED_TYPES))}]::text[]",
             "reserved": "({}) reserved (index, name)".format(
                 " union all ".join(["select 0, ''::text where false", *reserved])
