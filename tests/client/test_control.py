@@ -20,6 +20,7 @@ from leafwork import (
     Results,
     Tree,
     rollup,
+    testing,
 )
 from leafwork.app import client_of
 from leafwork.store.workers import registry
@@ -189,7 +190,7 @@ def test_a_retry_is_refused_while_another_job_has_its_key(app):
         dead.retry()
     holder.cancel()
     assert dead.retry() == 3
-    assert app.enqueue(explode.job().options(unique="a")).duplicate
+    assert app.enqueue(explode.job().options(unique="a", on_duplicate="ignore")).duplicate
 
 
 def test_a_retry_cuts_a_backoff_short(app):
@@ -340,3 +341,24 @@ def test_cancels_of_neighbouring_trees_do_not_deadlock(app):
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(cancel, [handles[n::6] for n in range(6)])) == 2400
+
+
+def test_no_job_starts_after_its_deadline_has_passed(app, move_clock):
+    ran = []
+    late = app.task("late")(lambda: ran.append(1))
+    nested = [rollup(describe.job(), [late.job() >> late.job()], deadline=60) for _ in range(20)]
+    handles = app.enqueue_many([*nested, describe.job() << [double.job(1)]])
+    move_clock("2 minutes")
+    testing.drain(app, ahead=0)
+    assert ran == []
+    assert [handle.result(0)[0].split(":")[0] for handle in handles] == ["cancelled"] * 20 + ["2"]
+
+
+def test_a_retry_of_dead_jobs_does_not_run_a_job_that_was_cancelled(app):
+    stopped, failed = app.enqueue_many([double.job(1) >> total.job(), explode.job() >> total.job()])
+    app.handle(stopped.jobs[1].id).cancel()
+    app.work(drain=True)
+    effect = app.jobs(type="total").retry()
+    assert (effect.found, effect.changed, failed.status().state) == (2, 2, "waiting")
+    assert [f"would run job {stopped.jobs[1].id} again" in refusal for refusal in effect.refusals] == [True]
+    assert app.jobs(type="total", state=["dead", "cancelled"]).retry().changed == 2

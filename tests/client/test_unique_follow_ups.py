@@ -9,9 +9,9 @@ from contextlib import ExitStack
 import psycopg
 import pytest
 from psycopg import IsolationLevel
-from sample import double, nap, total
+from sample import double, explode, nap, total
 
-from leafwork import DuplicateJob, Tree, current, testing
+from leafwork import DuplicateJob, Tree, current, rollup, testing
 
 LEVELS = [IsolationLevel.READ_COMMITTED, IsolationLevel.REPEATABLE_READ, IsolationLevel.SERIALIZABLE]
 
@@ -191,8 +191,6 @@ def test_a_job_that_has_returned_a_tree_is_followed_when_that_has_ended(app):
     job = crawl.job().options(unique="site")
     first = app.enqueue(job)
     testing.drain(app, ahead=0)
-    with pytest.raises(DuplicateJob):  # its follow-up would wait for the tree, and the tree for it
-        app.enqueue(job, parent=first.id)
     second = app.enqueue(job)
     assert second.status().state == "blocked"
     testing.drain(app, ahead=61)
@@ -290,3 +288,62 @@ def test_of_two_failed_jobs_with_one_key_only_one_is_retried(app):
         app.enqueue(double.job(1).options(unique="k")).cancel()
     effect = app.jobs(state="cancelled").retry()
     assert (effect.changed, len(effect.refusals), len(app.jobs(state="ready").list())) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("policy", ["follow", "replace"])
+@pytest.mark.parametrize(
+    "tree",
+    [
+        lambda member: explode.job() >> member,
+        lambda member: rollup(total.job(), [explode.job(), member.options(delay=60)], on_failure="abort"),
+        lambda member: rollup(total.job(), [member.options(delay=60)], deadline=10),
+    ],
+    ids=["failed child", "abort", "deadline"],
+)
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_job_in_a_tree_is_followed_since_it_may_never_run(app, tree, policy, calls):
+    trees = [tree(double.job(1).options(unique="k")), double.job(2).options(unique="k", on_duplicate=policy)]
+    _, mine = app.enqueue_many(trees) if calls == 1 else map(app.enqueue, trees)
+    testing.drain(app)
+    assert (mine.duplicate, mine.result(0)) == (False, 4)
+
+
+def test_a_child_for_a_waiting_job_is_refused_if_its_key_is_taken(app):
+    parent = app.enqueue(total.job() << [double.job(1)])
+    first = app.enqueue(job := double.job(2).options(unique="k"))
+    with pytest.raises(DuplicateJob):
+        app.enqueue(job, parent=parent.id)
+    assert app.enqueue(job.options(on_duplicate="ignore"), parent=parent.id).id == first.id
+
+
+def test_unique_for_outlasts_the_tree_of_its_job(app, sql):
+    pay = double.job(1).options(unique="k", unique_for=3600)
+    app.enqueue(pay >> total.job().options(keep=0))
+    testing.drain(app, ahead=0)
+    while sql("select prune(1000)") == [(True,)]:
+        pass
+    assert (app.jobs().list(), app.enqueue(pay).duplicate) == ([], True)
+    assert app.enqueue(pay.options(on_duplicate="follow")).status().state == "scheduled"
+
+
+def test_unique_for_outlasts_a_cancelled_follow_up(app):
+    first = app.enqueue(pay := double.job(1).options(unique="k", unique_for=3600))
+    testing.drain(app, ahead=0)
+    for _ in range(2):
+        assert app.enqueue(double.job(2).options(unique="k")).cancel() == 1
+        assert app.enqueue(pay).id == first.id
+
+
+@pytest.mark.parametrize("enqueued", ["before the cancel", "after the cancel"])
+def test_the_next_job_waits_for_the_handler_of_a_cancelled_one(app, gated, enqueued):
+    first, job = start(app, gated), gated.job(2).options(unique="k")
+    if enqueued == "before the cancel":
+        second = app.enqueue(job)
+    first.cancel()
+    if enqueued == "after the cancel":
+        second = app.enqueue(job)
+    for _ in range(2):
+        assert app.enqueue(double.job(1)).result(30) == 2
+    assert gated.ran == [1]
+    gated.go.set()
+    assert second.result(30) == 2

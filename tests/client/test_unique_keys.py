@@ -68,7 +68,7 @@ def test_a_skipped_child_takes_its_subtree_and_that_subtrees_keys_with_it(app):
         describe.job() << [skipped, keyed("shared", 5), keyed("shared", on_duplicate="skip")]
     )
     assert [job.type for job in handle.jobs] == ["describe", "double"]
-    assert app.enqueue(keyed("shared")).id == handle.jobs[1].id
+    assert app.enqueue(keyed("shared", on_duplicate="ignore")).id == handle.jobs[1].id
     assert not app.enqueue(keyed("unused")).duplicate
     app.work(drain=True)
     assert handle.result() == ["10"]
@@ -110,14 +110,6 @@ def test_replace_gives_the_waiting_job_the_new_arguments_and_options(app):
     assert [(handle.id, handle.duplicate) for handle in later] == [(first.id, True)] * 2
     app.work(drain=True)
     assert first.result() == 6
-
-
-def test_replace_gives_a_parent_that_has_not_run_the_new_arguments(app):
-    parent = app.enqueue(keyed("k", 1) << [triple.job(1)])
-    assert app.enqueue(keyed("k", 2, on_duplicate="replace")).id == parent.id
-    assert parent.status().state == "waiting"
-    app.work(drain=True)
-    assert parent.result() == 4
 
 
 def test_a_refused_call_replaces_nothing(app):

@@ -38,13 +38,37 @@ create or replace function split_targets(ranges text) returns json language sql 
   select to_json(array(select id_ranges(batch) from tree_batches(jobs_in(ranges))))
 $$;
 
--- As `apply_action`, for those of the jobs that still pass the filter.
+-- As `apply_action`, for jobs that pass a filter. Unless that names cancelled jobs, a retry leaves out each job that
+-- would bring back one that somebody has cancelled.
+create or replace function apply_to_matches(action text, wanted job_filter, jobs bigint[]) returns json language plpgsql as $$
+declare
+  spared record;
+  effect jsonb;
+begin
+  if action <> 'retry' or 'cancelled' = any(wanted.states) then
+    return apply_action(action, jobs);
+  end if;
+  with recursive above (id, cancelled) as (
+    select job, job from outcome
+    where job = any(failed_below(jobs, false)) and state = 'cancelled' and cancelled_by is null
+    union all
+    select (select parent from job where job.id = above.id), cancelled from above where id is not null)
+  select coalesce(array_agg(id), '{}') as jobs, coalesce(jsonb_agg(format(
+    'job %s is left out, since it would run job %s again, which was cancelled. Retry it by its id.', id, cancelled)), '[]') as refusals
+  into spared from (select id, min(cancelled) as cancelled from above where id in (select unnest(jobs)) group by id) matched;
+  effect := apply_action(action, array(select unnest(jobs) except select unnest(spared.jobs)));
+  return effect || jsonb_build_object(
+    'found', (effect ->> 'found')::integer + cardinality(spared.jobs), 'refusals', (effect -> 'refusals') || spared.refusals);
+end $$;
+
+-- As `apply_to_matches`, for those of the jobs that still pass the filter.
 create or replace function act_on_matches(action text, filter json, ranges text) returns json language plpgsql {{entry}} as $$
 declare
   jobs constant bigint[] := jobs_in(ranges);
+  wanted constant job_filter := json_populate_record(null::job_filter, filter);
 begin
   perform lock_trees(jobs);
-  return apply_action(action, matching_jobs(json_populate_record(null::job_filter, filter), jobs));
+  return apply_to_matches(action, wanted, matching_jobs(wanted, jobs));
 end $$;
 
 -- Cancels or pauses, unless that could let a job of another tree start: by freeing a group, a limit key, a
@@ -75,13 +99,14 @@ exception when sqlstate 'LW099' then
 end $$;
 
 -- Carries out an action and rolls it back. Gives its answer, and how many jobs of the trees it ended.
-create or replace function dry_run(action text, jobs bigint[], out effect json, out ended integer) language plpgsql as $$
+create or replace function dry_run(action text, wanted job_filter, jobs bigint[], out effect json, out ended integer)
+language plpgsql as $$
 declare
   live bigint[];
 begin
   perform lock_trees(jobs);
   live := live_jobs(array(select * from subtree(array(select root from job where id = any(jobs)))));
-  effect := apply_action(action, jobs);
+  effect := apply_to_matches(action, wanted, jobs);
   ended := cardinality(live) - cardinality(live_jobs(live));
   raise sqlstate 'LW099';
 exception when sqlstate 'LW099' then
@@ -99,7 +124,7 @@ declare
   details jsonb := '{}';
 begin
   if action = 'retry' then
-    details := (dry_run(action, jobs)).effect::jsonb;
+    details := (dry_run(action, wanted, jobs)).effect::jsonb;
   elsif action = 'delete' then
     deleted := delete_targets(jobs);
     changed := array(select * from subtree(deleted.roots));
@@ -113,7 +138,7 @@ begin
       select from job where on_failure <> 'collect' and id = any(array(
         select parent from job where id = any(jobs) and wait is null except select unnest(changed)))
     ) then
-      details := jsonb_build_object('also_ended', greatest(0, (dry_run(action, jobs)).ended - cardinality(changed)));
+      details := jsonb_build_object('also_ended', greatest(0, (dry_run(action, wanted, jobs)).ended - cardinality(changed)));
     end if;
   else
     changed := live_jobs(pause_targets(jobs, action = 'pause'));

@@ -78,7 +78,7 @@ begin
   delete from outcome where job = any(revived);
   delete from progress where job = any(revived);
   perform retake_keys(target, revived);
-  perform reopen(revived);
+  perform make_joinable(revived);
   insert into schedule_run select schedule, id from job where id = any(revived) and schedule is not null;
   -- The backoff after its last attempt is void, while a delay that it has never got past still holds.
   update job set attempts = (returned is not null)::integer, crash_count = 0,

@@ -53,6 +53,14 @@ begin
   end if;
 end $$;
 
+-- Puts some of a claim's jobs in `held` after all, and returns the others.
+create or replace function hold_back(claimed bigint[], unwanted bigint[]) returns bigint[] language plpgsql as $$
+begin
+  perform free_permits(unwanted);
+  insert into held select unnest(unwanted);
+  return array(select id from unnest(claimed) id where id not in (select unnest(unwanted)));
+end $$;
+
 -- Takes jobs out of `held`, and returns those that were there. Their trees must be locked.
 create or replace function take_held(jobs bigint[]) returns bigint[] language plpgsql as $$
 begin
@@ -68,7 +76,7 @@ end $$;
 -- Offers jobs again that a worker had claimed.
 create or replace function requeue(jobs bigint[]) returns void language plpgsql as $$
 begin
-  perform reopen(jobs);
+  perform make_joinable(jobs);
   perform route_jobs(jobs, 'group');
 end $$;
 

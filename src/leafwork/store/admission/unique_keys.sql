@@ -10,7 +10,8 @@ $$;
 create or replace function job_in_the_way(entry unique_key) returns table (id bigint) language sql stable as $$
   select case
     when (select live from is_live(entry.follow_up)) then entry.follow_up
-    when (select live from is_live(entry.job)) or (select until from unique_until(entry.job)) > clock() then entry.job end
+    when (select live from is_live(entry.job)) or (select until from unique_until(entry)) > clock() then entry.job
+    when entry.not_before > clock() then entry.previous end
 $$;
 
 -- What becomes of a node whose key is taken: 'error', 'ignore', 'follow' or 'replace'. `parent` is as in a forest.
@@ -19,7 +20,8 @@ returns text language sql immutable as $$
   select case
     when parent < 0 and required then 'error'
     when spec.on_duplicate = 'skip' and (parent <> 0 or childless) then 'ignore'
-    when parent > 0 or not childless then 'error'
+    when parent < 0 and childless and spec.on_duplicate = 'ignore' then 'ignore'
+    when parent <> 0 or not childless then 'error'
     else coalesce(spec.on_duplicate, case when spec.unique_for > 0 then 'ignore' else 'follow' end)
   end
 $$;
@@ -138,12 +140,12 @@ declare
   key_policies text[];
   holders bigint[];
   started int8multirange;
-  takers integer[]; -- for each key, the node that is inserted with it
+  takers integer[]; -- for each key, the node that is inserted as its holder
+  followers integer[]; -- and the one that is inserted as its follow-up
   k integer;
   first integer := 1; -- the present owner's first node
   refused integer := 0;
   kept integer := 0; -- how many refusals there were before the present owner
-  follows boolean;
   fatal boolean;
 begin
   select * into key_of, policies, key_types, keys, reserved_for, key_policies
@@ -155,6 +157,7 @@ begin
   end if;
   select * into holders, started from reserve_keys(key_types, keys, reserved_for, key_policies);
   takers := array_fill(null::integer, array[cardinality(keys)]);
+  followers := takers;
 
   for node in 1 .. cardinality(ids) loop
     if owners[node] <> owners[first] then
@@ -168,17 +171,12 @@ begin
       continue;
     elsif holders[k] is null and takers[k] is null then
       takers[k] := node;
+    elsif followers[k] is null and policies[node] in ('follow', 'replace')
+      and (holders[k] <@ started or parents[takers[k]] <> 0 or parents[takers[k] + 1] = takers[k])
+    then
+      followers[k] := node;
     else
-      follows := takers[k] is null and policies[node] in ('follow', 'replace') and holders[k] <@ started;
       fatal := policies[node] = 'error';
-      if follows and parents[node] < 0 then
-        -- The holder may be waiting for the very tree that this node is added to.
-        fatal := (select returned is not null from job where id = holders[k]);
-      end if;
-      if follows and not fatal then
-        takers[k] := node;
-        continue;
-      end if;
       ids[node] := null;
       if fatal then
         refused := owners[node];
@@ -187,40 +185,38 @@ begin
           ids[earlier] := null;
           if takers[key_of[earlier]] = earlier then
             takers[key_of[earlier]] := null;
+          elsif followers[key_of[earlier]] = earlier then
+            followers[key_of[earlier]] := null;
           end if;
         end loop;
       end if;
       refusals := array_append(
-        refusals, duplicate(node, fatal, specs[spec_of[node]], coalesce(ids[takers[k]], holders[k])));
+        refusals, duplicate(node, fatal, specs[spec_of[node]], coalesce(ids[followers[k]], ids[takers[k]], holders[k])));
     end if;
   end loop;
-  follow_ups := assign_keys(
-    key_types, keys, reserved_for, holders, array(select ids[taker] from unnest(takers) taker));
+  follow_ups := array(select ids[follower] from unnest(followers) follower);
+  perform assign_keys(key_types, keys, reserved_for, holders, array(select ids[taker] from unnest(takers) taker), follow_ups);
+  follow_ups := array_remove(follow_ups, null);
 end $$;
 
--- Gives each key to the job that is inserted with it, if there is one. Returns the follow-ups among those.
+-- Stores each key's new holder, where that is not the job for which it was reserved, and its new follow-up.
 create or replace function assign_keys(
-  types integer[], keys text[], reserved_for bigint[], holders bigint[], takers bigint[]
-) returns bigint[] language plpgsql as $$
+  types integer[], keys text[], reserved_for bigint[], holders bigint[], takers bigint[], follow_ups bigint[]
+) returns void language plpgsql as $$
 declare
   change record;
-  follow_ups bigint[] := '{}';
 begin
   for change in
-    select * from unnest(types, keys, reserved_for, holders, takers) wanted (type, key, reserved, holder, taker)
-    where case when holder is null then taker is distinct from reserved else taker is not null end
+    select * from unnest(types, keys, reserved_for, holders, takers, follow_ups) wanted (type, key, reserved, holder, taker, follow_up)
+    where follow_up is not null or (holder is null and taker is distinct from reserved)
   loop
-    if change.holder is not null then
-      update unique_key set follow_up = change.taker where (type, key, job) = (change.type, change.key, change.holder);
-      follow_ups := array_append(follow_ups, change.taker);
-    elsif change.taker is null then
+    if coalesce(change.holder, change.taker) is null then
       delete from unique_key where (type, key, job) = (change.type, change.key, change.reserved);
     else
-      update unique_key set job = change.taker where (type, key, job) = (change.type, change.key, change.reserved);
+      update unique_key set job = coalesce(change.taker, job), follow_up = change.follow_up
+      where (type, key) = (change.type, change.key);
     end if;
   end loop;
-  insert into unstarted select taker from unnest(takers) taker where taker is not null;
-  return follow_ups;
 end $$;
 
 -- Gives the jobs in the way the arguments and options of the nodes that asked for that, the last one's if
@@ -236,7 +232,6 @@ declare
       and owners[node] not in (select owners[node] from unnest(refusals) where fatal)
     order by existing, node desc);
   targets constant bigint[] := array(select existing from unnest(wishes));
-  moved bigint[]; -- all but the parents that still wait for a child
   texts text[];
   wish refusal;
   wanted job_spec;
@@ -245,9 +240,8 @@ begin
     return;
   end if;
   perform lock_trees(targets);
-  moved := array(select id from unnest(targets) id where (select true from waiting where job = id) is null);
-  perform dequeue_jobs(moved);
-  update unstarted set closed = false where job = any(moved) and closed::integer = 1; -- not by the partial index
+  perform dequeue_jobs(targets);
+  update unstarted set closed = false where job = any(targets) and closed::integer = 1; -- not by the partial index
   texts := forest.args;
   foreach wish in array wishes loop
     wanted := specs[spec_of[wish.node]];
@@ -260,5 +254,5 @@ begin
         = (wanted.max_attempts, wanted.timeout, wanted.keep, wanted.unique_for, wanted.group_key, wanted.limit_key)
     where id = wish.existing;
   end loop;
-  perform route_jobs_to_back(moved);
+  perform route_jobs_to_back(targets);
 end $$;

@@ -6,10 +6,12 @@
 -- since a steady stream of them would keep it from ever starting. An enqueue that cannot join inserts a
 -- follow-up, which stands in `held` until the holder of its key has ended.
 
--- When the key of a job that has succeeded is free again, if the job has `unique_for`.
-create or replace function unique_until(job_id bigint) returns table (until timestamptz) language sql stable as $$
-  select (select finished_at from outcome where job = id and state = 'succeeded') + seconds(unique_for)
-  from job where id = job_id
+-- When a key's `unique_for` ends, if its holder has succeeded. The row knows that even after the job has been pruned,
+-- but not yet if it was locked when the job ended.
+create or replace function unique_until(entry unique_key) returns table (until timestamptz) language sql stable as $$
+  select coalesce(entry.until, (
+    select (select finished_at from outcome where job = id and state = 'succeeded') + seconds(unique_for)
+    from job where id = entry.job))
 $$;
 
 -- Joins the holders whose policy is not 'error', and returns those for which it was not too late.
@@ -31,28 +33,40 @@ begin
   return id_set(joined);
 end $$;
 
--- Lets enqueues join these jobs again, as they are about to wait for another attempt.
-create or replace function reopen(jobs bigint[]) returns void language plpgsql as $$
+-- Lets enqueues join those of these jobs that stand alone, until their next attempt is claimed. A job in a tree is
+-- never joined, since it may end without running when another job of that tree fails.
+create or replace function make_joinable(jobs bigint[]) returns void language plpgsql as $$
 begin
   insert into unstarted
-  select id from job where id = any(jobs) and unique_key is not null and returned is null and not resumable
+  select id from job where id = any(jobs) and unique_key is not null and parent is null and not has_children
   on conflict do nothing;
 end $$;
 
--- Returns those of a claim's jobs that may start, and holds back those that an open transaction has joined.
+-- Those of these jobs whose key a cancelled job had, while that one's handler may still be running.
+create or replace function behind_cancelled_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+  if (select true from revoked order by lease desc, job desc limit 1) is null then
+    return '{}';
+  end if;
+  return array(
+    select id from job where id = any(jobs) and unique_key is not null and (type, unique_key) in (
+      select type, unique_key from job where id = any(array(select job from revoked)) and unique_key is not null));
+end $$;
+
+-- Returns those of a claim's jobs that may start. It holds back those that an open transaction has joined, or that
+-- would run beside a cancelled job with their key.
 create or replace function start_unless_joined(jobs bigint[]) returns bigint[] language plpgsql as $$
 declare
-  joined bigint[];
+  delayed bigint[] := behind_cancelled_jobs(jobs);
 begin
-  delete from unstarted where job = any(array(select job from unstarted where job = any(jobs) for update skip locked));
-  joined := array(select job from unstarted where job = any(jobs));
-  if joined = '{}' then
+  delete from unstarted where job = any(array(
+    select job from unstarted where job = any(jobs) and job <> all(delayed) for update skip locked));
+  delayed := array(select job from unstarted where job = any(jobs));
+  if delayed = '{}' then
     return jobs;
   end if;
-  update unstarted set closed = true where job = any(joined) and not closed;
-  perform free_permits(joined);
-  insert into held select unnest(joined);
-  return array(select id from unnest(jobs) id where id <> all(joined));
+  update unstarted set closed = true where job = any(delayed) and not closed;
+  return hold_back(jobs, delayed);
 end $$;
 
 -- Brings the rows of these keys up to date after their holders or follow-ups have ended: a follow-up takes over,
@@ -72,19 +86,23 @@ begin
       continue;
     end if;
     follow_up_lives := (select live from is_live(entry.follow_up));
-    free_at := (select until from unique_until(entry.job));
+    free_at := (select until from unique_until(entry));
+    if free_at is null and entry.not_before > clock() and (select live from is_live(entry.job)) is not true then
+      -- The holder was cancelled while it waited out the `unique_for` of the job before it, which still counts.
+      select entry.previous, entry.not_before into entry.job, free_at;
+    end if;
     if (select live from is_live(entry.job)) then
       update unique_key set follow_up = null
       where (type, key) = (entry.type, entry.key) and follow_up is not null and follow_up_lives is not true;
     elsif follow_up_lives and json_array_length(locked_jobs(array[entry.follow_up])) > 0 then
       insert into unique_review (type, key) values (entry.type, entry.key);
     elsif follow_up_lives then
-      update unique_key set job = follow_up, follow_up = null, until = null, not_before = free_at
+      update unique_key set job = follow_up, follow_up = null, until = null, previous = entry.job, not_before = free_at
       where (type, key) = (entry.type, entry.key);
       update job set run_at = free_at where id = entry.follow_up and run_at < free_at;
       promoted := array_append(promoted, entry.follow_up);
     elsif free_at > clock() then
-      update unique_key set until = free_at, follow_up = null where (type, key) = (entry.type, entry.key);
+      update unique_key set job = entry.job, until = free_at, follow_up = null where (type, key) = (entry.type, entry.key);
     else
       delete from unique_key where (type, key) = (entry.type, entry.key);
     end if;
@@ -108,6 +126,7 @@ begin
     select entry.place, succeeded and unique_for > 0 as keeps
     from job, lateral (
       select ctid as place from unique_key where (type, key, job) = (job.type, job.unique_key, job.id) and follow_up is null
+        and (until is not null or not_before is null or not_before <= (select clock()))
       for update skip locked) entry
     where id = any(jobs)
   ), freed as (
@@ -137,6 +156,7 @@ declare
 begin
   if (select true from unstarted where closed order by job desc limit 1) then
     freed := array(select job from unstarted where closed order by job limit 2000 for update skip locked);
+    freed := array(select unnest(freed) except select unnest(behind_cancelled_jobs(freed)));
     freed := take_held(array(select unnest(freed) except select json_array_elements_text(locked_jobs(freed))::bigint));
     delete from unstarted where job = any(freed);
     perform route_jobs(freed, 'group');

@@ -158,6 +158,9 @@ begin
     refusals := refusals || duplicates;
   end if;
   perform write_nodes(forest, ids, specs, types, priorities, tenants, hosts, due, follow_ups <> '{}');
+  if has_keys then
+    perform make_joinable(ids);
+  end if;
   if follow_ups <> '{}' then
     perform settle_keys_of(follow_ups); -- the holder may have succeeded already, with `unique_for`
   end if;

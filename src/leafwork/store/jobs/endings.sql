@@ -171,6 +171,18 @@ begin
   end loop;
 end $$;
 
+-- Those of these jobs that have an ancestor whose deadline has passed.
+create or replace function past_their_deadline(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+  return array(
+    with recursive above (parent, ancestor) as (
+      select distinct parent, parent from job where id = any(jobs) and parent + 0 is not null
+      union all
+      select above.parent, (select job.parent from job where id = ancestor) from above where ancestor is not null)
+    select id from job where id = any(jobs) and parent + 0 in (
+      select parent from above where (select deadline from waiting where job = ancestor) <= (select clock())));
+end $$;
+
 -- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
 -- were, and the seconds until the next deadline.
 create or replace function enforce_deadlines() returns json

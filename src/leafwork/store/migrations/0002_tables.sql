@@ -87,9 +87,10 @@ end $$;
 
 alter table unique_key
   add follow_up bigint, -- the job that takes the key over when `job` has ended
-  add not_before timestamptz; -- when the `unique_for` of the job before `job` ends
+  add previous bigint, -- the last job to succeed with this key, if `job` took it over within that one's `unique_for`
+  add not_before timestamptz; -- when that `unique_for` ends
 
--- Jobs with a unique key whose next attempt has not been claimed. unique_starts.sql says how they are locked.
+-- Single jobs with a unique key whose next attempt has not been claimed. unique_starts.sql says how they are locked.
 create table unstarted (
   job bigint primary key,
   closed boolean not null default false -- it waits for the transactions that have joined it, and takes no others
@@ -105,7 +106,7 @@ create table unique_review (
 
 insert into unstarted
 select id from unique_key join job on id = unique_key.job
-where until is null and returned is null and not is_instance and not id <@ (
+where until is null and parent is null and not has_children and not id <@ (
   select coalesce(range_agg(run), '{}') from lease, unnest(jobs) run);
 
 alter table unstarted set (

@@ -98,10 +98,13 @@ begin
       levels[n] := level;
       marks[n] := taken.mark;
       turns[n] := taken.turn;
+      if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
+        taken.jobs := hold_back(taken.jobs, past_their_deadline(taken.jobs)); -- until enforce_deadlines cancels them
+      end if;
       if (select true from unstarted order by job desc limit 1) then
         taken.jobs := start_unless_joined(taken.jobs);
-        continue when taken.jobs = '{}';
       end if;
+      continue when taken.jobs = '{}';
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then
         plain := plain || taken.jobs;

@@ -21,6 +21,7 @@ begin
   end if;
   perform free_groups(jobs);
   perform release_held(jobs);
+  perform review_keys(); -- for the jobs that have their unique keys now
 end $$;
 
 -- The fence. Takes the reported jobs off their leases, and returns the positions of those that the
