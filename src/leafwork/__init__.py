@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leafwork.app import App
-from leafwork.client.handles import Handle
+from leafwork.client.handles import DuplicateJob, Handle
 from leafwork.client.job_types import collisions
 from leafwork.errors import (
     ActionRefused,
@@ -13,7 +13,6 @@ from leafwork.errors import (
     ConfigurationError,
     DatabaseError,
     DatabaseUnavailable,
-    DuplicateJob,
     EmbeddedServerError,
     InvalidValue,
     JobCancelled,
@@ -34,11 +33,11 @@ from leafwork.errors import (
 )
 from leafwork.jobs.context import JobContext, current
 from leafwork.jobs.hooks import DeadJob
+from leafwork.jobs.records import Status
 from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.tasks import BatchTask, Finalizer, Task
 from leafwork.jobs.trees import Job, Tree, leaf, rollup
 from leafwork.store.job_types import Collision, JobType
-from leafwork.store.jobs.status import Status
 
 __all__ = [
     "ActionRefused",

@@ -1,13 +1,10 @@
-"""Every exception that Leafwork raises or that a handler may raise to steer its job."""
+"""The exceptions that Leafwork raises, and those that a handler may raise to steer its job.
 
-from __future__ import annotations
+DuplicateJob carries a handle, and so is in client/handles.py.
+"""
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from leafwork.client.handles import Handle
 
 
 class LeafworkError(Exception):
@@ -48,14 +45,6 @@ class EmbeddedServerError(LeafworkError):
 
 class TypeCollision(LeafworkError):
     """A job type's index is contested until `leafwork types --repair` is run."""
-
-
-class DuplicateJob(LeafworkError):
-    """A unique key is taken. `existing` is the job in the way, or None if one tree has the key twice."""
-
-    def __init__(self, message: str, existing: Handle[Any] | None = None) -> None:
-        super().__init__(message)
-        self.existing = existing
 
 
 class ParentNotFound(LeafworkError):

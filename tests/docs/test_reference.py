@@ -21,7 +21,7 @@ APP = App()
 APP_PARTS = APP, APP.jobs(), APP.job_types, APP.schedules, APP.instances, APP.incidents, APP.user_tasks
 RECORDS_ARE_IN = (
     *("", ".testing", ".client.doctor", ".client.selection", ".processes.instances", ".processes.library"),
-    *(".store.jobs.status", ".store.job_types", ".store.schedules", ".store.processes.process_records"),
+    *(".jobs.records", ".store.job_types", ".store.schedules", ".store.processes.process_records"),
 )
 BETWEEN_PACKAGES = {"tasks", "targets"}
 

@@ -1,10 +1,10 @@
 """`leafwork migrate` and `leafwork doctor`."""
 
+from leafwork.app import client_of
 from leafwork.cli.output import complain, print_json, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.doctor import Finding
 from leafwork.errors import DatabaseError, SchemaError
-from leafwork.store.schema import Schema
 
 
 def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
@@ -15,11 +15,9 @@ def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
     sql
         Print the SQL for Alembic or another tool to run, without connecting.
     """
-    from leafwork.store.schema.migrate import script
-
     with target.open() as app:
         if sql:
-            print(script(Schema(app.schema)), end="")
+            print(client_of(app).database.migration_script(), end="")
             return
         print(f"Schema {app.schema} {'was migrated' if app.migrate() else 'is up to date'}.")
         for collision in app.job_types.dropped():

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from leafwork.cli.output import print_json
 from leafwork.cli.target import ENVIRONMENT, Target
-from leafwork.client.handles import Handle
+from leafwork.client.handles import Handle, stored_detail
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_INSERT_BYTES
@@ -105,7 +105,7 @@ def print_enqueued(handle: Handle[Any], wait: bool, timeout: float | None, json:
     if wait:
         print(f"Waiting for job {handle.id}.", file=sys.stderr)
         handle.result(timeout)
-        print_json(handle._stored_detail().result)  # as stored, so that a number keeps its digits
+        print_json(stored_detail(handle).result)  # as stored, so that a number keeps its digits
     elif json:
         print_json({"id": handle.id, "duplicate": handle.duplicate})
     else:

@@ -14,8 +14,8 @@ from leafwork.client import bulk, selection
 from leafwork.client.confirmation import jobs_in_words
 from leafwork.client.selection import JobFilter
 from leafwork.errors import ActionRefused, ConfigurationError
+from leafwork.jobs.records import Action, Effect, JobSummary
 from leafwork.jobs.results import State
-from leafwork.store.actions.control import Action, Effect, JobSummary
 
 _DONE: dict[Action, str] = {
     "retry": "Retried",

@@ -7,7 +7,7 @@ import cyclopts
 
 from leafwork.cli.output import print_json, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
-from leafwork.store.schedules import Schedule
+from leafwork.jobs.records import Schedule
 
 schedules = cyclopts.App(name="schedules", help="List the cron schedules, or act on one.")
 

@@ -11,8 +11,9 @@ import msgspec
 from leafwork.app import App
 from leafwork.cli.output import print_json, printable
 from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.client.handles import stored_detail
+from leafwork.jobs.records import ChildSummary, Status
 from leafwork.jobs.results import FinalState
-from leafwork.store.jobs.status import ChildSummary, Status
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -67,7 +68,7 @@ def _view(app: App, status: Status, most: int) -> RenderableType:
     from rich.table import Table
     from rich.text import Text
 
-    detail = app.handle(status.id)._stored_detail()
+    detail = stored_detail(app.handle(status.id))
     result = "released" if detail.released else bytes(detail.result).decode()
     facts = {
         "Arguments": bytes(detail.args).decode()[:2000],
@@ -94,7 +95,7 @@ def _document(app: App, status: Status) -> dict[str, Any]:
     handle = app.handle(status.id)
     return {
         **msgspec.structs.asdict(status),
-        **msgspec.structs.asdict(handle._stored_detail()),
+        **msgspec.structs.asdict(stored_detail(handle)),
         "jobs": [msgspec.structs.asdict(job) for job in handle.jobs],
     }
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import msgspec
 
 from leafwork.client.handles import missing_job
+from leafwork.jobs.records import Action, Effect, Preview
 from leafwork.store.actions import control
-from leafwork.store.actions.control import NEWEST, Action, Effect, Filter, Preview
+from leafwork.store.actions.control import NEWEST, Filter
 from leafwork.store.operation import Plan
 
 

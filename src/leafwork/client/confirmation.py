@@ -5,8 +5,9 @@ from typing import get_args
 
 import msgspec
 
+from leafwork.jobs.records import Action, Preview
 from leafwork.jobs.results import LiveState
-from leafwork.store.actions.control import Action, Filter, Preview
+from leafwork.store.actions.control import Filter
 
 _CONDITIONS = {
     "type": "type “{}”",

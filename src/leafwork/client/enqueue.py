@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from leafwork.client import tracing
-from leafwork.client.handles import Client, Handle, InsertedTrees, job_id
+from leafwork.client.handles import Client, DuplicateJob, Handle, InsertedTrees, job_id
 from leafwork.errors import (
     ConfigurationError,
     DatabaseError,
-    DuplicateJob,
     LeafworkError,
     ParentNotFound,
     TypeCollision,

@@ -10,15 +10,25 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from leafwork.client.watcher import Watcher
-from leafwork.errors import ActionRefused, JobCancelled, JobFailed, JobNotFound, ResultReleased, ResultTimeout
+from leafwork.errors import (
+    ActionRefused,
+    JobCancelled,
+    JobFailed,
+    JobNotFound,
+    LeafworkError,
+    ResultReleased,
+    ResultTimeout,
+)
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import Duration, seconds, whole_number
 from leafwork.jobs.raw_json import plain_value
+from leafwork.jobs.records import ChildSummary, Detail, Effect, JobRef, Record, Status
 from leafwork.store.actions import control
 from leafwork.store.connections.database import Database
+from leafwork.store.jobs import records
 from leafwork.store.jobs import status as store
-from leafwork.store.jobs.status import JobRef, Status, StoredOutcome
+from leafwork.store.jobs.status import StoredOutcome
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -39,6 +49,9 @@ class Client:
         self.close()
         self.database.point_at(url, schema)
         self.clock_ahead = 0.0
+
+    def record(self, id: int, conn: object) -> Record | None:
+        return self.database.run(records.read(id), conn)
 
     def close(self) -> None:
         self.watcher.close()
@@ -112,21 +125,18 @@ class Handle(Generic[T_co]):
     async def astatus(self) -> Status:
         return self._found(await self._client.database.arun(store.status(self.id)))
 
-    def detail(self) -> store.Detail[Any]:
+    def detail(self) -> Detail[Any]:
         """What the job was given and what it gave, as plain values, and its times."""
-        return _decoded(self._stored_detail())
+        return _decoded(stored_detail(self))
 
-    async def adetail(self) -> store.Detail[Any]:
+    async def adetail(self) -> Detail[Any]:
         return _decoded(self._found(await self._client.database.arun(store.detail(self.id))))
 
-    def _stored_detail(self) -> store.Detail[msgspec.Raw]:
-        return self._found(self._client.database.run(store.detail(self.id)))
-
-    def children(self, limit: int = 100, after: int = 0) -> list[store.ChildSummary]:
+    def children(self, limit: int = 100, after: int = 0) -> list[ChildSummary]:
         """A page of the job's children with their states, in order."""
         return self._client.database.run(store.children(self.id, after, limit))
 
-    async def achildren(self, limit: int = 100, after: int = 0) -> list[store.ChildSummary]:
+    async def achildren(self, limit: int = 100, after: int = 0) -> list[ChildSummary]:
         return await self._client.database.arun(store.children(self.id, after, limit))
 
     def result(self, timeout: Duration | None = None) -> T_co:
@@ -189,7 +199,7 @@ class Handle(Generic[T_co]):
     async def adelete(self, conn: object = None) -> int:
         return self._changed(await self._client.database.arun(control.act("delete", [self.id]), conn))
 
-    def _changed(self, effect: control.Effect) -> int:
+    def _changed(self, effect: Effect) -> int:
         if effect.refusals:
             raise ActionRefused(effect.refusals[0])
         return self._found(effect if effect.found else None).changed
@@ -227,7 +237,20 @@ class Handle(Generic[T_co]):
         return f"<Handle of job {self.id}>"
 
 
-def _decoded(stored: store.Detail[msgspec.Raw]) -> store.Detail[Any]:
+class DuplicateJob(LeafworkError):
+    """A unique key is taken. `existing` is the job in the way, or None if one tree has the key twice."""
+
+    def __init__(self, message: str, existing: Handle[Any] | None = None) -> None:
+        super().__init__(message)
+        self.existing = existing
+
+
+def stored_detail(handle: Handle[Any]) -> Detail[msgspec.Raw]:
+    """As `handle.detail()`, with the arguments and the result as the stored JSON."""
+    return handle._found(handle._client.database.run(store.detail(handle.id)))
+
+
+def _decoded(stored: Detail[msgspec.Raw]) -> Detail[Any]:
     return msgspec.structs.replace(stored, args=plain_value(stored.args), result=plain_value(stored.result))
 
 

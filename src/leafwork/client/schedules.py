@@ -8,9 +8,9 @@ from typing import Any, Literal
 from leafwork.client.handles import Client, Handle
 from leafwork.errors import ActionRefused, NotFound
 from leafwork.jobs.names import checked_name, nearest
+from leafwork.jobs.records import Schedule
 from leafwork.store import schedules as store
 from leafwork.store.operation import Plan
-from leafwork.store.schedules import Schedule
 
 
 def _act(action: Literal["pause", "resume", "fire", "delete"], name: str) -> Plan[int]:

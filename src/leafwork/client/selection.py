@@ -17,10 +17,11 @@ from leafwork.client.job_types import unknown_type
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import one_of, whole_number
+from leafwork.jobs.records import Action, Effect, JobSummary
 from leafwork.jobs.results import FinalState, LiveState, State
 from leafwork.store import job_types
 from leafwork.store.actions import control
-from leafwork.store.actions.control import NEWEST, Action, Effect, Filter, JobSummary, Page
+from leafwork.store.actions.control import NEWEST, Filter, Page
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
 

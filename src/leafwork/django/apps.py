@@ -6,15 +6,14 @@ from django.apps import AppConfig
 from django.db import transaction
 from django.db.models.signals import post_migrate
 
+from leafwork.app import client_of
 from leafwork.django import app, conf
-from leafwork.store.schema import Schema
-from leafwork.store.schema.migrate import script
 
 
 def _migrate(using: str, **_: Any) -> None:
     if using == conf.setting("DATABASE"):
         with transaction.atomic(using), conf.connection().cursor() as cursor:
-            cursor.execute(script(Schema(app.schema)))
+            cursor.execute(client_of(app).database.migration_script())
 
 
 class LeafworkConfig(AppConfig):

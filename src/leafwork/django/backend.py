@@ -31,7 +31,6 @@ from leafwork.django.results import Call, Sent
 from leafwork.errors import ConfigurationError
 from leafwork.jobs.options import Backoff, Duration, checked_options, options_of
 from leafwork.jobs.tasks import Task
-from leafwork.store.jobs import records
 
 # Django makes a backend for each thread, so what they have defined is kept here.
 _functions: dict[str, object] = {}
@@ -109,7 +108,7 @@ class LeafworkBackend(BaseTaskBackend):
             id = job_id(result_id)
         except ConfigurationError:
             raise TaskResultDoesNotExist(result_id) from None
-        if (record := client_of(app).database.run(records.read(id), conf.connection())) is None:
+        if (record := client_of(app).record(id, conf.connection())) is None:
             raise TaskResultDoesNotExist(result_id)
         path, _, queue = (record.status.type or "").partition("@")
         try:

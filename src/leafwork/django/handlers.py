@@ -17,8 +17,7 @@ from leafwork.django.results import Call, Returned, Sent, Status
 from leafwork.errors import Permanent, Snooze
 from leafwork.jobs.context import current
 from leafwork.jobs.failures import deciding_error, format_traceback
-from leafwork.store.jobs import records
-from leafwork.store.jobs.records import Claim
+from leafwork.jobs.records import Claim
 
 
 class Attempt:
@@ -28,9 +27,7 @@ class Attempt:
         self._sender = type(task.get_backend())
         self._began = Claim(datetime.now(UTC), f"{socket.gethostname()}:{os.getpid()}")
         self._result = result = results.new_result(task, self._job.id, call)
-        if self._job.attempt > 1 and (
-            record := client_of(app).database.run(records.read(self._job.id), conf.connection())
-        ):
+        if self._job.attempt > 1 and (record := client_of(app).record(self._job.id, conf.connection())):
             results.add_failures(result, record.status.failures, self._job.attempt - 1)
         results.add_attempt(result, self._began)
         results.update(result, status=Status.RUNNING)

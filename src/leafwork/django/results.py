@@ -13,8 +13,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from leafwork.django.framework import base
-from leafwork.store.jobs.records import Claim, Record
-from leafwork.store.jobs.status import FailedAttempt
+from leafwork.jobs.records import Claim, FailedAttempt, Record
 
 Status = base.TaskResultStatus
 

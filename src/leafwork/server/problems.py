@@ -8,13 +8,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from leafwork import errors
+from leafwork.client.handles import DuplicateJob
 
 log = logging.getLogger("leafwork")
 
 _STATUSES: dict[type[Exception] | tuple[type[Exception], ...], int] = {
     (errors.InvalidValue, errors.ConfigurationError, ClientDisconnect): 400,
     errors.NotFound: 404,
-    (errors.ActionRefused, errors.DuplicateJob, errors.ParentNotFound, errors.TypeCollision): 409,
+    (errors.ActionRefused, DuplicateJob, errors.ParentNotFound, errors.TypeCollision): 409,
     errors.MissingExtra: 501,
     (errors.DatabaseUnavailable, errors.SchemaError, errors.EmbeddedServerError): 503,
 }
@@ -48,7 +49,7 @@ def problem_of(request: Request, error: Exception) -> Problem:
     problem = Problem(
         "about:blank", title, status, _encodable(detail), _encodable(request.scope["path"]), code
     )
-    if isinstance(error, errors.DuplicateJob) and error.existing:
+    if isinstance(error, DuplicateJob) and error.existing:
         problem.existing = str(error.existing.id)
     return problem
 

@@ -11,6 +11,7 @@ from leafwork.client.handles import Handle, missing_job
 from leafwork.client.selection import JobFilter, checked_filter, search
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE
+from leafwork.jobs.records import FailedAttempt
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
@@ -20,7 +21,6 @@ from leafwork.server.messages import convert_json, hang_up_of, json_response, re
 from leafwork.server.service import service_of
 from leafwork.store.actions.control import NEWEST
 from leafwork.store.jobs import status as store
-from leafwork.store.jobs.status import FailedAttempt
 
 SEARCH_SECONDS = 1.0
 

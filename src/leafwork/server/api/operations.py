@@ -15,13 +15,13 @@ from leafwork.client.stats import read_stats
 from leafwork.errors import ActionRefused, InvalidValue
 from leafwork.jobs.documents import document_arguments
 from leafwork.jobs.limits import MAX_BATCH_SIZE
+from leafwork.jobs.records import Action, Effect
 from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.jobs import Filter, handle_of
 from leafwork.server.api.shapes import Id, Input, text_id
 from leafwork.server.messages import convert_json, read_json
 from leafwork.server.service import service_of
 from leafwork.store.actions import control
-from leafwork.store.actions.control import Action, Effect
 from leafwork.store.job_types import Collision, Move, Orphan
 from leafwork.store.monitoring.stats import TypeStats, WorkerStats, workers
 

@@ -1,43 +1,12 @@
 """Finding jobs, and acting on them."""
 
-from datetime import datetime
-from typing import Literal, NamedTuple
-
 import msgspec
 
+from leafwork.jobs.records import Action, Effect, JobSummary, Preview
 from leafwork.jobs.results import State
 from leafwork.store.operation import Operation, call
 
-Action = Literal["cancel", "retry", "pause", "resume", "delete"]
-
 NEWEST = 2**63 - 1
-
-
-class Effect(msgspec.Struct, frozen=True):
-    """What an action did."""
-
-    found: int = 0
-    """The jobs that it was applied to."""
-    changed: int = 0
-    """The jobs that changed, descendants and ancestors included."""
-    refusals: list[str] = []
-
-
-class TreeSize(NamedTuple):
-    root: int
-    type: str | None
-    size: int
-
-
-class Preview(Effect, frozen=True):
-    """What an action would do."""
-
-    also_ended: int = 0
-    """The ancestors that a cancel fails, and the jobs that those abort."""
-    trees: list[TreeSize] = []
-    """The largest that a deletion takes."""
-    errors: list[tuple[str, int]] = []
-    """For a filter by cause, the commonest first lines, each with its number of jobs."""
 
 
 class Filter(msgspec.Struct, frozen=True):
@@ -49,20 +18,6 @@ class Filter(msgspec.Struct, frozen=True):
     cause: str | None = None
     args: str | None = None
     unique: str | None = None
-
-
-class JobSummary(msgspec.Struct, frozen=True):
-    id: int
-    type: str | None
-    state: State
-    paused: bool
-    parent_id: int | None
-    root_id: int
-    tenant: str | None
-    created_at: datetime
-    finished_at: datetime | None
-    error: str | None
-    unique: str | None
 
 
 class Page(msgspec.Struct):

@@ -127,6 +127,18 @@ class Database:
             pool = self._pool = self._pool or Pool(self.dsn, self.schema, self.pool_size)
         return pool.run(operation)
 
+    def dsn_and_password(self) -> tuple[str, str]:
+        """A libpq string without the password, and the password."""
+        from leafwork.store.connections import driver
+
+        return driver.without_password(self.dsn())
+
+    def migration_script(self) -> str:
+        """The SQL of `migrate`, for another tool to run. It needs no connection."""
+        from leafwork.store.schema import migrate
+
+        return migrate.script(self.schema)
+
     def migrate(self) -> bool:
         return self._migrate(self.dsn())
 

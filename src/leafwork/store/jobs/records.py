@@ -1,10 +1,6 @@
 """Reading all that is known of one job, as of one moment."""
 
-from datetime import datetime
-
-import msgspec
-
-from leafwork.store.jobs.status import Detail, Status
+from leafwork.jobs.records import Record
 from leafwork.store.operation import Operation, select
 
 _RECORD = """
@@ -12,17 +8,6 @@ select json_build_object(
   'status', status, 'detail', {{schema}}.read_detail(id), 'claim', {{schema}}.read_claim(id))
 from (select $1::text::bigint) job (id), {{schema}}.read_status(id) status where status is not null
 """
-
-
-class Claim(msgspec.Struct, frozen=True):
-    at: datetime
-    worker: str | None
-
-
-class Record(msgspec.Struct, frozen=True):
-    status: Status
-    detail: Detail[msgspec.Raw]
-    claim: Claim | None
 
 
 def read(id: int) -> Operation[Record | None]:

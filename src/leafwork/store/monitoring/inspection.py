@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from leafwork.jobs.records import Progress
 from leafwork.jobs.results import State
-from leafwork.store.jobs.status import Progress
 from leafwork.store.operation import Operation, call
 
 

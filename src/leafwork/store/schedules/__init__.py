@@ -6,24 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from leafwork.jobs.cron import CatchUp, Cron, Due, Overlap, Pause
+from leafwork.jobs.cron import Cron, Due, Pause
+from leafwork.jobs.records import Schedule
 from leafwork.store.enqueue.inserts import FOREST, forest_parameters
 from leafwork.store.operation import Operation, call, json, select
-
-
-class Schedule(msgspec.Struct, frozen=True):
-    name: str
-    expression: str
-    tz: str
-    overlap: Overlap
-    catch_up: CatchUp
-    paused: bool
-    active: bool
-    """Whether a live worker declares it. Only such a worker starts its runs."""
-    next_at: datetime
-    last_at: datetime | None
-    last_job: int | None
-    digest: str
 
 
 class Timetable(msgspec.Struct):

@@ -1,0 +1,154 @@
+"""What callers are told of stored jobs, schedules and actions. The store decodes its answers into these."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from leafwork.jobs.cron import CatchUp, Overlap
+from leafwork.jobs.results import State
+
+V = TypeVar("V")
+
+Action = Literal["cancel", "retry", "pause", "resume", "delete"]
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int | None
+
+
+class FailedAttempt(msgspec.Struct, frozen=True):
+    attempt: int
+    failed_at: datetime
+    error: str
+    traceback: str | None
+
+
+class Status(msgspec.Struct, frozen=True):
+    """Where a job stands."""
+
+    id: int
+    type: str | None
+    """None if the job's index is orphaned."""
+    state: State
+    paused: bool
+    """Whether the job or its type is paused."""
+    attempt: int
+    """How many attempts have begun."""
+    error: str | None
+    """Why the job ended without a result, or while it is live, why its last attempt failed."""
+    progress: Progress | None
+    """What the handler last said of it."""
+    failures: list[FailedAttempt]
+    """The last 25 failed attempts, oldest first."""
+    counts: dict[State, int]
+    """The job and its descendants, by state. A state that none of them is in is left out."""
+
+
+class JobRef(msgspec.Struct, frozen=True, array_like=True):
+    """One job of a tree."""
+
+    id: int
+    type: str | None
+    parent_id: int | None
+
+
+class Detail(msgspec.Struct, Generic[V], frozen=True):
+    """What a job was given and what it gave. `V` is Raw for the stored JSON, and Any once that is decoded."""
+
+    id: int
+    root_id: int
+    parent_id: int | None
+    name: str | None
+    args: V
+    result: V
+    released: bool
+    created_at: datetime
+    run_at: datetime
+    finished_at: datetime | None
+    options: dict[str, Any]
+
+
+class ChildSummary(msgspec.Struct, frozen=True):
+    id: int
+    type: str | None
+    name: str | None
+    state: State
+    paused: bool
+    has_children: bool
+    error: str | None
+    progress: Progress | None
+    run_at: datetime
+    finished_at: datetime | None
+
+
+class JobSummary(msgspec.Struct, frozen=True):
+    id: int
+    type: str | None
+    state: State
+    paused: bool
+    parent_id: int | None
+    root_id: int
+    tenant: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    error: str | None
+    unique: str | None
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """When and by which worker an attempt was begun."""
+
+    at: datetime
+    worker: str | None
+
+
+class Record(msgspec.Struct, frozen=True):
+    """All that is known of one job, read in one statement."""
+
+    status: Status
+    detail: Detail[msgspec.Raw]
+    claim: Claim | None
+
+
+class Effect(msgspec.Struct, frozen=True):
+    """What an action did."""
+
+    found: int = 0
+    """The jobs that it was applied to."""
+    changed: int = 0
+    """The jobs that changed, descendants and ancestors included."""
+    refusals: list[str] = []
+
+
+class TreeSize(NamedTuple):
+    root: int
+    type: str | None
+    size: int
+
+
+class Preview(Effect, frozen=True):
+    """What an action would do."""
+
+    also_ended: int = 0
+    """The ancestors that a cancel fails, and the jobs that those abort."""
+    trees: list[TreeSize] = []
+    """The largest that a deletion takes."""
+    errors: list[tuple[str, int]] = []
+    """For a filter by cause, the commonest first lines, each with its number of jobs."""
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    name: str
+    expression: str
+    tz: str
+    overlap: Overlap
+    catch_up: CatchUp
+    paused: bool
+    active: bool
+    """Whether a live worker declares it. Only such a worker starts its runs."""
+    next_at: datetime
+    last_at: datetime | None
+    last_job: int | None
+    digest: str
