@@ -25,6 +25,7 @@ JOBS = {
     "pulled by a lost worker": ("running", 7),
     "pulled and extended": ("running", "under the old token"),
     "cancelled": ("cancelled", 9),
+    "follow-up": ("blocked", 13),
     "head of a group": ("running", 10),
     "behind in a group": ("blocked", 11),
     "new to a group": ("ready", 12),

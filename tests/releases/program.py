@@ -91,12 +91,14 @@ def after_the_upgrade(url):
     return app
 
 
-def over_http(app, method, path, body=None):
+def over_http(app, method, path, body=None, headers=None):
     async def send():
         server = Server(app, token="secret")
         async with httpx.AsyncClient(transport=httpx.ASGITransport(server), auth=("", "secret")) as client:
             try:
-                return await client.request(method, f"http://localhost/api/v1{path}", json=body)
+                return await client.request(
+                    method, f"http://localhost/api/v1{path}", json=body, headers=headers
+                )
             finally:
                 await server.aclose()
 

@@ -27,7 +27,15 @@ def write(dsn):
     """Returns the labels. The order matters: a worker tidies up what the later scenes leave lying."""
     with ANONYMOUS, before_the_upgrade(dsn) as app:
         app.migrate()
-        scenes = jobs, trees, instances, pulled_jobs, jobs_of_a_killed_worker, untouched_by_any_worker
+        scenes = (
+            jobs,
+            trees,
+            instances,
+            pulled_jobs,
+            jobs_of_a_killed_worker,
+            untouched_by_any_worker,
+            follow_ups,
+        )
         return {label: str(getattr(left, "id", left)) for scene in scenes for label, left in scene(app)}
 
 
@@ -100,7 +108,7 @@ def pulled_jobs(app):
         return {"id": job["id"], "token": job["token"]}
 
     for type, args in ("remote", {"n": 7}), ("remote", {"n": 8}), ("fragile", {}):
-        over_http(app, "POST", "/jobs", {"type": type, "args": args})
+        over_http(app, "POST", "/jobs", {"type": type, "args": args}, {"Idempotency-Key": f"{type} {args}"})
     yield "pulled by a lost worker", activate("lost", "remote")["id"]
     held = activate("patient", "remote")
     over_http(app, "POST", "/jobs/extend", {"jobs": [{**held, "lease": 30 * 86400}]})
@@ -161,3 +169,11 @@ def untouched_by_any_worker(app):
     yield "run of a schedule", app.schedules.fire("weekly")
     app.publish("paid", "delivered", {"amount": 1}, ttl=365 * DAY)
     app.publish("paid", "buffered", {"amount": 2}, ttl=365 * DAY, message_id="m")
+
+
+def follow_ups(app):
+    job = app.job("later", n=13).options(unique="followed")
+    tree = app.enqueue(app.job("total").options(**KEPT) << [job])
+    with psycopg.connect(app.dsn) as conn:
+        yield "follow-up", app.enqueue(job, conn=conn)
+        tree.cancel()  # while the key is locked, which leaves it for a later claim to pass on
