@@ -1,10 +1,5 @@
 -- What an operator does to jobs. Each action takes jobs with their subtrees, and returns how many it changed.
 
-create or replace function live_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
-begin
-  return array(select id from job where id = any(jobs) and (select true from outcome where job = id) is null);
-end $$;
-
 create or replace function cancel_jobs(tops bigint[]) returns integer language plpgsql as $$
 declare
   doomed integer;

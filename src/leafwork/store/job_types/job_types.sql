@@ -74,6 +74,20 @@ begin
   return known is not null;
 end $$;
 
+-- How many attempts a job may make: its own number, or else its task's, or else the default. It returns a table so
+-- that PostgreSQL can inline it.
+-- Locks: none.
+create or replace function allowed_attempts(type_index integer, own integer) returns table (n integer) language sql stable as $$
+  select coalesce(own, (select max_attempts from task where type = type_index), {{DEFAULT_MAX_ATTEMPTS}})
+$$;
+
+-- For how many seconds a finished tree is kept: its root's own time, or else its task's, or else the default.
+-- Locks: none.
+create or replace function keep_seconds(type_index integer, own double precision)
+returns table (n double precision) language sql stable as $$
+  select coalesce(own, (select keep from task where type = type_index), {{DEFAULT_KEEP}})
+$$;
+
 -- Records what a worker's tasks declare. While two releases disagree, the worker that started last wins.
 create or replace function declare_tasks(tasks jsonb) returns void language plpgsql {{entry}} as $$
 declare

@@ -45,8 +45,8 @@ begin
     if batch.roots is not null and state <> 'dead' then
       insert into expiry (expires_at, finished_at, jobs)
       select clock() + seconds(greatest(
-        coalesce(batch.keep, (select keep from task where type = batch.type), 86400),
-        batch.unique_for, case when batch.roots && awaited then 60 end)), clock(), batch.roots;
+        (select n from keep_seconds(batch.type, batch.keep)), batch.unique_for,
+        case when batch.roots && awaited then 60 end)), clock(), batch.roots;
     end if;
     if batch.keyed is not null then
       perform free_keys(batch.keyed, state = 'succeeded');

@@ -19,7 +19,7 @@ create or replace view jobs as
     root as root_id,
     name,
     full_args::json as args,
-    case when (select state = 'succeeded' from outcome where outcome.job = parent) is not true then full_result::json end as result,
+    case when not is_released then full_result::json end as result,
     last_error as error,
     attempts_begun(found.state, attempts, returned) as attempt,
     priority,

@@ -27,6 +27,8 @@ create or replace view job_summary as
     finished_at is null and (paused or (select true from paused_type where type = job.type) is true) as is_paused,
     case when finished_at is not null then error
       else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as last_error,
+    -- A job's result is released, and no longer shown, once its parent has succeeded.
+    (select state = 'succeeded' from outcome where outcome.job = parent) is true as is_released,
     -- The key as it was given, without its tenant.
     case when has_key_prefix(job.type) then without_key_prefix(split_part(unique_key, chr(31), -1), args)
       else split_part(unique_key, chr(31), -1) end as given_key,
@@ -67,8 +69,7 @@ create or replace function read_outcome(job_id bigint) returns json language plp
 begin
   return (
     select json_build_object(
-      'type', type_name, 'state', state, 'error', error, 'result', full_result::json,
-      'released', (select state = 'succeeded' from outcome where job = parent) is true)
+      'type', type_name, 'state', state, 'error', error, 'result', full_result::json, 'released', is_released)
     from job_summary where id = job_id);
 end $$;
 
@@ -93,14 +94,13 @@ begin
   return (
     select json_build_object(
       'id', id, 'root_id', root, 'parent_id', parent, 'name', name, 'args', full_args::json,
-      'result', case when not released then full_result::json end, 'released', released and state = 'succeeded',
+      'result', case when not is_released then full_result::json end, 'released', is_released and state = 'succeeded',
       'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
       'options', json_strip_nulls(json_build_object(
         'priority', nullif(priority, 0), 'max_attempts', max_attempts, 'timeout', timeout, 'keep', keep,
         'unique', given_key, 'unique_for', unique_for, 'group', group_key,
         'tenant', nullif(tenant, ''), 'limit_key', limit_key, 'on_failure', on_failure, 'deadline', deadline)))
-    from job_summary, lateral (select (select state = 'succeeded' from outcome where job = parent) is true) r (released)
-    where id = job_id);
+    from job_summary where id = job_id);
 end $$;
 
 -- Up to `most` of a job's children after a given one, in order.

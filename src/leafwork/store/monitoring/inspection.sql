@@ -8,7 +8,7 @@ begin
       'id', id, 'type', type_name, 'name', name, 'state', state, 'paused', is_paused, 'error', last_error,
       'parent_id', parent, 'root_id', root, 'tenant', nullif(tenant, ''), 'unique', given_key,
       'attempt', attempts_begun(state, attempts, returned),
-      'max_attempts', coalesce(max_attempts, (select max_attempts from task where type = job_summary.type), 10),
+      'max_attempts', (select n from allowed_attempts(type, max_attempts)),
       'progress', (select json_build_array(done, total) from progress where job = id),
       'args', (select left(substr(args, 1, 400), 160)),
       'children', children, 'uncounted', children >= countable,

@@ -5,7 +5,7 @@ create or replace function read_lineages(jobs bigint[]) returns json language pl
 begin
   return to_json(array(
     select json_build_array(job.id, priority,
-      coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) - attempts,
+      (select n from allowed_attempts(type, max_attempts)) - attempts,
       top.id, defined.key, defined.id, version, defined.name)
     from job left join lateral (
       select key, id, version, name from definition where key = (

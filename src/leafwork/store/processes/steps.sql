@@ -19,7 +19,7 @@ begin
     select keep, array_agg(root) as roots from marked where id <> root and keep is not null group by keep
   loop
     update job set keep = nested.keep
-    where id = any(nested.roots) and coalesce(keep, (select keep from task where type = job.type), 86400) < nested.keep;
+    where id = any(nested.roots) and (select n from keep_seconds(type, keep)) < nested.keep;
   end loop;
 end $$;
 

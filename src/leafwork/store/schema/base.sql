@@ -108,6 +108,11 @@ create or replace function is_live(job_id bigint) returns table (live boolean) l
   select (select true from outcome where job = id) is null from job where id = job_id
 $$;
 
+create or replace function live_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+  return array(select id from job where id = any(jobs) and (select true from outcome where job = id) is null);
+end $$;
+
 -- The job that waits for the holder of a unique key to end, if there is one.
 create or replace function follow_up_of(job_type integer, job_key text) returns table (id bigint) language sql stable as $$
   select follow_up from unique_key where (type, key) = (job_type, job_key)

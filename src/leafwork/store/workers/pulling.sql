@@ -98,8 +98,8 @@ end $$;
 
 -- The pause after the attempt that a job is on, as TaskDefinition.retry_delay has it for a number.
 create or replace function backoff(job_id bigint) returns double precision language sql as $$
-  select least(first * 2 ^ least(attempts, 64), greatest(first, 3600)) * (0.75 + random() / 2)
-  from job, coalesce((select backoff from task where type = job.type), 1) first where id = job_id
+  select least(first * 2 ^ least(attempts, 64), greatest(first, {{MAX_BACKOFF}})) * (0.75 + random() / 2)
+  from job, coalesce((select backoff from task where type = job.type), {{DEFAULT_BACKOFF}}) first where id = job_id
 $$;
 
 -- As `fail`, for a reporter that does not know the task: where `backs_off`, the delay is the task's.

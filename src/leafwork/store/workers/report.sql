@@ -191,8 +191,7 @@ begin
     update job set attempts = attempts + (failed.error is not null)::integer, crash_count = 0,
       first_due = coalesce(first_due, run_at), run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
-    returning type, attempts, coalesce(max_attempts, (select max_attempts from task where type = job.type), 10) as allowed
-    into spent;
+    returning type, attempts, (select n from allowed_attempts(type, max_attempts)) as allowed into spent;
     if failed.error is not null then
       insert into failure (job, failed_at, attempt, error, traceback)
       values (failed.job, clock(), spent.attempts, failed.error, failed.traceback);
