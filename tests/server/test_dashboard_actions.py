@@ -126,3 +126,32 @@ def test_an_action_whose_answer_is_lost_happens_once(visit, app, schedule):
     button(page, "Run now yearly").click()
     expect(page.locator("#notices")).to_have_text("Started job 1. Show")
     assert len(app.jobs().list()) == 1
+
+
+def lose_every_answer(page, name):
+    page.route("**/api/**", lambda route: (route.fetch(), route.abort()))
+    button(page, name).click()
+    expect(page.locator("#notices")).to_contain_text("did not answer", timeout=20_000)
+    page.unroute_all()
+
+
+def test_a_click_repeats_an_unanswered_action_only_until_the_page_has_shown_its_effect(visit, app, schedule):
+    page = visit("/schedules")
+    page.locator("#live").click()
+    lose_every_answer(page, "Run now yearly")
+    button(page, "Run now yearly").click()
+    expect(page.locator("#notices")).to_contain_text("Started job 1.")
+    page.reload()
+    lose_every_answer(page, "Run now yearly")
+    page.reload()
+    button(page, "Run now yearly").click()
+    expect(page.locator("#notices")).to_contain_text("Started job 3.")
+
+
+def test_a_pause_after_an_unanswered_one_pauses_again(visit, app, schedule):
+    page = visit("/schedules")
+    page.locator("#live").click()
+    lose_every_answer(page, "Pause yearly")
+    app.schedules.resume("yearly")
+    button(page, "Pause yearly").click()
+    expect(button(page, "Resume yearly")).to_be_visible()

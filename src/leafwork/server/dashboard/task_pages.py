@@ -34,6 +34,7 @@ class Field(NamedTuple):
     key: str
     label: str
     value: Any
+    stored: bool  # whether the value is a variable's, and not the form's default
     required: bool
     readonly: bool
     options: list[tuple[str, str]]
@@ -120,6 +121,7 @@ def _field(component: dict[str, Any], variables: dict[str, Any]) -> Field:
         key,
         str(component.get("label") or component.get("text") or key),
         variables.get(key, component.get("defaultValue")),
+        key in variables,
         isinstance(rules, dict) and bool(rules.get("required")),
         component.get("readonly") is True or component.get("disabled") is True,
         [(str(each.get("value")), str(each.get("label"))) for each in options if isinstance(each, dict)],

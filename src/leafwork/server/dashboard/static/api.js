@@ -2,14 +2,36 @@
 
 const PAUSES = [0, 500, 2000]; // before each try
 const REPEAT_WITHIN = 10 * 60 * 1000; // after that, the same button means a new action
+const HARMLESS_TWICE = /\/(pause|resume|assign)$/; // these set a state, so a new click needs no old key
+
+const unanswered = () => JSON.parse(sessionStorage.leafworkUnanswered ?? "{}");
+
+// The page's controls for an address, each as the links and states in its row or heading.
+function shownFor(address) {
+  const controls = [...document.querySelectorAll("[data-call], [data-posts], [data-edits]")]
+    .filter(({ dataset }) => (dataset.call ?? dataset.posts ?? dataset.edits) === address);
+  const facts = (control) => (control.closest("[data-row], .head") ?? control).querySelectorAll("a, .state");
+  return JSON.stringify(controls.map((control) => [...facts(control)].map((fact) => fact.href ?? fact.textContent)));
+}
+
+// Once the page has shown the action's effect, or any other state, the same click means a new action.
+function forgetKeyIfOutdated() {
+  const { address, shown } = unanswered();
+  if (address && shownFor(address) !== shown) delete sessionStorage.leafworkUnanswered;
+}
+
+document.addEventListener("refreshed", forgetKeyIfOutdated);
+forgetKeyIfOutdated();
 
 // Kept until an answer comes, and through a reload, so that pressing the button again repeats the same request.
-function keyFor(request) {
-  const unanswered = JSON.parse(sessionStorage.leafworkUnanswered ?? "{}");
-  if (unanswered.request === request && Date.now() < unanswered.until) return unanswered.key;
+function keyFor(method, address, body) {
+  const request = `${method} ${address} ${checksum(body ?? "")}`;
+  const last = unanswered();
+  if (last.request === request && Date.now() < last.until && !HARMLESS_TWICE.test(address)) return last.key;
   // crypto.randomUUID() is missing on a page that is served over plain HTTP.
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  sessionStorage.leafworkUnanswered = JSON.stringify({ request, key, until: Date.now() + REPEAT_WITHIN });
+  const until = Date.now() + REPEAT_WITHIN;
+  sessionStorage.leafworkUnanswered = JSON.stringify({ request, key, until, address, shown: shownFor(address) });
   return key;
 }
 
@@ -44,7 +66,7 @@ export async function preview(targets) {
 }
 
 export async function change(method, address, body) {
-  const headers = { "Idempotency-Key": keyFor(`${method} ${address} ${checksum(body ?? "")}`) };
+  const headers = { "Idempotency-Key": keyFor(method, address, body) };
   for (const pause of PAUSES) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     const reply = await send(method, address, body, headers);
@@ -53,5 +75,5 @@ export async function change(method, address, body) {
       return unwrap(reply);
     }
   }
-  throw new Error("The server did not answer, so this may have taken effect. Try again: it will not be done twice.");
+  throw new Error("The server did not answer, so this may have taken effect. Unless the page shows that it has, try again: it will not be done twice.");
 }

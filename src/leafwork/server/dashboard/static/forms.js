@@ -12,7 +12,7 @@ function jsonOf(control) {
 
 function bodyOf(form) {
   // They have no names, since a control's name hides the form's own property of that name.
-  const controls = [...form.querySelectorAll("[data-field]:enabled")];
+  const controls = [...form.querySelectorAll("[data-field]:enabled:not([data-stored])")];
   const fields = `{${controls.map((control) => `${JSON.stringify(control.dataset.field)}: ${jsonOf(control)}`)}}`;
   const box = form.querySelector("[data-json]");
   if (!box) return fields;
@@ -34,6 +34,10 @@ function openEditor() {
   dialog.querySelector("[role=alert]").textContent = "";
   dialog.showModal();
 }
+
+// A field that shows a stored value is sent only once it is edited. Otherwise it would overwrite a newer value, and
+// the browser's changes to line breaks would be stored.
+document.addEventListener("input", ({ target }) => target.removeAttribute("data-stored"));
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
