@@ -98,6 +98,7 @@ def test_a_users_connect_timeout_wins_over_the_default(app, new_app, monkeypatch
         ("jdbc:postgresql", "targetServerType=primary", {"target_session_attrs": "read-write"}),
         ("postgresql+psycopg", "host=a:5433&host=b:5434", {"host": "a,b", "port": "5433,5434"}),
         ("postgresql", "options=-c+work_mem%3D8MB", {"options": "-c work_mem=8MB"}),
+        ("postgresql", 'search_path="$user",%20public', {}),
         ("postgresql", "password=a+b%26c", {"password": "a+b&c"}),
     ],
 )

@@ -33,6 +33,13 @@ def test_a_time_that_daylight_saving_skips_runs_just_after_and_one_that_it_repea
         assert in_berlin(hourly, "2027-10-31T00:00Z", 3) == ["31 00:30", "31 01:30", "31 02:30"]
 
 
+@pytest.mark.parametrize("expression", ["0 */24 30 4 *", "*/15 0 30 4 *"])
+def test_an_expression_for_one_hour_runs_on_the_day_that_skips_it(expression):
+    assert times(expression, "2027-01-01T00:00Z", 1, "africa/cairo") == [
+        datetime.fromisoformat("2027-04-30T01:00+03:00")
+    ]
+
+
 def watch_the_clock(zone, start, second, minutes, hours, real_time):
     """Looks at a clock once a minute for four days, and gives the moments at which a job is due."""
     due, highest = set(), None
@@ -73,7 +80,7 @@ def test_runs_and_catch_up_agree_with_watching_the_clock(tz, day):
         (minute, minutes), (hour, hours) = field(60, [0, 15, 30, 45, 59]), field(24, [0, 1, 2, 3, 23])
         text = f"{second} {minute} {hour} * * *"
         expected = watch_the_clock(
-            ZoneInfo(tz), start, int(second or 0), minutes, hours, "*" in minute + hour
+            ZoneInfo(tz), start, int(second or 0), minutes, hours, "*" in minute + hour and len(hours) > 1
         )
         once, every = declared(text, tz=tz), declared(text, tz=tz, catch_up="all", overlap="allow")
         first, last = expected[0], expected[-1]

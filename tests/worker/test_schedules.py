@@ -5,13 +5,14 @@ import psycopg
 import pytest
 from sample import double, nap, total, triple
 
-from leafwork import App, ConfigurationError, NotFound, current
+from leafwork import ActionRefused, App, ConfigurationError, NotFound, current
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"tz": "Europe/Berln"}, "Did you mean 'Europe/Berlin'"),
+        *[({"tz": tz}, "Name a place") for tz in ("+02:00", "UTC+2", "PST")],
         ({"overlap": "skp"}, "Did you mean 'skip'"),
         ({"catch_up": "all"}, 'needs overlap="allow"'),
         ({"name": "taken"}, "already"),
@@ -209,6 +210,35 @@ def test_a_run_that_is_overdue_outlasts_a_change_of_the_times(
     serve(changed)
     assert app.handle(wait_until(lambda: app.schedules.list()[0].last_job)).result(30) == 4
     assert app.schedules.list()[0].next_at == datetime(2040, 6, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(("catch_up", "days"), [("all", [2, 3, 5]), ("once", [5])])
+def test_overdue_runs_have_the_times_of_the_expression_that_was_in_force(
+    app, new_app, release, stop, serve, set_clock, wait_until, catch_up, days
+):
+    def deploy(expression):
+        (version := new_app(app.dsn, app.schema)).task("when")(lambda: current().scheduled_for.day)
+        version.cron(expression, app.job("when"), name="daily", catch_up=catch_up, overlap="allow")
+        worker = serve(version, lease=10**9)
+        wait_until(lambda: app.schedules.list()[0].expression == expression)
+        return worker
+
+    stop(*release(app.job("when")))
+    set_clock(2)
+    app.schedules.pause("daily")  # so that the overdue runs outlast a second change
+    stop(deploy("0 0 5 * *"))
+    app.schedules.resume("daily")
+    set_clock(7)
+    deploy("0 0 7,20 * *")
+    wait_until(lambda: app.schedules.list()[0].next_at == datetime(2040, 1, 20, tzinfo=UTC))
+    assert [app.handle(job.id).result(30) for job in reversed(app.jobs().list())] == days
+
+
+def test_a_schedule_that_a_worker_declares_cannot_be_deleted(app, release, pass_to):
+    release(double.job(1))
+    with pytest.raises(ActionRefused, match=r"not deleted: a live worker declares it\. Pause it"):
+        app.schedules.delete("daily")
+    assert len(pass_to(1)) == 1
 
 
 def test_a_paused_schedule_that_is_deleted_and_stored_again_is_still_paused(app, release, stop, pass_to):

@@ -22,7 +22,7 @@ def _act(action: Literal["pause", "resume", "fire", "delete"], name: str) -> Pla
             + nearest(name, known)
         )
     if started.refusal:
-        raise ActionRefused(f"the schedule {name!r} was not fired: {started.refusal}")
+        raise ActionRefused(f"the schedule {name!r} was not {action}d: {started.refusal}")
     return int(started.job or 0)
 
 
@@ -58,7 +58,7 @@ class Schedules:
         return Handle(self._client, await self._database.afollow(_act("fire", name), conn))
 
     def delete(self, name: str, conn: object = None) -> None:
-        """Forgets a schedule that has left the code. If a worker stores it again, its pause still holds."""
+        """Forgets a schedule that no live worker declares. If one stores it again, its pause still holds."""
         self._database.follow(_act("delete", name), conn)
 
     async def adelete(self, name: str, conn: object = None) -> None:

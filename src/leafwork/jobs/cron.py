@@ -1,8 +1,11 @@
 """A tree that is to be enqueued at the times of a cron expression."""
 
+import difflib
 import zoneinfo
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import chain, islice, takewhile
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +19,7 @@ from leafwork.jobs.trees import Tree
 Overlap = Literal["skip", "allow", "cancel"]
 CatchUp = Literal["once", "all", "none"]
 Pause = tuple[datetime, datetime | None]  # from, and until just before; None while it lasts
+FormerTimes = tuple[str, str, datetime]  # an expression, its zone, and when it was replaced
 
 CATCH_UP_BATCH = 1000
 ON_TIME = timedelta(minutes=1)
@@ -40,11 +44,17 @@ def _checked_expression(text: object, zone: zoneinfo.ZoneInfo) -> cron_expressio
 
 
 def _checked_zone(name: object) -> zoneinfo.ZoneInfo:
-    try:
+    with suppress(KeyError, ValueError, OSError):
         return zoneinfo.ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
-        guess = cron_expression.closest(str(name), zoneinfo.available_timezones() | {"UTC"})
-        raise ConfigurationError(f"there is no time zone {name!r}. Did you mean {guess!r}?") from None
+    known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    if (wanted := str(name).lower()) in known:
+        return zoneinfo.ZoneInfo(known[wanted])
+    # Only places are suggested: abbreviations and offsets that are spelt alike can be hours apart.
+    places = [zone for zone in known if "/" in zone and not zone.startswith("etc/")]
+    hint = "Name a place, such as 'Europe/Berlin', or 'UTC'."
+    for guess in difflib.get_close_matches(wanted, places, n=1):
+        hint = f"Did you mean {known[guess]!r}?"
+    raise ConfigurationError(f"there is no time zone {name!r}. {hint}")
 
 
 class Cron:
@@ -67,34 +77,49 @@ class Cron:
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         return cron_times.times_after(self.expression, self.zone, moment)
 
-    def due(self, first: datetime, now: datetime, pauses: Sequence[Pause] = ()) -> Due:
-        """What to start now, given the first time that has not been dealt with. Pauses are in order."""
-        periods = list(self._unpaused(first, now, pauses))
-        next_at = next(self.times_after(now))
+    def due(
+        self, first: datetime, now: datetime, pauses: Sequence[Pause] = (), former: Sequence[FormerTimes] = ()
+    ) -> Due:
+        """What to start now, given the first time that has not been dealt with. The lists are in order."""
+        after = partial(self._times_in_force, former)
+        periods = list(_unpaused(after, first, now, pauses))
+        next_at = next(after(now))
         if not periods:
             return Due([], next_at)
         if self.catch_up == "all":
-            owed = chain.from_iterable(self._times_from(*period) for period in periods)
+            owed = chain.from_iterable(_until(end, chain([start], after(start))) for start, end in periods)
             runs = list(islice(owed, CATCH_UP_BATCH))
             return Due(runs, next(owed, next_at))
-        earliest, latest = periods[0][0], cron_times.latest(self.expression, self.zone, *periods[-1])
+        earliest, latest = periods[0][0], cron_times.latest(after, *periods[-1])
         if self.catch_up == "none" and now - latest > ON_TIME:
             return Due([], next_at, earliest)
         return Due([latest], next_at, earliest if earliest < latest else None)
 
-    def _times_from(self, first: datetime, until: datetime) -> Iterator[datetime]:
-        return chain([first], takewhile(lambda time: time <= until, self.times_after(first)))
+    def _times_in_force(self, former: Sequence[FormerTimes], moment: datetime) -> Iterator[datetime]:
+        """The times of each replaced expression up to its replacement, and then those of this one."""
+        for text, tz, until in former:
+            # An earlier release may have stored an expression or a zone that this one cannot read.
+            with suppress(ValueError, KeyError):
+                expression = cron_expression.parse(text, spring=True)
+                yield from _until(until, cron_times.times_after(expression, zoneinfo.ZoneInfo(tz), moment))
+            moment = max(moment, until)
+        yield from self.times_after(moment)
 
-    def _unpaused(
-        self, first: datetime, now: datetime, pauses: Sequence[Pause]
-    ) -> Iterator[tuple[datetime, datetime]]:
-        """The first time and the last moment of each period between pauses in which a run fell due."""
-        for start, end in pauses:
-            if first <= (until := min(now, start - timedelta.resolution)):
-                yield first, until
-            if end is None:
-                return
-            if first < end:
-                first = next(self.times_after(end - timedelta.resolution))
-        if first <= now:
-            yield first, now
+
+def _until(last: datetime, times: Iterator[datetime]) -> Iterator[datetime]:
+    return takewhile(lambda time: time <= last, times)
+
+
+def _unpaused(
+    after: cron_times.TimesAfter, first: datetime, now: datetime, pauses: Sequence[Pause]
+) -> Iterator[tuple[datetime, datetime]]:
+    """The first time and the last moment of each period between pauses in which a run fell due."""
+    for start, end in pauses:
+        if first <= (until := min(now, start - timedelta.resolution)):
+            yield first, until
+        if end is None:
+            return
+        if first < end:
+            first = next(after(end - timedelta.resolution))
+    if first <= now:
+        yield first, now

@@ -47,7 +47,7 @@ _SPECIAL_WEEKDAY = re.compile(r"(\w+)(?:L|#([1-5]))")
 
 @dataclass(frozen=True)
 class CronExpression:
-    """The readings of a clock that an expression matches. It knows nothing of time zones."""
+    """The local dates and times that an expression matches. It knows nothing of time zones."""
 
     text: str
     seconds: list[int]
@@ -89,7 +89,8 @@ def parse(expression: str, *, spring: bool = False) -> CronExpression:
         [_day_rule(term, spring) for term in day.split(",")],
         [_weekday_rule(term, spring) for term in weekday.split(",")],
         either_day=both_days and len(given) == 5,
-        follows_real_time=minute.startswith("*") or hour.startswith("*") or len(hours) == 24,
+        # An expression for a single hour would otherwise lose the day's runs when daylight saving skips it.
+        follows_real_time=len(hours) == 24 or (len(hours) > 1 and "*" in (minute[0], hour[0])),
     )
 
 

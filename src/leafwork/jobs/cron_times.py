@@ -2,13 +2,15 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import groupby
 
 from leafwork.jobs.cron_expression import CronExpression
 
 SECOND = timedelta(seconds=1)
+
+TimesAfter = Callable[[datetime], Iterator[datetime]]
 
 # The rarest date, the 29th of February on a given weekday, can take forty years to come again.
 _SEARCHED_DAYS = 41 * 366
@@ -37,11 +39,11 @@ def times_after(expression: CronExpression, zone: tzinfo, moment: datetime) -> I
     return (each for each, _ in groupby(times) if each > moment)
 
 
-def latest(expression: CronExpression, zone: tzinfo, first: datetime, until: datetime) -> datetime:
+def latest(after: TimesAfter, first: datetime, until: datetime) -> datetime:
     """The last of the times from `first`, which counts as one, up to and including `until`."""
 
     def is_past_the_last(seconds: int) -> bool:
-        following = next(times_after(expression, zone, first + seconds * SECOND), None)
+        following = next(after(first + seconds * SECOND), None)
         return following is None or following > until
 
     if is_past_the_last(0):

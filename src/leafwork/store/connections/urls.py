@@ -39,6 +39,7 @@ _RENAMED = {
     "username": "user",
 }
 _SCHEMA = ("schema", "currentSchema", "search_path", "schema_search_path")
+_DEFAULT_PATHS = ("public", '"$user",public', "$user,public")
 _SERVER_TYPES = {"any": "any", "primary": "read-write", "master": "read-write"}
 _ENCRYPTED = ("require", "verify-ca", "verify-full")
 
@@ -103,7 +104,7 @@ def _joined_hosts(given: list[str], default_port: str) -> Parameters:
 def _drop_default_schema(parameters: Parameters) -> None:
     # Ignoring any other would make two applications that it keeps apart share their jobs.
     for name in _SCHEMA:
-        if parameters.pop(name, "public") != "public":
+        if parameters.pop(name, "public").replace(" ", "") not in _DEFAULT_PATHS:
             raise ConfigurationError(
                 f"the database's URL has the parameter {name!r}, but Leafwork's tables have their own "
                 "schema. Leave it out, and name that schema with App(schema=...) or --schema. For your "

@@ -146,6 +146,7 @@ alter table task rename wants_obituary to has_dead_hooks;
 
 alter table schedule
   add pauses tstzmultirange not null default '{}', -- the periods, from next_at on, whose runs are left out
+  add former_times jsonb not null default '[]', -- replaced expressions that have overdue runs: [expression, tz, until]
   add deleted boolean not null default false; -- the row only remembers a pause, in case the schedule comes back
 update schedule set pauses = tstzmultirange(tstzrange(least(next_at, now()), null)) where paused;
 

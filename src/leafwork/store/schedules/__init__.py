@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from leafwork.jobs.cron import Cron, Due, Pause
+from leafwork.jobs.cron import Cron, Due, FormerTimes, Pause
 from leafwork.jobs.records import Schedule
 from leafwork.store.enqueue.inserts import FOREST, forest_parameters
 from leafwork.store.operation import Operation, call, json, select
@@ -25,6 +25,7 @@ class Position(msgspec.Struct):
     paused: bool
     next_at: datetime
     pauses: list[Pause]
+    former_times: list[FormerTimes]
 
 
 class Started(msgspec.Struct):

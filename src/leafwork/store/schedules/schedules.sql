@@ -1,25 +1,30 @@
--- Cron schedules. Workers work out the times, and a schedule's row lets only one of them act on each.
+-- Cron schedules. Workers work out the times, and the lock on a schedule's row lets only one of them start each run.
 
+-- The schedules as they are listed. One is `active` while a live worker declares its stored definition.
 create or replace view schedule_status as
   select name, digest, expression, tz, overlap, catch_up, paused, next_at, last_at, last_job,
     exists (select from worker where digest = any(schedules) and missed_at is null) as active
   from schedule where not deleted;
 
+-- The present time and every schedule, as the fields of Timetable (__init__.py).
+-- Locks: none.
 create or replace function read_schedules() returns json language sql stable {{entry}} as $$
   select json_build_object('now', clock(), 'schedules', array(select s from schedule_status s order by name))
 $$;
 
+-- The present time, and by name what a worker needs to work out the due runs: the fields of Position (__init__.py).
+-- Locks: none.
 create or replace function schedule_positions(names text[]) returns json language sql stable {{entry}} as $$
   select json_build_array(clock(), coalesce(json_object_agg(name, json_build_object(
     'digest', digest, 'active', active, 'paused', paused, 'next_at', next_at,
-    'pauses', array(
-      select json_build_array(lower(pause), upper(pause))
-      from unnest((select pauses from schedule where name = s.name)) pause))), '{}'))
-  from schedule_status s where name = any(names)
+    'former_times', former_times,
+    'pauses', array(select json_build_array(lower(pause), upper(pause)) from unnest(pauses) pause))), '{}'))
+  from schedule_status join (select name, former_times, pauses from schedule) stored using (name) where name = any(names)
 $$;
 
 -- Stores a definition. While two releases disagree, the one that was first seen later holds for as long as
 -- one of its workers lives. So neither a restart of an old worker nor a rollback needs a decision.
+-- Locks: takes the schedule's row.
 create or replace function declare_schedule(tree forest, definition json) returns void
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -33,7 +38,11 @@ begin
       = (excluded.digest, excluded.expression, excluded.tz, excluded.overlap, excluded.catch_up, excluded.tree),
     replaced = (stored.digest || array_remove(stored.replaced, excluded.digest))[:50],
     deleted = false,
-    -- A run that is overdue is still owed, even if the times have changed.
+    -- Overdue runs are still owed, at the times of the expression that was in force when they fell due.
+    former_times = case
+      when stored.deleted or stored.next_at > clock() then '[]'
+      when (stored.expression, stored.tz) = (excluded.expression, excluded.tz) then stored.former_times
+      else stored.former_times || jsonb_build_array(jsonb_build_array(stored.expression, stored.tz, clock())) end,
     next_at = case
       when stored.deleted then excluded.next_at
       when stored.next_at <= clock() or (stored.expression, stored.tz) = (excluded.expression, excluded.tz) then stored.next_at
@@ -44,13 +53,15 @@ end $$;
 
 -- Gives the roots of a schedule's live runs, and forgets the runs that have ended. A retry that commits meanwhile
 -- has added a row of its own, which this does not see and so cannot delete.
+-- Locks: the caller holds the schedule's row.
 create or replace function sweep_runs(schedule_name text) returns bigint[] language sql as $$
   with live as (select live_jobs(array(select job from schedule_run where schedule = schedule_name)) as jobs),
     ended as (delete from schedule_run where schedule = schedule_name and job not in (select unnest(jobs) from live))
   select jobs from live
 $$;
 
--- Inserts one run of a locked schedule. Returns its root, or why there is none.
+-- Inserts one run of a schedule. Returns its root, or why there is none.
+-- Locks: the caller holds the schedule's row. Takes those of insert_trees.
 create or replace function start_run(plan schedule, due timestamptz, out job bigint, out refusal text)
 language plpgsql as $$
 declare
@@ -70,7 +81,8 @@ begin
 end $$;
 
 -- Starts the runs that are due, and returns a note on each that was left out. Returns null, having done nothing,
--- if the schedule is locked or no longer stands where the caller saw it, or if the runs must wait for a pause to end.
+-- if the schedule is locked or has changed since the caller read it, or if the runs must wait for a pause to end.
+-- Locks: takes the schedule's row if it is free, then the trees of the runs that it cancels.
 create or replace function advance_schedule(wanted text, seen_digest text, seen timestamptz, runs timestamptz[], next timestamptz)
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -86,7 +98,8 @@ begin
   if not found or plan.paused and runs <> '{}' then
     return null;
   end if;
-  update schedule set next_at = next, pauses = pauses * tstzmultirange(tstzrange(least(next, clock()), null))
+  update schedule set next_at = next, pauses = pauses * tstzmultirange(tstzrange(least(next, clock()), null)),
+    former_times = case when next > (former_times -> -1 ->> 2)::timestamptz then '[]' else former_times end
   where name = wanted;
   live := sweep_runs(wanted);
   foreach due in array runs loop
@@ -101,7 +114,9 @@ begin
   return to_json(notes);
 end $$;
 
--- What an operator does to a schedule. Returns null if there is none of that name.
+-- Fires, deletes, pauses or resumes a schedule. Returns the fields of Started (__init__.py), or null if there is no
+-- schedule of that name.
+-- Locks: takes the schedule's row.
 create or replace function act_on_schedule(action text, wanted text) returns json language plpgsql {{entry}} as $$
 declare
   plan schedule;
@@ -112,6 +127,9 @@ begin
     return null;
   elsif action = 'fire' then
     return to_json(start_run(plan, clock()));
+  elsif action = 'delete' and (select active from schedule_status where name = wanted) then
+    -- That worker would store it again a moment later, without the runs that fell due in between.
+    return json_build_object('refusal', 'a live worker declares it. Pause it, or delete it once it has left the code.');
   elsif action = 'delete' then
     -- A worker that is just starting may declare it again, and must then find it paused.
     update schedule set deleted = true where name = wanted and paused;

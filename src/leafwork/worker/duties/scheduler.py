@@ -1,4 +1,4 @@
-"""The duty of starting the runs of an app's schedules. Only the database's clock counts."""
+"""Stores an app's schedules, and starts their runs when they are due by the database's clock."""
 
 import logging
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ class Scheduler:
         wait = LOOK_EVERY
         for digest, cron in self.crons.items():
             try:
-                wait = min(wait, await self._attend(link, digest, stored.get(cron.name), now))
+                wait = min(wait, await self._check(link, digest, stored.get(cron.name), now))
             except LeafworkError as error:
                 # An outage concerns every schedule. Anything else must not hold up the others.
                 if isinstance(error, TRANSIENT_ERRORS) and not isinstance(error, LockTimeout):
@@ -35,17 +35,18 @@ class Scheduler:
                 log.warning("the schedule %r is delayed: %s (trying again)", cron.name, error)
         return wait
 
-    async def _attend(
+    async def _check(
         self, link: ReconnectingConnection, digest: str, stored: Position | None, now: datetime
     ) -> float:
-        """Returns the seconds until this schedule needs another look."""
+        """Returns the seconds until this schedule is to be checked again."""
         cron, wait = self.crons[digest], LOOK_EVERY
         if stored and stored.paused and digest not in self._seen:
             log.warning("the schedule %r is paused. `leafwork schedules resume` lets it run.", cron.name)
         if stored:
             self._seen.add(digest)
         if stored is None or stored.digest != digest:
-            # Another release's definition is challenged once, and after that only when it has no worker.
+            # This worker offers its definition once. If another release's holds, it tries again only when
+            # that release has no worker left.
             if digest not in self._declared or not (stored and stored.active):
                 await link.run(schedules.declare(cron, next(cron.times_after(now))))
                 wait = 0.05
@@ -59,7 +60,7 @@ class Scheduler:
 
 async def _advance(link: ReconnectingConnection, cron: Cron, stored: Position, now: datetime) -> bool:
     """Starts the runs that are due, and returns whether it was this worker that did."""
-    due = cron.due(stored.next_at, now, stored.pauses)
+    due = cron.due(stored.next_at, now, stored.pauses, stored.former_times)
     reasons = await link.run(schedules.advance(cron.name, stored, due))
     if reasons is None:
         return False
