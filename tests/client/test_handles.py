@@ -63,8 +63,8 @@ def test_a_wait_that_times_out_leaves_the_job_alone(app):
 
 
 def test_a_waiter_is_woken_by_a_notice_rather_than_by_polling(app, sql, wait_until, monkeypatch):
-    monkeypatch.setattr(watcher, "FIRST_LOOK", 1000)
-    monkeypatch.setattr(watcher, "LONGEST_GAP", 1000)
+    monkeypatch.setattr(watcher, "MIN_POLL_INTERVAL", 1000)
+    monkeypatch.setattr(watcher, "MAX_POLL_INTERVAL", 1000)
     good, bad = app.enqueue_many([double.job(1), explode.job()])
     with ThreadPoolExecutor(2) as pool:
         waits = [pool.submit(handle.result, 60) for handle in (good, bad)]

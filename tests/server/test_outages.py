@@ -39,7 +39,7 @@ class TestAcrossARestart:
 
     @pytest.fixture
     def app(self, postgres, new_app, monkeypatch):
-        monkeypatch.setattr("leafwork.store.connections.pool.PATIENCE", 3)
+        monkeypatch.setattr("leafwork.store.connections.pool.CHECKOUT_TIMEOUT", 3)
         with new_app(postgres.start()) as app:
             app.migrate()
             yield app

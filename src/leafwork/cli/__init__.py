@@ -22,7 +22,7 @@ from leafwork.cli import (
     worker,
     workers,
 )
-from leafwork.cli.output import complain, escape_unencodable_output
+from leafwork.cli.output import escape_unencodable_output, print_stderr
 from leafwork.errors import LeafworkError
 
 commands = cyclopts.App(
@@ -61,8 +61,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 
 def _restart_if_arguments_need_utf8(arguments: list[str]) -> None:
-    """Under an ASCII locale Python can decode no other argument. Only its UTF-8 mode, which is chosen as it
-    starts, reads such an argument both as text and as a file's name."""
+    """Under an ASCII locale, Python cannot decode an argument that is not ASCII. Its UTF-8 mode can, both as
+    text and as a file's name, but that mode can be chosen only when Python starts."""
     if sys.getfilesystemencoding() == "ascii" and re.search("[\udc80-\udcff]", "".join(arguments)):
         os.environ["PYTHONUTF8"] = "1"  # for a worker's processes too
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
@@ -75,10 +75,10 @@ def main(tokens: list[str] | None = None) -> None:
     try:
         sys.exit(commands(tokens, exit_on_error=False, print_error=False))
     except cyclopts.CycloptsError as error:
-        complain(f"error: {' '.join(str(error).split())} See --help.")
+        print_stderr(f"error: {' '.join(str(error).split())} See --help.")
         sys.exit(2)
     except LeafworkError as error:
-        complain(f"error: {error}")
+        print_stderr(f"error: {error}")
         sys.exit(1)
     except BrokenPipeError:  # as with `| head`
         os._exit(141)

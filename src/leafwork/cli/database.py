@@ -1,7 +1,7 @@
 """`leafwork migrate` and `leafwork doctor`."""
 
 from leafwork.app import client_of
-from leafwork.cli.output import complain, print_json, printable
+from leafwork.cli.output import print_json, print_type_warnings, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.doctor import Finding
 from leafwork.errors import DatabaseError, SchemaError
@@ -20,8 +20,7 @@ def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
             print(client_of(app).database.migration_script(), end="")
             return
         print(f"Schema {app.schema} {'was migrated' if app.migrate() else 'is up to date'}.")
-        for collision in app.job_types.dropped():
-            complain(f"warning: {collision}. Run `leafwork types --repair`.")
+        print_type_warnings(app.job_types.dropped())
 
 
 def doctor(*, json: bool = False, target: Target = ENVIRONMENT) -> int:

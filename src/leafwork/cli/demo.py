@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from leafwork.app import App
-from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.output import print_json, print_stderr, print_table, printable
 from leafwork.cli.serve import require_extra, serve_app
 from leafwork.errors import ConfigurationError
 
@@ -58,9 +58,9 @@ def demo(folder: Path | None = None, /, *, json: bool = False, serve: bool = Fal
         count, jobs = handle.result(), sum(handle.status().counts.values())
 
     for problem in count.problems:
-        complain(problem)
+        print_stderr(problem)
     if count.unreadable > len(count.problems):
-        complain(f"... and {count.unreadable - len(count.problems):,} more.")
+        print_stderr(f"... and {count.unreadable - len(count.problems):,} more.")
     if json:
         print_json({"files": count.files, "lines": count.lines, "bytes": count.size})
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter, validators
 
 from leafwork.app import App
-from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.output import print_json, print_table, print_type_warnings, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.job_types import collisions
 
@@ -45,10 +45,7 @@ def _list(app: App, json: bool) -> None:
         print_table([">Index", "Name", "Kind"], rows)
     else:
         print("No job types yet. A name gets its index when it is first enqueued or served.")
-    for collision in app.job_types.dropped():
-        complain(f"warning: {collision}. Run `leafwork types --repair`.")
-    for orphan in app.job_types.orphans():
-        complain(f"warning: {orphan}. {orphan.advice}")
+    print_type_warnings(app.job_types.dropped(), app.job_types.orphans())
 
 
 def _repair(app: App, json: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 from cyclopts import Parameter
 
 from leafwork.app import App, client_of
-from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.output import print_json, print_stderr, print_table, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client import bulk, selection
 from leafwork.client.confirmation import jobs_in_words
@@ -92,7 +92,7 @@ def jobs(
 
 
 def _confirm(app: App, action: Action, filter: JobFilter) -> str:
-    """Gives the jobs that were agreed to."""
+    """Asks the user whether to go ahead, and gives the ids of the jobs that were shown, as ranges."""
     asked = client_of(app).database.follow(selection.ask(action, filter))
     if not asked.changed:
         if asked.among:
@@ -118,7 +118,7 @@ def _report(action: Action, effect: Effect, json: bool) -> int:
         print_json(effect)
     else:
         for refusal in effect.refusals[:10]:
-            complain(f"error: {refusal}")
+            print_stderr(f"error: {refusal}")
         refused = f" {len(effect.refusals):,} refused." if len(effect.refusals) > 1 else ""
         print(f"{_DONE[action]} {jobs_in_words(effect.changed)}.{refused}")
     return 1 if effect.refusals else 0

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from leafwork.cli.enqueue import print_enqueued, utf8_json
-from leafwork.cli.output import complain, print_json, print_table
+from leafwork.cli.output import print_json, print_stderr, print_table
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.errors import InvalidValue
 from leafwork.jobs.raw_json import check_document
@@ -117,10 +117,10 @@ def _object(text: str) -> dict[str, Any]:
 
 def _refuse(error: Exception) -> int:
     for line in str(error).splitlines():
-        complain(line if line.startswith(" ") else f"error: {line}")
+        print_stderr(line if line.startswith(" ") else f"error: {line}")
     return 1
 
 
 def _warn(warnings: list[str]) -> None:
     for warning in warnings:
-        complain(f"warning: {warning}")
+        print_stderr(f"warning: {warning}")

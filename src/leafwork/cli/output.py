@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -20,12 +21,19 @@ def escape_unencodable_output() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def print_type_warnings(collisions: Iterable[object], orphans: Iterable[Any] = ()) -> None:
+    for collision in collisions:
+        print_stderr(f"warning: {collision}. Run `leafwork types --repair`.")
+    for orphan in orphans:
+        print_stderr(f"warning: {orphan}. {orphan.advice}")
+
+
 def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def complain(message: str) -> None:
-    """A mistyped command line is quoted back, so an address in it loses its password here."""
+def print_stderr(message: str) -> None:
+    """Masks passwords, since an error may quote a mistyped command line with a database's address in it."""
     print(printable(_PASSWORD.sub(r"\1\2***", message)), file=sys.stderr)
 
 

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from rich.text import Text
     from rich.tree import Tree
 
-SCANNED = 2000  # children of one parent, among which the drawn ones are chosen
-SIBLINGS = 12
+MAX_CHILDREN_READ = 2000  # children of one parent, among which the drawn ones are chosen
+MAX_CHILDREN_SHOWN = 12
 
 _COLOURS = {"succeeded": "green", "dead": "red", "cancelled": "yellow", "running": "cyan"}
-_NOTABLE = {"dead": 0, "running": 1, "waiting": 2, "cancelled": 3, "succeeded": 5}
+_SHOWN_FIRST = {"dead": 0, "running": 1, "waiting": 2, "cancelled": 3, "succeeded": 5}
 
 
 def _line(job: Status | ChildSummary, name: str | None) -> Text:
@@ -42,22 +42,22 @@ def _line(job: Status | ChildSummary, name: str | None) -> Text:
 
 
 def _tree(app: App, top: Status, most: int) -> Tree:
-    """Level by level, up to `most` lines. Of many siblings, those in trouble or at work are shown."""
+    """Draws the tree level by level, up to `most` lines. Dead and running siblings are preferred."""
     from rich.text import Text
     from rich.tree import Tree
 
     pending = deque([(top.id, root := Tree(_line(top, None)))])
     while pending:
         id, branch = pending.popleft()
-        children = app.handle(id).children(SCANNED if most > 0 else 1)
-        room = max(0, min(most, SIBLINGS))
-        shown = sorted(children, key=lambda child: _NOTABLE.get(child.state, 4))[:room]
+        children = app.handle(id).children(MAX_CHILDREN_READ if most > 0 else 1)
+        room = max(0, min(most, MAX_CHILDREN_SHOWN))
+        shown = sorted(children, key=lambda child: _SHOWN_FIRST.get(child.state, 4))[:room]
         for child in sorted(shown, key=lambda child: child.id):
-            twig = branch.add(_line(child, child.name))
+            subtree = branch.add(_line(child, child.name))
             if child.has_children:
-                pending.append((child.id, twig))
+                pending.append((child.id, subtree))
         if rest := len(children) - len(shown):
-            exact = most > 0 and len(children) < SCANNED
+            exact = most > 0 and len(children) < MAX_CHILDREN_READ
             branch.add(Text(f"... {rest:,} more" if exact else "... more", "dim"))
         most -= len(shown)
     return root

@@ -85,6 +85,6 @@ def worker(
         loaded.job_types.all()
         logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
-        assignment = ProcessConfig(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
-        supervisor = Supervisor(client_of(loaded).database, assignment, count)
+        config = ProcessConfig(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
+        supervisor = Supervisor(client_of(loaded).database, config, count)
         return 0 if asyncio.run(supervisor.run(address or None, Path.cwd() if reload else None)) else 1

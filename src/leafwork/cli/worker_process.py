@@ -11,15 +11,15 @@ import msgspec
 import uvloop
 
 from leafwork.app import client_of
-from leafwork.cli.output import complain
+from leafwork.cli.output import print_stderr
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
 from leafwork.worker.supervision.process import ProcessConfig
 from leafwork.worker.worker import Worker
 
 
-def _die_with_the_starter(lifeline: int) -> None:
-    """Has this process group killed when the pipe's other end closes."""
+def _die_with_the_supervisor(lifeline: int) -> None:
+    """Has this process group killed when the supervisor ends, which closes its end of the pipe `lifeline`."""
     if sys.platform == "linux":
         # The kernel does it, so it works even while a handler holds the interpreter's lock.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
@@ -34,14 +34,15 @@ def _die_with_the_starter(lifeline: int) -> None:
 
 
 def main() -> None:
-    assignment = msgspec.json.decode(sys.stdin.buffer.read(), type=ProcessConfig)
-    _die_with_the_starter(assignment.lifeline)
-    with load_app(assignment.app) as app:
-        app.configure(assignment.url, assignment.schema)
-        assignment.logging.apply()
+    config = msgspec.json.decode(sys.stdin.buffer.read(), type=ProcessConfig)
+    _die_with_the_supervisor(config.lifeline)
+    with load_app(config.app) as app:
+        app.configure(config.url, config.schema)
+        config.logging.apply()
         client = client_of(app)
-        worker = Worker(client.database, client.catalog, assignment.settings, assignment)
-        # A service manager may signal every process besides the supervisor, which is not a second request.
+        worker = Worker(client.database, client.catalog, config.settings, config)
+        # A second stop() means "stop now". A service manager may signal this process as well as the
+        # supervisor, which passes its signal on, and those two must count as one.
         stop_once = functools.cache(worker.stop)
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, lambda *_: stop_once())
@@ -52,5 +53,5 @@ if __name__ == "__main__":
     try:
         main()
     except LeafworkError as error:
-        complain(f"error: {error}")
+        print_stderr(f"error: {error}")
         sys.exit(1)

@@ -1,7 +1,7 @@
 """`leafwork workers`."""
 
 from leafwork.app import client_of
-from leafwork.cli.output import complain, print_json, print_table, printable
+from leafwork.cli.output import print_json, print_table, print_type_warnings, printable
 from leafwork.cli.target import ENVIRONMENT, Target
 from leafwork.client.stats import Stats, limits_in_words, read_stats, span
 
@@ -15,20 +15,17 @@ def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
         Print JSON.
     """
     with target.open() as app:
-        census = client_of(app).database.follow(read_stats())
+        stats = client_of(app).database.follow(read_stats())
     if json:
-        print_json(census)
+        print_json(stats)
         return
-    for collision in census.collisions:
-        complain(f"warning: {collision}. Run `leafwork types --repair`.")
-    for orphan in census.orphans:
-        complain(f"warning: {orphan}. {orphan.advice}")
-    _print_types(census)
+    print_type_warnings(stats.collisions, stats.orphans)
+    _print_types(stats)
     print()
-    _print_workers(census)
+    _print_workers(stats)
 
 
-def _print_types(census: Stats) -> None:
+def _print_types(stats: Stats) -> None:
     print_table(
         [">#", "Type", "Served by", ">Ready", ">Running", ">Dead", ">Oldest", ">/min"],
         [
@@ -40,10 +37,10 @@ def _print_types(census: Stats) -> None:
                 span(type.oldest_age),
                 f"{type.succeeded_last_minute:,}",
             )
-            for type in census.types
+            for type in stats.types
         ],
     )
-    for type in census.types:
+    for type in stats.types:
         notes = ["paused"] * type.paused + [f"at most {limit}" for limit in limits_in_words(type)]
         if type.waits_because:
             notes.append(f"waits because {type.waits_because}")
@@ -51,8 +48,8 @@ def _print_types(census: Stats) -> None:
             print(printable(f"{type.name}: {'; '.join(notes)}"))
 
 
-def _print_workers(census: Stats) -> None:
-    if not census.workers:
+def _print_workers(stats: Stats) -> None:
+    if not stats.workers:
         print("No workers. Start one with `leafwork worker module:app`.")
         return
     print_table(
@@ -65,6 +62,6 @@ def _print_workers(census: Stats) -> None:
                 f"{worker.jobs:,}/{worker.capacity:,}",
                 f"{span(worker.silent_for)} ago{'' if worker.alive else ', silent'}",
             )
-            for worker in census.workers
+            for worker in stats.workers
         ],
     )

@@ -17,7 +17,7 @@ from leafwork.store.operation import Plan
 
 
 def find(filter: Filter) -> Plan[str]:
-    """The matches, as ranges of ids."""
+    """The ids of the matching jobs, as ranges such as "1-500,502"."""
     found, before = [], NEWEST
     while before:
         window = yield control.find_targets(filter, before)
@@ -30,8 +30,9 @@ def act(action: Action, filter: Filter, ranges: str) -> Plan[Effect]:
     batches: list[str] = yield control.split_targets(ranges)
     effects: list[Effect] = []
     if action in ("cancel", "pause") and len(batches) > 1:
-        # What a batch frees might go to a match in a later one, which would then start. So all batches that
-        # free something share the last transaction. The newest go first, since workers take the oldest.
+        # Cancelling or pausing a batch may free a group, a key or a worker, so that a match in a later batch
+        # starts before its turn comes. All batches that would free something therefore share the last
+        # transaction. The others go newest first, since workers take the oldest jobs.
         dependent = []
         for batch in reversed(batches):
             if effect := (yield control.act_if_independent(action, filter, batch)):

@@ -21,8 +21,9 @@ from leafwork.store.enqueue import inserts
 from leafwork.store.enqueue.inserts import Inserted, Refusal
 from leafwork.store.operation import Plan
 
-# New names are interned on the app's own connection, outside the caller's transaction, where two callers
-# could deadlock over them. If the app cannot reach the database, the caller's transaction has to do it.
+# A new job type gets its index on the app's own connection. In a caller's transaction its row would stay
+# locked until the commit, and two callers could deadlock. Only if the app's own connection fails with one of
+# these is the type added in the caller's transaction.
 _NO_OWN_CONNECTION = (ConfigurationError, DatabaseError)
 
 
@@ -63,11 +64,11 @@ class _Handles(Sequence[Handle[Any]]):
 class Insert:
     """One call of enqueue or enqueue_many."""
 
-    def __init__(self, client: Client, trees: Iterable[Tree[Any]], host: int | None = None) -> None:
+    def __init__(self, client: Client, trees: Iterable[Tree[Any]], parent: int | None = None) -> None:
         self._client = client
-        self._host = None if host is None else job_id(host)
+        self._parent = None if parent is None else job_id(parent)
         self._forest = Forest()
-        self._forest.add(gather(trees), ROOT if host is None else UNDER_HOST)
+        self._forest.add(gather(trees), ROOT if parent is None else UNDER_HOST)
 
     def run(self, conn: object) -> Sequence[Handle[Any]]:
         database = self._client.database
@@ -92,9 +93,9 @@ class Insert:
     def _insert(self, may_intern: bool) -> Plan[Inserted]:
         if not self._forest.nodes:
             return Inserted()
-        if (lone := inserts.enqueue_single(self._forest)) and (id := (yield lone)):
+        if (single := inserts.enqueue_single(self._forest)) and (id := (yield single)):
             return Inserted([id])
-        inserted: Inserted = yield inserts.enqueue(self._forest, self._host, may_intern)
+        inserted: Inserted = yield inserts.enqueue(self._forest, self._parent, may_intern)
         return inserted
 
     def _handles(self, inserted: Inserted) -> Sequence[Handle[Any]]:
@@ -102,7 +103,7 @@ class Insert:
             if refusal.fatal:
                 raise self._error(refusal)
         return _Handles(
-            self._client, InsertedTrees(self._forest, inserted.ids, self._host), inserted.refusals
+            self._client, InsertedTrees(self._forest, inserted.ids, self._parent), inserted.refusals
         )
 
     def _error(self, refusal: Refusal) -> LeafworkError:

@@ -1,4 +1,4 @@
-"""A handle: a stored job, and what can be asked of it."""
+"""Handles, by which a caller reads a stored job, waits for it and acts on it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,6 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.records import ChildSummary, Detail, Effect, JobRef, Record, Status
 from leafwork.store.actions import control
 from leafwork.store.connections.database import Database
-from leafwork.store.jobs import records
 from leafwork.store.jobs import status as store
 from leafwork.store.jobs.status import StoredOutcome
 
@@ -51,7 +50,7 @@ class Client:
         self.clock_ahead = 0.0
 
     def record(self, id: int, conn: object) -> Record | None:
-        return self.database.run(records.read(id), conn)
+        return self.database.run(store.record(id), conn)
 
     def close(self) -> None:
         self.watcher.close()
@@ -60,23 +59,23 @@ class Client:
 
 @dataclass(frozen=True)
 class InsertedTrees:
-    """What one call inserted. Its handles list their jobs from this, and only when asked."""
+    """What one call inserted. `Handle.jobs` is worked out from this on demand, without a query."""
 
     forest: Forest
     ids: list[int | None]
-    host: int | None
+    parent: int | None
 
     def jobs(self, root: int) -> list[JobRef]:
         nodes, parents, ids = self.forest.nodes, self.forest.parents, self.ids
         return [
-            JobRef(id, nodes[n]._spec.type, self.host if n == root else ids[parents[n] - 1])
+            JobRef(id, nodes[n]._spec.type, self.parent if n == root else ids[parents[n] - 1])
             for n in range(root, root + nodes[root]._size)
             if (id := ids[n]) is not None
         ]
 
 
 def _pre_order(jobs: list[JobRef]) -> list[JobRef]:
-    """Jobs come in id order, which is not pre-order once a tree has grown."""
+    """The database lists jobs by id, which is not pre-order once a stored tree has gained children."""
     children: dict[int | None, list[JobRef]] = {}
     for job in reversed(jobs):
         children.setdefault(job.parent_id, []).append(job)
@@ -143,10 +142,10 @@ class Handle(Generic[T_co]):
         """Waits for the job to end. Raises JobFailed, JobCancelled, ResultReleased or TimeoutError."""
         deadline = _deadline(timeout)
         while not (outcome := self._found(self._client.database.run(store.outcome(self.id)))).final:
-            patience = self._time_left(deadline, outcome)
+            time_left = self._time_left(deadline, outcome)
             end = self._client.watcher.end_of(self.id)
             try:
-                end.result(patience)
+                end.result(time_left)
             except TimeoutError:
                 continue
             finally:
@@ -263,6 +262,6 @@ def _deadline(timeout: Duration | None) -> float | None:
 
 
 def job_id(id: int | str) -> int:
-    """Ids travel as text in URLs and JSON, so both forms are taken."""
+    """A checked id. Text is accepted too, since URLs and JSON carry ids as text."""
     number = int(id) if isinstance(id, str) and id.isdecimal() and len(id) < 20 else id
-    return whole_number(number, "a job's id", low=0, high=2**63 - 2)  # so that a range can hold it
+    return whole_number(number, "a job's id", low=0, high=2**63 - 2)  # SQL computes id + 1

@@ -93,4 +93,4 @@ class JobTypes:
 
 def collisions(url: object = None, schema: str = "leafwork") -> list[Collision]:
     """What `job_types.dropped()` will say once this release has migrated. Installs and writes nothing."""
-    return Database(url, schema, pool_size=1).foreseen_collisions()
+    return Database(url, schema, pool_size=1).collisions_after_migration()

@@ -70,13 +70,13 @@ def checked_filter(given: JobFilter) -> Filter:
 
 
 def search(filter: Filter, before: int, limit: int, seconds: float = math.inf) -> Plan[Page]:
-    """Goes back from an id until it has `limit` jobs, has reached the oldest, or has used up its time."""
+    """Searches from an id towards older jobs, until it has `limit`, none is left or the time is up."""
     found, deadline = Page([], before), time.monotonic() + seconds
     while found.next and len(found.jobs) < limit and (found.next == before or time.monotonic() < deadline):
         page = yield control.find(filter, found.next, limit - len(found.jobs))
         found = Page(found.jobs + page.jobs, page.next)
     if filter.unique and before == NEWEST and found.next and len(found.jobs) < limit:
-        # The time is up, but the live jobs with a key are found without going through history.
+        # The time is up, but the live jobs with a key can be found by index, without reading finished jobs.
         live = [state for state in get_args(LiveState) if filter.states is None or state in filter.states]
         older = msgspec.structs.replace(filter, states=live)
         found.jobs += (yield control.find(older, found.next, limit - len(found.jobs))).jobs
@@ -98,6 +98,7 @@ def _action_filter(action: Action, given: JobFilter) -> Plan[Filter]:
 
 
 def ask(action: Action, given: JobFilter) -> Plan[Confirmation]:
+    """Works out what an action would do, for a person to confirm. It changes nothing."""
     filter = yield from _action_filter(action, given)
     among = yield from bulk.find(filter)
     return confirmation(action, filter, (yield from bulk.preview(action, filter, among)), among)
@@ -109,7 +110,7 @@ def ask_about_ids(action: Action, ids: Collection[int]) -> Plan[Confirmation]:
 
 
 def act(action: Action, given: JobFilter, among: str | None = None) -> Plan[Effect]:
-    """With the `among` of a confirmation, it takes only the jobs that matched then and still do."""
+    """Acts on the matches. Given a confirmation's `among`, only on those that matched then and still do."""
     filter = yield from _action_filter(action, given)
     if among is None:
         among = yield from bulk.find(filter)
@@ -174,6 +175,7 @@ class Selection:
     def _acting(self, action: Action, conn: object) -> Plan[Effect]:
         if conn is None:
             return (yield from act(action, self._given))
-        # The caller's transaction keeps every lock, so one statement takes them all, in the lock order.
+        # The caller's transaction would hold each batch's locks while taking the next, which could deadlock.
+        # A single statement takes them all in the right order.
         filter = yield from _action_filter(action, self._given)
         return cast(Effect, (yield control.act_on_matches(action, filter, (yield from bulk.find(filter)))))

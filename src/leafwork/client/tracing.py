@@ -16,6 +16,7 @@ _OFF = nullcontext()
 
 
 def is_on() -> bool:
+    """Does not import OpenTelemetry: a process that has not imported it has no tracer provider."""
     trace = sys.modules.get("opentelemetry.trace")
     return trace is not None and not isinstance(
         trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider

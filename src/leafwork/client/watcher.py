@@ -12,20 +12,22 @@ from leafwork.store.connections.database import Database
 from leafwork.store.connections.loop_thread import LoopThread
 from leafwork.store.jobs import status
 
-# A notice is the usual way to learn of an end. Looking again, ever less often, covers a job that was
-# just ending when the watch began, and a pooler that passes no notices on.
-FIRST_LOOK = 0.002
-LONGEST_GAP = 1.0
+# A job's end is normally heard by NOTIFY. Polling, at growing intervals, covers a job that ended just as the
+# wait began, and a pooler that passes no notifications on.
+MIN_POLL_INTERVAL = 0.002
+MAX_POLL_INTERVAL = 1.0
 
 
 @dataclass
 class _Wait:
     since: float
-    look_at: float = 0
+    poll_at: float = 0
     waiters: list[Future[None]] = field(default_factory=list)
 
 
 class _Watch:
+    """The thread and its connection. A forked child inherits neither, and so makes its own."""
+
     def __init__(self, database: Database) -> None:
         self.pid = os.getpid()
         self._database = database
@@ -48,8 +50,8 @@ class _Watch:
     def _due(self) -> list[int]:
         now, due = time.monotonic(), []
         for id, wait in list(self._waits.items()):
-            if wait.look_at <= now:
-                wait.look_at = now + min(max(now - wait.since, FIRST_LOOK), LONGEST_GAP)
+            if wait.poll_at <= now:
+                wait.poll_at = now + min(max(now - wait.since, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL)
                 wait.waiters = [waiter for waiter in wait.waiters if not waiter.cancelled()]
                 due.append(id) if wait.waiters else self._wake(id)
         return due
@@ -57,23 +59,23 @@ class _Watch:
     async def _serve(self) -> None:
         from leafwork.store.connections.reconnecting import ReconnectingConnection
 
-        link = ReconnectingConnection(self._database, {"ended": lambda id: self._wake(int(id or 0))})
+        connection = ReconnectingConnection(self._database, {"ended": lambda id: self._wake(int(id or 0))})
         try:
             while True:
                 self._changed.clear()
                 if due := self._due():
                     try:
-                        for id in await link.run_with_retry(status.watch(due)):
+                        for id in await connection.run_with_retry(status.watch(due)):
                             self._wake(id)
                     except Exception as error:
                         for id in due:
                             self._wake(id, error)
-                next_look = min((wait.look_at for wait in self._waits.values()), default=None)
+                next_poll = min((wait.poll_at for wait in self._waits.values()), default=None)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(None if next_look is None else next_look - time.monotonic()):
+                    async with asyncio.timeout(None if next_poll is None else next_poll - time.monotonic()):
                         await self._changed.wait()
         finally:
-            link.close()
+            connection.close()
             for id in list(self._waits):
                 self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
 
@@ -84,7 +86,7 @@ class Watcher:
         self._watch: _Watch | None = None
 
     def end_of(self, id: int) -> Future[None]:
-        """Is done once the job has ended or is gone. Cancel it to stop waiting."""
+        """A future that is done once the job has ended or is gone. Cancel it to stop waiting."""
         waiter: Future[None] = Future()
         with self._database.lock:
             if self._watch is None or self._watch.pid != os.getpid():

@@ -21,6 +21,8 @@ from leafwork.jobs.records import Claim
 
 
 class Attempt:
+    """One attempt of a Django task. It keeps the TaskResult up to date and sends the signals."""
+
     def __init__(self, task: Any, call: Call) -> None:
         self._job = current()
         self._task = task = results.as_sent(task, app.tasks[self._job.type].queue, call.sent)
@@ -48,7 +50,7 @@ class Attempt:
         results.add_error(
             self._result, results.class_path(cause), format_traceback(error, error.__traceback__)
         )
-        # As add_note does, which a frozen dataclass would refuse.
+        # Not add_note(), which fails for an exception that is a frozen dataclass.
         vars(error).setdefault("__notes__", []).append(results.note(cause, self._began))
         if isinstance(cause, Permanent) or self._job.attempt >= (
             app.tasks[self._job.type].spec.max_attempts or 1

@@ -1,4 +1,4 @@
-"""Giving a job the care for connections that Django gives a request."""
+"""Closes Django's stale database connections around each job, as Django does around each request."""
 
 import asyncio
 import functools
@@ -6,12 +6,12 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
-from inspect import iscoroutinefunction
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
+from leafwork.jobs.callables import is_async
 from leafwork.jobs.context import running_job
 
 # The persistent connections of threads that are between jobs.
@@ -19,7 +19,7 @@ _idle: set[Any] = set()
 _idle_lock = threading.Lock()
 
 # A test's connections, which async handlers are to use in place of their own.
-lent: ContextVar[tuple[Any, ...]] = ContextVar("leafwork.django.lent", default=())
+test_connections: ContextVar[tuple[Any, ...]] = ContextVar("leafwork.django.test_connections", default=())
 
 
 def _close_stale() -> list[Any]:
@@ -31,7 +31,7 @@ def _close_stale() -> list[Any]:
 
 @contextmanager
 def fresh_connections() -> Iterator[None]:
-    """Surrounds a job. It sees the connections of a sync handler's thread."""
+    """Closes the calling thread's broken or expired connections, before and after a job."""
     with _idle_lock:
         _idle.difference_update(connections.all(initialized_only=True))
     for connection in _close_stale():
@@ -45,7 +45,7 @@ def fresh_connections() -> Iterator[None]:
 
 
 def close_at_exit() -> Iterator[None]:
-    """An `on_worker_start` hook. A worker's threads end with it, and their connections would not."""
+    """An `on_worker_start` hook that closes the connections of a worker's threads when the worker stops."""
     try:
         yield
     finally:
@@ -63,8 +63,8 @@ def _close_idle() -> None:
             connection.dec_thread_sharing()
 
 
-def _adopt_lent() -> None:
-    for connection in lent.get():
+def _use_test_connections() -> None:
+    for connection in test_connections.get():
         connections[connection.alias] = connection
 
 
@@ -72,21 +72,23 @@ def _adopt_lent() -> None:
 async def _own_thread() -> AsyncIterator[None]:
     """Gives the ORM calls inside it a thread of their own, as ASGI does for a request.
 
-    On the one thread that they would share, a slow query would hold up every job, and there would be no
-    moment at which its connection could be closed.
+    By default all async code shares one such thread. A slow query there would hold up every job, and its
+    connection could never be closed safely.
     """
     async with ThreadSensitiveContext() as context:
-        if lent.get():
-            await sync_to_async(_adopt_lent)()
+        if test_connections.get():
+            await sync_to_async(_use_test_connections)()
         try:
             yield
         finally:
             # Without a token, another handler has called this one, and the thread is that one's.
-            if context.token and not lent.get():
+            if context.token and not test_connections.get():
                 await asyncio.shield(sync_to_async(connections.close_all)())
 
 
 def as_handler(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """Wraps an async handler in `_own_thread`. Called directly, outside any job, it runs as it is."""
+
     @functools.wraps(function)
     async def handler(*args: Any, **kwargs: Any) -> Any:
         async with nullcontext() if running_job.get(None) is None else _own_thread():
@@ -96,8 +98,10 @@ def as_handler(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitab
 
 
 def as_hook(function: Callable[..., Any]) -> Callable[..., Awaitable[None]]:
+    """Wraps an `on_dead` hook, sync or async, so that it can use the ORM."""
+
     @_own_thread()
     async def hook(*args: Any) -> None:
-        await (function if iscoroutinefunction(function) else sync_to_async(function))(*args)
+        await (function if is_async(function) else sync_to_async(function))(*args)
 
     return hook

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from inspect import iscoroutinefunction
 from typing import Any
 
 from leafwork.app import App, client_of
 from leafwork.django import conf, orm
+from leafwork.jobs.callables import is_async
 from leafwork.jobs.context import JobContext
 from leafwork.jobs.integration import Integration
 
@@ -26,7 +26,7 @@ class DjangoIntegration(Integration):
         return connection if joins else None
 
     def wrap_handler(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        return orm.as_handler(handler) if iscoroutinefunction(handler) else handler
+        return orm.as_handler(handler) if is_async(handler) else handler
 
     def wrap_dead_hook(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return orm.as_hook(hook)

@@ -1,7 +1,8 @@
 """Django's TaskResult, from what Leafwork stores.
 
 Django asks for things that a job does not keep: when and where each attempt began, and the class of each
-exception. They travel beside the return value, and in a note on the exception, which ends its traceback.
+exception. For a success they are stored beside the return value. For a failure they are in a note on the
+exception, which is stored as the last line of its traceback.
 """
 
 import re
@@ -27,7 +28,7 @@ _NOTE = re.compile(r"\((\S+), in the attempt begun at (\S+) by worker (\S+)\)\n"
 
 
 class Sent(msgspec.Struct, omit_defaults=True):
-    """How a task was enqueued. It goes with the arguments, so that a worker need not ask."""
+    """How a task was enqueued. It is stored with the arguments, which spares the worker a query."""
 
     at: datetime | None = None
     backend: str | None = None

@@ -13,8 +13,8 @@ from leafwork.jobs.options import Duration
 def drain(*, ahead: Duration | None = None, types: Collection[str] = ()) -> int:
     """`leafwork.testing.drain` on Django's connections, so that jobs see what the test has not committed."""
     with ExitStack() as stack:
-        stack.callback(orm.lent.reset, orm.lent.set(tuple(connections.all())))
-        for connection in orm.lent.get():
+        stack.callback(orm.test_connections.reset, orm.test_connections.set(tuple(connections.all())))
+        for connection in orm.test_connections.get():
             connection.inc_thread_sharing()
             stack.callback(connection.dec_thread_sharing)
         return testing.drain(app, conf.connection(), ahead=ahead, types=types)

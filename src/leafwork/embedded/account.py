@@ -13,7 +13,8 @@ from typing import Any, Self
 
 from leafwork.errors import EmbeddedServerError
 
-# Root under another name: the files stay root's, and folders that only root may enter stay within reach.
+# In a user namespace, root appears to PostgreSQL as nobody. The files still belong to root, and the server
+# can still enter root's folders.
 _NAMESPACE = ("unshare", "--user", "--map-user=nobody")
 
 
@@ -56,7 +57,7 @@ class Account:
         )
 
     def run(self, command: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[bytes]:
-        """Run a command as this account, out of reach of the terminal and of the caller's PG* variables."""
+        """Run a command as this account, in a session of its own and without the caller's PG* variables."""
         if self.uid == 0:
             command = [*_NAMESPACE, *command]
         elif self.uid != os.geteuid():

@@ -10,7 +10,7 @@ from pathlib import Path
 from leafwork.embedded.download import downloaded_binaries
 from leafwork.errors import EmbeddedServerError
 
-# A folder opens only under the major that made it, so none may be dropped without a way to move its data.
+# A data folder opens only under the major version that made it. Dropping one here would strand users' data.
 _MAJORS = range(14, 19)
 _SUPPORTED = f"{_MAJORS[0]} to {_MAJORS[-1]}"
 _VARIABLE = "LEAFWORK_POSTGRES_BIN"

@@ -44,7 +44,7 @@ def _cache() -> Path:
 
 
 def _fetch_once(major: int, prefix: Path) -> None:
-    """Install aside and move the result into place, so that a build is either whole or absent."""
+    """Install into a temporary folder and then rename it, so that a build is either whole or absent."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
     scratch = prefix.with_suffix(".new")
     with LockFile(prefix.with_suffix(".lock")) as lock:
@@ -53,7 +53,7 @@ def _fetch_once(major: int, prefix: Path) -> None:
             return
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            # With the lock, an installer that outlives a killed caller is waited for by the next one.
+            # The installer inherits the lock. If this process is killed, the next caller waits for it.
             subprocess.run(
                 [sys.executable, "-P", _INSTALLER, str(major), scratch, prefix],
                 stdout=subprocess.PIPE,

@@ -20,18 +20,18 @@ class Folder:
         self.data = path / "data"
         self.unfinished_data = path / "data.new"
         self.log = path / "postgres.log"
-        # Held while a process joins or leaves. Made first, it also marks the folder as ours.
-        self.gate_lock = path / "leafwork.lock"
-        # Shared by every user.
+        # Held while a process starts or stops using the server. The file also marks the folder as Leafwork's.
+        self.join_lock = path / "leafwork.lock"
+        # Held in shared mode by every process that uses the server.
         self.users_lock = path / "users.lock"
         # Held by every process of the server, and contains the pid of the first.
         self.server_lock = path / "server.lock"
-        # Held by the keeper.
+        # Held by the keeper (see keeper.py), so that there is only one.
         self.keeper_lock = path / "keeper.lock"
 
     @property
     def sockets(self) -> Path:
-        """The socket's folder: in here if libpq can name it, else a short stand-in."""
+        """The socket's folder: in this one, or in /tmp if the path is too long or odd for libpq."""
         inside = self.path / "socket"
         fits = len(os.fsencode(inside / SOCKET_NAME)) <= _LONGEST_SOCKET_PATH
         if fits and "," not in str(inside) and str(inside).isprintable():
@@ -64,14 +64,14 @@ class Folder:
             if os.geteuid() == 0:
                 self.path.chmod(0o711)
         contents = {entry.name for entry in self.path.iterdir()} - _LEFT_BY_THE_SYSTEM
-        if self.gate_lock.exists():
+        if self.join_lock.exists():
             return
         if contents:
             raise EmbeddedServerError(
                 f"{self.path} holds other files (such as {min(contents)!r}), so it cannot become an embedded "
                 f"server's folder. Name a new or empty one, such as {self.path / '.leafwork'}."
             )
-        self.gate_lock.touch(mode=0o600)
+        self.join_lock.touch(mode=0o600)
         (self.path / ".gitignore").write_text("*\n")
 
     def open_log(self) -> BinaryIO:

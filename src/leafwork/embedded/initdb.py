@@ -26,14 +26,14 @@ _SETTINGS = {
 
 
 def make_data(folder: Folder, binaries: Path, account: Account, server_lock: LockFile) -> None:
-    """Run initdb aside and move the result into place, so that data is either whole or absent."""
+    """Run initdb in a temporary folder and then rename it, so that the data is either whole or absent."""
     if folder.unfinished_data.exists():
         shutil.rmtree(folder.unfinished_data)
     account.make_private_folder(folder.unfinished_data)
     # Trust is safe because only the owner can enter the socket's folder.
     options = [f"--username={SUPERUSER}", "--auth-local=trust", "--auth-host=reject"]
     options += ["--encoding=UTF8", "--locale=C", "--no-instructions"]
-    # With the lock, an initdb that outlives a killed caller is waited for by the next one.
+    # initdb inherits the lock. If this process is killed, the next caller waits for initdb to end.
     result = account.run(
         [binaries / "initdb", *options, folder.unfinished_data],
         capture_output=True,

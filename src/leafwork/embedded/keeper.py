@@ -1,4 +1,4 @@
-"""The process that stops the server once its last user is gone, and bounds the log until then.
+"""The process that stops the server once nothing uses it, and limits the log's size until then.
 
 It runs as a script on the standard library alone, which keeps it small. It is handed descriptors instead
 of paths, so it still stops the right server after the folder was deleted or made anew.
@@ -22,7 +22,7 @@ SHUTDOWNS = ((signal.SIGINT, 60.0), (signal.SIGQUIT, 10.0))
 
 
 def is_alive(server_lock: int) -> bool:
-    """Whether any process of the server exists: each inherits the lock, which no reused pid can fake."""
+    """Whether any process of the server exists. Each inherits the lock. A pid might have been reused."""
     try:
         fcntl.flock(server_lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -33,10 +33,10 @@ def is_alive(server_lock: int) -> bool:
 
 def stop(server_lock: int, socket_folder: str) -> bool:
     """Shut the server down, and say whether all of it is gone."""
-    for shutdown, patience in SHUTDOWNS:
-        deadline = time.monotonic() + patience
+    for shutdown, timeout in SHUTDOWNS:
+        deadline = time.monotonic() + timeout
         while is_alive(server_lock) and time.monotonic() < deadline:
-            # Repeated, because a server that has only just been launched does not hear it yet.
+            # Repeated, because a server that has only just been launched may ignore the signal.
             if pid := os.pread(server_lock, 32, 0):
                 with suppress(ProcessLookupError):
                     os.kill(int(pid), shutdown)
@@ -59,10 +59,11 @@ def bound_log(log: int) -> None:
 
 def keep(keeper_lock: int, users_lock: int, server_lock: int, socket_folder: str) -> None:
     threading.Thread(target=bound_log, args=[sys.stderr.fileno()], daemon=True).start()
-    # Granted when no user is left, and held to the end, so a newcomer waits for the shutdown to finish.
+    # This lock is granted once no process uses the server. It is held until the keeper exits, so that a
+    # process which comes to use the server meanwhile waits for the shutdown to finish.
     fcntl.flock(users_lock, fcntl.LOCK_EX)
     stop(server_lock, socket_folder)
-    # Released first, so that the newcomer sees that it needs a new keeper.
+    # Released before that one, so that such a process sees that it has to start a new keeper.
     fcntl.flock(keeper_lock, fcntl.LOCK_UN)
 
 

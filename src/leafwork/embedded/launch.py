@@ -20,7 +20,8 @@ from leafwork.errors import EmbeddedServerError
 # Long enough to replay a full WAL after a crash.
 _START_SECONDS = 300.0
 
-# Runs its arguments as nobody's child, with their output on stderr, and prints their pid.
+# Runs its arguments as a background process that is not the caller's child, and prints that one's pid.
+# The process's own output goes to stderr.
 _DETACHED = ("/bin/sh", "-c", '"$@" >&2 & echo $!', "sh")
 
 
@@ -61,7 +62,7 @@ def ensure_server(folder: Folder) -> str:
                 if status.answers():
                     return status.dsn
                 if status.is_ready and not status.has_socket:
-                    # Something swept the socket away, and only a restart makes a new one.
+                    # The socket file was deleted, as by a cleaner of /tmp. Only a restart makes a new one.
                     keeper.stop(lock.fd, str(folder.sockets))
             deadline = deadline or time.monotonic() + _START_SECONDS
             time.sleep(keeper.POLL_SECONDS)
@@ -106,7 +107,10 @@ def _binaries_for(folder: Folder) -> Path:
 
 
 def _remove_stale_pid_file(folder: Folder) -> None:
-    """PostgreSQL believes the file whenever some process has that pid; the free server lock knows better."""
+    """PostgreSQL will not start if any process has the pid in this file, even after the pid was reused.
+
+    The server lock is free here, which proves that the server which Leafwork started is gone.
+    """
     status = Status.read(folder.data)
     if status and status.data.resolve() == folder.data and status.answers():
         raise EmbeddedServerError(
@@ -117,7 +121,7 @@ def _remove_stale_pid_file(folder: Folder) -> None:
 
 
 def _make_socket_folder(path: Path, account: Account) -> None:
-    """Always made anew, which drops a killed server's socket and never trusts a folder that was planted."""
+    """Made anew each time. That removes a killed server's socket, and never trusts another user's folder."""
     if os.path.lexists(path):
         found = path.lstat()
         if not stat.S_ISDIR(found.st_mode) or found.st_uid not in (account.uid, os.geteuid()):

@@ -1,4 +1,4 @@
-"""Joining and leaving the server of a folder."""
+"""Using the server in a folder: the first process to come starts it, and the last to leave stops it."""
 
 import os
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class EmbeddedServer:
         try:
             folder = Folder(Path(os.path.realpath(self.path)))
             folder.claim()
-            with _gate(folder):
+            with _one_at_a_time(folder):
                 return self._join(folder)
         except OSError as error:
             raise EmbeddedServerError(
@@ -36,14 +36,14 @@ class EmbeddedServer:
             ) from error
 
     def close(self) -> None:
-        """Let go. For the last user, this returns once the server has stopped."""
+        """Stop using the server. For the last user, this returns once the server has stopped."""
         membership = self._membership
         if membership is None:
             return
         try:
             if membership.is_current:
                 folder = Folder(membership.path.parent)
-                with _gate(folder):
+                with _one_at_a_time(folder):
                     _leave(folder, membership)
         except FileNotFoundError:
             pass  # The folder is being deleted. The keeper needs no path to stop its server.
@@ -71,15 +71,15 @@ class EmbeddedServer:
 
 
 @contextmanager
-def _gate(folder: Folder) -> Iterator[None]:
+def _one_at_a_time(folder: Folder) -> Iterator[None]:
     """One join or leave at a time. Each call opens the file anew, so it orders threads as well."""
-    with LockFile(folder.gate_lock) as gate:
-        gate.take()
+    with LockFile(folder.join_lock) as lock:
+        lock.take()
         yield
 
 
 def _ensure_running(folder: Folder) -> str:
-    # The keeper comes first, so that a caller killed in between leaves no server unattended.
+    # The keeper comes first, so that a caller killed in between leaves no server that nothing would stop.
     ensure_keeper(folder)
     return ensure_server(folder)
 

@@ -46,6 +46,7 @@ class Status:
         except psycopg.errors.ConnectionTimeout:
             return False
         except psycopg.OperationalError:
-            # A ping tells a full server from a recovering one. It holds the GIL, so a stalled one gets none.
+            # A server with no free connection counts as up, and one in recovery does not. A ping tells.
+            # It holds the GIL while it waits, which is why it is not sent after a timeout.
             return psycopg.pq.PGconn.ping(dsn.encode()) == psycopg.pq.Ping.OK
         return True

@@ -34,8 +34,11 @@ class BatchDecorator(Protocol):
 
 
 class Catalog:
-    """`built_in_tasks(allow_scripts, allow_hosts)` gives the tasks of reserved types that a worker with those
-    permissions serves beside the app's own."""
+    """What `App`'s decorators add to, and what a worker serves.
+
+    `built_in_tasks(allow_scripts, allow_hosts)` gives the tasks of reserved types that a worker with those
+    permissions serves beside the app's own.
+    """
 
     def __init__(
         self,

@@ -32,6 +32,7 @@ def document_arguments(args: object) -> bytes:
 
 
 def _option(value: object) -> Any:
+    """`read_document` leaves some numbers as raw JSON, to keep their digits. An option needs a float."""
     return float(bytes(value)) if isinstance(value, msgspec.Raw) else value
 
 

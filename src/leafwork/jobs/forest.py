@@ -1,4 +1,4 @@
-"""Trees laid flat in pre-order, as the database takes them. Depth therefore costs no recursion."""
+"""Trees as flat lists in pre-order, which is how the database takes them. Nothing here recurses."""
 
 import functools
 import itertools
@@ -10,19 +10,24 @@ import msgspec
 from leafwork.jobs.options import JobSpec
 from leafwork.jobs.trees import Tree, measure
 
-ROOT = 0
-UNDER_HOST = -1
+# What stands in `Forest.parents` for a node whose parent is not in the forest.
+ROOT = 0  # it has no parent
+UNDER_HOST = -1  # its parent is a stored job: the one given as `parent=`, or the one that returned the tree
 
 
 class Forest:
-    """The SQL type `forest`. Positions count from 1, as they do there."""
+    """The SQL type `forest`. Positions count from 1, as they do there.
+
+    One statement may insert trees for several jobs that have just finished. `owners` has for each node the
+    number of the job that it came from, and the nodes of one owner are inserted together or not at all.
+    """
 
     def __init__(self) -> None:
         self.nodes: list[Tree[Any]] = []
         self.parents: list[int] = []
         self.owners: list[int] = []
         self.names: dict[int, str] = {}
-        self.traces: dict[int, str] = {}  # by owner
+        self.traces: dict[int, str] = {}  # the tracing context of each owner
 
     def add(self, trees: tuple[Tree[Any], ...], parent: int = ROOT, owner: int = 1) -> None:
         nodes, parents = self.nodes, self.parents

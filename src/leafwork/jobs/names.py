@@ -8,7 +8,8 @@ from leafwork.errors import ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.limits import MAX_NAME_LENGTH
 
-# A type's index is its position, and stored jobs carry it: only ever append, and only a type that works.
+# A type's index is its position here, and stored jobs carry the index. So never reorder or remove an entry.
+# Append a type only once it is implemented.
 RESERVED_TYPES: tuple[str, ...] = (
     built_in.PROCESS,
     built_in.TIMER,

@@ -43,7 +43,7 @@ class Tree(Work, Generic[R_co]):
     _task: TaskDefinition | None
     _children: tuple[Tree[Any], ...] = ()
     _names: tuple[str, ...] = ()
-    _size = 1  # jobs
+    _size = 1  # the number of jobs in the tree
     _bytes_below = 0  # of its descendants' arguments
 
     @property
@@ -65,11 +65,11 @@ class Tree(Work, Generic[R_co]):
 class Job(msgspec.Struct, Tree[R_co], gc=False):
     """One call of a job type, with its arguments checked and encoded."""
 
-    # As a struct that the garbage collector passes over, a job is built in half the time.
+    # A struct that the garbage collector does not track is built in half the time of a plain object.
     _spec: JobSpec
     _args: bytes
     _task: TaskDefinition | None
-    _not_data: Work = Work()  # so that a job among values is refused, as other structs are not
+    _not_data: Work = Work()  # msgspec cannot encode this, so a job that is passed as a value is refused
 
     @property
     def job(self) -> Self:
@@ -133,7 +133,7 @@ class _Rollup(Tree[R_co]):
 
 
 def measure(trees: tuple[Tree[Any], ...]) -> tuple[int, int]:
-    """The number of jobs and the bytes of their arguments, if one insert can take them."""
+    """Counts the jobs and the bytes of their arguments, and raises if one insert cannot take them."""
     jobs = size = 0
     try:
         for tree in trees:
@@ -172,7 +172,7 @@ def _with_policy(spec: JobSpec, on_failure: OnFailure) -> JobSpec:
 
 
 def leaf(job: Job[R]) -> Tree[R]:
-    """A job as a tree with no children. Every job is one already, so this only says so."""
+    """A job as a tree with no children. Every job is one already, so this only checks and returns it."""
     return _single(job, "a leaf")
 
 

@@ -17,15 +17,16 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(slots=True)
 class Operation(Generic[T_co]):
-    expression: str
+    expression: str  # SQL with $1, $2, ... for the parameters and {{schema}} for the schema's name
     parameters: Sequence[str | None]
-    read: Callable[[str], T_co]
+    read: Callable[[str], T_co]  # decodes the answer
 
     def answer(self, text: str | None) -> T_co:
         return self.read(text or "null")
 
 
-# Several operations, each depending on the answers before it: yield one and be sent its answer.
+# A generator that yields operations and is sent the answer to each. `follow` and `afollow` run one, so logic
+# that spans several statements is written once for sync and async callers.
 Plan = Generator[Operation[Any], Any, T]
 
 
@@ -57,7 +58,7 @@ def _in_sequence(first: str, second: str, shift: int) -> str:
 
 
 def after(first: Operation[Any], second: Operation[T]) -> Operation[T]:
-    """One statement for both, and so one round trip and one commit. The first must not answer null."""
+    """Runs two operations in one statement, and gives the second's answer. The first must not answer null."""
     expression = _in_sequence(first.expression, second.expression, len(first.parameters))
     return Operation(expression, [*first.parameters, *second.parameters], second.read)
 
@@ -82,7 +83,10 @@ def json_of_parts(parts: Sequence[bytes]) -> str:
 
 
 def records(parts: Sequence[bytes]) -> str:
-    """JSON texts for `string_to_array(..., chr(30))`. No JSON holds that character, so none is parsed."""
+    """Joins JSON texts for `string_to_array(..., chr(30))`, which splits them without parsing them.
+
+    JSON cannot hold that character unescaped.
+    """
     return b"\x1e".join(parts).decode()
 
 

@@ -1,4 +1,4 @@
-"""Assertions about what is enqueued, which say what is when they fail."""
+"""Assertions about enqueued jobs. When one fails, its message lists the jobs that are enqueued."""
 
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -13,7 +13,7 @@ from leafwork.jobs.values.loose import Loose
 from leafwork.store.jobs import status
 from leafwork.testing.draining import bound
 
-LISTED = 30
+MAX_LISTED = 30
 
 Wanted = Job[Any] | TaskDefinition | str
 
@@ -47,7 +47,7 @@ def enqueued(app: App, conn: object = None) -> list[EnqueuedJob]:
 def _search(
     app: App, wanted: Wanted, args: dict[str, Any], conn: object
 ) -> tuple[str, list[EnqueuedJob], str]:
-    """The wanted call, the jobs that match it, and a list of all."""
+    """Gives the wanted call as text, the jobs that match it, and the listing for a failure's message."""
     exact = isinstance(wanted, Job)
     if not isinstance(wanted, Job):
         task = app.tasks.get(wanted) if isinstance(wanted, str) else wanted
@@ -59,8 +59,8 @@ def _search(
         for j in jobs
         if j.type == wanted.type and (j.args == args if exact else args.items() <= j.args.items())
     ]
-    lines = sorted(jobs, key=lambda job: job.type != wanted.type)[:LISTED]
-    rest = f"\n  ... and {len(jobs) - LISTED} more" if len(jobs) > LISTED else ""
+    lines = sorted(jobs, key=lambda job: job.type != wanted.type)[:MAX_LISTED]
+    rest = f"\n  ... and {len(jobs) - MAX_LISTED} more" if len(jobs) > MAX_LISTED else ""
     listing = "".join(f"\n  {job}" for job in lines) + rest
     return _call(wanted.type, args), found, f"Enqueued are:{listing}" if jobs else "Nothing is enqueued."
 

@@ -32,7 +32,7 @@ def bound(app: App, conn: object = None) -> Iterator[SharedConnection]:
         if conn is None and database.shared:
             conn = database.shared.conn
         if conn is None:
-            with driver.own_errors(database.schema):
+            with driver.translating_errors(database.schema):
                 conn = stack.enter_context(driver.connect(app.dsn))
         borrowed = SharedConnection(conn, database.schema)
         stack.enter_context(database.sharing(borrowed))

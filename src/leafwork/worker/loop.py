@@ -43,7 +43,7 @@ class WorkerLoop:
     ) -> None:
         self._id, self._settings, self._runtime, self._stops = id, settings, runtime, stops
         self._in_flight, hungry = InFlight(), Wakeup()
-        self.link = ReconnectingConnection(database, patience=settings.lease / 2)
+        self.link = ReconnectingConnection(database, timeout=settings.lease / 2)
         self._reporter = Reporter(self.link, self._in_flight, runtime)
         self._preparation = Preparation(self.link, assignment)
         self._slots = Slots(

@@ -1,6 +1,6 @@
 """Running an operation on a caller's connection, inside the caller's transaction.
 
-A connection is known by the names of its classes, so no library is imported that the caller has not.
+A connection is recognized by its class names, so that no library has to be imported to test for it.
 The driver's own errors pass through unchanged, since the caller's code for retries expects those.
 """
 
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from leafwork.errors import ConfigurationError
 from leafwork.store.connections import driver
-from leafwork.store.connections.driver import Report
+from leafwork.store.connections.driver import ErrorFields
 from leafwork.store.operation import Operation
 from leafwork.store.schema import Schema
 
@@ -31,7 +31,7 @@ def _require_postgres(kind: str) -> None:
 
 
 def _dbapi(conn: Any, schema: Schema, operation: Operation[T]) -> T:
-    statement = _PLACEHOLDER.sub(r"%(p\1)s", schema.gated(operation.expression).replace("%", "%%"))
+    statement = _PLACEHOLDER.sub(r"%(p\1)s", schema.statement_for(operation.expression).replace("%", "%%"))
     with conn.cursor() as cursor:
         cursor.execute(statement, _by_name(operation))
         row = cursor.fetchone()
@@ -49,18 +49,19 @@ async def _adjango(conn: Any, schema: Schema, operation: Operation[T]) -> T:
     from asgiref.sync import sync_to_async
     from django.db import connections as aliases
 
-    # Django has a connection for each thread. The async ORM uses that of the thread which this goes to.
+    # Django has a connection for each thread. The alias is looked up on the thread that runs the async
+    # ORM's queries, so that this uses the same connection as they do.
     alias = conn.alias
     answer: T = await sync_to_async(lambda: _django(aliases[alias], schema, operation))()
     return answer
 
 
 def _sqlalchemy(conn: Any, schema: Schema, operation: Operation[T]) -> T:
-    """The driver's connection will not do: SQLAlchemy begins its transaction at its own first statement."""
+    """Goes through SQLAlchemy, which would not know of a transaction begun on the driver's connection."""
     from sqlalchemy import text
 
     _require_postgres(conn.dialect.name)
-    statement = _PLACEHOLDER.sub(r"(:p\1)", schema.gated(operation.expression).replace(":", r"\:"))
+    statement = _PLACEHOLDER.sub(r"(:p\1)", schema.statement_for(operation.expression).replace(":", r"\:"))
     return operation.answer(conn.execute(text(statement), _by_name(operation)).scalar_one())
 
 
@@ -78,7 +79,9 @@ async def _asession(session: Any, schema: Schema, operation: Operation[T]) -> T:
 
 
 async def _asyncpg(conn: Any, schema: Schema, operation: Operation[T]) -> T:
-    return operation.answer(await conn.fetchval(schema.gated(operation.expression), *operation.parameters))
+    return operation.answer(
+        await conn.fetchval(schema.statement_for(operation.expression), *operation.parameters)
+    )
 
 
 _SYNC: dict[str, Callable[[Any, Schema, Operation[Any]], Any]] = {
@@ -103,18 +106,18 @@ _ASYNC: dict[str, Callable[[Any, Schema, Operation[Any]], Awaitable[Any]]] = {
 
 
 @lru_cache(maxsize=64)
-def _sort_of(cls: type) -> str | None:
+def _known_class(cls: type) -> str | None:
     names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
     return next((name for name in names if name in _SYNC or name in _ASYNC), None)
 
 
 def _executor(conn: object, executors: dict[str, T]) -> T:
     cls: type = type(conn)
-    if (sort := _sort_of(cls)) in executors:
-        return executors[sort]
-    if sort:
+    if (known := _known_class(cls)) in executors:
+        return executors[known]
+    if known:
         raise ConfigurationError(
-            f"conn= cannot be a {sort} here. Calls that start with `a`, such as aenqueue, take async "
+            f"conn= cannot be a {known} here. Calls that start with `a`, such as aenqueue, take async "
             "connections, and the others sync ones."
         )
     raise ConfigurationError(
@@ -123,15 +126,15 @@ def _executor(conn: object, executors: dict[str, T]) -> T:
     )
 
 
-def _report(error: Any) -> Report | None:
-    """What the server said, from under the layers that wrap a driver's error."""
+def _error_fields(error: Any) -> ErrorFields | None:
+    """Finds PostgreSQL's error fields in a driver's error, which an ORM may have wrapped in its own."""
     while error is not None:
         if diag := getattr(error, "diag", None):  # psycopg and psycopg2
-            return Report(diag.sqlstate, diag.message_primary, diag.context)
+            return ErrorFields(diag.sqlstate, diag.message_primary, diag.context)
         if hasattr(error, "sqlstate") and hasattr(error, "context"):  # asyncpg
-            return Report(error.sqlstate, error.message, error.context)
+            return ErrorFields(error.sqlstate, error.message, error.context)
         if error.args and isinstance(fields := error.args[0], dict):  # pg8000
-            return Report(fields.get("C"), fields.get("M"), fields.get("W"))
+            return ErrorFields(fields.get("C"), fields.get("M"), fields.get("W"))
         error = error.__cause__
     return None
 
@@ -141,7 +144,7 @@ def _schema_errors(schema: Schema) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (report := _report(error)) and (explained := driver.explain(report, schema)):
+        if (fields := _error_fields(error)) and (explained := driver.explain(fields, schema)):
             raise explained from error
         raise
 

@@ -1,4 +1,4 @@
-"""One schema in one database, reached when it is first needed.
+"""Runs operations against one schema in one database, and connects only when it first has to.
 
 psycopg takes longer to import than all of Leafwork, so the modules that use it are imported on demand.
 """
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_databases: weakref.WeakSet[Database] = weakref.WeakSet()
-_inherited: list[object] = []
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()  # to be reset in a forked child
+_inherited: list[object] = []  # pools from before a fork, kept so that garbage collection does not close them
 
 
 class Database:
@@ -41,11 +41,11 @@ class Database:
         self._server: EmbeddedServer | None = None
         self._pool: Pool | None = None
         self.shared: SharedConnection | None = None  # set inside `sharing`
-        self._start_afresh()
+        self._reset_process_state()
         self.point_at(url, schema)
         _databases.add(self)
 
-    def _start_afresh(self) -> None:
+    def _reset_process_state(self) -> None:
         # After a fork the pool's sockets are still the parent's: they must be neither used nor closed.
         if self._pool:
             _inherited.append(self._pool)
@@ -54,7 +54,7 @@ class Database:
         self._threads = ThreadPoolExecutor(self.pool_size, "leafwork-call")
 
     def point_at(self, url: object, schema: str) -> None:
-        self.given_url = location.anchored(url) if url else None
+        self.given_url = location.normalized(url) if url else None
         self.schema = Schema(schema)
 
     @property
@@ -106,7 +106,7 @@ class Database:
         if conn is None and self.shared:
             return self.run(operation)
         if conn is None:
-            # One pool behind threads serves every event loop, and outlives each of them.
+            # An async pool would belong to one event loop. The sync pool, used from threads, serves any loop.
             return await asyncio.get_running_loop().run_in_executor(self._threads, self.run, operation)
         from leafwork.store.connections import callers
 
@@ -146,11 +146,14 @@ class Database:
         from leafwork.store.connections import driver
         from leafwork.store.schema import migrate
 
-        with driver.own_errors(self.schema), driver.connect(dsn) as conn:
+        with driver.translating_errors(self.schema), driver.connect(dsn) as conn:
             return migrate.migrate(conn, self.schema)
 
-    def foreseen_collisions(self) -> list[Collision]:
-        """Installs and writes nothing, not even an embedded server's folder."""
+    def collisions_after_migration(self) -> list[Collision]:
+        """The job types that this release's built-in ones would collide with.
+
+        It writes nothing, and does not even make an embedded server's folder.
+        """
         from leafwork.embedded import EmbeddedServer
         from leafwork.store.connections import driver
         from leafwork.store.schema import migrate
@@ -160,10 +163,10 @@ class Database:
             return []
         with (
             EmbeddedServer(folder) if folder else nullcontext(self.url) as dsn,
-            driver.own_errors(self.schema),
+            driver.translating_errors(self.schema),
             driver.connect(dsn) as conn,
         ):
-            return migrate.foreseen_collisions(conn, self.schema)
+            return migrate.collisions_after_migration(conn, self.schema)
 
     def close(self) -> None:
         with self.lock:
@@ -179,7 +182,7 @@ class Database:
 
 def _after_fork() -> None:
     for database in _databases:
-        database._start_afresh()
+        database._reset_process_state()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -25,7 +25,7 @@ from leafwork.store.schema import Schema
 
 T = TypeVar("T")
 
-# Nothing is prepared until `set_up` has found that no pooler is in between.
+# No statement is prepared until `set_up` has found that no pooler, such as PgBouncer, is in between.
 SETTINGS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
 
 # With these, a peer that vanished is noticed in seconds rather than hours. The address's own values win.
@@ -39,23 +39,25 @@ _DEFAULTS: dict[str, Any] = {
 
 _SESSION = "select current_setting('default_transaction_isolation') <> 'read committed', pg_backend_pid()"
 
-_ON_REQUEST = sys.maxsize  # so a handler's own statements are never prepared behind its back
+# A prepare threshold that is never reached: Leafwork's statements ask to be prepared, and a handler's do not.
+_ONLY_WHEN_ASKED = sys.maxsize
 
-_NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}
+_NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}  # an undefined schema, function, type or table
 _WRONG_REVISION = "LW001"
 _WRONG_ISOLATION = "LW002"
 # Lost connections, lack of resources, shutdowns and timeouts, deadlocks, a read-only server.
 _TRANSIENT_STATES = ("08", "53", "57", "40", "25006")
 
 
-def tuned(dsn: str) -> str:
-    # libpq reads this variable only for an address that gives no value, and has none for the other defaults.
+def with_defaults(dsn: str) -> str:
+    """The address with Leafwork's defaults for the parameters that it leaves out."""
+    # A default in the address would override PGCONNECT_TIMEOUT. The others have no such variable.
     defaults = {**_DEFAULTS, "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or 10}
     try:
         return make_conninfo("", **{**defaults, **conninfo_to_dict(dsn)})
     except (psycopg.Error, UnicodeError) as error:
         problem = _address_problem(dsn, str(error))
-    # Raised out here, since the parser's error quotes the address, and would go along as the context.
+    # Raised outside `except`, where the parser's error would be chained to it. That may quote the password.
     raise ConfigurationError(problem)
 
 
@@ -74,20 +76,20 @@ def _address_problem(dsn: str, parser_message: str) -> str:
 
 def without_password(dsn: str) -> tuple[str, str]:
     """The address, and the password that it held."""
-    parts = conninfo_to_dict(tuned(dsn))
+    parts = conninfo_to_dict(with_defaults(dsn))
     return make_conninfo("", **{**parts, "password": None}), str(parts.get("password", ""))
 
 
-class Report(NamedTuple):
-    """What the server said of an error, whichever driver heard it."""
+class ErrorFields(NamedTuple):
+    """The fields of a PostgreSQL error, from any driver."""
 
     sqlstate: str | None
     message: str | None
     context: str | None
 
 
-def explain(error: Report, schema: Schema) -> LeafworkError | None:
-    """The errors that are about Leafwork itself, on whichever connection they happen."""
+def explain(error: ErrorFields, schema: Schema) -> LeafworkError | None:
+    """Leafwork's own error for a missing schema, a wrong revision or a wrong isolation level, else None."""
     if error.sqlstate == _WRONG_ISOLATION:
         return ConfigurationError(error.message)
     if error.sqlstate == _WRONG_REVISION:
@@ -108,11 +110,11 @@ def translate(error: psycopg.Error, schema: Schema) -> LeafworkError:
         return LockTimeout(f"another transaction is in the way: {text}")
     if lost or (error.sqlstate or "").startswith(_TRANSIENT_STATES):
         return DatabaseUnavailable(f"the database is not available: {text}")
-    return explain(Report(error.sqlstate, text, error.diag.context), schema) or DatabaseError(text)
+    return explain(ErrorFields(error.sqlstate, text, error.diag.context), schema) or DatabaseError(text)
 
 
 @contextmanager
-def own_errors(schema: Schema) -> Iterator[None]:
+def translating_errors(schema: Schema) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
@@ -120,13 +122,13 @@ def own_errors(schema: Schema) -> Iterator[None]:
 
 
 def connect(dsn: str) -> psycopg.Connection[Any]:
-    return psycopg.connect(tuned(dsn), **SETTINGS)
+    return psycopg.connect(with_defaults(dsn), **SETTINGS)
 
 
 def _prepare_if_direct(conn: psycopg.BaseConnection[Any], server_process: int) -> None:
-    # A pooler, which may not follow prepared statements, gives its clients process ids of its own.
+    # A pooler may not support prepared statements. It shows by giving its clients made-up process ids.
     if server_process == conn.info.backend_pid:
-        conn.prepare_threshold = _ON_REQUEST
+        conn.prepare_threshold = _ONLY_WHEN_ASKED
 
 
 def set_up(conn: psycopg.Connection[Any]) -> None:
@@ -145,25 +147,30 @@ async def aset_up(conn: psycopg.AsyncConnection[Any]) -> None:
         await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
 
 
-def transaction_if_pinned(conn: psycopg.BaseConnection[Any]) -> Any:
-    """A pinned level is asked for in each transaction, since a setting would stay behind in a pooler."""
+def transaction_if_needed(conn: psycopg.BaseConnection[Any]) -> Any:
+    """An explicit transaction where `set_up` has overridden the isolation level, and otherwise autocommit.
+
+    The level is set for each transaction, since a pooler would pass a session's setting on to other clients.
+    """
     return conn.transaction() if conn.isolation_level else nullcontext()  # type: ignore[attr-defined]
 
 
 def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:
-    """None leaves it to the settings of a caller's connection."""
-    return conn.prepare_threshold == _ON_REQUEST or None
+    """True on Leafwork's own direct connections. None leaves it to the connection's settings."""
+    return conn.prepare_threshold == _ONLY_WHEN_ASKED or None
 
 
 def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:
     cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
-    cursor.execute(schema.gated(operation.expression).encode(), operation.parameters, prepare=_prepares(conn))
+    cursor.execute(
+        schema.statement_for(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)
+    )
     return operation.answer(cursor.fetchall()[0][0])
 
 
 async def aexecute(conn: psycopg.AsyncConnection[Any], schema: Schema, operation: Operation[T]) -> T:
     cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
     await cursor.execute(
-        schema.gated(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)
+        schema.statement_for(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)
     )
     return operation.answer((await cursor.fetchall())[0][0])

@@ -1,4 +1,7 @@
-"""Connections for handlers' own transactions. They are apart from the app's, which it may also need."""
+"""The connections that `current().connection()` gives to handlers.
+
+They have pools of their own, since a handler that holds one may also call the app, which needs another.
+"""
 
 import asyncio
 import math
@@ -19,18 +22,18 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.store.connections import driver
 from leafwork.store.connections.database import Database
-from leafwork.store.connections.pool import ASK_AGAIN, take, was_closed
+from leafwork.store.connections.pool import RETRY_INTERVAL, take, was_closed
 from leafwork.store.schema import Schema
 
 
-class LentConnection(psycopg.Connection[Any]):
+class HandlerConnection(psycopg.Connection[Any]):
     def __exit__(self, *_: object) -> None:
         """`with current().connection()` must neither commit nor close: the worker does that."""
 
 
-class LentAsyncConnection(psycopg.AsyncConnection[Any]):
+class AsyncHandlerConnection(psycopg.AsyncConnection[Any]):
     async def __aexit__(self, *_: object) -> None:
-        """As for the sync one."""
+        """`async with` must neither commit nor close: the worker does that."""
 
 
 class Transactions(Protocol):
@@ -56,12 +59,12 @@ class HandlerPools:
             "kwargs": driver.SETTINGS,
             "min_size": 0,
             "max_size": database.pool_size,
-            "timeout": ASK_AGAIN,
-            "reconnect_timeout": ASK_AGAIN,
+            "timeout": RETRY_INTERVAL,
+            "reconnect_timeout": RETRY_INTERVAL,
         }
 
     def _dsn(self) -> str:
-        return driver.tuned(self._database.dsn())
+        return driver.with_defaults(self._database.dsn())
 
     async def _adsn(self) -> str:
         return await asyncio.to_thread(self._dsn)
@@ -71,12 +74,12 @@ class HandlerPools:
         with self._lock:
             pool = self._sync = self._sync or ConnectionPool(
                 self._dsn,
-                connection_class=LentConnection,
+                connection_class=HandlerConnection,
                 configure=driver.set_up,
                 open=True,
                 **self._options,
             )
-        conn = take(pool, math.inf)  # a handler waits its turn until its job's timeout
+        conn = take(pool, math.inf)  # only the job's timeout ends the wait for a free connection
         try:
             conn.row_factory = tuple_row
             conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
@@ -89,7 +92,7 @@ class HandlerPools:
     async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
         pool = self._async = self._async or AsyncConnectionPool(
             self._adsn,
-            connection_class=LentAsyncConnection,
+            connection_class=AsyncHandlerConnection,
             configure=driver.aset_up,
             open=False,
             **self._options,
@@ -111,7 +114,7 @@ class HandlerPools:
             await self._async.close()
 
 
-async def _atake(pool: AsyncConnectionPool[LentAsyncConnection]) -> LentAsyncConnection:
+async def _atake(pool: AsyncConnectionPool[AsyncHandlerConnection]) -> AsyncHandlerConnection:
     while True:
         with suppress(PoolTimeout):
             if not was_closed(conn := await pool.getconn()):

@@ -1,4 +1,4 @@
-"""Which database is meant."""
+"""The database's address, from what an app was given or from the environment."""
 
 import os
 from pathlib import Path
@@ -15,12 +15,12 @@ def embedded_folder(url: str) -> Path | None:
     return Path(url.removeprefix(_EMBEDDED)) if url.startswith(_EMBEDDED) else None
 
 
-def anchored(address: object) -> str:
-    """The same location in libpq's terms, wherever the process goes from here."""
+def normalized(address: object) -> str:
+    """The address as libpq takes it. An embedded folder's path is made absolute, in case of a chdir."""
     if hasattr(address, "render_as_string"):  # SQLAlchemy's URL, whose str() hides the password
         return urls.for_libpq(address.render_as_string(hide_password=False), plus_is_space=True)
     if hasattr(address, "get_secret_value"):  # pydantic's secrets, likewise
-        return anchored(address.get_secret_value())
+        return normalized(address.get_secret_value())
     url = str(address).strip()
     if not isinstance(address, str) and not urls.is_postgres_url(url):
         raise ConfigurationError(
@@ -34,9 +34,9 @@ def anchored(address: object) -> str:
 
 def from_environment() -> str:
     if url := os.environ.get("LEAFWORK_DATABASE_URL"):
-        return anchored(url)
+        return normalized(url)
     if urls.is_postgres_url(url := os.environ.get("DATABASE_URL", "").strip()):
-        return anchored(url)
+        return normalized(url)
     raise ConfigurationError(
         "no database is named. Pass one to App(...) or as --database-url, or set LEAFWORK_DATABASE_URL or a "
         "PostgreSQL DATABASE_URL. Use postgresql://... for a server, or embedded:PATH for a private one."

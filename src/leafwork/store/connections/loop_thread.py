@@ -1,4 +1,4 @@
-"""A coroutine on a thread and an event loop of its own, where nothing that users run can stall it."""
+"""Runs a coroutine on its own thread and event loop, so that users' code which blocks cannot delay it."""
 
 import asyncio
 import threading

@@ -16,21 +16,21 @@ from leafwork.store.schema import Schema
 T = TypeVar("T")
 C = TypeVar("C", bound=psycopg.Connection[Any])
 
-PATIENCE = 10.0
-# A pool's pauses between tries to connect double without a bound. So it is told to give up after this long,
-# and is then asked again, which makes it start over.
-ASK_AGAIN = 2.0
+CHECKOUT_TIMEOUT = 10.0
+# psycopg's pool doubles its delay between tries to connect, without a limit. So it is told to give up after
+# this long and is then asked again, which resets the delay.
+RETRY_INTERVAL = 2.0
 
 
 def was_closed(conn: psycopg.BaseConnection[Any]) -> bool:
-    """A server has nothing to say to an idle connection but goodbye, so this needs no round trip."""
+    """Needs no round trip: an idle connection's socket becomes readable only when the server closes it."""
     poller = select.poll()
     poller.register(conn.fileno(), select.POLLIN)
     return bool(poller.poll(0))
 
 
-def take(pool: ConnectionPool[C], patience: float) -> C:
-    deadline = time.monotonic() + patience
+def take(pool: ConnectionPool[C], timeout: float) -> C:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             conn = pool.getconn()
@@ -46,9 +46,9 @@ def take(pool: ConnectionPool[C], patience: float) -> C:
 
 def run_unpooled(dsn: str, schema: Schema, operation: Operation[T]) -> T:
     """Runs an operation on a connection that is opened for it and closed after it."""
-    with driver.own_errors(schema), driver.connect(dsn) as conn:
+    with driver.translating_errors(schema), driver.connect(dsn) as conn:
         driver.set_up(conn)
-        with driver.transaction_if_pinned(conn):
+        with driver.transaction_if_needed(conn):
             return driver.execute(conn, schema, operation)
 
 
@@ -58,32 +58,32 @@ class Pool:
         self._schema = schema
         self._probe()
         self._pool = ConnectionPool(
-            lambda: driver.tuned(dsn()),
+            lambda: driver.with_defaults(dsn()),
             kwargs=driver.SETTINGS,
             configure=driver.set_up,
             min_size=0,
             max_size=size,
-            timeout=ASK_AGAIN,
-            reconnect_timeout=ASK_AGAIN,
+            timeout=RETRY_INTERVAL,
+            reconnect_timeout=RETRY_INTERVAL,
             name="leafwork",
             open=True,
         )
 
     def _probe(self) -> None:
         """The pool only logs why it cannot connect. This raises it."""
-        with driver.own_errors(self._schema):
+        with driver.translating_errors(self._schema):
             driver.connect(self._dsn()).close()
 
     def run(self, operation: Operation[T], tries: int = 12) -> T:
         conn = self._take()
         try:
-            with driver.transaction_if_pinned(conn):
+            with driver.transaction_if_needed(conn):
                 return driver.execute(conn, self._schema, operation)
         except psycopg.Error as error:
             if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-                conn.close()  # a new one may reach the server that has taken over
+                conn.close()  # after a failover, a new connection may reach the new primary
             elif not isinstance(error, psycopg.errors.DeadlockDetected):
-                tries = 1  # only after those two is it certain that nothing was committed
+                tries = 1  # after any other error, the statement may have been committed
             if tries == 1:
                 raise driver.translate(error, self._schema) from error
         finally:
@@ -92,11 +92,12 @@ class Pool:
 
     def _take(self) -> psycopg.Connection[Any]:
         try:
-            return take(self._pool, PATIENCE)
+            return take(self._pool, CHECKOUT_TIMEOUT)
         except PoolTimeout:
             self._probe()
             raise DatabaseUnavailable(
-                f"no connection came free in {PATIENCE:g} seconds. Raise pool_size, or look for a held lock."
+                f"no connection came free in {CHECKOUT_TIMEOUT:g} seconds. "
+                "Raise pool_size, or look for a held lock."
             ) from None
 
     def close(self) -> None:

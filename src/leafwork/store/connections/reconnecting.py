@@ -1,4 +1,4 @@
-"""A connection of its own for a long-running part, which listens and comes back after it is lost."""
+"""A dedicated connection for a worker's or a server's loop. It can LISTEN, and reconnects when it is lost."""
 
 import asyncio
 import logging
@@ -20,30 +20,31 @@ T = TypeVar("T")
 
 log = logging.getLogger("leafwork")
 
-# What may pass by itself: an outage, or the time between a deploy and its migration.
+# Errors that are worth a retry: an outage, or the time between a deploy and its migration.
 TRANSIENT_ERRORS = (DatabaseUnavailable, EmbeddedServerError, SchemaError)
 
-LONGEST_PAUSE = 0.5
+MAX_RETRY_DELAY = 0.5
 
 
 class ReconnectingConnection:
-    """Runs one operation at a time. `topics` maps each topic to a function that takes a notice's payload.
+    """Runs one operation at a time. `topics` maps each topic to a function that takes a NOTIFY's payload.
 
-    A notice may have been missed while the connection was down, so its loss counts as an empty one.
+    When the connection is lost, each of those is called with an empty payload, since notifications may be
+    missed until it is back. A statement that gets no answer in `timeout` seconds counts as a lost connection.
     """
 
     def __init__(
         self,
         database: Database,
         topics: Mapping[str, Callable[[str], object]] | None = None,
-        patience: float = 15,
+        timeout: float = 15,
     ) -> None:
         self._database = database
         self._listeners = {database.schema.channel(topic): f for topic, f in (topics or {}).items()}
         self._conn: psycopg.AsyncConnection[Any] | None = None
         self._socket = -1
-        self._turn = asyncio.Lock()
-        self._usual_patience = self._patience = patience
+        self._lock = asyncio.Lock()
+        self._usual_timeout = self._timeout = timeout
         self._failures = 0
 
     async def run(self, operation: Operation[T]) -> T:
@@ -54,24 +55,25 @@ class ReconnectingConnection:
         try:
             return await self._run(operation)
         finally:
-            # psycopg 3.2 can swallow a cancel that meets an answer or an error: a duty would then never end.
+            # psycopg 3.2 can swallow a cancellation that arrives together with an answer or an error. The
+            # caller's loop would then never end.
             if task.cancelling() > cancels:
                 raise asyncio.CancelledError
 
     async def _run(self, operation: Operation[T]) -> T:
         loop = asyncio.get_running_loop()
-        async with self._turn:
+        async with self._lock:
             try:
                 conn = self._conn or await self._connect()
                 loop.remove_reader(self._socket)
-                watchdog = loop.call_later(self._patience, self._give_up)
+                watchdog = loop.call_later(self._timeout, self._break_off)
                 try:
-                    async with driver.transaction_if_pinned(conn):
+                    async with driver.transaction_if_needed(conn):
                         answer = await driver.aexecute(conn, self._database.schema, operation)
                 finally:
                     watchdog.cancel()
             except psycopg.Error as error:
-                # Also after "read-only": a new connection may reach the server that has taken over.
+                # Even after a "read-only" error: following a failover, a new one may reach the new primary.
                 self.close()
                 raise driver.translate(error, self._database.schema) from error
             except BaseException:
@@ -79,7 +81,7 @@ class ReconnectingConnection:
                 raise
             if self._failures:
                 log.info("the database is back")
-            self._failures, self._patience = 0, self._usual_patience
+            self._failures, self._timeout = 0, self._usual_timeout
             loop.add_reader(self._socket, self._read_notices)
             return answer
 
@@ -95,14 +97,16 @@ class ReconnectingConnection:
         return await afollow(plan, self.run_with_retry)
 
     async def pause(self, error: Exception) -> None:
-        """Waits before the next try, a little longer each time. Only the first of a run is logged."""
+        """Waits before the next try, a little longer each time. Only the first error in a row is logged."""
         if not self._failures:
             log.warning("%s (trying again)", error)
         self._failures += 1
-        await asyncio.sleep(min(LONGEST_PAUSE, 0.01 * 2 ** min(self._failures, 10)) * random.uniform(0.5, 1))
+        await asyncio.sleep(
+            min(MAX_RETRY_DELAY, 0.01 * 2 ** min(self._failures, 10)) * random.uniform(0.5, 1)
+        )
 
     async def _connect(self) -> psycopg.AsyncConnection[Any]:
-        dsn = driver.tuned(await asyncio.to_thread(self._database.dsn))
+        dsn = driver.with_defaults(await asyncio.to_thread(self._database.dsn))
         self._conn = conn = await psycopg.AsyncConnection.connect(dsn, **driver.SETTINGS)
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
@@ -127,9 +131,9 @@ class ReconnectingConnection:
             for listener in self._listeners.values():
                 listener("")
 
-    def _give_up(self) -> None:
-        """Breaks a connection that has gone silent. An honestly slow statement gets longer next time."""
-        self._patience *= 2
+    def _break_off(self) -> None:
+        """Shuts down a connection that does not answer. The timeout doubles, in case it was merely slow."""
+        self._timeout *= 2
         with suppress(OSError), socket.socket(fileno=os.dup(self._socket)) as copy:
             copy.shutdown(socket.SHUT_RDWR)
 

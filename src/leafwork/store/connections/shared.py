@@ -1,4 +1,7 @@
-"""One connection for everything, as in a test: the app's calls, a worker's, and handlers' transactions."""
+"""A test's connection, shared by the app's calls, the inline worker and the handlers' transactions.
+
+That way all of them see what the test has not committed, and its rollback undoes everything.
+"""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -7,31 +10,32 @@ from typing import Any, TypeVar
 import psycopg
 
 from leafwork.errors import ConfigurationError
-from leafwork.store.connections.handler_pools import LentAsyncConnection, LentConnection
+from leafwork.store.connections.handler_pools import AsyncHandlerConnection, HandlerConnection
 from leafwork.store.operation import Operation, select
 from leafwork.store.schema import Schema
 
-Twin = TypeVar("Twin", bound=psycopg.BaseConnection[Any])
+C = TypeVar("C", bound=psycopg.BaseConnection[Any])
 
-# A completion sets this for the rest of its transaction, which here is the test's.
+# Completing a job in its handler's transaction sets an idle timeout for the rest of that transaction. Here
+# the transaction is the test's and goes on, so the timeout is taken back.
 _NO_TIMEOUT = "set local idle_in_transaction_session_timeout = default"
 
 
 class _NotOwned:
     def __del__(self, *_: object) -> None:
-        """The owner closes the session."""
+        """Does not warn that the connection is still open, since the test owns and closes it."""
 
 
-class _Sync(_NotOwned, LentConnection):
+class _Sync(_NotOwned, HandlerConnection):
     pass
 
 
-class _Async(_NotOwned, LentAsyncConnection):
+class _Async(_NotOwned, AsyncHandlerConnection):
     pass
 
 
 def _psycopg_under(conn: Any) -> psycopg.BaseConnection[Any] | None:
-    """Looks through Django's and SQLAlchemy's wrappers."""
+    """The psycopg 3 connection inside Django's or SQLAlchemy's wrappers, if there is one."""
     if hasattr(conn, "ensure_connection"):
         conn.ensure_connection()
     while conn is not None and not isinstance(conn, psycopg.BaseConnection):
@@ -40,27 +44,30 @@ def _psycopg_under(conn: Any) -> psycopg.BaseConnection[Any] | None:
     return conn
 
 
-def _twin(cls: type[Twin], original: psycopg.BaseConnection[Any]) -> Twin:
-    """Another face on the same session. psycopg's sync and async connections differ only in how they wait."""
+def _same_session(cls: type[C], original: psycopg.BaseConnection[Any]) -> C:
+    """A second connection object for the same session, sync or async whichever the original is.
+
+    That works because psycopg's two classes wrap the same libpq handle, and differ only in how they wait.
+    """
     pgconn = original.pgconn
     handlers = pgconn.notice_handler, pgconn.notify_handler
-    twin = cls(pgconn)
-    twin.prepare_threshold = None
+    second = cls(pgconn)
+    second.prepare_threshold = None
     pgconn.notice_handler, pgconn.notify_handler = handlers
-    return twin
+    return second
 
 
 class SharedConnection:
-    """`conn` runs operations from sync code, on any thread."""
+    """The attribute `conn` runs operations from sync code, even if the test's connection is an async one."""
 
     def __init__(self, conn: object, schema: Schema) -> None:
         self.schema = schema
         self._original = original = _psycopg_under(conn)
         self.conn = conn
         if original:
-            self.conn = twin = _twin(_Sync, original)
+            self.conn = second = _same_session(_Sync, original)
             if original.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                twin.autocommit = original.autocommit
+                second.autocommit = original.autocommit
 
     def _psycopg(self) -> psycopg.BaseConnection[Any]:
         if self._original is None:
@@ -69,18 +76,18 @@ class SharedConnection:
 
     @contextmanager
     def transaction(self) -> Iterator[psycopg.Connection[Any]]:
-        with (conn := _twin(_Sync, self._psycopg())).transaction():
+        with (conn := _same_session(_Sync, self._psycopg())).transaction():
             yield conn
             conn.execute(_NO_TIMEOUT)
 
     @asynccontextmanager
     async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
-        async with (conn := _twin(_Async, self._psycopg())).transaction():
+        async with (conn := _same_session(_Async, self._psycopg())).transaction():
             yield conn
             await conn.execute(_NO_TIMEOUT)
 
 
 def set_clock_ahead(seconds: float) -> Operation[str]:
-    """For this connection alone."""
+    """Puts the schema's `clock()` ahead, for the connection that runs this and no other."""
     expression = "to_json(set_config('leafwork.clock_ahead', $1::text, false))"
     return select(expression, f"{seconds:.6f} seconds", returns=str)

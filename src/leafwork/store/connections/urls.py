@@ -1,4 +1,4 @@
-"""PostgreSQL URLs as other tools write them, put in libpq's terms.
+"""PostgreSQL URLs as other tools write them, translated for libpq.
 
 A URL holds a password, so an error here may name a parameter but never quotes a value.
 """
@@ -102,7 +102,7 @@ def _joined_hosts(given: list[str], default_port: str) -> Parameters:
 
 
 def _drop_default_schema(parameters: Parameters) -> None:
-    # Ignoring any other would make two applications that it keeps apart share their jobs.
+    # Only "public" is dropped. Ignoring another would make apps that differ only in it share their jobs.
     for name in _SCHEMA:
         if parameters.pop(name, "public").replace(" ", "") not in _DEFAULT_PATHS:
             raise ConfigurationError(

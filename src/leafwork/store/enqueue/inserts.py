@@ -22,17 +22,19 @@ _NOT_GIVEN = _other_fields(JobSpec(""))
 
 
 class Refusal(msgspec.Struct):
-    node: int
-    fatal: bool
+    """Why a node was not inserted."""
+
+    node: int  # its position in the forest, from 1
+    fatal: bool  # nothing at all was inserted
     error: Literal["DuplicateJob", "ParentNotFound", "TypeCollision"]
     message: str | None
-    existing: int | None
+    existing: int | None  # the job that has the unique key
 
 
 class Inserted(msgspec.Struct):
     ids: list[int | None] = []  # for each node; None if it was left out
     refusals: list[Refusal] = []
-    unknown: list[str] = []  # names to intern before the insert is tried again
+    unknown: list[str] = []  # new job types, which need an index before the insert is tried again
 
 
 def forest_parameters(forest: Forest) -> list[str | None]:

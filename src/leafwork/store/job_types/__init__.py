@@ -15,7 +15,7 @@ class JobType(msgspec.Struct, frozen=True):
 
 
 class Collision(msgspec.Struct, frozen=True):
-    """A stored type that is left out of the table. `now_means` is the reserved type in its way."""
+    """A stored type that is unusable because the built-in type `now_means` has its index or its name."""
 
     name: str
     index: int
@@ -50,10 +50,12 @@ class Move(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def listing(relation: str) -> str:
+    """A query for a relation's rows as one JSON array, in index order."""
     return f"select coalesce(json_agg(listed order by index), '[]') from {relation} listed"
 
 
 def intern(names: list[str]) -> Operation[None]:
+    """Gives an index to each name that has none."""
     return call("intern", ("text[]", names))
 
 
@@ -105,5 +107,6 @@ def _row(task: TaskDefinition) -> dict[str, object]:
 
 
 def declare(tasks: Iterable[TaskDefinition], has_dead_hooks: bool) -> Operation[None]:
+    """Stores the tasks' options, which are their types' limits and the defaults of their jobs."""
     rows = [{**_row(task), "has_dead_hooks": has_dead_hooks} for task in tasks]
     return call("declare_tasks", ("jsonb", rows))

@@ -4,9 +4,15 @@ from typing import get_args
 
 import msgspec
 
-from leafwork.jobs.records import ChildSummary, Detail, JobRef, Status
+from leafwork.jobs.records import ChildSummary, Detail, JobRef, Record, Status
 from leafwork.jobs.results import FinalState, State
-from leafwork.store.operation import Operation, call
+from leafwork.store.operation import Operation, call, select
+
+_RECORD = """
+select json_build_object(
+  'status', status, 'detail', {{schema}}.read_detail(id), 'claim', {{schema}}.read_claim(id))
+from (select $1::text::bigint) job (id), {{schema}}.read_status(id) status where status is not null
+"""
 
 
 class StoredOutcome(msgspec.Struct):
@@ -23,6 +29,10 @@ class StoredOutcome(msgspec.Struct):
 
 def detail(id: int) -> Operation[Detail[msgspec.Raw] | None]:
     return call("read_detail", ("bigint", id), returns=Detail[msgspec.Raw] | None)
+
+
+def record(id: int) -> Operation[Record | None]:
+    return select(_RECORD, str(id), returns=Record | None)
 
 
 def children(id: int, after: int, most: int) -> Operation[list[ChildSummary]]:

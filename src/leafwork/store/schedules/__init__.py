@@ -43,7 +43,7 @@ def _settings(cron: Cron) -> dict[str, object]:
 
 
 def digest(cron: Cron) -> str:
-    """Tells one release's definition of a schedule from another's."""
+    """A hash of a schedule's definition, by which a worker sees whether the stored one is its own."""
     definition = [cron.name, _settings(cron), forest_parameters(cron.forest)]
     return hashlib.sha256(json(definition).encode()).hexdigest()[:32]
 
@@ -67,7 +67,10 @@ def declare(cron: Cron, next_at: datetime) -> Operation[None]:
 
 
 def advance(name: str, seen: Position, due: Due) -> Operation[list[str] | None]:
-    """Gives the reason for each run that was left out, or None if nothing was done."""
+    """Enqueues the due runs and sets the next time. Gives the reason for each run that was left out.
+
+    It does nothing, and gives None, if the schedule has changed since `seen` was read.
+    """
     return call(
         "advance_schedule",
         ("text", name),

@@ -1,4 +1,4 @@
-"""The schema's name and revision, and the one place that renders them into SQL."""
+"""The schema's name and revision, and its SQL files with their marks, such as {{schema}}, filled in."""
 
 import re
 from functools import cache
@@ -30,8 +30,9 @@ _DEFINED_FIRST = (
     "jobs/public_view.sql",
 )
 
-# Without these, a plan made while a table was empty scans it when it has grown. Bitmap scans are off
-# because only plain index scans mark dead entries for later ones to skip.
+# The planner settings of the mark {{entry}}. Without them, a plan that was cached while a table was empty
+# would still scan the whole table after it has grown. Bitmap scans are off because only plain index scans
+# mark dead index entries, which later scans can then skip.
 _PINNED_PLANS = (
     "set enable_seqscan = off set enable_bitmapscan = off set jit = off "
     "set plan_cache_mode = force_generic_plan"
@@ -61,7 +62,7 @@ def _document_rules() -> str:
 
 class Schema:
     def __init__(self, name: str) -> None:
-        # The name goes into function bodies and channel names, where quoting alone would not keep it text.
+        # The name goes into function bodies and channel names, where quoting would not prevent injection.
         if not isinstance(name, str) or not re.fullmatch(r"(?!pg_)[A-Za-z_][A-Za-z0-9_-]{0,49}", name):
             raise ConfigurationError(
                 f"the schema name {name!r} must be 1 to 50 ASCII letters, digits, underscores or hyphens, "
@@ -77,8 +78,8 @@ class Schema:
     def channel(self, topic: str) -> str:
         return f"{self.name}.{topic}"
 
-    def gated(self, expression: str) -> str:
-        """A statement that gives the expression as text, if the schema's revision admits this code."""
+    def statement_for(self, expression: str) -> str:
+        """A statement that gives the expression as text, or fails if the schema's revision does not fit."""
         expression = expression.replace("{{schema}}", self.quoted)
         return f"select ({expression})::text where {self.quoted}.admits({REVISION})"
 
@@ -95,10 +96,7 @@ class Schema:
         return self._render_file(_COLLISIONS)
 
     def _render_file(self, path: Path) -> str:
-        return self._render(path.read_text("utf-8"))
-
-    def _render(self, source: str) -> str:
-        return re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), source)
+        return re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), path.read_text("utf-8"))
 
     def _value(self, mark: str) -> str:
         if mark == "collisions":

@@ -1,4 +1,4 @@
-"""Installing and upgrading the schema, and the check that may run before either."""
+"""Installing and upgrading the schema, and checking for job-type collisions beforehand."""
 
 import hashlib
 from typing import Any
@@ -94,7 +94,7 @@ def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
         return bool(_value(conn, f"select xmin = pg_current_xact_id()::xid from {schema.quoted}.version"))
 
 
-def foreseen_collisions(conn: psycopg.Connection[Any], schema: Schema) -> list[job_types.Collision]:
+def collisions_after_migration(conn: psycopg.Connection[Any], schema: Schema) -> list[job_types.Collision]:
     """The collisions with this release's reserved types, whichever release's schema is installed."""
     if not _value(conn, "select to_regclass(%s)", f"{schema.quoted}.job_type"):
         return []

@@ -71,7 +71,7 @@ async def _repeat(duty: Duty, link: ReconnectingConnection) -> None:
 
 
 async def carry_out(duties: Sequence[Duty], database: Database, lease: float) -> None:
-    link = ReconnectingConnection(database, patience=lease / 4)
+    link = ReconnectingConnection(database, timeout=lease / 4)
     try:
         async with asyncio.TaskGroup() as group:
             for duty in duties:

@@ -22,7 +22,7 @@ SETTLED_AFTER = 10.0
 class Supervisor:
     def __init__(self, database: Database, assignment: ProcessConfig, count: int) -> None:
         self._assignment, self._count = assignment, count
-        self._link = ReconnectingConnection(database, patience=assignment.settings.lease / 4)
+        self._link = ReconnectingConnection(database, timeout=assignment.settings.lease / 4)
         self._processes: set[WorkerProcess] = set()
         self._stopping = asyncio.Event()
         self._ever_served = False

@@ -12,8 +12,10 @@ from django.utils import timezone
 from leafwork import JobCancelled
 from leafwork.app import client_of
 from leafwork.django import app
+from leafwork.django.backend import LeafworkTask
 from leafwork.django.framework import InvalidTask, TaskResultDoesNotExist, base, signals
 from leafwork.django.testing import drain
+from leafwork.jobs.options import options_of
 from library import tasks
 from library.models import Book
 
@@ -77,6 +79,25 @@ class InATransaction(TestCase):
         tasks.lose.enqueue()
         drain()
         assert Book.objects.get().title == "library.tasks.lose"
+
+    def test_an_object_with_an_async_call_is_an_async_handler_and_hook(self):
+        class Rename:
+            async def __call__(self, title):
+                await Book.objects.aupdate(title=getattr(title, "type", title))
+
+        self.addCleanup(app.tasks.pop, "rename")
+        self.addCleanup(client_of(app).catalog.hooks.on_dead.clear)
+        Book.objects.create(title="Emma")
+        app.enqueue(app.task("rename", max_attempts=1)(Rename()).job("Persuasion"))
+        drain()
+        assert Book.objects.get().title == "Persuasion"
+        app.on_dead(Rename())
+        tasks.lose.enqueue()
+        drain()
+        assert Book.objects.get().title == "library.tasks.lose"
+
+    def test_the_options_that_a_task_adds_to_djangos_are_options_of_tasks(self):
+        assert set(LeafworkTask.__annotations__) <= set(options_of("task"))
 
     def test_other_ids_have_no_result(self):
         for id in "", "abc", "9" * 30, "123456789", str(app.enqueue(tasks.measure.job(1)).id):
