@@ -2,6 +2,7 @@
 
 import contextvars
 import logging
+import threading
 
 import pytest
 from sample import describe, done, double, explode
@@ -117,3 +118,32 @@ def test_many_deaths_are_each_logged_once_by_two_workers(app, serve, caplog, wai
     handle.result(30)
     wait_until(lambda: len(deaths_in(caplog)) >= 600)
     assert sorted(record.job_id for record in deaths_in(caplog)) == [job.id for job in handle.jobs[1:]]
+
+
+@pytest.mark.parametrize("mistake", ["StopIteration", "TimeoutError"])
+def test_a_hook_that_raises_stop_iteration_or_hangs_is_called_again(app, caplog, monkeypatch, mistake):
+    monkeypatch.setattr("leafwork.worker.duties.deaths.HOOK_TIMEOUT", 0.5)
+    calls, release = [], threading.Event()
+
+    @app.on_dead
+    def page(job):
+        calls.append(job.id)
+        if len(calls) == 1:
+            next(iter([])) if mistake == "StopIteration" else release.wait()
+
+    handle = app.enqueue(explode.job())
+    app.work(drain=True)
+    release.set()
+    [failure] = [record for record in caplog.records if "an on_dead hook failed" in record.message]
+    assert (calls, failure.exc_info[0].__name__) == ([handle.id] * 2, mistake)
+
+
+def test_deaths_are_logged_while_a_hook_hangs(app, serve, caplog, wait_until):
+    called, release = threading.Event(), threading.Event()
+    app.on_dead(lambda job: called.set() or release.wait())
+    app.enqueue(explode.job())
+    serve(app)
+    assert called.wait(30)
+    parent = app.enqueue(explode.job() >> done.job())
+    wait_until(lambda: parent.id in [record.job_id for record in deaths_in(caplog)])
+    release.set()

@@ -71,7 +71,12 @@ class WorkerLoop:
 
     async def serve(self) -> None:
         self._keep_time()
-        parts = self._claimer.serve(), self._reporter.serve(self._claimer), self._deaths.serve()
+        parts = (
+            self._claimer.serve(),
+            self._reporter.serve(self._claimer),
+            self._deaths.keep_logging(),
+            self._deaths.keep_calling_hooks(),
+        )
         self._parts = [asyncio.create_task(part) for part in parts]
         for part in self._parts:
             part.add_done_callback(lambda _: self.wakeup.set())

@@ -1,8 +1,11 @@
 """Logs the deaths that no handler's worker has logged, and passes every death to the app's on_dead hooks."""
 
 import asyncio
+import concurrent.futures
+import contextvars
 import inspect
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -19,6 +22,7 @@ log = logging.getLogger("leafwork")
 LOOK_EVERY = 0.5
 LOG_BATCH = 500
 HOOK_BATCH = 10
+HOOK_TIMEOUT = 60.0
 
 Runner = Callable[[Operation[Any]], Awaitable[Any]]
 Hook = Callable[[DeadJob], object]
@@ -37,16 +41,26 @@ async def log_deaths(run: Runner, types: Sequence[str]) -> None:
 class DeathNotifier:
     def __init__(self, run: Runner, types: list[str], hooks: Sequence[Hook]) -> None:
         self._run, self._types, self._hooks = run, types, hooks
-        self._turn = asyncio.Lock()
+        self._logging_lock, self._hooks_lock = asyncio.Lock(), asyncio.Lock()
 
-    async def serve(self) -> None:
-        while True:
-            await self.deliver()
-            await asyncio.sleep(LOOK_EVERY)
+    async def keep_logging(self) -> None:
+        """Runs apart from the hooks, so that a slow hook does not delay the log."""
+        await _poll(self._log)
+
+    async def keep_calling_hooks(self) -> None:
+        await _poll(self._notify_hooks)
 
     async def deliver(self) -> None:
-        async with self._turn:
+        """Returns when every death that is due has been logged and passed to the hooks."""
+        await self._log()
+        await self._notify_hooks()
+
+    async def _log(self) -> None:
+        async with self._logging_lock:
             await log_deaths(self._run, self._types)
+
+    async def _notify_hooks(self) -> None:
+        async with self._hooks_lock:
             while self._hooks and (taken := await self._run(deaths.take(self._types, True, HOOK_BATCH))):
                 told: list[Death] = []
                 unfinished: list[Death] = []
@@ -61,8 +75,12 @@ class DeathNotifier:
             if (name := f"{position} {getattr(hook, '__qualname__', '')}") in death.hooks_done:
                 continue
             try:
-                if inspect.isawaitable(called := await asyncio.to_thread(hook, _dead_job(death))):
-                    await called
+                async with asyncio.timeout(HOOK_TIMEOUT):
+                    value, error = await _call_on_a_thread(hook, _dead_job(death))
+                    if error is not None:
+                        raise error
+                    if inspect.isawaitable(value):
+                        await value
             except BaseException:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
@@ -73,6 +91,29 @@ class DeathNotifier:
             else:
                 death.hooks_done.append(name)
         return all_returned
+
+
+async def _poll(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await step()
+        await asyncio.sleep(LOOK_EVERY)
+
+
+def _call_on_a_thread(hook: Hook, job: DeadJob) -> Awaitable[tuple[object, BaseException | None]]:
+    """Gives the hook's value or its exception. `asyncio.to_thread` would not do: it never returns if the
+    hook raises StopIteration, and a hook that hangs in it keeps the process from exiting."""
+    future: concurrent.futures.Future[tuple[object, BaseException | None]] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            future.set_result((hook(job), None))
+        except BaseException as error:
+            future.set_result((None, error))
+
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(call,), name="leafwork-on-dead", daemon=True).start()
+    return asyncio.wrap_future(future)
 
 
 def _dead_job(death: Death) -> DeadJob:
