@@ -29,7 +29,8 @@ def writer(request, app):
             return then(n)
 
         async def awrite(n: int) -> int | Tree[int] | None:
-            await (await current().aconnection()).execute(insert, [n])
+            async with await current().aconnection() as conn:
+                await conn.execute(insert, [n])
             return await asyncio.to_thread(then, n)
 
         return app.task("write", backoff=0, **options)(write if request.param == "sync" else awrite)
@@ -113,6 +114,24 @@ def test_a_handler_cannot_commit_by_itself_or_take_the_wrong_connection(app, wri
         True,
         [],
     ]
+
+
+def test_a_handler_that_closes_its_connection_fails_its_attempt(app, written):
+    insert = f"insert into {app.schema}.written values (1)"
+
+    def close():
+        current().connection().execute(insert)
+        current().connection().close()
+
+    async def aclose():
+        await (conn := await current().aconnection()).execute(insert)
+        await conn.close()
+
+    handles = [app.enqueue(app.task(max_attempts=2, backoff=0)(each).job()) for each in (close, aclose)]
+    app.work(drain=True)
+    for status in (handle.status() for handle in handles):
+        assert (status.state, status.attempt, written()) == ("dead", 2, [])
+        assert "the handler closed its job's connection" in status.error
 
 
 def test_detached_trees_exist_only_if_their_job_completes(app):

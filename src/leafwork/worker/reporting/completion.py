@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from leafwork.errors import Snooze
+from leafwork.errors import ConfigurationError, Snooze
 from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
 from leafwork.store.connections import driver
 from leafwork.store.operation import Operation, after
@@ -110,8 +110,16 @@ def _is_not_its_fault(error: Exception) -> bool:
 
 
 @contextmanager
-def _committing(run: Run) -> Iterator[list[Run]]:
+def _committing(run: Run, conn: psycopg.BaseConnection[Any]) -> Iterator[list[Run]]:
     """Gives the runs that are to be completed, and notes what became of them."""
+    if conn.closed and not conn.broken:
+        mistake = ConfigurationError(
+            "the handler closed its job's connection, which rolled its writes back. "
+            "Leave it open: the worker commits it with the job's completion."
+        )
+        for each in run.members or (run,):
+            if each.result is not None:
+                each.fail(mistake)
     if any(member.halted and member.result is None for member in run.members):
         # The writes for a job that was taken away cannot be told from the others', so those run again.
         for member in run.members:
@@ -131,7 +139,7 @@ def _committing(run: Run) -> Iterator[list[Run]]:
 
 def settle(run: Run, transaction: Transaction) -> None:
     if conn := transaction.conn:
-        with _committing(run) as runs, transaction.stack:
+        with _committing(run, conn) as runs, transaction.stack:
             if not runs:
                 raise psycopg.Rollback
             _check(runs, driver.execute(conn, transaction.pools.schema, _last_statement(runs)))
@@ -139,7 +147,7 @@ def settle(run: Run, transaction: Transaction) -> None:
 
 async def asettle(run: Run, transaction: Transaction) -> None:
     if conn := transaction.aconn:
-        with _committing(run) as runs:
+        with _committing(run, conn) as runs:
             async with transaction.astack:
                 if not runs:
                     raise psycopg.Rollback
