@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import sys
 
 import pytest
 
@@ -28,6 +29,27 @@ class Secretive(Exception):
 class Busy(Retry):
     def __init__(self):
         pass
+
+
+class Exiting(Exception):
+    def __str__(self):
+        sys.exit()
+
+
+class Undecided(Retry):
+    def __init__(self):
+        pass
+
+    @property
+    def delay(self):
+        raise KeyError
+
+
+def nested_group():
+    error = ValueError("deep")
+    for _ in range(1500):
+        error = ExceptionGroup("", [error])
+    return error
 
 
 def sync_handler(make_error):
@@ -67,6 +89,8 @@ def test_an_exception_of_any_class_is_recorded_as_itself(app, hooked):
         (Empty, "Empty", 2),
         (Secretive, "Secretive", 2),
         (Busy, "Busy", 2),
+        (Exiting, "Exiting: <the exception cannot be printed>", 2),
+        (nested_group, "ValueError: deep", 2),
         (StopIteration, "StopIteration", 2),
         (StopAsyncIteration, "StopAsyncIteration", 2),
         (GeneratorExit, "GeneratorExit", 2),
@@ -88,6 +112,19 @@ def test_an_exception_of_any_class_is_recorded_as_itself(app, hooked):
         status = handle.status()
         assert (name, status.state, status.error, status.attempt) == (name, "dead", text, attempts)
         assert "raise make_error()" in status.failures[0].traceback, (name, text)
+
+
+@pytest.mark.parametrize("make", [sync_handler, async_handler])
+def test_a_failure_is_recorded_whatever_goes_wrong_in_recording_it(app, make, caplog):
+    caplog.handler.addFilter(lambda record: "is dead" not in record.msg or 1 / 0)
+    exits = app.task("exits", backoff=lambda attempt: sys.exit())(make(OSError))
+    undecided = app.task("undecided", max_attempts=1)(make(Undecided))
+    handles = app.enqueue_many([exits.job(), undecided.job()])
+    app.work(drain=True)
+    assert [(h.status().state, h.status().failures[0].error) for h in handles] == [
+        ("scheduled", "OSError"),
+        ("dead", "Undecided: <reading the exception raised KeyError>"),
+    ]
 
 
 async def in_a_task_group(*errors):

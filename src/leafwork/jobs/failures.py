@@ -23,11 +23,13 @@ def _original(error: BaseException) -> BaseException:
 
 
 def _members(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error := _original(error), BaseExceptionGroup):
-        for member in error.exceptions:
-            yield from _members(member)
-    else:
-        yield error
+    """The exceptions in a group and in the groups within it, however deep they are nested."""
+    stack = [error]
+    while stack:
+        if isinstance(error := _original(stack.pop()), BaseExceptionGroup):
+            stack += reversed(error.exceptions)
+        else:
+            yield error
 
 
 def _precedence(error: BaseException) -> int:
@@ -46,7 +48,7 @@ def deciding_error(error: BaseException) -> BaseException:
 def _one_line(error: BaseException) -> str:
     try:
         message = str(error)
-    except Exception:
+    except BaseException:
         message = "<the exception cannot be printed>"
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
@@ -60,7 +62,7 @@ def is_printable(error: BaseException) -> bool:
     """Whether a log handler can write it out. Its class may raise, or its text hold lone surrogates."""
     try:
         "".join(traceback.format_exception(error)).encode()
-    except Exception:
+    except BaseException:
         return False
     return True
 
@@ -68,6 +70,6 @@ def is_printable(error: BaseException) -> bool:
 def format_traceback(error: BaseException, frames: TracebackType | None) -> str:
     try:
         lines = traceback.format_exception(type(error), error, frames)
-    except Exception:  # its class raises when it is asked for its notes
+    except BaseException:  # its class raises when it is asked for its notes
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames), _one_line(error)]
     return "".join(lines)

@@ -255,7 +255,11 @@ class Run(JobContext):
             # A snooze clears the strike that this start got, which was through no fault of the job's.
             self.failure = Failure(None, None, 0) if self.job.crash_count else None
         else:
-            self._act_on(deciding_error(error), error)
+            try:
+                self._act_on(deciding_error(error), error)
+            except BaseException as mistake:  # an exception's class may raise wherever it is read
+                text = f"{type(error).__name__}: <reading the exception raised {type(mistake).__name__}>"
+                self.record(text, None, self.backoff())
 
     def _act_on(self, cause: BaseException, raised: BaseException) -> None:
         if isinstance(cause, BpmnError) and self.job.handoff:
@@ -278,7 +282,7 @@ class Run(JobContext):
     def backoff(self) -> float:
         try:
             return self.task.retry_delay(self.attempt)
-        except Exception:
+        except BaseException:
             log.exception("the backoff of %r failed, so job %s would wait a minute", self.type, self.id)
             return 60
 

@@ -1,7 +1,7 @@
 """The statements that report runs: for many at once, or in a handler's own transaction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -50,7 +50,8 @@ def failure(runs: Sequence[Run]) -> Operation[None]:
     def log_each(answer: str) -> None:
         dead = report.read(answer)
         for run in runs:
-            run.log_failure(died=run.id in dead)
+            with suppress(Exception):  # a log filter that raises must not stop the worker
+                run.log_failure(died=run.id in dead)
 
     return Operation(report.expression, report.parameters, log_each)
 
