@@ -1,6 +1,7 @@
 """What a handler can do with `current()`, with exceptions and through hooks."""
 
 import asyncio
+import contextlib
 import threading
 import time
 
@@ -344,3 +345,28 @@ def test_work_for_a_job_whose_handler_has_ended_is_refused_and_not_dropped(app):
     for late in lambda: contexts[0].enqueue(double.job(1)), contexts[0].connection:
         with pytest.raises(LeafworkError, match="whose handler has ended"):
             late()
+
+
+def test_a_hook_that_swallows_the_exception_makes_the_job_succeed(app):
+    @app.around_job
+    def swallow(job):
+        with contextlib.suppress(ValueError):
+            yield
+
+    handle = app.enqueue(app.task("parse")(lambda: int("x")).job())
+    app.work(drain=True)
+    assert (handle.status().state, handle.result()) == ("succeeded", None)
+
+
+def test_a_follow_up_outlives_a_savepoint_and_a_refused_one_makes_its_job_dead(app, written):
+    @app.task
+    def send(n: int) -> None:
+        conn = current().connection()
+        conn.execute(f"insert into {app.schema}.written values (%s)", [n])
+        with conn.transaction(force_rollback=True):
+            current().enqueue(app.job("unserved").options(unique="k", on_duplicate="error"))
+
+    first, second = app.enqueue_many([send.job(1), send.job(2)])
+    app.work(drain=True, concurrency=1)
+    assert (first.status().state, len(app.jobs(type="unserved").list()), written()) == ("succeeded", 1, [1])
+    assert (second.status().state, second.status().attempt) == ("dead", 1)
