@@ -5,7 +5,7 @@ import time
 import pytest
 from sample import describe, double, explode, total
 
-from leafwork import ConfigurationError, InvalidValue, Permanent, current
+from leafwork import ConfigurationError, InvalidValue, Permanent, Snooze, current, testing
 
 
 def test_items_are_gathered_up_to_the_size_and_each_job_gets_its_own_result(app):
@@ -137,9 +137,10 @@ def test_a_batch_too_large_for_one_report_enqueues_once(app):
     @app.batch(size=2500, wait=30)
     async def notify(items: list[int]) -> list[int | Exception]:
         current().enqueue(double.job(len(items)))
-        return [Permanent("the first fails"), *items[1:]]
+        handles[0].cancel()
+        return items
 
-    app.enqueue_many(notify.job(n) for n in range(2500))
+    handles = app.enqueue_many(notify.job(n) for n in range(2500))
     app.work(drain=True)
     assert [app.handle(job.id).result(0) for job in app.jobs(type="double").list()] == [5000]
 
@@ -167,3 +168,95 @@ def test_a_batchs_writes_for_a_cancelled_item_do_not_commit(app, sql):
     handles = app.enqueue_many(pay.job(n) for n in range(3))
     app.work(drain=True)
     assert sql("select item from paid order by 1") == [(0,), (2,)]
+
+
+@pytest.fixture(params=["enqueues", "writes", "both"])
+def effects(request, app, sql):
+    """Gives a function that has effects for some items, and one that lists the items of those committed."""
+    sql("create table written (item integer)")
+
+    def cause(items):
+        for item in items:
+            if request.param != "writes":
+                current().enqueue(app.job("unserved", item=item))
+            if request.param != "enqueues":
+                current().connection().execute(f"insert into {app.schema}.written values (%s)", [item])
+
+    def committed():
+        written = [item for (item,) in sql("select item from written order by 1")]
+        rows = sql("select args::json -> 'item' from jobs where type = 'unserved'")
+        enqueued = sorted(item for (item,) in rows)
+        assert request.param != "both" or written == enqueued
+        return written or enqueued
+
+    return cause, committed
+
+
+@pytest.mark.parametrize("work", [testing.drain, lambda app: app.work(drain=True)], ids=["inline", "worker"])
+def test_a_batchs_effects_commit_once_for_each_item_that_succeeds(app, effects, work):
+    (cause, committed), calls = effects, []
+
+    @app.batch(wait=0, backoff=0)
+    def handle(items: list[int]) -> list[str | Exception]:
+        calls.append(items)
+        cause(items)
+        first_time = {1: ValueError(), 2: Snooze(0), 3: Permanent(), 4: b"unfit"} if len(calls) == 1 else {}
+        return [first_time.get(item, "ok") for item in items]
+
+    handles = app.enqueue_many(map(handle.job, range(6)))
+    work(app)
+    assert (committed(), sorted(calls[1:])) == ([0, 1, 2, 5], [[0, 5], [1], [2]])
+    assert [h.status().attempt for h in handles] == [1, 2, 1, 1, 1, 1]
+
+
+def test_an_item_that_keeps_snoozing_does_not_hold_up_the_others(app, effects, serve):
+    cause, committed = effects
+
+    @app.batch(size=3, wait=0.1)
+    def handle(items: list[int]) -> list[int | Exception]:
+        cause(items)
+        return [item or Snooze(0) for item in items]
+
+    _, *others = app.enqueue_many(map(handle.job, range(3)))
+    serve(app)
+    assert ([other.result(30) for other in others], committed()) == ([1, 2], [1, 2])
+
+
+def test_a_refused_follow_up_makes_only_its_own_item_dead(app, effects):
+    cause, committed = effects
+
+    @app.batch(wait=0, max_attempts=1)
+    def handle(items: list[int]) -> None:
+        cause(items)
+        if 1 in items:
+            current().enqueue(taken.options(on_duplicate="error"))
+
+    app.enqueue(taken := double.job(1).options(unique="k", delay=3600))
+    handles = app.enqueue_many(map(handle.job, range(3)))
+    app.work(drain=True)
+    assert ([h.status().state for h in handles], committed()) == (["succeeded", "dead", "succeeded"], [0, 2])
+
+
+def test_an_items_timeout_spends_no_attempt_of_the_others(app):
+    @app.batch(wait=0, max_attempts=1)
+    async def slow(items: list[int]) -> None:
+        await asyncio.sleep(100 if 0 in items else 0)
+
+    handles = app.enqueue_many(slow.job(n).options(timeout=t) for n, t in enumerate([0.05, 60, None]))
+    app.work(drain=True)
+    assert [handle.status().state for handle in handles] == ["dead", "succeeded", "succeeded"]
+
+
+@pytest.mark.parametrize("whole_type", [False, True])
+def test_items_paused_or_cancelled_while_a_batch_fills_do_not_start(app, serve, wait_until, whole_type):
+    calls = []
+    note = app.batch("note", wait=1)(lambda items: calls.append(items))
+    paused, cancelled, other = app.enqueue_many(map(note.job, range(3)))
+    serve(app)
+    wait_until(lambda: other.status().state == "running")
+    cancelled.cancel()
+    app.job_types.pause("note") if whole_type else paused.pause()
+    wait_until(lambda: "running" not in (paused.status().state, other.status().state))
+    assert calls == ([] if whole_type else [[2]])
+    app.job_types.resume("note") if whole_type else paused.resume()
+    assert paused.result(30) is None

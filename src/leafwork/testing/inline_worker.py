@@ -15,7 +15,7 @@ from leafwork.store.connections.shared import SharedConnection, set_clock_ahead
 from leafwork.store.workers import claims, registry
 from leafwork.worker.duties.deaths import DeathNotifier
 from leafwork.worker.execution import calling
-from leafwork.worker.execution.batches import Batch
+from leafwork.worker.execution.batches import batches
 from leafwork.worker.execution.preparation import loading
 from leafwork.worker.execution.run import Run, Runtime
 from leafwork.worker.reporting import completion
@@ -100,7 +100,7 @@ class InlineWorker:
         runs = [Run(job, share.lease, task, self._runtime) for job in share.jobs]
         for run in runs:
             database.follow(loading(run))
-        yield from [Batch(runs[n : n + size]) for n in range(0, len(runs), size)] if task.batching else runs
+        yield from batches(runs, size) if task.batching else runs
         self.attempts += len(runs)
         if progress := completion.progress(self._runtime):
             database.run(progress)

@@ -17,6 +17,10 @@ _COMPLETE = (
     + FOREST
     + ", $10::text::integer[])"
 )
+_PAUSED = (
+    "to_json(array(select id from {{schema}}.job where id = any($1::text::bigint[]) "
+    "and (paused or type in (select type from {{schema}}.paused_type))))"
+)
 
 START_MARGIN = 0.04  # the seconds from asking for a job under a rate to starting it
 NOT_LOADED = msgspec.Raw(b"null")
@@ -174,6 +178,11 @@ def fail(
 
 def locked(jobs: list[int]) -> Operation[set[int]]:
     return call("locked_jobs", ("bigint[]", jobs), returns=set[int])
+
+
+def paused(jobs: list[int]) -> Operation[set[int]]:
+    """Those of the jobs that are paused, by themselves or through their type."""
+    return select(_PAUSED, array(jobs), returns=set[int])
 
 
 def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int | None]]) -> Operation[None]:

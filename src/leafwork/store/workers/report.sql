@@ -75,7 +75,8 @@ begin
 end $$;
 
 -- Makes those of the accepted jobs dead whose trees were refused, and takes them out of `accepted`. `owner_of`
--- has each job's owner in the forest, where that is not its own position.
+-- has each job's owner in the forest, where that is not its own position. Such jobs share their trees as a batch, so
+-- none is known to be at fault: they are snoozed instead, and their worker then runs each alone.
 create or replace function fail_refused(
   jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
 ) language plpgsql as $$
@@ -84,12 +85,13 @@ declare
   errors json;
 begin
   if refusals <> '{}' then
-    select array_agg(n), json_agg(json_build_object('error', error || ': ' || message)) into refused, errors
+    select array_agg(n), coalesce(refusal, (array_agg(error || ': ' || message))[1]),
+      json_agg(case when owner_of is null then json_build_object('error', error || ': ' || message) else '{"delay":0}' end)
+    into refused, refusal, errors
     from unnest(refusals), unnest(accepted) n where fatal and owners[node] = coalesce(owner_of[n], n);
   end if;
   if refused is not null then
     perform record_failures(array(select jobs[n] from unnest(refused) n), errors);
-    refusal := coalesce(refusal, errors -> 0 ->> 'error');
     accepted := array(select unnest(accepted) except select unnest(refused));
   end if;
 end $$;

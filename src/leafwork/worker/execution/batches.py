@@ -1,6 +1,7 @@
 """Gathers the jobs of batch tasks, and runs each batch as one call in one slot."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ from leafwork.errors import InvalidValue, LeafworkError, Permanent
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import measure
 from leafwork.worker.execution import child_results
-from leafwork.worker.execution.run import Run
+from leafwork.worker.execution.run import Run, StopReason
+
+RECHECK_AFTER = 0.5
 
 
 class Batch(Run):
@@ -53,16 +56,29 @@ class Batch(Run):
             else:
                 run.trace = self.trace
                 run.succeed(result)
-        if self.detached:
+        if not (self.detached or self.transaction):
+            return
+        if failed := [run for run in self.called if run.failure and not run.halted]:
+            self._give_back(failed)
+        elif self.detached:
             self._share_detached()
+
+    def _give_back(self, suspects: Sequence[Run]) -> None:
+        self.runtime.unbatch(suspects)
+        for run in self.called:
+            if run.result is not None:
+                run.fail(None)
 
     def _share_detached(self) -> None:
         try:
             jobs, size = measure(tuple(self.detached))
         except InvalidValue as error:
-            self.fail(Permanent(error))
+            self._give_back(self.called) if len(self.called) > 1 else self.fail(Permanent(error))
             return
         self.called[0].size += size + 100 * jobs
+        if len(self.called) == 1:
+            self.called[0].detached = self.detached
+            return
         for run in self.members:
             run.batch = self
 
@@ -74,7 +90,15 @@ class Batch(Run):
 
     def _share_halt(self, run: Run) -> None:
         if self.halted and not run.halted:
-            run.halted, run.noticed_halt, run.timeout = self.halted, self.noticed_halt, self.timeout
+            innocent = self.halted is StopReason.TIMEOUT and run.timeout != self.timeout
+            run.halted, run.noticed_halt = StopReason.REVOKED if innocent else self.halted, self.noticed_halt
+
+
+def batches(runs: list[Run], size: int) -> list[Run]:
+    unbatched = runs[0].runtime.unbatched if runs else ()
+    together = [run for run in runs if run.id not in unbatched]
+    full = [Batch(together[n : n + size]) for n in range(0, len(together), size)]
+    return [*full, *(Batch([run]) for run in runs if run.id in unbatched)]
 
 
 class Batcher:
@@ -82,14 +106,15 @@ class Batcher:
 
     def __init__(self, start: Callable[[list[Run]], None]) -> None:
         self._start = start
-        self._waiting: dict[TaskDefinition, tuple[list[Run], asyncio.TimerHandle]] = {}
+        self._waiting: dict[TaskDefinition, tuple[list[Run], asyncio.TimerHandle, float]] = {}
 
     def add(self, runs: list[Run], may_wait: bool) -> None:
         task = runs[0].task
         assert task.batching
         size, wait = task.batching
         if task not in self._waiting:
-            self._waiting[task] = [], asyncio.get_running_loop().call_later(wait, self._flush, task)
+            timer = asyncio.get_running_loop().call_later(wait, self._flush, task)
+            self._waiting[task] = [], timer, time.monotonic()
         gathered = self._waiting[task][0]
         gathered += runs
         if not may_wait:
@@ -107,6 +132,10 @@ class Batcher:
 
     def _flush(self, task: TaskDefinition) -> None:
         assert task.batching
-        (runs, timer), size = self._waiting.pop(task), task.batching.size
+        (runs, timer, since), size = self._waiting.pop(task), task.batching.size
         timer.cancel()
-        self._start([Batch(runs[n : n + size]) for n in range(0, len(runs), size)])
+        ready = batches(runs, size)
+        if time.monotonic() - since > RECHECK_AFTER:
+            for batch in ready:
+                batch.waited, batch.prepared = True, False
+        self._start(ready)

@@ -29,8 +29,10 @@ def _surroundings(run: Run) -> ExitStack[bool | None]:
             stack.callback(setattr, run, "deadline", 0)
             if board := run.runtime.board:
                 for each in run.members or (run,):
-                    row = board.post(each.lease, each.id, run.deadline, run.timeout, each.backoff())
-                    stack.callback(board.clear, row)
+                    if each.timeout:
+                        deadline = run.deadline - run.timeout + each.timeout
+                        row = board.post(each.lease, each.id, deadline, each.timeout, each.backoff())
+                        stack.callback(board.clear, row)
         for hook in run.runtime.around:
             stack.enter_context(hook(run))
         return stack.pop_all()

@@ -8,7 +8,7 @@ from leafwork.store.operation import Plan
 from leafwork.store.processes.elements import lacks_args
 from leafwork.store.workers import claims
 from leafwork.worker.execution import child_results
-from leafwork.worker.execution.run import Run
+from leafwork.worker.execution.run import Run, StopReason
 from leafwork.worker.supervision.process import ProcessConfig, WorkerProcess
 
 log = logging.getLogger("leafwork")
@@ -45,6 +45,11 @@ class Preparation:
         if self._assignment and self.isolates(run):
             await self._run_alone(run, self._assignment)
             return False
+        if run.waited:
+            paused = await self._link.run_with_retry(claims.paused([each.id for each in run.members]))
+            for each in run.members:
+                if each.id in paused:
+                    each.halt(StopReason.REVOKED, 0)
         for each in run.members or (run,):
             await self._link.follow(loading(each))
             if each.job.crash_count and self._assignment:

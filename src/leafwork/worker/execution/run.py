@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from types import TracebackType
@@ -44,6 +44,7 @@ from leafwork.worker.supervision.watchdog import WatchdogState
 
 log = logging.getLogger("leafwork")
 
+MAX_UNBATCHED = 100_000
 MAX_ERROR = 2_000
 MAX_TRACEBACK = 16_000
 
@@ -69,6 +70,12 @@ class Runtime:
     progress: dict[Run, tuple[int, int | None]]  # not yet written
     missed_a_start: bool = False
     interruptible: bool = True  # Ctrl-C may raise KeyboardInterrupt in a handler on the main thread
+    unbatched: set[int] = field(default_factory=set)  # jobs that are run alone, since they undid a batch
+
+    def unbatch(self, runs: Sequence[Run]) -> None:
+        if len(self.unbatched) > MAX_UNBATCHED:
+            self.unbatched.clear()
+        self.unbatched.update(run.id for run in runs)
 
 
 def timeout_error(limit: float) -> str:
@@ -110,6 +117,8 @@ class Run(JobContext):
     committed = False  # in the handler's own transaction, so that there is nothing left to report
     transaction: Transaction | None = None
     members: Sequence[Run] = ()  # of a batch
+    called: Sequence[Run] = ()  # the members whose items the handler got
+    waited = False  # to fill, for so long that some of its jobs may have been paused
     batch: Run | None = None  # set if its batch enqueued trees, which go with any job that succeeds
     trace: str | None = None  # of its own span
     start_by = 0.0  # set from a rate's counting it until it starts

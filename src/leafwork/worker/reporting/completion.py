@@ -36,7 +36,14 @@ def completion(runs: Sequence[Run]) -> Operation[claims.Completion]:
             if trace:
                 forest.traces[owner] = trace
     batch_owners = [batches[run.batch] if run.batch else None for run in runs] if batches else ()
-    return claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest, batch_owners)
+    report = claims.complete(*tokens(runs), [run.result or b"" for run in runs], forest, batch_owners)
+
+    def note_refusal(text: str) -> claims.Completion:
+        if (answer := report.read(text)).refusal:
+            runs[0].runtime.unbatch([run for run in runs if run.batch])
+        return answer
+
+    return Operation(report.expression, report.parameters, note_refusal)
 
 
 def _steps(runs: Sequence[Run]) -> Operation[Any]:
@@ -95,8 +102,10 @@ def _last_statement(runs: list[Run]) -> Operation[claims.Completion]:
 def _check(runs: list[Run], answer: claims.Completion) -> None:
     if answer.accepted < len(runs) or answer.refusal:
         for run in runs:
-            if answer.refusal:
-                run.record(answer.refusal, None, delay=None if len(runs) == 1 else run.backoff())
+            if answer.refusal and len(runs) == 1:
+                run.record(answer.refusal, None, delay=None)
+            elif answer.refusal:
+                run.runtime.unbatch([run])
             run.result = None
         raise psycopg.Rollback
 
@@ -121,7 +130,7 @@ def _committing(run: Run, conn: psycopg.BaseConnection[Any]) -> Iterator[list[Ru
         for each in run.members or (run,):
             if each.result is not None:
                 each.fail(mistake)
-    if any(member.halted and member.result is None for member in run.members):
+    if any(member.halted and member.result is None for member in run.called):
         # The writes for a job that was taken away cannot be told from the others', so those run again.
         for member in run.members:
             member.result = None

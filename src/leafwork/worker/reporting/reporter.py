@@ -79,7 +79,8 @@ class Reporter:
     async def _report(self, runs: list[Run], first_try: bool = False) -> None:
         carried = False  # never with failures, since the claim's answer would take the place of theirs
         for statement, some in reports(runs):
-            carried = await self._send(statement, some, first_try and statement is not failure)
+            needs_answer = statement is failure or any(run.batch for run in some)
+            carried = await self._send(statement, some, first_try and not needs_answer)
         aside = set(self._set_aside)
         self._in_flight.remove([run for run in runs if run not in aside] if aside else runs)
         if not carried:
