@@ -6,6 +6,10 @@ from types import TracebackType
 
 from leafwork.errors import BpmnError, Permanent, Retry, Snooze
 
+# The characters that are stored of each.
+MAX_ERROR = 2_000
+MAX_TRACEBACK = 16_000
+
 
 def _original(error: BaseException) -> BaseException:
     """The exception that was raised, where Python has put one of its own in its place."""
@@ -73,3 +77,15 @@ def format_traceback(error: BaseException, frames: TracebackType | None) -> str:
     except BaseException:  # its class raises when it is asked for its notes
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames), _one_line(error)]
     return "".join(lines)
+
+
+def storable(text: str, limit: int) -> str:
+    """Text that PostgreSQL can hold. Both ends of a long one are kept, as the cause may be at either."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def reported_error(text: str) -> str:
+    """What is stored of the reason that a remote worker gives for a failure."""
+    return storable(text, MAX_ERROR).strip() or "Failed: the worker gave no reason"

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from leafwork.client.coalescer import Coalescer
 from leafwork.client.pulling import Puller, Token
 from leafwork.errors import ActionRefused, BpmnError, JobNotFound
+from leafwork.jobs.failures import reported_error
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.processes import incidents
 from leafwork.store.connections.database import Database
 from leafwork.store.workers import reports_by_key as store
 from leafwork.store.workers.reports_by_key import JobLease
-from leafwork.worker.execution.run import reported_error
 
 Variables = Mapping[str, object] | None
 

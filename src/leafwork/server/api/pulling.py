@@ -11,6 +11,7 @@ from starlette.requests import Request
 from leafwork.client.pulling import MAX_JOBS, FailureReport, Pulled, Token
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
+from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
 from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import encode_verbatim
@@ -25,7 +26,6 @@ from leafwork.store.processes.elements import element_of
 from leafwork.store.processes.instances import outside_models
 from leafwork.store.workers.claims import ChildrenPage
 from leafwork.store.workers.pulling import PullRequest
-from leafwork.worker.execution.run import MAX_TRACEBACK, reported_error, storable
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Report")

@@ -28,7 +28,15 @@ from leafwork.errors import (
 )
 from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.context import JobContext
-from leafwork.jobs.failures import deciding_error, describe_error, format_traceback, is_printable
+from leafwork.jobs.failures import (
+    MAX_ERROR,
+    MAX_TRACEBACK,
+    deciding_error,
+    describe_error,
+    format_traceback,
+    is_printable,
+    storable,
+)
 from leafwork.jobs.options import seconds, whole_number
 from leafwork.jobs.results import Results
 from leafwork.jobs.tasks import TaskDefinition
@@ -45,8 +53,6 @@ from leafwork.worker.supervision.watchdog import WatchdogState
 log = logging.getLogger("leafwork")
 
 MAX_UNBATCHED = 100_000
-MAX_ERROR = 2_000
-MAX_TRACEBACK = 16_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -80,18 +86,6 @@ class Runtime:
 
 def timeout_error(limit: float) -> str:
     return f"TimeoutError: the job ran past its timeout of {limit:g} seconds"
-
-
-def storable(text: str, limit: int) -> str:
-    """Text that PostgreSQL can hold. Both ends of a long one are kept, as the cause may be at either."""
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-
-
-def reported_error(text: str) -> str:
-    """What is stored of the reason that an outside worker gives for a failure."""
-    return storable(text, MAX_ERROR).strip() or "Failed: the worker gave no reason"
 
 
 def _handler_frames(error: BaseException) -> TracebackType | None:
