@@ -9,7 +9,6 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
 
 import msgspec
@@ -150,7 +149,7 @@ def _deadline(value: object, what: str) -> float | datetime:
     return _moment(value, what) if isinstance(value, datetime) else seconds(value, what)
 
 
-class ValueType(NamedTuple):
+class ValueType(msgspec.Struct, frozen=True):
     """What an option's value may be."""
 
     name: str  # by which `expected_of` in public_documents.sql finds its own check
@@ -161,12 +160,16 @@ class ValueType(NamedTuple):
 
 
 def _whole(low: int = 1, high: int = MAX_COUNT) -> ValueType:
-    check, limits = partial(whole_number, low=low, high=high), {"low": low, "high": high}
-    return ValueType("whole_number", check, Annotated[int, Meta(ge=low, le=high)], limits)
+    in_json, limits = Annotated[int, Meta(ge=low, le=high)], {"low": low, "high": high}
+    return ValueType(
+        "whole_number", lambda value, what: whole_number(value, what, low, high), in_json, limits
+    )
 
 
 def _choice(literal: Any) -> ValueType:
-    return ValueType("choice", partial(one_of, choices=literal), literal, {"choices": get_args(literal)})
+    return ValueType(
+        "choice", lambda value, what: one_of(value, what, literal), literal, {"choices": get_args(literal)}
+    )
 
 
 NAME = ValueType("name", checked_name, Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)])
@@ -178,7 +181,7 @@ TIMEOUT = ValueType("timeout", _timeout, Annotated[float, Meta(gt=0, le=MAX_SECO
 RATE = ValueType("rate", _rate)
 
 
-class Option(NamedTuple):
+class Option(msgspec.Struct, frozen=True):
     places: tuple[Place, ...]
     value: ValueType
     default: Any = None
@@ -222,19 +225,17 @@ def options_of(place: Place) -> list[str]:
     return [name for name, option in OPTIONS.items() if place in option.places]
 
 
-def checked_option(name: str, value: object, place: Place) -> Any:
-    """An option's value in its stored form."""
-    if (option := OPTIONS.get(name)) is None:
-        raise ConfigurationError(f"there is no option {name!r}. {nearest(name, options_of(place))}")
-    if place not in option.places:
-        raise ConfigurationError(f"the option {name!r} is given {_HOW_TO_GIVE[option.places[0]]}.")
-    if value is None and option.nullable:
-        return option.value.none_is_stored_as
-    return option.value.check(value, name)
-
-
 def checked_options(given: Mapping[str, Any], place: Place) -> dict[str, Any]:
-    return {name: checked_option(name, value, place) for name, value in given.items()}
+    """The options in their stored form."""
+    checked = {}
+    for name, value in given.items():
+        if (option := OPTIONS.get(name)) is None:
+            raise ConfigurationError(f"there is no option {name!r}. {nearest(name, options_of(place))}")
+        if place not in option.places:
+            raise ConfigurationError(f"the option {name!r} is given {_HOW_TO_GIVE[option.places[0]]}.")
+        is_none = value is None and option.nullable
+        checked[name] = option.value.none_is_stored_as if is_none else option.value.check(value, name)
+    return checked
 
 
 def with_job_options(spec: JobSpec, given: Mapping[str, Any]) -> JobSpec:

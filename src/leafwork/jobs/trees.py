@@ -14,14 +14,7 @@ from leafwork.errors import InvalidValue
 from leafwork.jobs.codec import Work
 from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.options import (
-    Duration,
-    JobOptions,
-    JobSpec,
-    OnFailure,
-    checked_option,
-    with_job_options,
-)
+from leafwork.jobs.options import OPTIONS, Duration, JobOptions, JobSpec, OnFailure, with_job_options
 from leafwork.jobs.raw_json import plain_value
 
 if TYPE_CHECKING:
@@ -207,14 +200,14 @@ def rollup(
     """
     task = _single(job, "a parent")._task
     if on_failure is not None:
-        spec = _with_policy(job._spec, checked_option("on_failure", on_failure, "rollup"))
+        spec = _with_policy(job._spec, OPTIONS["on_failure"].value.check(on_failure, "on_failure"))
     elif task is not None:
         spec = _with_policy(job._spec, "collect" if task.takes_results else "fail")
     else:
         spec = job._spec
     if deadline is not None:
         field = "deadline_at" if isinstance(deadline, datetime) else "deadline"
-        spec = msgspec.structs.replace(spec, **{field: checked_option("deadline", deadline, "rollup")})
+        spec = msgspec.structs.replace(spec, **{field: OPTIONS["deadline"].value.check(deadline, "deadline")})
     if isinstance(children, Mapping):
         names = tuple([checked_name(name, "a child's name") for name in children])
         return _Rollup(job, spec, gather(children.values()), names)
