@@ -9,9 +9,8 @@ from drawing import boundary, call, catch, each, model, on, script, service, sub
 
 from leafwork import ActionRefused, BpmnError, JobCancelled, JobFailed, NotFound, ParentNotFound, rollup
 from leafwork.app import client_of
-from leafwork.client.pulling import FailureReport, Puller
-from leafwork.jobs.variables import thrown_result
-from leafwork.processes import settling
+from leafwork.gateway import Gateway
+from leafwork.gateway.reports import FailureReport, ThrownError
 from leafwork.store.processes.elements import element_of
 from leafwork.store.processes.process_records import Instance, Search
 from leafwork.store.workers.pulling import PullRequest
@@ -199,11 +198,15 @@ def test_a_worker_that_pulls_completes_fails_and_throws_as_a_python_one_does(app
     done, failed, thrown = [run_model(drawn, n=n) for n in range(3)]
 
     async def serve():
-        puller = Puller(client_of(app).database)
-        jobs = await puller.pull(PullRequest(str(uuid.uuid4()), ["t"], 10, 30), 0, asyncio.Future())
-        await puller.complete({jobs[0].token: b'{"a": 1}', jobs[2].token: thrown_result(BpmnError("x"))})
-        await puller.fail({jobs[1].token: FailureReport("no")})
-        await puller.close()
+        gateway = Gateway(app)
+        jobs = await gateway.activation.activate_jobs(
+            PullRequest(str(uuid.uuid4()), ["t"], 10, 30), 0, asyncio.Future()
+        )
+        await gateway.reports.complete(
+            {jobs[0].token: b'{"a": 1}', jobs[2].token: ThrownError(BpmnError("x"))}
+        )
+        await gateway.reports.fail({jobs[1].token: FailureReport("no")})
+        await gateway.close()
         return jobs[1].job
 
     job = asyncio.run(serve())
@@ -244,7 +247,7 @@ def test_signals_and_correlations_that_race_the_steps_of_two_workers_all_arrive(
 
     def order(n):
         handle = app.start("p", {"key": n})
-        _, reached = asyncio.run(settling.correlate(client_of(app).database, "m", str(n), {"heard": n}))
+        _, reached = asyncio.run(Gateway(app).messages.correlate("m", str(n), {"heard": n}))
         app.broadcast("s")
         return bool(reached), handle.result(30)["heard"]
 

@@ -6,9 +6,8 @@ import pytest
 from drawing import call, catch, model, on, service, user
 
 from leafwork import ActionRefused
-from leafwork.app import client_of
-from leafwork.client.pulling import Puller
-from leafwork.processes.reporting import Reports
+from leafwork.gateway import Gateway
+from leafwork.gateway.reports import Token
 
 CHILD = model("start > u", user("u"), id="child")
 
@@ -38,11 +37,7 @@ def test_a_failed_jobs_variables_reach_its_next_attempt_without_a_step(app, run_
     run = run_model(model("start > t", service("t")))
     job = job_of(run, sql)
     app.job_types.pause("leafwork:process")
-    asyncio.run(
-        Reports(client_of(app).database, Puller(client_of(app).database)).fail(
-            job.id, None, "no", 1, 0, {"page": "\0 2"}
-        )
-    )
+    asyncio.run(Gateway(app).reports.fail_task(Token(None, job.id), "no", 1, 0, {"page": "\0 2"}))
     app.task("t")(lambda page: {"reached": page})
     run.wait(0)
     app.job_types.resume("leafwork:process")

@@ -7,11 +7,10 @@ import builtins
 from leafwork.client.handles import job_id
 from leafwork.errors import ActionRefused, JobNotFound, NotFound
 from leafwork.jobs.options import whole_number
-from leafwork.processes.searching import given, one
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances
-from leafwork.store.processes.process_records import Incident, Search
+from leafwork.store.processes.process_records import Incident, Search, given, one
 
 Id = int | str
 
@@ -53,12 +52,10 @@ def set_retries(job: int, retries: int) -> Plan[None]:
 
 
 def _resolve(id: int, retries: int | None) -> Plan[None]:
-    if (
-        retries is not None
-        and (incident := (yield from one(Incident, id, "incident"))).job
-        and incident.state == "open"
-    ):
-        yield from set_retries(incident.job, retries)
+    if retries is not None:
+        incident = yield from one(Incident, id)
+        if incident.job and incident.state == "open":
+            yield from set_retries(incident.job, retries)
     refusal = yield instances.resolve_incident(id)
     if refusal == "missing":
         raise NotFound(f"there is no incident {id}.")

@@ -15,11 +15,18 @@ from leafwork.errors import NotFound
 from leafwork.jobs.options import one_of
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
-from leafwork.processes.searching import given, one
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances as store
-from leafwork.store.processes.process_records import Incident, Instance, InstanceState, Search, Variable
+from leafwork.store.processes.process_records import (
+    Incident,
+    Instance,
+    InstanceState,
+    Search,
+    Variable,
+    given,
+    one,
+)
 
 Id = int | str
 
@@ -102,7 +109,7 @@ def _tokens(id: int, most: int | None) -> Plan[dict[int, Token]]:
 
 
 def inspect(id: int) -> Plan[Inspection]:
-    instance = yield from one(Instance, id, "instance")
+    instance = yield from one(Instance, id)
     tokens = yield from _tokens(id, SHOWN)
     visits, path = yield store.trail(id, SHOWN)
     variables = yield Search(Variable, {"instance": id, "scope_key": id}, ["name"], limit=None).page()

@@ -14,11 +14,10 @@ from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
-from leafwork.processes.searching import given, one
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances
-from leafwork.store.processes.process_records import Search, UserTask
+from leafwork.store.processes.process_records import Search, UserTask, given, one
 from leafwork.store.workers import claims
 
 Id = int | str
@@ -52,10 +51,10 @@ class UserTasks:
         return await self._database.arun(_open(assignee, group, instance, limit))
 
     def get(self, id: Id) -> UserTask:
-        return self._database.follow(one(UserTask, job_id(id), "user task"))
+        return self._database.follow(one(UserTask, job_id(id)))
 
     async def aget(self, id: Id) -> UserTask:
-        return await self._database.afollow(one(UserTask, job_id(id), "user task"))
+        return await self._database.afollow(one(UserTask, job_id(id)))
 
     def variables(self, id: Id) -> dict[str, Any]:
         """The variables that an open task sees."""
@@ -99,13 +98,13 @@ def _open(
 
 
 def _variables(id: int) -> Plan[dict[str, Any]]:
-    yield from one(UserTask, id, "user task")
+    yield from one(UserTask, id)
     variables: dict[str, Any] = plain_value((yield claims.load_args(id)))
     return variables
 
 
 def _form(id: int) -> Plan[dict[str, Any] | None]:
-    task = yield from one(UserTask, id, "user task")
+    task = yield from one(UserTask, id)
     if task.form_key:
         text = (yield from library.content((yield from library.find("form", task.form_key)))).decode(
             "utf-8-sig"

@@ -1,4 +1,4 @@
-"""Who may read, who may write, and the defence against requests that another site has a browser make."""
+"""Who may read, who may write, and the defence against cross-site request forgery."""
 
 import base64
 import binascii
@@ -80,10 +80,10 @@ class Access:
         token = _offered_token(request)
         role = token and self.role_of_token(token)
         if not role and (role := self.role_of_cookie(request)) and request.method not in SAFE_METHODS:
-            _require_proof_of_script(request)
+            _require_custom_header(request)
         if not role and self._authorize:
-            verdict = self._authorize(request)
-            role = await verdict if inspect.isawaitable(verdict) else verdict
+            answer = self._authorize(request)
+            role = await answer if inspect.isawaitable(answer) else answer
         if role != "read" and role != "write":
             detail = "send the token as `Authorization: Bearer TOKEN`." if self._tokens else "sign in first."
             raise HTTPException(401, detail, {"WWW-Authenticate": 'Bearer realm="leafwork"'})
@@ -95,7 +95,7 @@ class Access:
 
 
 def refuse_other_sites(request: Request) -> None:
-    """Browsers send cookies and Basic passwords by themselves, but also say where a request comes from."""
+    """A browser adds cookies and Basic passwords to any site's requests, but also says which site it was."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site is not None:
         foreign = site not in ("same-origin", "none")
@@ -105,8 +105,8 @@ def refuse_other_sites(request: Request) -> None:
         raise HTTPException(403, "a page of another origin may not change anything here.")
 
 
-def _require_proof_of_script(request: Request) -> None:
-    """No form can set a header, and no script of another origin may."""
+def _require_custom_header(request: Request) -> None:
+    """A form cannot set a header, and a script of another origin is not allowed to."""
     if "x-requested-with" not in request.headers:
         raise HTTPException(403, "a change by cookie needs the header X-Requested-With. Or send the token.")
 

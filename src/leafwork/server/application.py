@@ -1,4 +1,4 @@
-"""The ASGI app: the routes, behind one gate."""
+"""The ASGI app: the routes of both APIs, the metrics and the dashboard, behind one access check."""
 
 import os
 from collections.abc import AsyncIterator
@@ -6,16 +6,15 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from leafwork.app import App
+from leafwork.gateway import Gateway
 from leafwork.jobs.integration import serving
 from leafwork.server import api, camunda, dashboard, metrics, problems
 from leafwork.server.access import Access, Authorize
-from leafwork.server.gate import Gate, answer_error
-from leafwork.server.idempotency import Idempotency
-from leafwork.server.service import Service
+from leafwork.server.idempotency import IdempotencyMiddleware
+from leafwork.server.security import SecurityMiddleware, error_response
 
 
 class Server:
@@ -39,19 +38,21 @@ class Server:
             read_token or os.environ.get("LEAFWORK_READ_TOKEN"),
             authorize,
         )
-        self._service = Service(app)
+        self._gateway = gateway = Gateway(app)
         self._routes = Starlette(
-            routes=[*api.ROUTES, *camunda.ROUTES, Route("/metrics", metrics.metrics), *dashboard.ROUTES],
-            middleware=[Middleware(Gate, access), Middleware(Idempotency, self._service.database)],
-            exception_handlers=dict.fromkeys(problems.HANDLED, answer_error),
+            routes=[*api.ROUTES, *camunda.ROUTES, *metrics.ROUTES, *dashboard.ROUTES],
+            middleware=[
+                Middleware(SecurityMiddleware, access),
+                Middleware(IdempotencyMiddleware, gateway.idempotency),
+            ],
+            exception_handlers=dict.fromkeys(problems.HANDLED, error_response),
             lifespan=self._lifespan,
         )
-        self._routes.state.service = self._service
-        self._routes.state.readings = dashboard.Readings(self._service.database)
+        self._routes.state.gateway = gateway
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Not in the lifespan, of which a mounted app hears nothing.
-        self._service.start()
+        # Started here because a mounted app gets no lifespan events.
+        self._gateway.start()
         token = serving.set(True)
         try:
             await self._routes(scope, receive, send)
@@ -60,7 +61,7 @@ class Server:
 
     async def aclose(self) -> None:
         """Answers the requests that wait, and ends the background duties. It leaves the app open."""
-        await self._service.close()
+        await self._gateway.close()
 
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:

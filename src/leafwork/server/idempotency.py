@@ -1,66 +1,49 @@
-"""A request that is repeated with the same Idempotency-Key is answered again, and not carried out again."""
+"""The Idempotency-Key header: records a request's whole response, and replays it for a repeat."""
 
-import asyncio
 import hashlib
-import time
-from contextlib import suppress
 
+import msgspec
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from leafwork.errors import ActionRefused, DatabaseUnavailable
+from leafwork.gateway.idempotency import Idempotency, KeyReused
 from leafwork.jobs.names import checked_name
 from leafwork.server.access import SAFE_METHODS
-from leafwork.server.messages import read_body
-from leafwork.store.actions import idempotency
-from leafwork.store.actions.idempotency import StoredResponse
-from leafwork.store.connections.database import Database
-
-WAIT_SECONDS = 60  # for the first request's response
-POLL_SECONDS = 0.2
+from leafwork.server.bodies import read_body
 
 
-class Idempotency:
-    """The keys are in the database, since a repeat may reach another server process."""
+class _Recorded(msgspec.Struct):
+    status: int
+    headers: dict[str, str]
+    body: bytes
 
-    def __init__(self, app: ASGIApp, database: Database) -> None:
-        self._app, self._database = app, database
+
+class IdempotencyMiddleware:
+    def __init__(self, app: ASGIApp, idempotency: Idempotency) -> None:
+        self._app, self._idempotency = app, idempotency
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         writes = scope.get("leafwork.role") == "write" and scope["method"] not in SAFE_METHODS
         if not writes or (key := Headers(scope=scope).get("idempotency-key")) is None:
             await self._app(scope, receive, send)
             return
-        key, request = checked_name(key, "an Idempotency-Key"), Request(scope, receive)
-        body = await read_body(request)
-        target = repr((request.method, scope["path"], scope["query_string"])).encode()
-        response = await self._earlier_response(key, hashlib.sha256(target + body).hexdigest())
-        if response is None:
-            response = await self._carry_out(scope, body, receive)
-            # An error here would have the client think that nothing was done.
-            with suppress(DatabaseUnavailable):
-                await self._database.arun(idempotency.finish(key, response))
+        key, body = checked_name(key, "an Idempotency-Key"), await read_body(Request(scope, receive))
+        target = repr((scope["method"], scope["path"], scope["query_string"])).encode()
+        try:
+            response = await self._idempotency.run_once(
+                key,
+                hashlib.sha256(target + body).hexdigest(),
+                lambda: self._run(scope, body, receive),
+                _Recorded,
+            )
+        except KeyReused as error:
+            raise HTTPException(422, str(error)) from None
         await Response(response.body, response.status, response.headers)(scope, receive, send)
 
-    async def _earlier_response(self, key: str, fingerprint: str) -> StoredResponse | None:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while earlier := await self._database.arun(idempotency.begin(key, fingerprint)):
-            if earlier.fingerprint != fingerprint:
-                raise HTTPException(422, "this Idempotency-Key was used for another request. Use a new key.")
-            if earlier.response:
-                return earlier.response
-            if time.monotonic() > deadline:
-                raise ActionRefused(
-                    "this request was sent before, and is still under way or was interrupted. "
-                    "Check whether it took effect before you send it with a new Idempotency-Key."
-                )
-            await asyncio.sleep(POLL_SECONDS)
-        return None
-
-    async def _carry_out(self, scope: Scope, body: bytes, receive: Receive) -> StoredResponse:
+    async def _run(self, scope: Scope, body: bytes, receive: Receive) -> _Recorded:
         unread: list[Message] = [{"type": "http.request", "body": body}]
         sent: list[Message] = []
 
@@ -73,4 +56,4 @@ class Idempotency:
         await self._app(scope, receive_again, record)
         start, *parts = sent
         content = b"".join(part.get("body", b"") for part in parts)
-        return StoredResponse(start["status"], dict(Headers(raw=start["headers"])), content)
+        return _Recorded(start["status"], dict(Headers(raw=start["headers"])), content)

@@ -9,7 +9,7 @@ from leafwork.errors import ConfigurationError
 from leafwork.server.application import Server
 from leafwork.server.dashboard.rendering import compile_templates
 
-GRACE = 10  # seconds for the requests under way, after a signal
+SHUTDOWN_TIMEOUT = 10  # seconds for the requests under way, after a signal
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -44,7 +44,7 @@ def run(server: Server, listener: socket.socket, started: Callable[[], object]) 
             started()
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            # Uvicorn waits for every request to be answered, so the long polls are sent away first.
+            # Uvicorn waits for every request to be answered, so the long polls are ended first.
             await server.aclose()
             await super().shutdown(sockets)
 
@@ -60,6 +60,6 @@ def run(server: Server, listener: socket.socket, started: Callable[[], object]) 
         access_log=False,  # it would record the token of a sign-in link
         server_header=False,
         timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection, so they close first
-        timeout_graceful_shutdown=GRACE,
+        timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
     )
     Uvicorn(config).run([listener])

@@ -7,27 +7,28 @@ from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from starlette.requests import Request
 from starlette.responses import Response
 
-from leafwork.client.stats import Stats, read_stats
-from leafwork.server.service import service_of
-from leafwork.store.monitoring import stats as store
-from leafwork.store.monitoring.stats import Totals
+from leafwork.client.stats import Stats
+from leafwork.gateway import Gateway
+from leafwork.gateway.monitoring import Totals
+from leafwork.server.endpoints import Endpoint, routes
 
 _STATES = {state: state for state in ("waiting", "scheduled", "blocked", "ready", "running", "dead")}
 _STATES["paused"] = "paused_jobs"
 
 
-async def metrics(request: Request) -> Response:
-    database = service_of(request).database
-    scrape = _Scrape(await database.afollow(read_stats()), await database.arun(store.totals()))
+async def metrics(gateway: Gateway) -> Response:
+    scrape = _Scrape(await gateway.monitoring.stats(), await gateway.monitoring.totals())
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+ROUTES = routes("", [Endpoint("GET", "/metrics", metrics)])
 
 
 @dataclass
 class _Scrape:
-    census: Stats
+    stats: Stats
     totals: Totals
 
     def collect(self) -> list[Metric]:
@@ -42,7 +43,7 @@ class _Scrape:
         )
         workers = GaugeMetricFamily("leafwork_workers", "Live workers that serve the type.", labels=["type"])
         paused = GaugeMetricFamily("leafwork_type_paused", "1 if the type is paused.", labels=["type"])
-        for type in self.census.types:
+        for type in self.stats.types:
             labels = [type.name or ""]
             for state, field in _STATES.items():
                 jobs.add_metric([*labels, state], getattr(type, field))
@@ -50,8 +51,8 @@ class _Scrape:
             workers.add_metric(labels, len(type.served_by))
             paused.add_metric(labels, type.paused)
         yield from (jobs, oldest, workers, paused)
-        yield GaugeMetricFamily("leafwork_type_collisions", "Colliding types.", len(self.census.collisions))
-        orphaned = sum(orphan.jobs for orphan in self.census.orphans)
+        yield GaugeMetricFamily("leafwork_type_collisions", "Colliding types.", len(self.stats.collisions))
+        orphaned = sum(orphan.jobs for orphan in self.stats.orphans)
         yield GaugeMetricFamily("leafwork_orphaned_jobs", "Live jobs whose index has no name.", orphaned)
 
     def _rates(self) -> Iterator[Metric]:
@@ -61,7 +62,7 @@ class _Scrape:
         ended = CounterMetricFamily("leafwork_jobs_finished", "Jobs that ended.", labels=["type", "state"])
         failed = CounterMetricFamily("leafwork_attempts_failed", "Attempts that failed.", labels=["type"])
         # Zeros too, since rate() misses the first event of a series that it has not seen before.
-        for name in (type.name or "" for type in self.census.types):
+        for name in (type.name or "" for type in self.stats.types):
             for state in ("succeeded", "dead", "cancelled"):
                 ended.add_metric([name, state], counts[name, state])
             failed.add_metric([name], counts[name, "failed"])

@@ -15,9 +15,8 @@ from camunda_orchestration_sdk.errors import (
 )
 from drawing import Running, call, catch, model, on, script, service, start, user, zeebe
 
-from leafwork import DatabaseUnavailable
-from leafwork.app import client_of
-from leafwork.processes import settling
+from leafwork import DatabaseUnavailable, NotFound
+from leafwork.gateway import Gateway
 
 HERE = Path(__file__).parent
 
@@ -123,14 +122,15 @@ def test_messages_find_called_instances_that_are_yet_to_start(camunda, http, nam
 
 
 def test_a_correlation_waits_only_for_instances_that_could_catch_it(app, monkeypatch):
-    monkeypatch.setattr("leafwork.processes.settling.PATIENCE", 0.05)
+    monkeypatch.setattr("leafwork.gateway.instances.STEP_TIMEOUT", 0.05)
     app.deploy(
         model("start > c", call("c", "child")), model("start > m", catch("m", on("message", "m")), id="child")
     )
     handle = app.enqueue(app.process("p", {"key": "k", "odd": "\0"}))
-    assert asyncio.run(settling.correlate(client_of(app).database, "other", "k", None))[1] is None
+    with pytest.raises(NotFound, match="nothing waits"):
+        asyncio.run(Gateway(app).messages.correlate("other", "k", None))
     with pytest.raises(DatabaseUnavailable, match="it was not sent"):
-        asyncio.run(settling.correlate(client_of(app).database, "m", "k", None))
+        asyncio.run(Gateway(app).messages.correlate("m", "k", None))
     assert Running(app, handle).active == ["c"]
 
 

@@ -1,9 +1,14 @@
 """The native API, under /api/v1."""
 
-from leafwork.server.api import jobs, operations, processes, pulling
-from leafwork.server.api.endpoints import routes
+from leafwork.server.api import jobs, operations, processes, workers
 from leafwork.server.api.openapi import document_route
+from leafwork.server.endpoints import routes
 
-_ENDPOINTS = [*pulling.ENDPOINTS, *jobs.ENDPOINTS, *operations.ENDPOINTS, *processes.ENDPOINTS]
+_PREFIX = "/api/v1"
+_ENDPOINTS = [*workers.ENDPOINTS, *jobs.ENDPOINTS, *operations.ENDPOINTS, *processes.ENDPOINTS]
 
-ROUTES = [*routes(_ENDPOINTS), document_route(_ENDPOINTS)]
+# /jobs/{id} would also match /jobs/cancel, so the paths without a parameter come first.
+ROUTES = [
+    *routes(_PREFIX, sorted(_ENDPOINTS, key=lambda e: "{" in e.path)),
+    document_route(_PREFIX, _ENDPOINTS),
+]

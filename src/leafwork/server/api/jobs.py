@@ -4,23 +4,22 @@ from datetime import datetime
 from typing import Annotated, Any, cast
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec.structs import asdict
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leafwork.client.handles import Handle, missing_job
-from leafwork.client.selection import JobFilter, checked_filter, search
+from leafwork.client.handles import Handle
+from leafwork.client.selection import JobFilter
+from leafwork.gateway import Gateway
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.records import FailedAttempt
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
-from leafwork.server.api.endpoints import Endpoint
-from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, text_id
-from leafwork.server.messages import convert_json, hang_up_of, json_response, read_query
-from leafwork.server.service import service_of
-from leafwork.store.actions.control import NEWEST
-from leafwork.store.jobs import status as store
+from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, number_id, reshape, text_id
+from leafwork.server.bodies import convert_json, json_response, watch_for_disconnect
+from leafwork.server.endpoints import Endpoint
 
 SEARCH_SECONDS = 1.0
 
@@ -153,100 +152,58 @@ class Children(Struct):
     next: str | None
 
 
-def handle_of(request: Request) -> Handle[Any]:
-    return service_of(request).app.handle(request.path_params["id"])
-
-
 def _submitted(handle: Handle[Any]) -> Submitted:
     jobs = [] if handle.duplicate else [JobRef(str(j.id), j.type, text_id(j.parent_id)) for j in handle.jobs]
     return Submitted(str(handle.id), handle.duplicate, jobs)
 
 
-async def submit_job(request: Request) -> Response:
+async def submit_job(gateway: Gateway, request: Request, query: SubmitQuery) -> Response:
     """Submit a job or a tree: all of it or nothing.
 
     With `parent`, it becomes a child of that job, which must still be waiting."""
-    parent = read_query(request, SubmitQuery).parent
     tree = await convert_json(request, Any, tree_from_document)
-    handle = await service_of(request).app.aenqueue(tree, parent=int(parent) if parent else None)
+    handle = await gateway.app.aenqueue(tree, parent=number_id(query.parent))
     response = json_response(_submitted(handle), 200 if handle.duplicate else 201)
     response.headers["Location"] = f"{prefix_of(request)}api/v1/jobs/{handle.id}"
     return response
 
 
-async def submit_jobs(request: Request) -> Response:
+async def submit_jobs(gateway: Gateway, request: Request) -> Response:
     """Submit many jobs or trees: all of them or none."""
 
     def trees(batch: _Documents) -> list[Tree[Any]]:
         return [tree_from_document(document, f"$.jobs[{n}]") for n, document in enumerate(batch.jobs)]
 
-    handles = await service_of(request).app.aenqueue_many(await convert_json(request, _Documents, trees))
+    handles = await gateway.app.aenqueue_many(await convert_json(request, _Documents, trees))
     return json_response(AllSubmitted([_submitted(handle) for handle in handles]), 201)
 
 
-async def get_job(request: Request) -> Job:
+async def get_job(gateway: Gateway, request: Request, id: int, query: WaitQuery) -> Job:
     """Read a job. With `wait`, first wait up to that many seconds for it to end."""
-    id, service = handle_of(request).id, service_of(request)
-    if wait := read_query(request, WaitQuery).wait:
-        async with hang_up_of(request) as hung_up:
-            await service.await_end(id, wait, hung_up)
-    # The state is read first, so that a job which shows as succeeded comes with its result.
-    status = await service.database.arun(store.status(id))
-    detail = await service.database.arun(store.detail(id))
-    if status is None or detail is None:
-        raise missing_job(id)
-    return Job(
-        **{
-            field: getattr(status, field)
-            for field in ["type", "state", "error", "paused", "attempt", "counts", "failures"]
-        },
-        **{
-            f: getattr(detail, f)
-            for f in ["args", "result", "released", "name", "created_at", "run_at", "finished_at", "options"]
-        },
-        id=str(id),
-        parent_id=text_id(detail.parent_id),
-        root_id=str(detail.root_id),
-        progress=JobProgress(*status.progress) if status.progress else None,
-    )
+    if query.wait:
+        async with watch_for_disconnect(request) as disconnected:
+            await gateway.jobs.wait_for_end(id, query.wait, disconnected)
+    job = await gateway.jobs.read(id)
+    progress = job.status.progress and JobProgress(*job.status.progress)
+    return reshape(Job, job.status, **asdict(job.detail), progress=progress)
 
 
-async def list_children(request: Request) -> Children:
+async def list_children(gateway: Gateway, id: int, query: ChildrenQuery) -> Children:
     """List a job's children, in order. `next` is the `after` of the next page."""
-    query, id, database = (
-        read_query(request, ChildrenQuery),
-        handle_of(request).id,
-        service_of(request).database,
-    )
-    found = await database.arun(store.children(id, int(query.after), query.limit))
-    if not found and await database.arun(store.detail(id)) is None:
-        raise missing_job(id)
-    jobs = [
-        Child(str(c.id), c.type, c.state, c.paused, c.error, c.finished_at, c.name, c.has_children)
-        for c in found
-    ]
+    jobs = [reshape(Child, each) for each in await gateway.jobs.children(id, int(query.after), query.limit)]
     return Children(jobs, jobs[-1].id if len(jobs) == query.limit else None)
 
 
-async def search_jobs(request: Request) -> Found:
+async def search_jobs(gateway: Gateway, query: SearchQuery) -> Found:
     """List the jobs that pass a filter, newest first."""
-    query = read_query(request, SearchQuery)
-    plan = search(checked_filter(query.as_given()), int(query.before or NEWEST), query.limit, SEARCH_SECONDS)
-    page = await service_of(request).database.afollow(plan)
-    jobs = [
-        FoundJob(
-            *(str(job.id), job.type, job.state, job.paused, job.error, job.finished_at),
-            *(text_id(job.parent_id), str(job.root_id), job.tenant, job.created_at, job.unique),
-        )
-        for job in page.jobs
-    ]
-    return Found(jobs, text_id(page.next))
+    page = await gateway.jobs.search(query.as_given(), number_id(query.before), query.limit, SEARCH_SECONDS)
+    return Found([reshape(FoundJob, job) for job in page.jobs], text_id(page.next))
 
 
 ENDPOINTS = [
-    Endpoint("POST", "/jobs", submit_job, Submitted, TreeDocument, SubmitQuery, statuses=(201, 200)),
-    Endpoint("POST", "/jobs/batch", submit_jobs, AllSubmitted, body=Trees, statuses=(201,)),
-    Endpoint("GET", "/jobs", search_jobs, Found, query=SearchQuery),
-    Endpoint("GET", "/jobs/{id}", get_job, Job, query=WaitQuery),
-    Endpoint("GET", "/jobs/{id}/children", list_children, Children, query=ChildrenQuery),
+    Endpoint("POST", "/jobs", submit_job, body=TreeDocument, response=Submitted, statuses=(201, 200)),
+    Endpoint("POST", "/jobs/batch", submit_jobs, body=Trees, response=AllSubmitted, statuses=(201,)),
+    Endpoint("GET", "/jobs", search_jobs),
+    Endpoint("GET", "/jobs/{id}", get_job),
+    Endpoint("GET", "/jobs/{id}/children", list_children),
 ]

@@ -13,31 +13,31 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from leafwork.server.access import prefix_of
-from leafwork.server.api.endpoints import PREFIX, Endpoint
-from leafwork.server.messages import json_response
+from leafwork.server.bodies import json_response
+from leafwork.server.endpoints import Endpoint
 from leafwork.server.problems import Problem
 
 _PATH_PARAMETER = re.compile(r"\{(\w+)(?::(\w+))?\}")
 
 
-def document_route(endpoints: Sequence[Endpoint]) -> Route:
-    document = cache(lambda: _document(endpoints))
+def document_route(prefix: str, endpoints: Sequence[Endpoint]) -> Route:
+    document = cache(lambda: _document(prefix, endpoints))
 
     async def serve(request: Request) -> Response:
         return json_response({**document(), "servers": [{"url": prefix_of(request).rstrip("/") or "/"}]})
 
-    return Route(f"{PREFIX}/openapi.json", serve)
+    return Route(f"{prefix}/openapi.json", serve)
 
 
-def _document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
-    shapes = [Problem, *(shape for e in endpoints for shape in (e.answer, e.body, e.query) if shape)]
+def _document(prefix: str, endpoints: Sequence[Endpoint]) -> dict[str, Any]:
+    shapes = [Problem, *(shape for e in endpoints for shape in (e.response, e.body, e.query) if shape)]
     references, components = msgspec.json.schema_components(
         shapes, ref_template="#/components/schemas/{name}"
     )
     schemas = dict(zip(shapes, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for endpoint in endpoints:
-        path = PREFIX + _PATH_PARAMETER.sub(r"{\1}", endpoint.path)
+        path = prefix + _PATH_PARAMETER.sub(r"{\1}", endpoint.path)
         paths.setdefault(path, {})[endpoint.method.lower()] = _operation(endpoint, schemas, components)
     return {
         "openapi": "3.1.0",
@@ -54,7 +54,10 @@ def _document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
 def _operation(endpoint: Endpoint, schemas: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:
     summary, _, description = (inspect.getdoc(endpoint.handler) or "").partition("\n\n")
     query = components[endpoint.query.__name__]["properties"] if endpoint.query else {}
-    answer = {"description": "Done.", "content": {"application/json": {"schema": schemas[endpoint.answer]}}}
+    success = {
+        "description": "Done.",
+        "content": {"application/json": {"schema": schemas[endpoint.response]}},
+    }
     problem = {
         "description": "A problem.",
         "content": {"application/problem+json": {"schema": schemas[Problem]}},
@@ -70,7 +73,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Any], components: dict[str
             ),
             *({"name": name, "in": "query", "schema": schema} for name, schema in query.items()),
         ],
-        "responses": {**dict.fromkeys(map(str, endpoint.statuses), answer), "default": problem},
+        "responses": {**dict.fromkeys(map(str, endpoint.statuses), success), "default": problem},
     }
     if endpoint.body:
         operation["requestBody"] = {"content": {"application/json": {"schema": schemas[endpoint.body]}}}

@@ -1,13 +1,15 @@
 """The JSON that several endpoints share. Ids and tokens are strings, since they may not fit a double."""
 
 from itertools import starmap
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import UNSET, Meta, Struct, defstruct
 
+from leafwork.gateway.activation import MAX_WAIT
 from leafwork.jobs.limits import MAX_NAME_LENGTH, MAX_SECONDS
 from leafwork.jobs.options import DOCUMENT_OPTIONS, Option
-from leafwork.server.messages import MAX_WAIT
+
+S = TypeVar("S", bound=Struct)
 
 Id = Annotated[str, Meta(pattern="^[0-9]{1,18}$")]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -41,3 +43,17 @@ class TreeDocument(_Options):  # type: ignore[misc]
 
 def text_id(id: int | None) -> str | None:
     return None if id is None else str(id)
+
+
+def number_id(id: str | None) -> int | None:
+    return None if id is None else int(id)
+
+
+def reshape(shape: type[S], record: object, **given: Any) -> S:
+    """Copies each field that is not `given` from the record, and writes ids as text."""
+    values = {
+        name: given[name] if name in given else getattr(record, name) for name in shape.__struct_fields__
+    }
+    for name in values.keys() & ("id", "parent_id", "root_id", "last_job"):
+        values[name] = text_id(values[name])
+    return shape(**values)

@@ -1,6 +1,5 @@
 """Deploying BPMN, DMN and form files."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 
 from starlette.datastructures import FormData
@@ -8,17 +7,15 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from leafwork.errors import InvalidValue
-from leafwork.processes import library
-from leafwork.server.camunda.decisions import requirements_of
+from leafwork.gateway import Gateway
+from leafwork.server.bodies import read_body
+from leafwork.server.camunda.decisions import file_fields
 from leafwork.server.camunda.shapes import TENANT, Document, check_tenant, unsupported
-from leafwork.server.messages import read_body
-from leafwork.server.service import service_of
-from leafwork.store.operation import Plan
 
 _KINDS = ("processDefinition", "decisionDefinition", "decisionRequirements", "form", "resource")
 
 
-async def deploy(request: Request) -> Document:
+async def _read_files(request: Request) -> list[tuple[str, bytes]]:
     form, files = await _read_form(request), []
     try:
         for name, part in form.multi_items():
@@ -32,8 +29,7 @@ async def deploy(request: Request) -> Document:
                 files.append((part.filename or "", await part.read()))
     finally:
         await form.close()
-    # Compiling takes long enough to hold up other requests.
-    return await asyncio.to_thread(service_of(request).database.follow, _deploy(files))
+    return files
 
 
 async def _read_form(request: Request) -> FormData:
@@ -48,8 +44,8 @@ async def _read_form(request: Request) -> FormData:
         raise InvalidValue(f"the body is not multipart/form-data: {error}") from None
 
 
-def _deploy(files: list[tuple[str, bytes]]) -> Plan[Document]:
-    deployment = yield from library.deploy(files)
+async def deploy(gateway: Gateway, request: Request) -> Document:
+    deployment, decision_files = await gateway.definitions.deploy(await _read_files(request))
     entries = [
         _entry(
             "processDefinition",
@@ -60,11 +56,11 @@ def _deploy(files: list[tuple[str, bytes]]) -> Plan[Document]:
         )
         for each in deployment.processes
     ]
-    for first in {each.digest: each for each in reversed(deployment.decisions)}.values():
-        model, decisions, shared = yield from requirements_of(first)
-        about = {"decisionRequirementsName": model.name, "resourceName": first.filename}
+    for first, file in decision_files:
+        shared = file_fields(file)
+        about = {"decisionRequirementsName": file.model.name, "resourceName": first.filename}
         entries.append(_entry("decisionRequirements", version=first.version, **about, **shared))
-        for each in decisions.values():
+        for each in file.decisions.values():
             ids = {"decisionDefinitionKey": str(each.key), "decisionDefinitionId": each.id}
             entries.append(
                 _entry("decisionDefinition", name=each.name, version=each.version, **ids, **shared)

@@ -2,17 +2,12 @@
 
 from typing import Any
 
-from starlette.requests import Request
-
-from leafwork.app import client_of
-from leafwork.errors import ActionRefused, NotFound
-from leafwork.processes import settling
-from leafwork.server.camunda.shapes import TENANT, Document, Milliseconds, TenantBody, Variables, read
-from leafwork.server.service import service_of
+from leafwork.gateway import Gateway
+from leafwork.server.camunda.shapes import TENANT, Document, Milliseconds, TenantBody, Variables
 
 
 class Message(TenantBody, kw_only=True):
-    lacking = ("business_id",)
+    unsupported_fields = ("business_id",)
     name: str
     correlation_key: str | None = None
     variables: Variables = None
@@ -29,30 +24,17 @@ class Signal(TenantBody):
     variables: Variables = None
 
 
-async def publish(request: Request) -> Document:
-    message = await read(request, Publication)
-    ttl, id = message.time_to_live / 1000, message.message_id or None
-    app = service_of(request).app
-    sent = await app.apublish(message.name, message.correlation_key or "", message.variables, ttl, id)
-    if sent is None:
-        raise ActionRefused(f"a message with the id {id!r} was published already, and has not expired.")
-    return {"messageKey": str(sent.id), "tenantId": TENANT}
+async def publish(gateway: Gateway, body: Publication) -> Document:
+    ttl, id = body.time_to_live / 1000, body.message_id or None
+    key = await gateway.messages.publish(body.name, body.correlation_key or "", body.variables, ttl, id)
+    return {"messageKey": str(key), "tenantId": TENANT}
 
 
-async def correlate(request: Request) -> Document:
-    message = await read(request, Message)
-    database, key = service_of(request).database, message.correlation_key or ""
-    clock_ahead = client_of(service_of(request).app).clock_ahead
-    id, instance = await settling.correlate(database, message.name, key, message.variables, clock_ahead)
-    if not instance:
-        raise NotFound(
-            f"nothing waits for the message {message.name!r} with the key {key!r}. "
-            "Publish it with a timeToLive to have it kept."
-        )
-    return {"messageKey": str(id), "processInstanceKey": str(instance), "tenantId": TENANT}
+async def correlate(gateway: Gateway, body: Message) -> Document:
+    key, instance = await gateway.messages.correlate(body.name, body.correlation_key or "", body.variables)
+    return {"messageKey": str(key), "processInstanceKey": str(instance), "tenantId": TENANT}
 
 
-async def broadcast(request: Request) -> Document:
-    signal, service = await read(request, Signal), service_of(request)
-    sent = await service.app.abroadcast(signal.signal_name, signal.variables)
+async def broadcast(gateway: Gateway, body: Signal) -> Document:
+    sent = await gateway.app.abroadcast(body.signal_name, body.variables)
     return {"signalKey": str(sent.id), "tenantId": TENANT}

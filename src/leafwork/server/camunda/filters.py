@@ -85,7 +85,7 @@ def member(column: str) -> Field:
 
 
 def state(ours: Mapping[str, str], never: str) -> Field:
-    """`ours` is by Camunda's name. `never` lists Camunda's other states, which no record is in."""
+    """`ours` maps Camunda's states to Leafwork's. `never` lists Camunda's others, which match no record."""
     known = {**{name: name for name in never.split()}, **ours}
 
     def read(value: object) -> str:

@@ -1,18 +1,13 @@
 """Finding and resolving incidents."""
 
-from starlette.requests import Request
-
-from leafwork.errors import ActionRefused, NotFound
-from leafwork.processes.searching import one
+from leafwork.gateway import Gateway
+from leafwork.gateway.records import Incident
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.searching import Records
-from leafwork.server.camunda.shapes import Body, key_of, read
-from leafwork.server.service import service_of
-from leafwork.store.processes.process_records import Incident
+from leafwork.server.camunda.searching import RecordMapping
+from leafwork.server.camunda.shapes import Body
 
-INCIDENTS = Records(
+INCIDENTS = RecordMapping(
     Incident,
-    "incident",
     {
         "incidentKey": filters.key("id"),
         "state": filters.state({"ACTIVE": "open", "RESOLVED": "resolved"}, never="MIGRATED PENDING UNKNOWN"),
@@ -30,12 +25,5 @@ INCIDENTS = Records(
 )
 
 
-async def resolve(request: Request) -> None:
-    await read(request, Body)
-    id, service = key_of(request), service_of(request)
-    incident = await service.database.afollow(one(Incident, id, "incident"))
-    if incident.state == "resolved":
-        raise NotFound(f"incident {id} is resolved already.")
-    if incident.kind == "JOB_NO_RETRIES" and not incident.retries_set:
-        raise ActionRefused(f"job {incident.job} has no retries left. Update its retries first.")
-    await service.app.incidents.aresolve(id)
+async def resolve(gateway: Gateway, key: int, body: Body) -> None:
+    await gateway.instances.resolve_incident(key)

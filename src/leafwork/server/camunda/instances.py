@@ -2,40 +2,30 @@
 
 from typing import Any
 
-import msgspec
-from msgspec import Raw
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from leafwork.errors import ActionRefused, InvalidValue, NotFound
-from leafwork.jobs import built_in
-from leafwork.processes.settling import settle
+from leafwork.errors import InvalidValue
+from leafwork.gateway import Gateway
+from leafwork.gateway.instances import ProcessVersion
+from leafwork.gateway.records import Instance
+from leafwork.server.bodies import watch_for_disconnect
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.searching import Records
-from leafwork.server.camunda.services import desk_of
+from leafwork.server.camunda.searching import RecordMapping
 from leafwork.server.camunda.shapes import (
     TENANT,
     Body,
     Document,
-    Patience,
+    RequestTimeout,
     TenantBody,
     Variables,
-    as_key,
-    key_of,
-    read,
+    id_or_key,
 )
-from leafwork.server.messages import hang_up_of
-from leafwork.server.service import service_of
-from leafwork.store.jobs import status
-from leafwork.store.processes.lineage import lineages
-from leafwork.store.processes.process_records import Instance
 
 DEFAULT_WAIT = 15
 LATEST = -1
 
-INSTANCES = Records(
+INSTANCES = RecordMapping(
     Instance,
-    "process instance",
     {
         "processInstanceKey": filters.key("id"),
         "processDefinitionKey": filters.key("definition_key"),
@@ -58,7 +48,7 @@ INSTANCES = Records(
 
 
 class Creation(TenantBody):
-    lacking = ("start_instructions", "runtime_instructions", "tags", "business_id")
+    unsupported_fields = ("start_instructions", "runtime_instructions", "tags", "business_id")
     process_definition_id: str | None = None
     process_definition_key: str | None = None
     process_definition_version: int | None = None
@@ -66,66 +56,43 @@ class Creation(TenantBody):
     variables: Variables = None
     await_completion: bool | None = None
     fetch_variables: list[str] | None = None
-    request_timeout: Patience | None = None
+    request_timeout: RequestTimeout | None = None
     start_instructions: Any = None
     runtime_instructions: Any = None
     tags: Any = None
     business_id: Any = None
 
 
-async def start(request: Request) -> Document:
-    asked = await read(request, Creation)
-    id, key = asked.process_definition_id, asked.process_definition_key
-    version = None if asked.process_definition_version == LATEST else asked.process_definition_version
-    tag = asked.process_definition_version_tag
-    if bool(id) == bool(key) or (key and (version or tag)):
-        raise InvalidValue(
-            "give either processDefinitionId, with any version or tag, or processDefinitionKey."
-        )
-    instance, definition = await desk_of(request).starts.start(
-        (id or as_key(key or ""), version, tag), asked.variables
-    )
+async def start(gateway: Gateway, request: Request, body: Creation) -> Document:
+    version = None if body.process_definition_version == LATEST else body.process_definition_version
+    key, tag = body.process_definition_key, body.process_definition_version_tag
+    message = "give either processDefinitionId, with any version or tag, or processDefinitionKey."
+    if key and (version or tag):
+        raise InvalidValue(message)
+    process = ProcessVersion(id_or_key(body.process_definition_id, key, message), version, tag)
+    id, definition = await gateway.instances.start(process, body.variables)
     return {
-        "processInstanceKey": str(instance),
+        "processInstanceKey": str(id),
         "processDefinitionKey": str(definition.key),
         "processDefinitionId": definition.id,
         "processDefinitionVersion": definition.version,
-        "variables": await _result(request, instance, asked) if asked.await_completion else {},
+        "variables": await _result(gateway, request, id, body) if body.await_completion else {},
         "tenantId": TENANT,
         "tags": (),
         "businessId": None,
     }
 
 
-async def _result(request: Request, id: int, asked: Creation) -> dict[str, Raw]:
-    service, seconds = service_of(request), (asked.request_timeout or 0) / 1000 or DEFAULT_WAIT
-    async with hang_up_of(request) as hung_up:
-        await service.await_end(id, max(seconds, 0), hung_up)
-    outcome = await service.database.arun(status.outcome(id))
-    if outcome and not outcome.final:
-        raise HTTPException(504, f"process instance {id} did not end in time. It goes on.")
-    if not outcome or outcome.state != "succeeded":
-        raise ActionRefused(f"process instance {id} was terminated: {outcome and outcome.error}")
-    variables = msgspec.json.decode(outcome.result, type=dict[str, Raw])
-    return {name: variables[name] for name in asked.fetch_variables or variables if name in variables}
+async def _result(gateway: Gateway, request: Request, id: int, body: Creation) -> object:
+    seconds = (body.request_timeout or 0) / 1000 or DEFAULT_WAIT
+    async with watch_for_disconnect(request) as disconnected:
+        return await gateway.instances.result(id, seconds, disconnected, body.fetch_variables)
 
 
-async def get(request: Request) -> Document:
-    await settle(service_of(request).database, key_of(request))
-    return await INSTANCES.get(request)
+async def get(gateway: Gateway, key: int) -> Document:
+    await gateway.instances.wait_for_step(key)  # it has no record before its first
+    return await INSTANCES.get(gateway, key)
 
 
-async def cancel(request: Request) -> None:
-    await read(request, Body)
-    id, service = key_of(request), service_of(request)
-    await settle(service.database, id)  # one that has had no step would leave no record
-    outcome = await service.database.arun(status.outcome(id))
-    if outcome and outcome.type == built_in.PROCESS and not outcome.final:
-        for lineage in await service.database.arun(lineages([id])):
-            if lineage.root != id:
-                raise ActionRefused(
-                    f"process instance {id} was called by another. Cancel its root, {lineage.root}."
-                )
-        if await service.app.handle(id).acancel():
-            return
-    raise NotFound(f"there is no active process instance {id}.")
+async def cancel(gateway: Gateway, key: int, body: Body) -> None:
+    await gateway.instances.cancel(key)

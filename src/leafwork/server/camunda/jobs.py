@@ -1,39 +1,29 @@
 """What a job worker calls."""
 
-import time
 from typing import Annotated, Any
 
-import msgspec
-from msgspec import Meta, Raw
+from msgspec import Meta
 from starlette.requests import Request
 
-from leafwork.client.pulling import MAX_JOBS, Pulled
 from leafwork.errors import BpmnError, InvalidValue
-from leafwork.jobs.names import checked_name
+from leafwork.gateway import Gateway
+from leafwork.gateway.activation import ActivatedTask, PullRequest
+from leafwork.gateway.reports import Token
 from leafwork.processes.instances import element_key
-from leafwork.server.camunda.services import desk_of
+from leafwork.server.bodies import watch_for_disconnect
 from leafwork.server.camunda.shapes import (
     TENANT,
     Body,
     Document,
     Milliseconds,
-    Patience,
+    RequestTimeout,
     Variables,
     check_tenant,
-    key_of,
-    read,
 )
-from leafwork.server.messages import MAX_WAIT, hang_up_of
-from leafwork.server.service import service_of
-from leafwork.store.processes.elements import element_of
-from leafwork.store.processes.lineage import Lineage, lineages
-from leafwork.store.workers.pulling import PullRequest
 
 DEFAULT_WAIT = 10
 MAX_RETRIES = 10**9
 NO_MODEL = "none"  # the clients need ids even for a job that no model has made
-
-_decode_variables = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class Activation(Body):
@@ -42,7 +32,7 @@ class Activation(Body):
     max_jobs_to_activate: Annotated[int, Meta(ge=1)]
     worker: str | None = None
     fetch_variable: list[str] | None = None
-    request_timeout: Patience | None = None
+    request_timeout: RequestTimeout | None = None
     tenant_ids: list[str] | None = None
     tenant_filter: str | None = None  # either kind selects the one tenant
     with_lease: bool | None = None
@@ -57,14 +47,13 @@ class Activation(Body):
 class Report(Body, kw_only=True):
     job_lease_token: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")] | None = None
 
-    @property
-    def lease(self) -> int | None:
-        token = self.job_lease_token
-        return int.from_bytes(bytes.fromhex(token), signed=True) if token else None
+    def token(self, job: int) -> Token:
+        lease = self.job_lease_token
+        return Token(int.from_bytes(bytes.fromhex(lease), signed=True) if lease else None, job)
 
 
 class Completion(Report):
-    lacking = ("result", "business_id")
+    unsupported_fields = ("result", "business_id")
     variables: Variables = None
     result: Any = None
     business_id: Any = None
@@ -84,7 +73,7 @@ class Error(Report):
 
 
 class Changes(Body):
-    lacking = ("priority",)
+    unsupported_fields = ("priority",)
     retries: Annotated[int, Meta(ge=1, le=MAX_RETRIES)] | None = None
     timeout: Milliseconds | None = None
     priority: Any = None
@@ -94,41 +83,27 @@ class Update(Report):
     changeset: Changes
 
 
-async def activate(request: Request) -> Document:
-    asked, service = await read(request, Activation), service_of(request)
-    order = PullRequest(
-        checked_name(asked.worker or "unnamed", "the worker's name"),
-        [checked_name(asked.type)],
-        min(asked.max_jobs_to_activate, MAX_JOBS),
-        asked.timeout / 1000,
-        lenient=True,
-        tokenless=not asked.with_lease,
-    )
-    names = [checked_name(name, "a variable's name") for name in asked.fetch_variable or ()]
-    wait = min(asked.request_timeout / 1000 if asked.request_timeout else DEFAULT_WAIT, MAX_WAIT)
-    async with hang_up_of(request) as hung_up:
-        taken = await service.puller.pull(order, wait, hung_up, names or None)
-    jobs = {pulled.job.id: pulled for pulled in taken}
-    deadline = int(time.time() * 1000) + asked.timeout
-    found = await service.database.arun(lineages(list(jobs))) if jobs else []
-    return {"jobs": [_activated(jobs[each.job], each, asked, deadline) for each in found]}
+async def activate(gateway: Gateway, request: Request, body: Activation) -> Document:
+    worker, lease = body.worker or "unnamed", body.timeout / 1000
+    pull = PullRequest(worker, [body.type], body.max_jobs_to_activate, lease, tokenless=not body.with_lease)
+    wait = body.request_timeout / 1000 if body.request_timeout else DEFAULT_WAIT
+    async with watch_for_disconnect(request) as disconnected:
+        tasks = await gateway.activation.activate_tasks(pull, wait, disconnected, body.fetch_variable)
+    return {"jobs": [_activated(task, body) for task in tasks]}
 
 
-def _activated(pulled: Pulled, lineage: Lineage, asked: Activation, deadline: int) -> Document:
-    job, element = pulled.job, element_of(pulled.job)
+def _activated(task: ActivatedTask, body: Activation) -> Document:
+    activated, lineage, variables, deadline = task
+    job, element = activated.job, activated.element
     instance, token = (element.instance, element.token) if element else (job.root_id, 0)
-    variables: Raw | dict[str, Raw] = job.args
-    if asked.fetch_variable:
-        known = _decode_variables(job.args)
-        variables = {name: known[name] for name in asked.fetch_variable if name in known}
     return {
         "jobKey": str(job.id),
-        "jobLeaseToken": pulled.lease.to_bytes(8, signed=True).hex() if asked.with_lease else None,
-        "type": pulled.type,
-        "worker": asked.worker or "",
+        "jobLeaseToken": activated.lease.to_bytes(8, signed=True).hex() if body.with_lease else None,
+        "type": activated.type,
+        "worker": body.worker or "",
         "retries": lineage.retries,
         "priority": lineage.priority,
-        "deadline": deadline,
+        "deadline": int(deadline * 1000),
         "variables": variables,
         "customHeaders": element.headers if element else {},
         "elementId": element.id if element else NO_MODEL,
@@ -148,33 +123,22 @@ def _activated(pulled: Pulled, lineage: Lineage, asked: Activation, deadline: in
     }
 
 
-async def complete(request: Request) -> None:
-    report = await read(request, Completion)
-    await desk_of(request).reports.complete(key_of(request), report.lease, report.variables)
+async def complete(gateway: Gateway, key: int, body: Completion) -> None:
+    await gateway.reports.complete_task(body.token(key), body.variables)
 
 
-async def fail(request: Request) -> None:
-    report = await read(request, Failure)
-    await desk_of(request).reports.fail(
-        key_of(request),
-        report.lease,
-        report.error_message or "",
-        max(report.retries, 0),
-        report.retry_back_off / 1000,
-        report.variables,
-    )
+async def fail(gateway: Gateway, key: int, body: Failure) -> None:
+    error, delay = body.error_message or "", body.retry_back_off / 1000
+    await gateway.reports.fail_task(body.token(key), error, body.retries, delay, body.variables)
 
 
-async def throw(request: Request) -> None:
-    report = await read(request, Error)
-    error = BpmnError(report.error_code, report.error_message or "", report.variables)
-    await desk_of(request).reports.throw(key_of(request), report.lease, error)
+async def throw(gateway: Gateway, key: int, body: Error) -> None:
+    error = BpmnError(body.error_code, body.error_message or "", body.variables)
+    await gateway.reports.throw_error(body.token(key), error)
 
 
-async def update(request: Request) -> None:
-    asked = await read(request, Update)
-    retries, timeout = asked.changeset.retries, asked.changeset.timeout
+async def update(gateway: Gateway, key: int, body: Update) -> None:
+    retries, timeout = body.changeset.retries, body.changeset.timeout
     if retries is None and timeout is None:
         raise InvalidValue("the changeset is empty. Give retries, a timeout or both.")
-    term = None if timeout is None else timeout / 1000
-    await desk_of(request).reports.update(key_of(request), asked.lease, retries, term)
+    await gateway.reports.update_task(body.token(key), retries, None if timeout is None else timeout / 1000)

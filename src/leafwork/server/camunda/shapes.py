@@ -1,4 +1,4 @@
-"""What the requests and answers of several routes share. Keys are strings, and durations milliseconds."""
+"""What the requests and responses of several routes share. Keys are strings, and durations milliseconds."""
 
 import re
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
@@ -10,22 +10,22 @@ from starlette.requests import Request
 from leafwork.client.handles import job_id
 from leafwork.errors import InvalidValue
 from leafwork.jobs.limits import MAX_SECONDS
-from leafwork.server.messages import convert_json
+from leafwork.server.bodies import convert_json
 
 TENANT = "<default>"
 
 Document: TypeAlias = dict[str, Any]
 Variables: TypeAlias = dict[str, Any] | None
 Milliseconds = Annotated[int, Meta(ge=0, le=MAX_SECONDS * 1000)]
-Patience = Annotated[int, Meta(le=MAX_SECONDS * 1000)]  # 0 asks for the default, and less for no wait
+RequestTimeout = Annotated[int, Meta(le=MAX_SECONDS * 1000)]  # 0 means the default, and less no wait
 
 
 class Body(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
-    # Fields for what Leafwork lacks. Clients send some of them empty, and only that is accepted.
-    lacking: ClassVar[tuple[str, ...]] = ()
+    # Fields for features that Leafwork lacks. Some clients always send them, so an empty value is accepted.
+    unsupported_fields: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name in self.lacking:
+        for name in self.unsupported_fields:
             if getattr(self, name):
                 raise unsupported(f"the field `{re.sub('_(.)', lambda part: part[1].upper(), name)}`")
 
@@ -50,11 +50,11 @@ def check_tenant(tenant: object) -> None:
         raise unsupported(f"the tenant {tenant!r:.80}", f"The only one is {TENANT}.")
 
 
-async def read(request: Request, shape: type[B]) -> B:
+async def read_body(request: Request, shape: type[B]) -> B:
     """Some clients send null for no body."""
     try:
         return await convert_json(
-            request, shape | None, lambda b: b or msgspec.convert({}, shape), exact=True
+            request, shape | None, lambda b: b or msgspec.convert({}, shape), decimals=True
         )
     except InvalidValue as error:
         if unknown := re.fullmatch("Object contains unknown field (.*)", str(error)):
@@ -69,5 +69,8 @@ def as_key(text: str) -> int:
         raise InvalidValue(f"{text!r:.80} is not a key. Keys are decimal numbers below 2^63 - 1.") from None
 
 
-def key_of(request: Request) -> int:
-    return as_key(request.path_params["key"])
+def id_or_key(id: str | None, key: str | None, message: str) -> str | int:
+    """A request names a definition by exactly one of the two."""
+    if bool(id) == bool(key):
+        raise InvalidValue(message)
+    return id or as_key(key or "")

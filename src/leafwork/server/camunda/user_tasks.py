@@ -3,18 +3,15 @@
 from collections.abc import Awaitable
 from typing import Any
 
-from starlette.requests import Request
-
 from leafwork.errors import ActionRefused, NotFound
+from leafwork.gateway import Gateway
+from leafwork.gateway.records import UserTask
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.searching import Records
-from leafwork.server.camunda.shapes import Body, Variables, key_of, read
-from leafwork.server.service import service_of
-from leafwork.store.processes.process_records import UserTask
+from leafwork.server.camunda.searching import RecordMapping
+from leafwork.server.camunda.shapes import Body, Variables
 
-USER_TASKS = Records(
+USER_TASKS = RecordMapping(
     UserTask,
-    "user task",
     {
         "userTaskKey": filters.key("id"),
         "name": filters.text("name"),
@@ -54,7 +51,7 @@ USER_TASKS = Records(
 
 
 class Action(Body, kw_only=True):
-    lacking = ("action",)  # it is for task listeners
+    unsupported_fields = ("action",)  # it is for task listeners
     action: Any = None
 
 
@@ -67,26 +64,24 @@ class Completion(Action):
     variables: Variables = None
 
 
-async def _while_open(request: Request, change: Awaitable[None]) -> None:
-    """To Camunda's clients, a task that has ended is not there."""
+async def _while_open(gateway: Gateway, key: int, change: Awaitable[None]) -> None:
+    """Camunda's clients expect 404, not 409, for a task that has ended."""
     try:
         await change
     except ActionRefused as refusal:
-        if (await service_of(request).app.user_tasks.aget(key_of(request))).open:
+        if (await gateway.app.user_tasks.aget(key)).open:
             raise
         raise NotFound(str(refusal)) from None
 
 
-async def assign(request: Request) -> None:
-    asked, tasks = await read(request, Assignment), service_of(request).app.user_tasks
-    override = asked.allow_override is not False
-    await _while_open(request, tasks.aassign(key_of(request), asked.assignee, override=override))
+async def assign(gateway: Gateway, key: int, body: Assignment) -> None:
+    override = body.allow_override is not False
+    await _while_open(gateway, key, gateway.app.user_tasks.aassign(key, body.assignee, override=override))
 
 
-async def unassign(request: Request) -> None:
-    await _while_open(request, service_of(request).app.user_tasks.aassign(key_of(request), None))
+async def unassign(gateway: Gateway, key: int) -> None:
+    await _while_open(gateway, key, gateway.app.user_tasks.aassign(key, None))
 
 
-async def complete(request: Request) -> None:
-    asked, tasks = await read(request, Completion), service_of(request).app.user_tasks
-    await _while_open(request, tasks.acomplete(key_of(request), asked.variables))
+async def complete(gateway: Gateway, key: int, body: Completion) -> None:
+    await _while_open(gateway, key, gateway.app.user_tasks.acomplete(key, body.variables))

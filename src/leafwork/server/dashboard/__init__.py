@@ -4,26 +4,24 @@ A new page is a handler in a module of its own, a template that extends layout.h
 `rendering.NAVIGATION`.
 """
 
-from starlette.routing import Route
-
 from leafwork.server.dashboard import assets, job_page, job_search, overviews, process_pages, task_pages
-from leafwork.server.dashboard.readings import Readings
+from leafwork.server.endpoints import Endpoint, Handler, routes
 
-__all__ = ["ROUTES", "Readings"]
+_PAGES: dict[str, Handler] = {
+    "/": overviews.overview,
+    "/jobs": job_search.jobs,
+    "/jobs/{id}": job_page.job,
+    "/jobs/{id}/{part}.json": job_page.value,
+    "/dead": job_search.dead,
+    "/workers": overviews.workers,
+    "/schedules": overviews.schedules,
+    "/processes": process_pages.processes,
+    "/processes/{key}": process_pages.process,
+    "/processes/{key}/diagram": process_pages.diagram,
+    "/instances/{id}": process_pages.instance,
+    "/tasks": task_pages.inbox,
+    "/tasks/{id}": task_pages.task,
+    "/static/{version}/{name:path}": assets.asset,
+}
 
-ROUTES = [
-    Route("/", overviews.overview),
-    Route("/jobs", job_search.jobs),
-    Route("/jobs/{id}", job_page.job),
-    Route("/jobs/{id}/{part}.json", job_page.value),
-    Route("/dead", job_search.dead),
-    Route("/workers", overviews.workers),
-    Route("/schedules", overviews.schedules),
-    Route("/processes", process_pages.processes),
-    Route("/processes/{key}", process_pages.process),
-    Route("/processes/{key}/diagram", process_pages.diagram),
-    Route("/instances/{id}", process_pages.instance),
-    Route("/tasks", task_pages.inbox),
-    Route("/tasks/{id}", task_pages.task),
-    Route("/static/{version}/{name:path}", assets.asset),
-]
+ROUTES = routes("", [Endpoint("GET", path, handler) for path, handler in _PAGES.items()])

@@ -30,8 +30,8 @@ def _compressed(name: str) -> bytes:
     return gzip.compress(contents()[name])
 
 
-async def asset(request: Request) -> Response:
-    if (name := request.path_params["name"]) not in contents():
+async def asset(request: Request, name: str) -> Response:
+    if name not in contents():
         raise HTTPException(404)
     headers = {"Cache-Control": "private, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
     media_type = _MEDIA_TYPES.get(Path(name).suffix, "text/plain")

@@ -7,22 +7,17 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from leafwork.client.selection import checked_filter, search
+from leafwork.gateway import Gateway
 from leafwork.jobs.results import FinalState, LiveState
 from leafwork.server.access import prefix_of
 from leafwork.server.api.jobs import Filter
-from leafwork.server.api.shapes import Id
-from leafwork.server.dashboard.readings import census_for
+from leafwork.server.api.shapes import Id, number_id
 from leafwork.server.dashboard.rendering import page
-from leafwork.server.messages import read_query
-from leafwork.server.service import service_of
-from leafwork.store.actions.control import NEWEST
-from leafwork.store.monitoring import inspection
 
 PAGE = 50
 SEARCH_SECONDS = 0.06
-DEAD_WINDOW = 5000
-MOST_CAUSES = 100
+DEAD_WINDOW = 5000  # how many dead jobs one page groups
+MAX_CAUSES = 100
 
 
 class JobsQuery(Filter, forbid_unknown_fields=False):
@@ -34,20 +29,19 @@ class DeadQuery(msgspec.Struct):
     before: Id | None = None
 
 
-async def jobs(request: Request) -> Response:
-    query, database = read_query(request, JobsQuery), service_of(request).database
+async def jobs(gateway: Gateway, request: Request, query: JobsQuery) -> Response:
     if query.id:
         return RedirectResponse(f"{prefix_of(request)}jobs/{int(query.id)}", 303)
-    plan = search(checked_filter(query.as_given()), int(query.before or NEWEST), PAGE, SEARCH_SECONDS)
-    census, found = await asyncio.gather(census_for(request), database.afollow(plan))
-    nodes = await database.arun(inspection.nodes([job.id for job in found.jobs]))
-    types = [type for type in census.types if not query.type or query.type == type.name]
+    search = gateway.jobs.search(query.as_given(), number_id(query.before), PAGE, SEARCH_SECONDS)
+    stats, found = await asyncio.gather(gateway.monitoring.recent_stats(), search)
+    nodes = await gateway.monitoring.nodes([job.id for job in found.jobs])
+    types = [type for type in stats.types if not query.type or query.type == type.name]
     return page(
         request,
         "jobs.html",
         query=query,
         filter=query.as_given(),
-        census=census,
+        stats=stats,
         now=nodes.now,
         jobs=nodes.nodes[::-1],
         next=found.next,
@@ -57,14 +51,13 @@ async def jobs(request: Request) -> Response:
     )
 
 
-async def dead(request: Request) -> Response:
-    before = read_query(request, DeadQuery).before
-    found = await service_of(request).database.arun(inspection.causes(int(before or NEWEST), DEAD_WINDOW))
+async def dead(gateway: Gateway, request: Request, query: DeadQuery) -> Response:
+    found = await gateway.monitoring.causes_of_death(number_id(query.before), DEAD_WINDOW)
     return page(
         request,
         "dead.html",
         found=found,
-        causes=found.causes[:MOST_CAUSES],
+        causes=found.causes[:MAX_CAUSES],
         total=sum(cause.jobs for cause in found.causes),
-        before=before,
+        before=query.before,
     )

@@ -7,18 +7,12 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leafwork.jobs.names import checked_name
-from leafwork.server.dashboard.readings import census_for
+from leafwork.gateway import Gateway
+from leafwork.gateway.monitoring import Period
 from leafwork.server.dashboard.rendering import page
-from leafwork.server.messages import read_query
-from leafwork.server.service import service_of
-from leafwork.store import schedules as timetables
-from leafwork.store.monitoring import inspection
-from leafwork.store.monitoring import stats as store
-from leafwork.store.monitoring.stats import Period
 
-# The length of period that each range is drawn with. monitoring/metrics.sql has the same pairs.
-SPANS = {"10m": 5, "1h": 30, "24h": 600, "7d": 3600}
+# The seconds that one point of a chart covers, by range. monitoring/metrics.sql has the same pairs.
+PERIOD_SECONDS = {"10m": 5, "1h": 30, "24h": 600, "7d": 3600}
 BUSIEST = 8
 
 
@@ -27,19 +21,18 @@ class OverviewQuery(msgspec.Struct):
     type: str | None = None
 
 
-async def overview(request: Request) -> Response:
-    query = read_query(request, OverviewQuery)
-    activity = store.activity(SPANS[query.range], query.type and checked_name(query.type))
-    census, periods = await asyncio.gather(census_for(request), service_of(request).database.arun(activity))
-    types = [type for type in census.types if query.type in (None, type.name)]
+async def overview(gateway: Gateway, request: Request, query: OverviewQuery) -> Response:
+    activity = gateway.monitoring.activity(PERIOD_SECONDS[query.range], query.type)
+    stats, periods = await asyncio.gather(gateway.monitoring.recent_stats(), activity)
+    types = [type for type in stats.types if query.type in (None, type.name)]
     in_use = [type for type in types if not (type.reserved and type.idle)]
     busiest = sorted(in_use, key=lambda t: (-t.live - t.succeeded_last_minute, -t.dead, t.index))[:BUSIEST]
     return page(
         request,
         "overview.html",
         query=query,
-        ranges=SPANS,
-        census=census,
+        ranges=PERIOD_SECONDS,
+        stats=stats,
         types=types,
         busiest=busiest,
         succeeded=sum(period.succeeded for period in periods),
@@ -64,12 +57,11 @@ def _charts(periods: list[Period]) -> dict[str, str]:
     }
 
 
-async def workers(request: Request) -> Response:
-    return page(request, "workers.html", census=await census_for(request))
+async def workers(gateway: Gateway, request: Request) -> Response:
+    return page(request, "workers.html", stats=await gateway.monitoring.recent_stats())
 
 
-async def schedules(request: Request) -> Response:
-    database = service_of(request).database
-    timetable = await database.arun(timetables.read())
-    runs = await database.arun(inspection.nodes([s.last_job for s in timetable.schedules if s.last_job]))
-    return page(request, "schedules.html", timetable=timetable, runs={run.id: run for run in runs.nodes})
+async def schedules(gateway: Gateway, request: Request) -> Response:
+    found = await gateway.app.schedules.alist()
+    runs = await gateway.monitoring.nodes([each.last_job for each in found if each.last_job])
+    return page(request, "schedules.html", schedules=found, now=runs.now, runs={n.id: n for n in runs.nodes})

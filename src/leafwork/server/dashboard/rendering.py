@@ -11,14 +11,14 @@ from starlette.responses import HTMLResponse
 from leafwork.client.stats import limits_in_words, span
 from leafwork.server.access import prefix_of
 from leafwork.server.dashboard import assets, formats
-from leafwork.server.service import service_of
+from leafwork.server.endpoints import gateway_of
 
 
 class Section(NamedTuple):
     path: str
     title: str
     icon: str  # in icons.svg
-    key: str  # pressed after g
+    key: str  # its keyboard shortcut is g and then this
 
 
 NAVIGATION = [
@@ -51,7 +51,7 @@ templates.filters.update(
 
 
 def compile_templates() -> None:
-    """Takes longer than any page does, so it is not left to the first visitor."""
+    """Compiling takes longer than serving any page, so it is done before the first request."""
     for name in templates.list_templates():
         templates.get_template(name)
 
@@ -68,7 +68,7 @@ def page(request: Request, template: str, status: int = 200, **values: object) -
         base=base,
         static=f"{base}static/{assets.version()}/",
         navigation=NAVIGATION,
-        schema=service_of(request).app.schema,
+        schema=gateway_of(request).app.schema,
         writable=request.scope["leafwork.role"] == "write",
         signed_in=request.scope["leafwork.access"].role_of_cookie(request) is not None,
         link=lambda path, **query: _address(base + path, query),

@@ -9,18 +9,15 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from leafwork.gateway import Gateway
+from leafwork.gateway.records import Search, UserTask
 from leafwork.jobs.names import checked_name
 from leafwork.server.dashboard.formats import shown_json
 from leafwork.server.dashboard.rendering import page
-from leafwork.server.messages import read_query
-from leafwork.server.service import service_of
-from leafwork.store.processes import instances
-from leafwork.store.processes.process_records import Search, UserTask
-from leafwork.store.workers import claims
 
 PAGE = 100
-_DRAWN = ("textfield", "textarea", "number", "checkbox", "select", "radio", "text")
-_HELD = {"number": (int, float, Decimal), "checkbox": (bool,)}
+_SUPPORTED_TYPES = ("textfield", "textarea", "number", "checkbox", "select", "radio", "text")
+_VALUE_TYPES = {"number": (int, float, Decimal), "checkbox": (bool,)}
 
 
 class InboxQuery(msgspec.Struct):
@@ -40,17 +37,16 @@ class Field(NamedTuple):
     options: list[tuple[str, str]]
 
     @property
-    def holds_its_value(self) -> bool:
-        """A control that cannot would send another value back, though nobody changed it."""
+    def can_show_value(self) -> bool:
+        """A control that cannot show its variable's value would submit a different one, unedited."""
         if self.value is None or self.readonly:
             return True
         if self.type in ("select", "radio"):
             return any(self.value == option for option, _ in self.options)
-        return type(self.value) in _HELD.get(self.type, (str,))
+        return type(self.value) in _VALUE_TYPES.get(self.type, (str,))
 
 
-async def inbox(request: Request) -> Response:
-    query, run = read_query(request, InboxQuery), service_of(request).database.arun
+async def inbox(gateway: Gateway, request: Request, query: InboxQuery) -> Response:
     where: dict[str, Any] = {"open": True}
     if query.assignee:
         where["assignee"] = checked_name(query.assignee, "the assignee")
@@ -59,42 +55,25 @@ async def inbox(request: Request) -> Response:
     search = Search(
         UserTask, where, ["-priority", "due_at"], offset=min(max(query.page, 0), 10**6) * PAGE, limit=PAGE
     )
-    tasks, total, now = await asyncio.gather(run(search.page()), run(search.count()), run(instances.now()))
-    return page(
-        request,
-        "tasks.html",
-        query=query,
-        tasks=tasks,
-        total=total,
-        more=search.offset + PAGE < total,
-        now=now,
-    )
+    (tasks, total), now = await asyncio.gather(gateway.records.page(search), gateway.monitoring.now())
+    more = search.offset + PAGE < total
+    return page(request, "tasks.html", query=query, tasks=tasks, total=total, more=more, now=now)
 
 
-async def task(request: Request) -> Response:
-    service = service_of(request)
-    found = await service.app.user_tasks.aget(request.path_params["id"])
+async def task(gateway: Gateway, request: Request, id: int) -> Response:
+    found = await gateway.app.user_tasks.aget(id)
     form, variables, now = await asyncio.gather(
-        service.app.user_tasks.aform(found.id),
-        service.database.arun(claims.load_args(found.id)),
-        service.database.arun(instances.now()),
+        gateway.app.user_tasks.aform(id), gateway.records.task_variables(id), gateway.monitoring.now()
     )
     values = msgspec.json.Decoder(float_hook=Decimal).decode(variables)
     fields, undrawn = [], []
     for component in _components(form or {}):
-        if _can_draw(component) and (field := _field(component, values)).holds_its_value:
+        if _can_draw(component) and (field := _field(component, values)).can_show_value:
             fields.append(field)
         elif "key" in component:
             undrawn.append(str(component["key"]))
-    return page(
-        request,
-        "task.html",
-        task=found,
-        fields=fields,
-        undrawn=undrawn,
-        variables=shown_json(variables),
-        now=now,
-    )
+    shown = shown_json(variables)
+    return page(request, "task.html", task=found, fields=fields, undrawn=undrawn, variables=shown, now=now)
 
 
 def _components(parent: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -110,7 +89,7 @@ def _can_draw(component: dict[str, Any]) -> bool:
     """A field whose options or key need more than a plain form has is left to the JSON box."""
     type = component.get("type")
     fixed = type not in ("select", "radio") or isinstance(component.get("values"), list)
-    return type in _DRAWN and fixed and "." not in str(component.get("key", ""))
+    return type in _SUPPORTED_TYPES and fixed and "." not in str(component.get("key", ""))
 
 
 def _field(component: dict[str, Any], variables: dict[str, Any]) -> Field:

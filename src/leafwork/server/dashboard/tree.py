@@ -7,14 +7,13 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from leafwork.gateway.monitoring import Branch, Monitoring, Node
 from leafwork.jobs.results import State
-from leafwork.store.monitoring import inspection
-from leafwork.store.monitoring.inspection import Branch, Node
-from leafwork.store.operation import Plan
 
 PAGE = 50
-MOST_BRANCHES = 20
-# A branch is open without being asked if its children fit its share of the rows, or if it is an only child.
+MAX_BRANCHES = 20
+# The page starts with about OPENED_ROWS rows, which each job divides evenly among its children. A branch is
+# expanded by default if its children fit into its share, or if it is an only child.
 OPENED_ROWS = 60
 OPENED_DEPTH = 3
 SMALLEST_SHARE = 6
@@ -28,17 +27,17 @@ FILTERS: dict[Show, list[State] | None] = {
     "failed": ["dead", "cancelled"],
 }
 
-SHUT = -1
+COLLAPSED = -1
 
 
 class TreeQuery(msgspec.Struct):
     show: Show = "all"
-    # Pairs of a parent and the child that its page starts after, or -1 for a parent that is shut.
+    # Pairs of a parent and the child that its page starts after, or -1 for a parent that is collapsed.
     open: Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,18}_(-1|[0-9]{1,18})(,|$))*$")] = ""
 
 
 class Row(NamedTuple):
-    """A job, or with `branch` the foot of that job's page of children."""
+    """A job, or with `branch` the footer under a page of that job's children."""
 
     node: Node
     depth: int
@@ -47,10 +46,10 @@ class Row(NamedTuple):
 
 
 class Outline:
-    def __init__(self, query: TreeQuery) -> None:
-        self.show = query.show
+    def __init__(self, monitoring: Monitoring, query: TreeQuery) -> None:
+        self._monitoring, self.show = monitoring, query.show
         pairs = (pair.split("_") for pair in query.open.split(",") if pair)
-        self._starts = {int(id): int(after) for id, after in list(pairs)[-MOST_BRANCHES:]}
+        self._starts = {int(id): int(after) for id, after in list(pairs)[-MAX_BRANCHES:]}
         self._deadline = time.monotonic() + SEARCH_SECONDS
 
     def start_of(self, parent: int) -> int:
@@ -59,33 +58,26 @@ class Outline:
     def changed(self, parent: int, start: int) -> str:
         """The `open` parameter with one branch changed. Past the limit, the one changed longest ago goes."""
         pairs = [*((id, after) for id, after in self._starts.items() if id != parent), (parent, start)]
-        return ",".join(f"{id}_{after}" for id, after in pairs[-MOST_BRANCHES:])
+        return ",".join(f"{id}_{after}" for id, after in pairs[-MAX_BRANCHES:])
 
     def from_the_start(self) -> str:
         """The `open` parameter with each open branch at its first page."""
         return ",".join(f"{id}_{min(after, 0)}" for id, after in self._starts.items())
 
-    def rows(self, node: Node, depth: int = 0, share: int = OPENED_ROWS) -> Plan[list[Row]]:
+    async def rows(self, node: Node, depth: int = 0, share: int = OPENED_ROWS) -> list[Row]:
         fits = share == OPENED_ROWS or share >= max(node.children, SMALLEST_SHARE)
-        start = self._starts.get(node.id, 0 if fits and depth <= OPENED_DEPTH else SHUT)
-        if start == SHUT or not node.children:
+        start = self._starts.get(node.id, 0 if fits and depth <= OPENED_DEPTH else COLLAPSED)
+        if start == COLLAPSED or not node.children:
             return [Row(node, depth)]
         rows = [Row(node, depth, open=True)]
-        branch = yield from self._branch(node, start)
+        # An only child is never filtered out, since what is looked for may be below it.
+        states = FILTERS[self.show] if node.children > 1 else None
+        branch = await self._monitoring.branch(node.id, start, states, PAGE, self._deadline)
         for child in branch.nodes:
-            rows += yield from self.rows(child, depth + 1, share // node.children)
+            rows += await self.rows(child, depth + 1, share // node.children)
         if start or branch.next or not branch.nodes:
             rows.append(Row(node, depth + 1, branch=branch))
         return rows
-
-    def _branch(self, parent: Node, start: int) -> Plan[Branch]:
-        # An only child is never filtered out, since what is looked for may be below it.
-        states = FILTERS[self.show] if parent.children > 1 else None
-        found: Branch = yield inspection.branch(parent.id, start, states, PAGE)
-        while found.next and len(found.nodes) < PAGE and time.monotonic() < self._deadline:
-            more = yield inspection.branch(parent.id, found.next, states, PAGE - len(found.nodes))
-            found = Branch(found.nodes + more.nodes, more.next)
-        return found
 
 
 class Timeline(NamedTuple):

@@ -1,24 +1,21 @@
-"""The responses to HTTP requests that carried an Idempotency-Key."""
+"""The responses to requests that carried an idempotency key. A response is any JSON object."""
+
+from typing import Any
 
 import msgspec
 
 from leafwork.store.operation import Operation, call
 
 
-class StoredResponse(msgspec.Struct, frozen=True):
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-
 class EarlierRequest(msgspec.Struct, frozen=True):
     fingerprint: str
-    response: StoredResponse | None
+    response: dict[str, Any] | None  # None until the request has finished
 
 
 def begin(key: str, fingerprint: str) -> Operation[EarlierRequest | None]:
+    """Returns None if the caller is the first with this key."""
     return call("begin_request", ("text", key), ("text", fingerprint), returns=EarlierRequest | None)
 
 
-def finish(key: str, response: StoredResponse) -> Operation[None]:
+def finish(key: str, response: object) -> Operation[None]:
     return call("finish_request", ("text", key), ("json", response))

@@ -11,6 +11,8 @@ from leafwork.store.operation import Operation, call
 
 
 class Node(msgspec.Struct, frozen=True):
+    """A job as a row of a list or a tree."""
+
     id: int
     type: str | None
     name: str | None
@@ -24,9 +26,9 @@ class Node(msgspec.Struct, frozen=True):
     max_attempts: int
     error: str | None
     progress: Progress | None
-    args: str  # their start
+    args: str  # the first characters of their JSON
     children: int
-    uncounted: bool  # there may be more children than that
+    uncounted: bool  # counting stopped early, so there may be more children
     pending: int | None  # of the children, while the job waits
     failed: int | None
     created_at: datetime
@@ -55,7 +57,7 @@ class Attempt(msgspec.Struct, frozen=True):
     traceback: str | None
 
 
-class Story(msgspec.Struct, frozen=True):
+class JobHistory(msgspec.Struct, frozen=True):
     now: datetime
     job: Node
     ancestors: list[Ancestor]  # the nearest few, from the parent up
@@ -63,6 +65,8 @@ class Story(msgspec.Struct, frozen=True):
 
 
 class Branch(msgspec.Struct, frozen=True):
+    """A page of a job's children. `next` is the id that the next page starts after."""
+
     nodes: list[Node]
     next: int | None
 
@@ -75,6 +79,8 @@ class Variants(msgspec.Struct, frozen=True):
 
 
 class Cause(msgspec.Struct, frozen=True):
+    """Dead jobs of one type whose errors have the same first line, but for its numbers."""
+
     type: str | None
     cause: str
     jobs: int
@@ -94,20 +100,20 @@ def nodes(ids: list[int]) -> Operation[Nodes]:
     return call("read_nodes", ("bigint[]", ids), returns=Nodes)
 
 
-def story(id: int) -> Operation[Story | None]:
-    return call("read_job_history", ("bigint", id), returns=Story | None)
+def history(id: int) -> Operation[JobHistory | None]:
+    return call("read_job_history", ("bigint", id), returns=JobHistory | None)
 
 
-def branch(id: int, after: int, states: list[State] | None, most: int) -> Operation[Branch]:
+def branch(id: int, after: int, states: list[State] | None, limit: int) -> Operation[Branch]:
     return call(
         "read_branch",
         ("bigint", id),
         ("bigint", after),
         ("text[]", states),
-        ("integer", most),
+        ("integer", limit),
         returns=Branch,
     )
 
 
-def causes(before: int, most: int) -> Operation[Causes]:
-    return call("read_causes", ("bigint", before), ("integer", most), returns=Causes)
+def causes(before: int, limit: int) -> Operation[Causes]:
+    return call("read_causes", ("bigint", before), ("integer", limit), returns=Causes)

@@ -7,10 +7,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from leafwork.errors import ConfigurationError
-from leafwork.jobs.names import nearest
+from leafwork.errors import ConfigurationError, NotFound
+from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import whole_number
-from leafwork.store.operation import Operation, json, select
+from leafwork.store.operation import Operation, Plan, json, select
 from leafwork.store.processes.definitions import Definition
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Instance(msgspec.Struct, frozen=True):
     started_at: datetime
     finished_at: datetime | None
     caller: int | None  # the instance whose call activity started it
-    caller_element_key: int | None  # while that waits for it
+    caller_element_key: int | None  # of that call activity, while it waits for this instance
 
 
 class Incident(msgspec.Struct, frozen=True):
@@ -119,6 +119,11 @@ class Search(Generic[T]):
     limit: int | None = 100
     backwards: bool = False
 
+    @property
+    def noun(self) -> str:
+        """What an error message calls the record."""
+        return _VIEWS[self.record][0].removesuffix("_record").replace("_", " ")
+
     def page(self) -> Operation[list[T]]:
         view, id = _VIEWS[self.record]
         parameters: list[str] = []
@@ -181,6 +186,23 @@ class Search(Generic[T]):
         if operator in ("in", "not_in"):
             return f"{'not ' if operator == 'not_in' else ''}r.{column} = any(array({given}))"
         return f"r.{column} {_COMPARISONS.get(operator, '@>')} ({given})"
+
+
+def one(record: type[T], id: int) -> Plan[T]:
+    search = Search(record, {"id": id})
+    found: list[T] = yield search.page()
+    if not found:
+        raise NotFound(f"there is no {search.noun} {id}.")
+    return found[0]
+
+
+def given(**filters: object) -> dict[str, object]:
+    """A search's `where`, from the filters that are not None."""
+    return {
+        name: checked_name(value, name) if isinstance(value, str) else value
+        for name, value in filters.items()
+        if value is not None
+    }
 
 
 def _after(keys: list[tuple[str, bool]], last_row: str, id: str, after: int, nulls_first: bool) -> str:

@@ -1,4 +1,4 @@
-"""Claims and reports of workers that pull over HTTP."""
+"""Claims and reports of remote workers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,52 +11,53 @@ from leafwork.store.workers.claims import Claim, Failure
 
 
 class PullRequest(NamedTuple):
-    """What one request asks for. `term` is the seconds that the worker has for each job."""
+    """What a remote worker asks for. It has `lease_seconds` for each job."""
 
     worker: str
     types: list[str]
-    most: int
-    term: float
-    lenient: bool = False  # a term that runs out costs its job no attempt
-    tokenless: bool = False  # the worker is given no tokens, and reports by id alone
+    max_jobs: int
+    lease_seconds: float
+    lenient: bool = False  # an expired lease costs its job no attempt
+    tokenless: bool = False  # the worker is not told its leases, and reports by job id alone
 
     @property
-    def terms(self) -> tuple[object, ...]:
-        """Orders with the same terms are one worker's."""
-        return self.worker, self.term, self.lenient, self.tokenless, *self.types
+    def worker_key(self) -> tuple[object, ...]:
+        """Remote workers do not register, so requests with the same key count as one worker's."""
+        return self.worker, self.lease_seconds, self.lenient, self.tokenless, *self.types
 
     @property
     def worker_id(self) -> UUID:
-        return uuid5(NAMESPACE_OID, repr(self.terms))
+        return uuid5(NAMESPACE_OID, repr(self.worker_key))
 
 
-class Peek(msgspec.Struct):
-    stocked: set[str]
-    next_due: float | None
+class PollResult(msgspec.Struct):
+    ready_types: set[str]
+    next_due: float | None  # the seconds until more jobs are due
 
 
-def pull(order: PullRequest, turns: list[str | None]) -> Operation[Claim]:
+def pull(request: PullRequest, last_tenants: list[str | None]) -> Operation[Claim]:
     return call(
         "pull",
-        ("uuid", order.worker_id),
-        ("text", order.worker),
-        ("text[]", order.types),
-        ("float8", order.term),
-        ("integer", order.most),
-        ("text[]", turns),
-        ("boolean", order.lenient),
-        ("boolean", order.tokenless),
+        ("uuid", request.worker_id),
+        ("text", request.worker),
+        ("text[]", request.types),
+        ("float8", request.lease_seconds),
+        ("integer", request.max_jobs),
+        ("text[]", last_tenants),
+        ("boolean", request.lenient),
+        ("boolean", request.tokenless),
         returns=Claim,
     )
 
 
-def peek(types: list[str], workers: list[UUID]) -> Operation[Peek]:
-    return call("poll_types", ("text[]", types), ("uuid[]", workers), returns=Peek)
+def poll_types(types: list[str], workers: list[UUID]) -> Operation[PollResult]:
+    """Also serves as the heartbeat of `workers`."""
+    return call("poll_types", ("text[]", types), ("uuid[]", workers), returns=PollResult)
 
 
-def extend(leases: list[int], jobs: list[int], terms: Sequence[float | None]) -> Operation[list[int]]:
+def extend(leases: list[int], jobs: list[int], seconds: Sequence[float | None]) -> Operation[list[int]]:
     """Gives the positions, from 1, of the jobs that are no longer held."""
-    return call("extend", ("bigint[]", leases), ("bigint[]", jobs), ("float8[]", terms), returns=list[int])
+    return call("extend", ("bigint[]", leases), ("bigint[]", jobs), ("float8[]", seconds), returns=list[int])
 
 
 def fail(

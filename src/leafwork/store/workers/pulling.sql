@@ -30,7 +30,7 @@ declare
   next_due constant double precision := least(promote_due_jobs(types), process_admission_requests(types));
 begin
   perform renew_workers(waiting_workers);
-  return json_build_object('next_due', next_due, 'stocked', array(
+  return json_build_object('next_due', next_due, 'ready_types', array(
     select name from unnest(names, types) wanted (name, index) where (select true from ready where type = index limit 1)));
 end $$;
 

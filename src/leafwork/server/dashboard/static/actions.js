@@ -7,32 +7,32 @@ import { notify, notifyOnNextPage, outcomeOf } from "./notices.js";
 const BUTTONS = "[data-call], button[value=post]";
 // How long the buttons stay off after an action, and after one has changed under the pointer or the focus.
 // It is longer than a double click, and about the time that it takes to notice a change.
-const SETTLE = 700;
+const COOLDOWN_MS = 700;
 
 let isActing = false;
-let settling = null;
+let cooldownTimer = null;
 let pointer = [-1, -1];
-let aimedAt = [];
+let focusedBefore = [];
 
-const isOff = () => isActing || settling !== null;
+const isDisabled = () => isActing || cooldownTimer !== null;
 
 // Not `disabled`, which would take the focus away.
 function markButtons() {
-  for (const button of document.querySelectorAll(BUTTONS)) button.setAttribute("aria-disabled", isOff());
+  for (const button of document.querySelectorAll(BUTTONS)) button.setAttribute("aria-disabled", isDisabled());
 }
 
-function settle() {
-  clearTimeout(settling);
-  settling = setTimeout(() => {
-    settling = null;
+function startCooldown() {
+  clearTimeout(cooldownTimer);
+  cooldownTimer = setTimeout(() => {
+    cooldownTimer = null;
     markButtons();
-  }, SETTLE);
+  }, COOLDOWN_MS);
   markButtons();
 }
 
-// `prepare` gives the request, or nothing if the user thinks better of it. A form shows its own errors.
+// `prepare` gives the request, or nothing if the user cancels. A form shows its own errors.
 export async function perform(prepare, form) {
-  if (isOff()) return;
+  if (isDisabled()) return;
   isActing = true;
   markButtons();
   const alert = form?.querySelector("[role=alert]");
@@ -55,11 +55,11 @@ export async function perform(prepare, form) {
     else notify({ text: error.message, isBad: true });
   }
   isActing = false;
-  settle();
+  startCooldown();
 }
 
 // What a click, and what Enter, would do now.
-function actionsAimedAt() {
+function focusedActions() {
   return [document.elementFromPoint(...pointer), document.activeElement].map((element) => {
     const { call, body, preview } = element?.closest("[data-call]")?.dataset ?? {};
     return call && [call, body, preview].join();
@@ -67,9 +67,9 @@ function actionsAimedAt() {
 }
 
 document.addEventListener("pointermove", ({ clientX, clientY }) => (pointer = [clientX, clientY]));
-document.addEventListener("refreshing", () => (aimedAt = actionsAimedAt()));
+document.addEventListener("refreshing", () => (focusedBefore = focusedActions()));
 document.addEventListener("refreshed", () => {
-  if (actionsAimedAt().some((action, n) => action && action !== aimedAt[n])) settle();
+  if (focusedActions().some((action, n) => action && action !== focusedBefore[n])) startCooldown();
   markButtons();
 });
 
@@ -89,5 +89,5 @@ document.addEventListener("keydown", (event) => {
 addEventListener("pageshow", ({ persisted }) => {
   if (!persisted) return;
   isActing = false;
-  settle();
+  startCooldown();
 });

@@ -1,6 +1,6 @@
 // Requests to the API. One whose answer is lost is sent again with its Idempotency-Key, so it takes effect once.
 
-const PAUSES = [0, 500, 2000]; // before each try
+const RETRY_DELAYS_MS = [0, 500, 2000]; // before each try
 const REPEAT_WITHIN = 10 * 60 * 1000; // after that, the same button means a new action
 const HARMLESS_TWICE = /\/(pause|resume|assign)$/; // these set a state, so a new click needs no old key
 
@@ -35,14 +35,14 @@ function keyFor(method, address, body) {
   return key;
 }
 
-// A body may be too large for the storage. A collision only has the server refuse the key.
+// A checksum stands for the body, which may be too large to store. After a collision, the server refuses the key.
 function checksum(text) {
   let sum = 0;
   for (let n = 0; n < text.length; n++) sum = (Math.imul(sum, 31) + text.charCodeAt(n)) | 0;
   return sum;
 }
 
-// Gives null if the network or a proxy has answered in the server's place.
+// Returns null if the request failed on the network, or a proxy answered instead of the server.
 async function send(method, address, body, more) {
   const headers = { "Content-Type": "application/json", "X-Requested-With": "leafwork", ...more };
   try {
@@ -67,7 +67,7 @@ export async function preview(targets) {
 
 export async function change(method, address, body) {
   const headers = { "Idempotency-Key": keyFor(method, address, body) };
-  for (const pause of PAUSES) {
+  for (const pause of RETRY_DELAYS_MS) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     const reply = await send(method, address, body, headers);
     if (reply) {

@@ -50,7 +50,7 @@ function options({ lines, write }, width) {
         width: 1.75,
         stroke: () => colour(name),
         fill: () => colour(name, 0.12),
-        // A value between two gaps is on no line.
+        // A value between two gaps has no line through it, so it is drawn as a point.
         points: { show: true, size: 5, fill: () => colour(name), filter: (plot, line) => lonePoints(plot.data[line]) },
       })),
     ],

@@ -1,12 +1,12 @@
 // Keeps the page current: fetches it again, and changes only what differs, so focus and scroll stay.
 
-const EVERY = 2000;
+const REFRESH_MS = 2000;
 
 const main = document.getElementById("main");
 const toggle = document.getElementById("live");
 let live = sessionStorage.leafworkLive !== "off";
 let latest = 0;
-let aimedAt = -Infinity;
+let lastPointedAt = -Infinity;
 
 const callbacks = {
   beforeNodeMorphed(old, fresh) {
@@ -16,20 +16,20 @@ const callbacks = {
   beforeAttributeUpdated: (name, node) => !(name === "open" && node.matches("details")),
 };
 
-function showState(trouble) {
+function showState(error) {
   toggle.setAttribute("aria-pressed", live);
-  toggle.classList.toggle("bad", Boolean(trouble));
-  toggle.lastChild.textContent = trouble ?? (live ? "Live" : "Frozen");
+  toggle.classList.toggle("bad", Boolean(error));
+  toggle.lastChild.textContent = error ?? (live ? "Live" : "Frozen");
 }
 
 export async function refresh() {
-  const turn = ++latest;
+  const request = ++latest;
   try {
     const response = await fetch(location.href, { headers: { Accept: "text/html" } });
     if (response.status === 401) return location.reload();
     if (response.status >= 500) return showState("No data");
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (turn !== latest) return;
+    if (request !== latest) return;
     document.dispatchEvent(new Event("refreshing"));
     Idiomorph.morph(main, page.getElementById("main").childNodes, { morphStyle: "innerHTML", callbacks });
   } catch {
@@ -37,7 +37,7 @@ export async function refresh() {
   }
   showState();
   document.dispatchEvent(new Event("refreshed"));
-  goOnward();
+  continueSearch();
 }
 
 function swapTo(link) {
@@ -46,20 +46,20 @@ function swapTo(link) {
 }
 
 // A search looks at a bounded number of jobs for each request, and goes on by itself while it has found none.
-function goOnward() {
+function continueSearch() {
   const link = main.querySelector("[data-onward]");
   if (link) swapTo(link);
 }
 
-// Nothing moves while somebody is aiming at a row or picking some, copying text or answering a question.
+// The page is not refreshed while the user points at a row, has rows or text selected, or has a dialog open.
 function isBusy() {
   const isEngaged = !getSelection().isCollapsed || document.querySelector("dialog[open], [name=job]:checked");
-  return document.hidden || isEngaged || performance.now() - aimedAt < EVERY;
+  return document.hidden || isEngaged || performance.now() - lastPointedAt < REFRESH_MS;
 }
 
 async function tick() {
   if (live && !isBusy()) await refresh();
-  setTimeout(tick, EVERY);
+  setTimeout(tick, REFRESH_MS);
 }
 
 toggle.addEventListener("click", () => {
@@ -77,13 +77,13 @@ document.addEventListener("click", (event) => {
 
 for (const type of ["pointermove", "focusin"]) {
   main.addEventListener(type, ({ target }) => {
-    if (target.closest(".jobs")) aimedAt = performance.now();
+    if (target.closest(".jobs")) lastPointedAt = performance.now();
   });
 }
 
-// A refresh that is under way must not undo a tick that is made meanwhile.
+// A refresh that is under way must not undo a checkbox that is ticked meanwhile.
 main.addEventListener("change", () => latest++);
 
 showState();
-goOnward();
-setTimeout(tick, EVERY);
+continueSearch();
+setTimeout(tick, REFRESH_MS);

@@ -15,7 +15,7 @@ export function notify(content) {
   setTimeout(() => notice.remove(), content.isBad ? 15000 : 10000);
 }
 
-// An answer with an id has started something, and the id completes both the words and the link.
+// If the response has an id, the action started a job, and the id is appended to the text and the link.
 export function outcomeOf({ done, see }, { changed, id, refusals = [] }) {
   const left = refusals.length ? [{ text: `${jobs(refusals.length)} left out: ${refusals[0]}`, isBad: true }] : [];
   if (id) return [{ text: `${done} ${id}.`, link: see + id }];

@@ -1,6 +1,6 @@
 """What a worker calls: activate, complete, fail, release and extend."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
@@ -8,27 +8,19 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from msgspec.json import Decoder
 from starlette.requests import Request
 
-from leafwork.client.pulling import MAX_JOBS, FailureReport, Pulled, Token
 from leafwork.errors import BpmnError, InvalidValue
+from leafwork.gateway import Gateway
+from leafwork.gateway.activation import MAX_JOBS, ActivatedJob, PullRequest
+from leafwork.gateway.reports import FailureReport, JobResult, LeaseExtension, ThrownError, Token
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
 from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
-from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState
-from leafwork.jobs.trees import Tree
-from leafwork.jobs.variables import thrown_result
-from leafwork.server.api.endpoints import Endpoint
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait
-from leafwork.server.messages import convert_json, hang_up_of, read_json
-from leafwork.server.service import service_of
-from leafwork.store.processes.elements import element_of
-from leafwork.store.processes.instances import outside_models
-from leafwork.store.workers.claims import ChildrenPage
-from leafwork.store.workers.pulling import PullRequest
+from leafwork.server.bodies import convert_json, watch_for_disconnect
+from leafwork.server.endpoints import Endpoint
 
 T = TypeVar("T")
-R = TypeVar("R", bound="Report")
 
 MAX_TYPES = 1000
 
@@ -141,32 +133,25 @@ class Verdict(Struct):
     refused: list[str]
 
 
-async def activate_jobs(request: Request) -> ActiveJobs:
+async def activate_jobs(gateway: Gateway, request: Request, body: Activation) -> ActiveJobs:
     """Take up to `max` jobs of some types, for `lease` seconds each.
 
     If there are none, the request waits up to `wait` seconds for the first."""
-    asked = await read_json(request, Activation)
-    types = [checked_name(name) for name in asked.types]
-    order = PullRequest(checked_name(asked.worker, "the worker's name"), types, asked.max, asked.lease)
-    async with hang_up_of(request) as hung_up:
-        jobs = await service_of(request).puller.pull(order, asked.wait, hung_up, sees_children=True)
-    return ActiveJobs([_active(pulled) for pulled in jobs])
+    pull = PullRequest(body.worker, body.types, body.max, body.lease)
+    async with watch_for_disconnect(request) as disconnected:
+        jobs = await gateway.activation.activate_jobs(pull, body.wait, disconnected)
+    return ActiveJobs([_active(each) for each in jobs])
 
 
-def _active(pulled: Pulled) -> ActiveJob:
-    lease, type, job = pulled.lease, pulled.type, pulled.job
-    children = list(_outcomes(job.family)) if job.family else ()
-    headers = element.headers if (element := element_of(job)) else {}
+def _active(activated: ActivatedJob) -> ActiveJob:
+    job, element, children, type = activated.job, activated.element, [], ""
+    for child in job.family.children if job.family else ():
+        type = type if child.type is None else child.type  # None repeats the type of the child before
+        children.append(ChildOutcome(str(child.id), type, child.name, child.state, child.result, child.error))
+    token, headers = str(activated.lease), element.headers if element else {}
     return ActiveJob(
-        str(job.id), str(lease), type, job.args, job.attempt, str(job.root_id), children, headers
+        str(job.id), token, activated.type, job.args, job.attempt, str(job.root_id), children, headers
     )
-
-
-def _outcomes(family: ChildrenPage) -> Iterator[ChildOutcome]:
-    type = ""
-    for child in family.children:
-        type = type if child.type is None else child.type
-        yield ChildOutcome(str(child.id), type, child.name, child.state, child.result, child.error)
 
 
 def _token(report: Report) -> Token | None:
@@ -180,7 +165,7 @@ def _token(report: Report) -> Token | None:
 async def _report(
     request: Request,
     shape: Any,
-    read: Callable[[R], T],
+    read: Callable[[Any], T],
     send: Callable[[dict[Token, T]], Awaitable[set[Token]]],
 ) -> Verdict:
     """A token that was never issued, and the second report with one token, are refused as a stale one is."""
@@ -206,12 +191,12 @@ async def _report(
     )
 
 
-def _result(report: Completion) -> bytes | Tree[Any]:
+def _result(report: Completion) -> JobResult:
     if error := report.bpmn_error:
         if report.tree is not UNSET or report.result not in (UNSET, None):
             raise InvalidValue("give a bpmn_error without a result or a tree")
         variables = _decode_variables(encode_verbatim(error.variables, "variables"))
-        return thrown_result(BpmnError(error.code, error.message, variables))
+        return ThrownError(BpmnError(error.code, error.message, variables))
     if report.tree is UNSET:
         return b"null" if report.result in (UNSET, None) else encode_verbatim(report.result, "result")
     if report.result not in (UNSET, None):
@@ -219,62 +204,41 @@ def _result(report: Completion) -> bytes | Tree[Any]:
     return tree_from_document(report.tree, "tree")
 
 
-def _setback(report: Failure) -> FailureReport:
-    traceback = report.traceback and storable(report.traceback, MAX_TRACEBACK)
-    error = reported_error(report.error)
-    return FailureReport(error, traceback, report.delay, report.permanent)
-
-
-async def complete_jobs(request: Request) -> Verdict:
+async def complete_jobs(gateway: Gateway, request: Request) -> Verdict:
     """Report that jobs have succeeded, each with a result or a further tree."""
-    service = service_of(request)
-    throwing: list[int] = []
-
-    def read(report: Completion) -> bytes | Tree[Any]:
-        if report.bpmn_error:
-            throwing.append(int(report.id))
-        return _result(report)
-
-    async def complete(results: dict[Token, bytes | Tree[Any]]) -> set[Token]:
-        # Any other job would succeed, with the error as its result.
-        if throwing and (plain := await service.database.arun(outside_models(throwing))):
-            raise InvalidValue(f"job {plain[0]} is no model's task, so fail it instead. No job was reported.")
-        return await service.puller.complete(results)
-
-    return await _report(request, Completions, read, complete)
+    return await _report(request, Completions, _result, gateway.reports.complete)
 
 
-async def fail_jobs(request: Request) -> Verdict:
+async def fail_jobs(gateway: Gateway, request: Request) -> Verdict:
     """Report that jobs have failed, which spends an attempt."""
-    return await _report(request, Failures, _setback, service_of(request).puller.fail)
+
+    def failure(report: Failure) -> FailureReport:
+        return FailureReport(report.error, report.traceback, report.delay, report.permanent)
+
+    return await _report(request, Failures, failure, gateway.reports.fail)
 
 
-async def release_jobs(request: Request) -> Verdict:
+async def release_jobs(gateway: Gateway, request: Request) -> Verdict:
     """Give jobs back without spending an attempt, to run again at once or after a delay."""
-
-    def snooze(report: Release) -> FailureReport:
-        return FailureReport(None, delay=report.delay)
-
-    return await _report(request, Releases, snooze, service_of(request).puller.fail)
+    return await _report(
+        request, Releases, lambda r: FailureReport(None, delay=r.delay), gateway.reports.fail
+    )
 
 
-async def extend_jobs(request: Request) -> Verdict:
+async def extend_jobs(gateway: Gateway, request: Request) -> Verdict:
     """Ask for more time, and say how far the jobs have got."""
-    puller = service_of(request).puller
 
-    async def extend(reports: dict[Token, Extension]) -> set[Token]:
-        refused = await puller.extend({token: report.lease for token, report in reports.items()})
-        marks = {t: (r.progress.done, r.progress.total) for t, r in reports.items() if r.progress}
-        await puller.note_progress({token: marks[token] for token in marks.keys() - refused})
-        return refused
+    def extension(report: Extension) -> LeaseExtension:
+        progress = (report.progress.done, report.progress.total) if report.progress else None
+        return LeaseExtension(report.lease, progress)
 
-    return await _report(request, Extensions, lambda report: report, extend)
+    return await _report(request, Extensions, extension, gateway.reports.extend)
 
 
 ENDPOINTS = [
-    Endpoint("POST", "/jobs/activate", activate_jobs, ActiveJobs, body=Activation),
-    Endpoint("POST", "/jobs/complete", complete_jobs, Verdict, body=Completions),
-    Endpoint("POST", "/jobs/fail", fail_jobs, Verdict, body=Failures),
-    Endpoint("POST", "/jobs/release", release_jobs, Verdict, body=Releases),
-    Endpoint("POST", "/jobs/extend", extend_jobs, Verdict, body=Extensions),
+    Endpoint("POST", "/jobs/activate", activate_jobs),
+    Endpoint("POST", "/jobs/complete", complete_jobs, body=Completions),
+    Endpoint("POST", "/jobs/fail", fail_jobs, body=Failures),
+    Endpoint("POST", "/jobs/release", release_jobs, body=Releases),
+    Endpoint("POST", "/jobs/extend", extend_jobs, body=Extensions),
 ]

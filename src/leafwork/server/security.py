@@ -10,12 +10,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leafwork.server import problems
 from leafwork.server.access import SAFE_METHODS, Access, prefix_of
-from leafwork.server.dashboard import entrance
-from leafwork.server.messages import json_response
+from leafwork.server.bodies import json_response
+from leafwork.server.dashboard import sign_in
 
-# Paths for programs, which get a problem document even if they accept HTML.
-FOR_PROGRAMS = re.compile(r"api/|v2/|metrics$")
-# These only read, though they are asked for by POST.
+# Errors under these paths are JSON problem documents, even if the client accepts HTML.
+API_PATHS = re.compile(r"api/|v2/|metrics$")
+# These only read, though their method is POST.
 SEARCHES = re.compile(r"v2/[a-z-]+/search")
 
 _HEADERS = {
@@ -29,19 +29,19 @@ _HEADERS = {
 }
 
 
-def _own_path(request: Request) -> str:
+def _path_in_app(request: Request) -> str:
     path: str = request.scope["path"]
     return path.removeprefix(prefix_of(request)).removeprefix("/")
 
 
-def _is_browsing(request: Request) -> bool:
-    return "text/html" in request.headers.get("accept", "") and not FOR_PROGRAMS.match(_own_path(request))
+def _wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not API_PATHS.match(_path_in_app(request))
 
 
-async def answer_error(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     problem = problems.problem_of(request, error)
-    if _is_browsing(request):
-        response = entrance.error_page(request, problem)
+    if _wants_page(request):
+        response = sign_in.error_page(request, problem)
     else:
         response = json_response(problem, problem.status, "application/problem+json")
     if isinstance(error, HTTPException):
@@ -51,7 +51,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
     return response
 
 
-class Gate:
+class SecurityMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
@@ -70,15 +70,15 @@ class Gate:
         request = Request(scope, receive)
         scope["leafwork.access"] = self._access
         try:
-            await (await self._decide(request))(scope, receive, send_secured)
+            await (await self._choose_app(request))(scope, receive, send_secured)
         except Exception as error:
-            await (await answer_error(request, error))(scope, receive, send_secured)
+            await (await error_response(request, error))(scope, receive, send_secured)
 
-    async def _decide(self, request: Request) -> ASGIApp:
-        path = _own_path(request)
+    async def _choose_app(self, request: Request) -> ASGIApp:
+        path = _path_in_app(request)
         if path == "healthz":
             return PlainTextResponse("ok\n")
-        if not FOR_PROGRAMS.match(path) and (response := await entrance.handle(request, path, self._access)):
+        if not API_PATHS.match(path) and (response := await sign_in.handle(request, path, self._access)):
             return response
         searches = request.method == "POST" and SEARCHES.fullmatch(path)
         writes = request.method not in SAFE_METHODS and not searches

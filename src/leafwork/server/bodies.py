@@ -19,8 +19,7 @@ from leafwork.jobs.raw_json import check_document
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 32 * 2**20
-MAX_WAIT = 120
-LARGE = 256 * 2**10  # work on a body past this is done on a thread, so that other requests go on
+THREADED_BYTES = 256 * 2**10  # a larger body is parsed on a thread, so that other requests go on
 
 
 async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
@@ -36,27 +35,28 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
 
 
 @cache
-def _decoder(shape: Any, exact: bool) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape, float_hook=Decimal if exact else msgspec.Raw)
+def _decoder(shape: Any, decimals: bool) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, float_hook=Decimal if decimals else msgspec.Raw)
 
 
-async def read_json(request: Request, shape: type[T], exact: bool = False) -> T:
-    """An empty body counts as {}.
+async def read_json(request: Request, shape: type[T]) -> T:
+    """Where the shape has Any, a number with a fraction or an exponent becomes a Decimal, to stay exact."""
+    return await convert_json(request, shape, lambda body: cast(T, body), decimals=True)
 
-    Where the shape has Any, no number is rounded. One with a fraction or an exponent stays Raw, for
-    `encode_verbatim`, or with `exact` becomes a Decimal, for a model's variables.
+
+async def convert_json(
+    request: Request, shape: Any, convert: Callable[[Any], T], decimals: bool = False
+) -> T:
+    """Reads the body, which counts as {} if it is empty, and returns what `convert` makes of it.
+
+    Without `decimals`, a number with a fraction stays Raw, for `encode_verbatim` to write it as it came.
     """
-    return await convert_json(request, shape, lambda body: cast(T, body), exact)
-
-
-async def convert_json(request: Request, shape: Any, convert: Callable[[Any], T], exact: bool = False) -> T:
-    """As `read_json`, and gives what `convert` makes of the body."""
     body = await read_body(request) or b"{}"
 
     def read() -> T:
         check_document(body, "the body")
         try:
-            return convert(_decoder(shape, exact).decode(body))
+            return convert(_decoder(shape, decimals).decode(body))
         except msgspec.ValidationError as error:
             raise InvalidValue(str(error)) from None
         except RecursionError:
@@ -64,7 +64,7 @@ async def convert_json(request: Request, shape: Any, convert: Callable[[Any], T]
                 f"the body is nested too deeply. A tree and a value may each have {MAX_VALUE_DEPTH} levels."
             ) from None
 
-    return await asyncio.to_thread(read) if len(body) > LARGE else read()
+    return await asyncio.to_thread(read) if len(body) > THREADED_BYTES else read()
 
 
 def read_query(request: Request, shape: type[T]) -> T:
@@ -77,7 +77,7 @@ def read_query(request: Request, shape: type[T]) -> T:
 
 
 @asynccontextmanager
-async def hang_up_of(request: Request) -> AsyncIterator[asyncio.Future[None]]:
+async def watch_for_disconnect(request: Request) -> AsyncIterator[asyncio.Future[None]]:
     """Gives a future that is done once the client has gone. The body must have been read."""
 
     async def listen() -> None:

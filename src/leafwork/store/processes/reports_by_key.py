@@ -1,4 +1,4 @@
-"""Reports that name a job, and its lease only if the worker kept that."""
+"""Reports from Zeebe's workers, which name a job but need not know its lease."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,13 @@ from leafwork.store.processes.instances import by_name
 
 class JobLease(msgspec.Struct):
     state: State
-    lease: int | None  # if a worker has pulled it
-    needs_token: bool
+    lease: int | None  # if a remote worker holds it
     element_key: int | None  # if it is the task of a model
 
 
 def complete(
     jobs: Sequence[int], leases: Sequence[int | None], results: Sequence[bytes]
-) -> Operation[set[int]]:
+) -> Operation[list[int]]:
     """Gives the positions, from 1, of the jobs that were refused."""
     return call(
         "complete_by_key",
@@ -27,7 +26,7 @@ def complete(
         ("bigint[]", leases),
         ("text", records(results)),
         ("text[]", names.PULLABLE_TYPES),
-        returns=set[int],
+        returns=list[int],
     )
 
 
@@ -47,5 +46,5 @@ def fail(
     )
 
 
-def standing(job: int) -> Operation[JobLease | None]:
+def read_lease(job: int) -> Operation[JobLease | None]:
     return call("read_job_lease", ("bigint", job), returns=JobLease | None)

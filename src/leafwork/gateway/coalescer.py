@@ -1,0 +1,66 @@
+"""Group commit: calls that arrive while a statement is running are sent together in the next one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
+from typing import Generic, TypeVar
+
+from leafwork.errors import DatabaseError, DatabaseUnavailable, LockTimeout
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_BYTES = 2**20
+# How long a batch waits for the one before it. One that takes longer may be blocked on a lock.
+PREVIOUS_BATCH_TIMEOUT = 0.02
+
+
+class _Batch(Generic[T, R]):
+    results: asyncio.Task[Sequence[R]]
+
+    def __init__(self, capacity: int) -> None:
+        self.items: list[T] = []
+        self.keys: set[Hashable] = set()
+        self.free = capacity
+
+
+class Coalescer(Generic[T, R]):
+    """`send` returns a result for each item. The sizes of one batch's items add up to `capacity` at most."""
+
+    def __init__(self, send: Callable[[list[T]], Awaitable[Sequence[R]]], capacity: int = MAX_BYTES) -> None:
+        self._send, self._capacity = send, capacity
+        self._newest: dict[Hashable, _Batch[T, R]] = {}
+
+    async def submit(self, item: T, size: int, group: Hashable = None, keys: Collection[Hashable] = ()) -> R:
+        """Items share a batch only if they have the same `group`, and none of their `keys` in common."""
+        if size < self._capacity:
+            batch = self._newest.get(group)
+            if batch is None or batch.free < size or not batch.keys.isdisjoint(keys):
+                batch = self._open_batch(group, previous=batch)
+            position = len(batch.items)
+            batch.items.append(item)
+            batch.keys.update(keys)
+            batch.free -= size
+            try:
+                return (await asyncio.shield(batch.results))[position]
+            except DatabaseError as error:
+                # Another item may have caused the error, so this one is sent again by itself. Not after a
+                # lost connection, though: the batch may have been committed.
+                lost = isinstance(error, DatabaseUnavailable) and not isinstance(error, LockTimeout)
+                if lost or len(batch.items) == 1:
+                    raise
+        return (await self._send([item]))[0]
+
+    def _open_batch(self, group: Hashable, previous: _Batch[T, R] | None) -> _Batch[T, R]:
+        async def send_after(running: asyncio.Task[Sequence[R]] | None) -> Sequence[R]:
+            try:
+                if running:
+                    await asyncio.wait([running], timeout=PREVIOUS_BATCH_TIMEOUT)
+                batch.free = -1  # closes it, even to an item of size 0
+                return await self._send(batch.items)
+            finally:
+                if self._newest.get(group) is batch:
+                    del self._newest[group]
+
+        batch = self._newest[group] = _Batch(self._capacity)
+        batch.results = asyncio.create_task(send_after(previous.results if previous else None))
+        return batch

@@ -1,0 +1,104 @@
+"""Deploying models, reading them, and evaluating decisions and expressions.
+
+Compiling and evaluating can take long enough to hold up other requests, so they run on a thread.
+"""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from leafwork import bpmn, dmn, feel
+from leafwork.dmn.xml import as_text
+from leafwork.gateway.instances import Instances
+from leafwork.processes import library
+from leafwork.processes.instances import element_key, instance_of, scopes_of
+from leafwork.store.connections.database import Database
+from leafwork.store.operation import Plan
+from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.process_records import ListedDefinition, Search, Variable
+
+__all__ = ["DecisionFile", "DecisionResult", "Definition", "Definitions"]
+
+
+class DecisionFile(NamedTuple):
+    """A deployed DMN file, which Zeebe calls decision requirements."""
+
+    model: dmn.Model
+    decisions: dict[str, Definition]  # by id
+    key: int  # a file has no key of its own, so this is its first decision's
+
+
+class DecisionResult(NamedTuple):
+    definition: Definition
+    file: DecisionFile
+    evaluation: dmn.Evaluation
+    failed_decision: str | None = None
+    failure: str | None = None
+
+
+class Definitions:
+    def __init__(self, database: Database, instances: Instances) -> None:
+        self._database, self._instances = database, instances
+
+    async def deploy(
+        self, files: list[tuple[str, bytes]]
+    ) -> tuple[library.Deployment, list[tuple[Definition, DecisionFile]]]:
+        """Also returns each DMN file, with the first of its decisions."""
+
+        def plan() -> Plan[tuple[library.Deployment, list[tuple[Definition, DecisionFile]]]]:
+            deployment, decision_files = (yield from library.deploy(files)), []
+            for first in {each.digest: each for each in reversed(deployment.decisions)}.values():
+                decision_files.append((first, (yield from _file_of(first))))
+            return deployment, decision_files
+
+        return await asyncio.to_thread(self._database.follow, plan())
+
+    async def process(self, key: int) -> tuple[Definition, bpmn.Process]:
+        definition = await self._database.afollow(library.find("process", key))
+        return definition, await self._database.afollow(library.process(definition))
+
+    async def process_xml(self, key: int) -> str:
+        definition = await self._database.afollow(library.find("process", key))
+        return as_text(await self._database.afollow(library.content(definition)), definition.filename)
+
+    async def evaluate_decision(self, decision: str | int, variables: dict[str, Any]) -> DecisionResult:
+        """`decision` is an id or a key. A decision that fails is a result, not an error."""
+        return await asyncio.to_thread(self._database.follow, _evaluate_decision(decision, variables))
+
+    async def evaluate_expression(self, text: str, variables: dict[str, Any], scope: int | None) -> str:
+        """Returns JSON. With the key of an active instance or element, it also sees the variables there."""
+        if scope is not None:
+            await self._instances.wait_for_step(instance_of(scope))
+        return await asyncio.to_thread(self._database.follow, _evaluate_expression(text, variables, scope))
+
+
+def _file_of(decision: Definition) -> Plan[DecisionFile]:
+    model = yield from library.decisions(decision)
+    found = yield Search(ListedDefinition, {"kind": "decision", "digest": decision.digest}, limit=None).page()
+    # The file may have been deployed several times. The versions from this decision's deployment win.
+    found.sort(key=lambda each: each.deployment == decision.deployment)
+    decisions = {each.id: each for each in found}
+    return DecisionFile(model, decisions, decisions[model.decisions[0].id].key)
+
+
+def _evaluate_decision(decision: str | int, variables: dict[str, Any]) -> Plan[DecisionResult]:
+    definition = yield from library.find("decision", decision)
+    file = yield from _file_of(definition)
+    try:
+        return DecisionResult(definition, file, file.model.explain(definition.id, variables))
+    except dmn.DecisionFailed as error:
+        failed = error.decision_id or definition.id
+        return DecisionResult(definition, file, dmn.Evaluation(None, []), failed, str(error))
+
+
+def _evaluate_expression(text: str, variables: dict[str, Any], scope: int | None) -> Plan[str]:
+    if not text.startswith("="):  # as in a model, such a text stands for itself
+        return feel.to_json(text)
+    expression, visible = feel.compile(text[1:], variables), {}
+    if scope is not None:
+        instance, scopes = yield from scopes_of(scope)
+        keys = [element_key(instance, each) for each in scopes]
+        where = {"instance": instance, "scope_key": {"in": keys}, "name": {"in": expression.names}}
+        # An inner scope has the higher key, so its variable comes later and hides an outer one.
+        found = yield Search(Variable, where, ["scope_key"], limit=None).page()
+        visible = {variable.name: feel.from_json(variable.value) for variable in found}
+    return feel.to_json(expression(visible | variables))

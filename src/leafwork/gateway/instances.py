@@ -1,0 +1,114 @@
+"""Starting, awaiting and changing process instances, for clients that expect Zeebe's behaviour.
+
+An instance acts on what it is told only in its next step, which a worker takes a moment later. Such a client
+expects to read its own writes, so several calls here wait for that step.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from leafwork.app import App, client_of
+from leafwork.client.enqueue import Insert
+from leafwork.errors import ActionRefused, NotFound, ResultTimeout
+from leafwork.gateway.activation import only_variables
+from leafwork.gateway.coalescer import Coalescer
+from leafwork.gateway.jobs import Jobs
+from leafwork.gateway.long_poll import Disconnected
+from leafwork.jobs import built_in
+from leafwork.jobs.variables import encode_variables
+from leafwork.processes import starting
+from leafwork.processes.instances import instance_of
+from leafwork.store.jobs import status
+from leafwork.store.processes import instances as store
+from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.lineage import lineages
+from leafwork.store.processes.process_records import Incident, one
+
+STEP_TIMEOUT = 5.0
+
+
+class ProcessVersion(NamedTuple):
+    """A process's id or a definition's key. With an id alone, it means the latest version."""
+
+    process: str | int
+    version: int | None = None
+    version_tag: str | None = None
+
+
+async def poll_for_step() -> AsyncIterator[None]:
+    """Yields at once, and then at growing intervals until STEP_TIMEOUT has passed."""
+    began = time.monotonic()
+    yield
+    while (waited := time.monotonic() - began) < STEP_TIMEOUT:
+        await asyncio.sleep(max(0.002, waited / 2))
+        yield
+
+
+class Instances:
+    def __init__(self, app: App, jobs: Jobs) -> None:
+        self._app, self._jobs, self._database = app, jobs, client_of(app).database
+        self._starts = Coalescer(self._start_batch)
+
+    async def start(self, which: ProcessVersion, variables: starting.Variables) -> tuple[int, Definition]:
+        """Returns the new instance's id, and its definition. This does what `App.astart` does, but concurrent
+        starts of one version share the look-up and the insert."""
+        encoded = encode_variables(variables)
+        return await self._starts.submit((which, encoded), len(encoded), group=which)
+
+    async def _start_batch(self, starts: list[tuple[ProcessVersion, bytes]]) -> list[tuple[int, Definition]]:
+        definition = await self._database.afollow(starting.startable(*starts[0][0]))
+        jobs = [starting.encoded_job(definition.id, variables, definition.key) for _, variables in starts]
+        return [(handle.id, definition) for handle in await Insert(client_of(self._app), jobs).arun(None)]
+
+    async def result(
+        self, id: int, seconds: float, disconnected: Disconnected, variables: Sequence[str] | None = None
+    ) -> Raw | dict[str, Raw]:
+        """Waits for the instance to end, and returns its final variables, or the named ones."""
+        await self._jobs.wait_for_end(id, max(seconds, 0), disconnected)
+        outcome = await self._database.arun(status.outcome(id))
+        if outcome and not outcome.final:
+            raise ResultTimeout(f"process instance {id} did not end in time. It goes on.")
+        if not outcome or outcome.state != "succeeded":
+            raise ActionRefused(f"process instance {id} was terminated: {outcome and outcome.error}")
+        return only_variables(outcome.result, variables)
+
+    async def wait_for_step(self, id: int) -> None:
+        """Returns once the instance has acted on all that it was told so far, or after STEP_TIMEOUT."""
+        last_event = None
+        async for _ in poll_for_step():
+            behind, last_event = await self._database.arun(store.is_behind(id, last_event))
+            if not behind:
+                return
+
+    async def cancel(self, id: int) -> None:
+        """Only an instance that no other has called may be cancelled."""
+        await self.wait_for_step(id)  # an instance that is cancelled before its first step leaves no record
+        outcome = await self._database.arun(status.outcome(id))
+        if outcome and outcome.type == built_in.PROCESS and not outcome.final:
+            for lineage in await self._database.arun(lineages([id])):
+                if lineage.root != id:
+                    raise ActionRefused(
+                        f"process instance {id} was called by another. Cancel its root, {lineage.root}."
+                    )
+            if await self._app.handle(id).acancel():
+                return
+        raise NotFound(f"there is no active process instance {id}.")
+
+    async def set_variables(self, key: int, variables: Mapping[str, object], local: bool) -> None:
+        """Returns after the step that sets them, so that a job which is retried next sees them."""
+        await self.wait_for_step(instance_of(key))
+        await self._app.instances.aset_variables(key, variables, local=local)
+        await self.wait_for_step(instance_of(key))
+
+    async def resolve_incident(self, id: int) -> None:
+        """Unlike `app.incidents.resolve`, it needs a failed job to have been given retries first."""
+        incident = await self._database.afollow(one(Incident, id))
+        if incident.state == "resolved":
+            raise NotFound(f"incident {id} is resolved already.")
+        if incident.kind == "JOB_NO_RETRIES" and not incident.retries_set:
+            raise ActionRefused(f"job {incident.job} has no retries left. Update its retries first.")
+        await self._app.incidents.aresolve(id)

@@ -1,0 +1,87 @@
+"""Reading stored jobs, waiting for them, and an operator's actions on them."""
+
+import asyncio
+from typing import TypeVar
+
+from msgspec import Raw
+
+from leafwork.client import selection
+from leafwork.client.confirmation import Confirmation
+from leafwork.client.handles import Client, missing_job
+from leafwork.client.selection import JobFilter
+from leafwork.errors import ActionRefused
+from leafwork.gateway.long_poll import Disconnected
+from leafwork.jobs.records import Action, ChildSummary, Detail, Effect, Record
+from leafwork.store.actions import control
+from leafwork.store.actions.control import NEWEST, Page
+from leafwork.store.jobs import status
+
+T = TypeVar("T")
+
+
+def found(record: T | None, id: int) -> T:
+    if record is None:
+        raise missing_job(id)
+    return record
+
+
+class Jobs:
+    """Arguments and results stay the JSON that is stored, so that no number is rounded."""
+
+    def __init__(self, client: Client) -> None:
+        self._database, self._watcher = client.database, client.watcher
+        self._waits: set[asyncio.Future[None]] = set()
+        self._closed = False
+
+    async def read(self, id: int) -> Record:
+        return found(await self._database.arun(status.record(id)), id)
+
+    async def detail(self, id: int) -> Detail[Raw]:
+        return found(await self._database.arun(status.detail(id)), id)
+
+    async def children(self, id: int, after: int, limit: int) -> list[ChildSummary]:
+        if not (children := await self._database.arun(status.children(id, after, limit))):
+            await self.detail(id)  # raises if there is no such job
+        return children
+
+    async def search(self, filter: JobFilter, before: int | None, limit: int, seconds: float) -> Page:
+        """Newest first. The page is short if the search has taken `seconds`."""
+        checked, before = selection.checked_filter(filter), NEWEST if before is None else before
+        return await self._database.afollow(selection.search(checked, before, limit, seconds))
+
+    async def act(self, action: Action, id: int, args: bytes | None = None) -> Effect:
+        """Acts on one job, or raises. A retry may give it other `args`."""
+        operation = control.act(action, [id]) if args is None else control.retry_edited(id, args)
+        if (effect := await self._database.arun(operation)).refusals:
+            raise ActionRefused(effect.refusals[0])
+        return found(effect if effect.found else None, id)
+
+    async def act_on_many(self, action: Action, jobs: list[int] | JobFilter, among: str | None) -> Effect:
+        """With the `among` of a preview, a filter takes only the jobs that matched then."""
+        if isinstance(jobs, list):
+            return await self._database.arun(control.act(action, jobs))
+        return await self._database.afollow(selection.act(action, jobs, among))
+
+    async def preview(self, action: Action, jobs: list[int] | JobFilter) -> Confirmation:
+        if isinstance(jobs, list):
+            return await self._database.afollow(selection.ask_about_ids(action, jobs))
+        return await self._database.afollow(selection.ask(action, jobs))
+
+    async def wait_for_end(self, id: int, seconds: float, disconnected: Disconnected) -> None:
+        """Returns when the job has ended or is gone, the time is up, the client has left or `close` is
+        called. The caller reads the job to learn which."""
+        if self._closed:
+            return
+        self._waits.add(end := asyncio.wrap_future(self._watcher.end_of(id)))
+        try:
+            await asyncio.wait((end, disconnected), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if end.done() and not end.cancelled():
+                end.result()
+        finally:
+            self._waits.remove(end)
+            end.cancel()
+
+    def close(self) -> None:
+        self._closed = True
+        for end in self._waits:
+            end.cancel()

@@ -1,0 +1,172 @@
+"""What remote workers report of their jobs: results, failures, progress and requests for more time."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+
+from leafwork.errors import ActionRefused, BpmnError, InvalidValue, JobNotFound
+from leafwork.gateway.coalescer import Coalescer
+from leafwork.gateway.long_poll import LongPoll
+from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
+from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.jobs.trees import Tree
+from leafwork.jobs.variables import encode_variables, thrown_result
+from leafwork.store.connections.database import Database
+from leafwork.store.processes import instances, reports_by_key
+from leafwork.store.processes.reports_by_key import JobLease
+from leafwork.store.workers import claims, pulling
+from leafwork.store.workers.claims import Failure
+
+Variables = Mapping[str, object] | None
+JobResult: TypeAlias = bytes | Tree[Any]  # JSON, or a tree whose result is to become the job's
+
+_REFUSAL_REASONS = {
+    "dead": "has failed for good. Give it retries and resolve its incident",
+    "running": "is held by another worker, under a later lease, or under one that needs its token",
+}
+
+
+class Token(msgspec.Struct, frozen=True, gc=False):
+    """A job, and the lease that a report is made under. Zeebe's workers may know no lease. A completion or
+    a single job's report then counts for whichever lease holds the job, unless its worker was given it."""
+
+    lease: int | None
+    job: int
+
+
+class ThrownError(bytes):
+    """The result with which a model's task throws a BPMN error."""
+
+    def __new__(cls, error: BpmnError) -> "ThrownError":
+        return super().__new__(cls, thrown_result(error))
+
+
+class FailureReport(NamedTuple):
+    error: str | None  # None releases the job without spending an attempt
+    traceback: str | None = None
+    delay: float | None = None  # by default the backoff of the type's task
+    permanent: bool = False
+
+    def stored(self) -> Failure:
+        error = None if self.error is None else reported_error(self.error)
+        traceback = self.traceback and storable(self.traceback, MAX_TRACEBACK)
+        return Failure(error, traceback, None if self.permanent else self.delay)
+
+
+class LeaseExtension(NamedTuple):
+    seconds: float | None  # from now; by default as many as the job was activated with
+    progress: tuple[int, int | None] | None = None  # done, and the total if it is known
+
+
+class Reports:
+    """A call for many jobs returns the tokens that it refused: those whose job was reported already, was
+    cancelled or has expired. A call for one task raises instead: JobNotFound if the job has ended, and
+    ActionRefused if it is not the caller's to report."""
+
+    def __init__(self, database: Database, long_poll: LongPoll) -> None:
+        self._database, self._long_poll = database, long_poll
+        self._completions = Coalescer(self._complete_batch)
+
+    async def complete(self, results: Mapping[Token, JobResult]) -> set[Token]:
+        # A job that is no model's task would succeed, with the error as its result.
+        throwing = [token.job for token, result in results.items() if isinstance(result, ThrownError)]
+        if throwing and (plain := await self._database.arun(instances.outside_models(throwing))):
+            raise InvalidValue(f"job {plain[0]} is no model's task, so fail it instead. No job was reported.")
+        sizes = [len(result) for result in results.values() if isinstance(result, bytes)]
+        if len(sizes) < len(results):  # trees get a statement of their own
+            return await self._store_results(results)
+        return await self._completions.submit(results, sum(sizes), keys=[token.job for token in results])
+
+    async def fail(self, reports: Mapping[Token, FailureReport]) -> set[Token]:
+        failures = [report.stored() for report in reports.values()]
+        backs_off = [report.delay is None and not report.permanent for report in reports.values()]
+        refused = await self._database.arun(pulling.fail(*_columns(reports), failures, backs_off))
+        self._long_poll.slot_freed()
+        return _at_positions(refused, reports)
+
+    async def extend(self, extensions: Mapping[Token, LeaseExtension]) -> set[Token]:
+        extend = pulling.extend(*_columns(extensions), [each.seconds for each in extensions.values()])
+        refused = _at_positions(await self._database.arun(extend), extensions)
+        if progress := {t: e.progress for t, e in extensions.items() if e.progress and t not in refused}:
+            await self._database.arun(claims.progress(*_columns(progress), list(progress.values())))
+        return refused
+
+    async def complete_task(self, token: Token, variables: Variables) -> None:
+        if await self.complete({token: encode_variables(variables)}):
+            raise await self._refusal(token)
+
+    async def throw_error(self, token: Token, error: BpmnError) -> None:
+        await self._live_job(token, task_action="throw a BPMN error")
+        if await self.complete({token: thrown_result(error)}):
+            raise await self._refusal(token)
+
+    async def fail_task(
+        self, token: Token, error: str, retries: int, delay: float, variables: Variables
+    ) -> None:
+        """The job then has `retries` attempts left. `variables` are set in the task's own scope."""
+        if variables:
+            await self._live_job(token, task_action="set variables")
+        details = reported_error(error), max(retries, 0), delay, encode_variables(variables)
+        if not await self._database.arun(reports_by_key.fail(token.job, token.lease, *details)):
+            raise await self._refusal(token)
+        self._long_poll.slot_freed()
+
+    async def update_task(self, token: Token, retries: int | None, seconds: float | None) -> None:
+        """Sets the attempts that the job has left, the time from now that its worker has, or both."""
+        lease = (await self._live_job(token, None if retries is None else "be given retries")).lease
+        if seconds is not None and (
+            lease is None or await self.extend({Token(lease, token.job): LeaseExtension(seconds)})
+        ):
+            raise await self._refusal(token)
+        if retries is not None:
+            from leafwork.processes.incidents import set_retries  # a server for jobs alone never loads it
+
+            await self._database.afollow(set_retries(token.job, retries))
+
+    async def _complete_batch(self, batch: list[Mapping[Token, JobResult]]) -> list[set[Token]]:
+        refused = await self._store_results({token: each[token] for each in batch for token in each})
+        return [refused.intersection(each) for each in batch]
+
+    async def _store_results(self, results: Mapping[Token, JobResult]) -> set[Token]:
+        forest, (leases, jobs) = Forest(), _columns(results)
+        for owner, result in enumerate(results.values(), 1):
+            if not isinstance(result, bytes):
+                forest.add((result,), UNDER_HOST, owner)
+        texts = [result if isinstance(result, bytes) else b"null" for result in results.values()]
+        if None in leases and not forest.nodes:  # the same SQL function, after a look-up of the leases
+            refused = await self._database.arun(reports_by_key.complete(jobs, leases, texts))
+        else:
+            refused = (await self._database.arun(claims.complete(leases, jobs, texts, forest))).unaccepted
+        self._long_poll.slot_freed()
+        return _at_positions(refused, results)
+
+    async def _live_job(self, token: Token, task_action: str | None = None) -> JobLease:
+        """Raises unless the job is live, held under the token's lease if that has one, and a model's task if
+        the caller names an action that only those have."""
+        job = await self._database.arun(reports_by_key.read_lease(token.job))
+        if job is None or job.state in ("succeeded", "cancelled"):
+            raise JobNotFound(f"there is no live job {token.job}. It may have been completed or cancelled.")
+        if token.lease not in (None, job.lease):
+            raise _not_held(token.job, job)
+        if task_action and job.element_key is None:
+            raise ActionRefused(f"job {token.job} is not the task of a model, so it cannot {task_action}.")
+        return job
+
+    async def _refusal(self, token: Token) -> ActionRefused:
+        return _not_held(token.job, await self._live_job(Token(None, token.job)))
+
+
+def _not_held(id: int, job: JobLease) -> ActionRefused:
+    reason = _REFUSAL_REASONS.get(job.state, f"is {job.state}, and no worker holds it")
+    return ActionRefused(f"job {id} {reason}.")
+
+
+def _columns(tokens: Collection[Token]) -> tuple[list[Any], list[int]]:
+    return [token.lease for token in tokens], [token.job for token in tokens]
+
+
+def _at_positions(positions: list[int], tokens: Collection[Token]) -> set[Token]:
+    """Positions count from 1, as in SQL."""
+    listed = list(tokens) if positions else []
+    return {listed[position - 1] for position in positions}
