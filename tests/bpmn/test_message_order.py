@@ -1,7 +1,5 @@
 """Messages and signals that are sent before a worker has acted on a start or a completion."""
 
-from pathlib import Path
-
 import psycopg
 import pytest
 from drawing import (
@@ -17,25 +15,11 @@ from drawing import (
     start,
     throw,
     user,
-    zeebe,
 )
+from sending import DECISION, DISCOUNT, KINDS, begin, send
 
 from leafwork import LeafworkError
 from leafwork.testing import drain
-
-DISCOUNT = Path(__file__).parents[2] / "examples/order/discount.dmn"
-DECISION = element(
-    "businessRuleTask", "x", zeebe("calledDecision", decisionId="discount", resultVariable="rate")
-)
-KINDS = pytest.mark.parametrize("kind", ["message", "signal"])
-
-
-def send(app, kind, name="go", **variables):
-    return app.publish(name, "k", variables, ttl=0) if kind == "message" else app.broadcast(name, variables)
-
-
-def begin(app, **options):
-    return app.start("p", {"key": "k", "total": 1, "seen": []}, **options)
 
 
 def complete(app):

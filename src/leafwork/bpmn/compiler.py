@@ -79,6 +79,7 @@ class _Builder:
             list(dict.fromkeys(type for node in nodes if (type := _job_type(node)))),
             [reference for node in nodes for reference in _references(node)],
             _keep(self._reader, element),
+            any(node.action in ("terminate", "error") for node in nodes),
         )
 
     def _node(self, element: Element, parent: Node | None) -> Node:

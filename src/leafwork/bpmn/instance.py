@@ -43,6 +43,7 @@ class Instance:
         self, process: Process, root: Root, effects: Effects, storage: Storage, now: datetime
     ) -> None:
         self.nodes, self.root, self.storage, self.now = process.nodes, root, storage, now
+        self.process = process
         self.tokens = {token.id: token for token in root.tokens}
         self.variables = Variables(self.tokens, effects, storage)
         self.agenda: deque[Token] = deque()
@@ -50,6 +51,12 @@ class Instance:
         self.trail: list[str] = []
         self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
         self.outputs: dict[int, dict[int, str]] = {}
+        self.pending: dict[
+            int, int
+        ] = {}  # by scope, the `Event.at` from which on events may still come in it
+        self.cause_at: int | None = (
+            0  # what a new wait enters there: the `at` of the event that is being taken
+        )
         self._opened: dict[int, Opening] = {}
         self._stored_frames: set[int] = set()
         self._seen = {0}
@@ -113,8 +120,12 @@ class Instance:
         id = self.number()
         token.waits[id] = wait
         opening = self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
-        if opening.topic or opening.type in _IMMEDIATE:
+        if wait.timer:
             opening.as_of = self.effects.as_of
+        elif opening.topic or opening.type in _IMMEDIATE:
+            opening.as_of = self.effects.as_of
+            if (at := self.cause_at) is not None:
+                self.pending.update({id: min(at, self.pending.get(id, at)) for id in opening.scopes})
 
     def close(self, token: Token, id: int) -> None:
         del token.waits[id]

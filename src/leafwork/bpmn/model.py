@@ -122,6 +122,7 @@ class Process:
     job_types: list[str]  # in the order of the file, without those that an expression gives
     references: list[Reference]
     keep: float | None  # the seconds for which an instance stays once it has ended
+    ends_siblings: bool  # whether a branch can end those beside it, with a terminate or error end event
 
     @property
     def root(self) -> Node:

@@ -92,6 +92,14 @@ class Catcher(Struct, frozen=True):
     interrupting: bool
 
 
+class Deferral(Struct):
+    """The event that the last step has put off (ordering.py)."""
+
+    event: int
+    since: datetime
+    retries: int = 0
+
+
 class Root(Struct, omit_defaults=True):
     """The process's frame."""
 
@@ -101,6 +109,7 @@ class Root(Struct, omit_defaults=True):
     depth: int = 0  # how many instances have called it in turn
     agenda: list[list[int]] = []  # the scopes of tokens that the last step had no time for
     spins: dict[int, int] = {}  # by scope, the flows taken since the instance last waited
+    deferral: Deferral | None = None
 
 
 class Start(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -127,8 +136,9 @@ class Event(Struct, array_like=True, gc=False):
     wait: int | None
     scopes: list[int]  # the token that it is for, and those around it
     data: Raw
-    id: int = 0
-    as_of: str | None = None  # when it happened, as the database writes a time
+    id: int
+    as_of: str  # when it happened, as the database writes a time
+    at: int  # its place among events, in microseconds: `as_of`, or for a timer when it fired
 
 
 class UserTask(Struct, omit_defaults=True):
@@ -191,7 +201,9 @@ class SharedRow(Struct, gc=False):
 class Effects(Struct, omit_defaults=True, gc=False):
     instance: int
     definition: int | None = None  # in the first step
-    last_event: int | None = None  # in the others
+    last_event: int | None = None  # the step has taken the events up to this id, except the deferred ones
+    deferred_events: list[int] = []
+    delay: float | None = None  # the seconds until the next step
     late_events: list[int] = []  # their waits were over
     root: str | None = None
     result: str | None = None  # the final variables, if the instance has ended
@@ -223,6 +235,9 @@ class Storage(Protocol):
     def frames_of(self, body: int) -> list[FrameRow]: ...
 
     def items(self, body: int, first: int, last: int) -> list[ItemRow]: ...
+
+    def pending(self, scopes: Collection[int], last_event: int) -> dict[int, int]:
+        """By scope, the time of the earliest step that a call, decision or signal in it has yet to take."""
 
     def find(self, reference: Reference) -> int | None:
         """The key of the definition that a reference with a fixed id means."""

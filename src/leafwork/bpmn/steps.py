@@ -1,11 +1,13 @@
 """A step: an instance and its events go in, and effects come out. It does no I/O of its own."""
 
 import time
+from collections import deque
+from datetime import datetime
 from functools import partial
 
 import msgspec
 
-from leafwork.bpmn import calls, catching, flows, loops
+from leafwork.bpmn import calls, catching, flows, loops, ordering
 from leafwork.bpmn.actions import ACTIONS
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
@@ -36,28 +38,51 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
 
 
 def advance(instance: Instance, events: list[Event]) -> Effects:
-    """An event is taken only when all that came before has run its course, if need be in a later step."""
+    """An event is taken only when all that came before has been carried out, if need be in a later step."""
     instance.variables.before_read = partial(loops.refresh, instance)
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])
         instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]
     effects, deadline = instance.effects, time.monotonic() + SECONDS
+    queue = deque(ordering.in_order(events))
+    if events:
+        ordering.load_pending(instance, events)
+    while queue and effects.definition and _precedes_start(queue[0], effects):
+        _apply(instance, queue[0])
+        effects.last_event = max(effects.last_event or 0, queue.popleft().id)
     moves = _run(instance, MOVES + MOVES_PER_EVENT * len(events), deadline)
-    for event in events:
-        if instance.agenda:
-            break
-        effects.last_event = event.id
-        if event.kind in ("look", "retry"):  # complete_steps acts on these itself
-            continue
-        before, effects.as_of = effects.as_of, event.as_of
-        if _apply(instance, event):
-            instance.root.spins.clear()
+    while queue and not instance.agenda and not ordering.defer(instance, queue[0]):
+        if _take(instance, queue.popleft()):
             moves = _run(instance, moves, deadline)
-        else:
-            effects.as_of = before
-            effects.late_events.append(event.id)
+    if queue:
+        effects.deferred_events = [event.id for event in queue if event.id < (effects.last_event or 0)]
+    else:
+        instance.root.deferral = None
+    if effects.result:  # so that variables which were set during a first step are dropped with the instance
+        effects.last_event = effects.last_event or 0
     loops.store_items(instance)
     return instance.conclude()
+
+
+def _precedes_start(event: Event, effects: Effects) -> bool:
+    """Variables can be set while an instance waits for its delay, its children or its turn."""
+    return datetime.fromisoformat(event.as_of) <= datetime.fromisoformat(effects.as_of or event.as_of)
+
+
+def _take(instance: Instance, event: Event) -> bool:
+    """Returns whether the event has changed the instance."""
+    effects = instance.effects
+    effects.last_event = max(effects.last_event or 0, event.id)
+    if event.kind in ("look", "retry"):  # complete_steps acts on these itself
+        return False
+    before, effects.as_of = effects.as_of, event.as_of
+    instance.cause_at = None if ordering.starts_side_branch(instance, event) else event.at
+    if applied := _apply(instance, event):
+        instance.root.spins.clear()
+    else:
+        effects.as_of = before
+        effects.late_events.append(event.id)
+    return applied
 
 
 def _run(instance: Instance, moves: int, deadline: float) -> int:

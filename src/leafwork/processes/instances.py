@@ -144,6 +144,9 @@ def _inactive(key: Id) -> NotFound:
 
 def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Plan[None]:
     encoded = encode_variables(variables)
-    id, scopes = yield from scopes_of(key)
+    # The process's own scope needs no look-up, which would fail before the instance's first step.
+    id, scopes = (
+        (job_id(key), [0]) if instance_of(job_id(key)) == job_id(key) else (yield from scopes_of(key))
+    )
     if (yield store.set_variables(id, scopes, encoded, local)):
         raise _inactive(key)

@@ -43,7 +43,11 @@ class _Batch:
 
     def step(self, job: ClaimedJob, loaded: Loaded | None, as_of: str | None) -> bytes | Exception:
         try:
-            return _encode(self._advance(loaded, as_of) if loaded else self._begin(job, as_of))
+            return _encode(
+                self._advance(loaded, as_of)
+                if loaded and loaded.definition
+                else self._begin(job, loaded, as_of)
+            )
         except DatabaseUnavailable:
             raise
         except Exception as error:  # one instance's trouble is not the others'
@@ -70,7 +74,7 @@ class _Batch:
             raise Permanent(f"no process {process!r} is deployed. Deploy it, and then retry this job.")
         return (latest > job and self.find("process", process, before=job)) or latest
 
-    def _begin(self, job: ClaimedJob, as_of: str | None) -> Effects:
+    def _begin(self, job: ClaimedJob, loaded: Loaded | None, as_of: str | None) -> Effects:
         try:
             start = _decode_start(job.args)
             definition, process = self._process(start.definition or self._version_for(job.id, start.process))
@@ -79,7 +83,7 @@ class _Batch:
             steps.begin(instance, process.root, start)
         except (msgspec.ValidationError, Fault) as error:
             raise Permanent(f"the instance cannot start: {error}") from None
-        return steps.advance(instance, [])
+        return steps.advance(instance, _decode_events(loaded.events) if loaded else [])
 
     def _advance(self, loaded: Loaded, as_of: str | None) -> Effects:
         if loaded.root == msgspec.Raw(b"null"):
@@ -116,6 +120,9 @@ class _Storage:
 
     def items(self, body: int, first: int, last: int) -> list[ItemRow]:
         return list(starmap(ItemRow, self._run(instances.items(self._instance, body, first, last))))
+
+    def pending(self, scopes: Collection[int], last_event: int) -> dict[int, int]:
+        return self._run(instances.pending(self._instance, scopes, last_event))
 
     def find(self, reference: Reference) -> int | None:
         deployment = self._definition.deployment if reference.binding == "deployment" else None

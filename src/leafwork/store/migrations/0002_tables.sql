@@ -200,10 +200,10 @@ end $$;
 
 alter table event add as_of timestamptz not null default statement_timestamp();
 alter table instance add as_of timestamptz; -- that of its last step
-alter table wait add as_of timestamptz; -- set if it is for a message, a signal, or a job of the engine's own
+alter table wait add as_of timestamptz; -- set if it is for a message, a signal, a timer, or a job of the engine's own
 update wait set as_of = statement_timestamp() where topic is not null or job in (select id from instance);
 alter type opening add attribute as_of timestamptz;
-alter type step add attribute as_of timestamptz;
+alter type step add attribute as_of timestamptz, add attribute deferred_events bigint[], add attribute delay double precision;
 
 -- A signal is stored as a message too. It goes once to each wait, which message_use.process then names.
 alter table message add sent_at timestamptz not null default '-infinity';

@@ -23,7 +23,8 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
       -- A resumable job waits for events, and a job that a wait has started may wait for a person.
       and not exists (select from job where id = waiting.job and (resumable or (wait is not null and not has_children)))
     union all
-    select 'a resumable job with an event does not wait', job from waiting where exists (select from event where owner = job)
+    select 'a resumable job with an event does not wait', job from waiting
+    where exists (select from event where owner = job) and (select resumable from job where id = waiting.job)
     union all
     select 'a resumable job waits for each of its live jobs', id from live
     where wait is not null and not exists (select from wait where job = live.id and owner in (select id from live))

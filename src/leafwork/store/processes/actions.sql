@@ -54,15 +54,21 @@ end $$;
 
 create or replace function set_variables(instance_id bigint, chain integer[], variables text, only_local boolean)
 returns json language plpgsql {{entry}} as $$
+declare
+  started boolean;
 begin
   perform require_fresh_snapshots();
   perform lock_trees(array[instance_id]);
-  if (select root from instance where id = instance_id) is null then
+  select resumable into started from job
+  where id = instance_id and type = (select index from {{reserved}} where name = 'leafwork:process')
+    and (select true from outcome where job = instance_id) is null;
+  if not found then
     return '"missing"';
   end if;
   insert into event (owner, kind, scopes, data)
   values (instance_id, case when only_local then 'set local' else 'set' end, chain, variables);
-  perform wake_jobs(array[instance_id]);
+  -- Before its first step, an instance that waits does so for its children.
+  perform wake_jobs(array[instance_id]) where started;
   return null;
 end $$;
 

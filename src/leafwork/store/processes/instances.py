@@ -17,7 +17,7 @@ Variables = list[tuple[int, str, str | None]]
 
 class Loaded(msgspec.Struct, array_like=True, gc=False):
     id: int
-    definition: int
+    definition: int  # 0 before its first step
     root: Raw  # null once it has ended
     events: Raw
     frames: Frames
@@ -49,7 +49,7 @@ class Correlation(NamedTuple):
 
 
 def load(jobs: list[int]) -> Operation[tuple[datetime, dict[int, str], list[Loaded]]]:
-    """The time, the time as of which each job acts, and those of the jobs that have had a step."""
+    """The time, the time as of which each job acts, and the jobs that have had a step or an event."""
     return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, dict[int, str], list[Loaded]])
 
 
@@ -59,6 +59,11 @@ def is_behind(instance: int, last_event: int | None) -> Operation[tuple[bool, in
 
 def scopes(instance: int, tokens: Collection[int]) -> Operation[tuple[Frames, Variables]]:
     return call("load_scopes", ("bigint", instance), ("integer[]", tokens), returns=tuple[Frames, Variables])
+
+
+def pending(instance: int, tokens: Collection[int], last_event: int) -> Operation[dict[int, int]]:
+    arguments = ("bigint", instance), ("integer[]", tokens), ("bigint", last_event)
+    return call("load_pending", *arguments, returns=dict[int, int])
 
 
 def value(instance: int, scope: int, name: str) -> Operation[Raw]:

@@ -236,6 +236,10 @@ declare
   cutoff timestamptz := clock() - interval '1 minute'; -- covers a start or a completion that is yet to commit
   swept bigint[];
 begin
+  -- Variables that were set for an instance which was deleted before its first step.
+  delete from event where ctid = any(array(
+    select place from (select ctid as place, owner from event limit 10000) listed
+    where (select true from job where id = owner) is null));
   if (select min(expires_at) <= cutoff from message) is not true then
     return 0;
   end if;

@@ -3,13 +3,32 @@
 -- A start or a completion is acknowledged before the step that acts on it. So that a message sent in between
 -- is not lost, a step acts as of the time of its cause: a wait that it opens gets the messages and signals
 -- that it would have got if it had been open since then. The time is handed on through what takes no time
--- in a model: calls, decisions and thrown signals.
+-- in a model: calls, decisions and thrown signals. What follows a timer acts as of when that was due.
 --
 -- These times are the server's own, and not those of clock(), which a test moves on some connections only.
 
+-- A time that clock() gave, by the server's own clock.
+-- Locks: none.
+create or replace function server_time(by_clock timestamptz) returns timestamptz language sql stable as $$
+  select by_clock - (clock() - statement_timestamp())
+$$;
+
+-- A time as a step compares it.
+-- Locks: none.
+create or replace function microseconds(moment timestamptz) returns bigint language sql stable as $$
+  select (date_part('epoch', moment) * 1e6)::bigint
+$$;
+
+-- Whether a job is a timer of a model.
+-- Locks: none.
+create or replace function is_timer(job_id bigint) returns boolean language plpgsql stable as $$
+begin
+  return (select ({{reserved_names}})[type + 1] is not distinct from 'leafwork:timer' from job where id = job_id);
+end $$;
+
 -- Whether a wait that is open from a given time on is in time for a message.
 create or replace function in_time_for(sent message, as_of timestamptz) returns boolean language sql stable as $$
-  select sent.sent_at > as_of or sent.expires_at > as_of + (clock() - statement_timestamp())
+  select sent.sent_at > as_of or server_time(sent.expires_at) > as_of
 $$;
 
 -- The time as of which a job of the engine's acts, until it takes an event. Nothing records when a job's turn
@@ -18,7 +37,9 @@ create or replace function acts_as_of(pending job) returns timestamptz language 
 begin
   return least(statement_timestamp(), case
     when pending.resumable then (select as_of from instance where id = pending.id)
-    when pending.wait is not null then (select as_of from wait where (owner, id) = (pending.parent, pending.wait))
+    when pending.wait is not null then greatest(
+      (select as_of from wait where (owner, id) = (pending.parent, pending.wait)),
+      case when is_timer(pending.id) then server_time(coalesce(pending.first_due, pending.run_at)) end)
     when pending.group_key is null then greatest(coalesce(pending.first_due, pending.run_at),
       -- Only what the engine starts for a message is dated back, to when that message could first be taken.
       case when (pending.unique_key ^@ chr(30)) is not true
@@ -31,7 +52,7 @@ end $$;
 -- When the job of a wait ended, for its instance. What a job of the engine's has caused comes just after it.
 create or replace function ended_as_of(served wait) returns table (as_of timestamptz) language sql stable as $$
   select case when served.as_of is null then statement_timestamp()
-    else coalesce((select as_of from instance where id = served.job), served.as_of) + interval '1 microsecond' end
+    else (select acts_as_of(job) from job where id = served.job) + interval '1 microsecond' end
 $$;
 
 -- The jobs that may yet open a wait as of a past time, with that time. A backlog that is too long to read
@@ -41,7 +62,7 @@ declare
   most constant integer := 10000;
   types constant integer[] := array(
     select index from {{reserved}}
-    where name in ('leafwork:process', 'leafwork:decision', 'leafwork:signal', 'leafwork:message'));
+    where name in ('leafwork:process', 'leafwork:decision', 'leafwork:signal', 'leafwork:message', 'leafwork:timer'));
   queued constant bigint[] := array(
     select unnest(jobs) from ready where type = any(types)
     union all select scheduled.job from scheduled where type = any(types) and run_at <= clock() limit most);
@@ -51,12 +72,46 @@ begin
     return;
   end if;
   return query
-    select owner, min(event.as_of) from event group by owner
+    select owner, min(event.as_of) from event group by owner having (select resumable from job where id = owner)
     union all
     select id, acts_as_of(pending) from job pending
     where id = any(queued || array(select leased.job from lease, members(jobs) leased where review_at is null))
       and type = any(types) and (
-        not resumable or (select strpos(root, '"agenda":') > 0 from instance where instance.id = pending.id));
+        not resumable or has_tokens_to_move(id));
+end $$;
+
+-- Whether an instance's last step ran out of time before all its tokens had come to rest.
+-- Locks: none.
+create or replace function has_tokens_to_move(instance_id bigint) returns boolean language plpgsql stable as $$
+begin
+  return (select strpos(root, '"agenda":') > 0 from instance where id = instance_id);
+end $$;
+
+-- For each of these scopes of an instance, the time of the earliest step that a call, decision or signal inside it has
+-- yet to take, at any depth. An event that has come after `last_event`, which the caller has read, counts as one.
+-- A job that is paused or has failed does not, since it may not go on for a long time.
+-- Locks: none.
+create or replace function load_pending(instance_id bigint, tokens integer[], last_event bigint) returns json
+language plpgsql stable {{entry}} as $$
+begin
+  return (
+    with recursive awaited (scopes, job) as (
+      select scopes, job from wait where owner = instance_id and as_of is not null and job is not null and scopes && tokens
+      union all
+      select awaited.scopes, below.job from awaited,
+        lateral (select job from wait where owner = awaited.job and as_of is not null and job is not null offset 0) below
+    ), pending (scopes, at) as (
+      select scopes, (
+        select microseconds(least(
+          (select min(as_of) from event where owner = live.id and kind <> 'look'),
+          case when not resumable or has_tokens_to_move(id) then acts_as_of(live) end))
+        from job live where id = awaited.job and not paused and attempts = 0 and not is_timer(id)
+          and (select true from outcome where outcome.job = live.id) is null)
+      from awaited
+      union all
+      select scopes, at from next_events(instance_id) where id > last_event and kind <> 'look')
+    select coalesce(json_object_agg(token, at), '{}') from (
+      select token, min(at) as at from pending, unnest(scopes) token where at is not null group by token) earliest);
 end $$;
 
 -- The version that an instance is on or will start with. It is null where that would be costly to find out.

@@ -49,38 +49,43 @@ begin
   return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
 end $$;
 
--- An instance's oldest events, as many as one step should take.
+-- An instance's oldest events, as many as one step should take. `at` is what the step sorts them by. A timer is sorted
+-- by when it fired and not by when it was due, so that it cannot undo a completion that was accepted in between.
+-- Locks: none.
 create or replace function next_events(instance_id bigint)
-returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz)
+returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz, at bigint)
 language sql stable as $$
-  select id, kind, wait, scopes, data, as_of from (
+  select id, kind, wait, scopes, data, as_of, microseconds(greatest(as_of, fired_at)) from (
     select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
+      case when kind = 'done' and served.as_of is not null and is_timer(served.job)
+        then (select server_time(finished_at) from outcome where job = served.job) end as fired_at,
       sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
     from (select * from event where owner = instance_id order by id limit 1000) event
-    left join lateral (select job, scopes from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
+    left join lateral (
+      select job, scopes, as_of from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
     lateral (
       select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
     ) content (data)
   ) event where (before <= 8 << 20) is not false
 $$;
 
--- The time; for each of these jobs, the time as of which it acts; and for each that is an instance, the fields
+-- The time; for each of these jobs, the time as of which it acts; and for each that has had a step or an event, the fields
 -- of Loaded (instances.py).
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
   return concat('[', to_json(clock()), ',',
     (select coalesce(json_object_agg(id, acts_as_of(job)), '{}') from job where id = any(jobs)), ',[', (
     select string_agg(concat(
-      '[', instance.id, ',', definition, ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
-    from instance, lateral (
+      '[', wanted, ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
+    from unnest(jobs) wanted left join lateral (select * from instance where id = wanted offset 0) stored on true, lateral (
       select string_agg(concat(
           '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
-          coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ']'), ',') as events,
+          coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ',', at, ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
-      from next_events(instance.id) event offset 0) heard,
+      from next_events(wanted) event offset 0) heard,
     lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),
-    scopes_json(instance.id, touched.tokens)
-    where instance.id = any(jobs)), ']]');
+    scopes_json(wanted, touched.tokens)
+    where definition is not null or heard.events is not null), ']]');
 end $$;
 
 create or replace function load_value(instance_id bigint, token integer, wanted text) returns text

@@ -34,7 +34,7 @@ begin
   delete from variable where ctid = any(array(
     select ended.ctid from unnest(steps) s, unnest(ended_scopes) token,
     lateral (select ctid from variable where (instance, scope) = (s.instance, token) offset 0) ended));
-  steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared) > 0);
+  steps := array(select s from unnest(steps) s where num_nonnulls(frames, items, ended_bodies, shared, delay) > 0);
   if steps <> '{}' then
     perform write_rare_state(steps);
   end if;
@@ -43,6 +43,8 @@ end $$;
 -- What only multi-instance and call activities have.
 create or replace function write_rare_state(steps step[]) returns void language plpgsql as $$
 begin
+  update job set run_at = clock() + seconds((select delay from unnest(steps) where instance = job.id))
+  where id = any(array(select instance from unnest(steps) where delay is not null));
   insert into shared_value select v.key, s.instance, v.value from unnest(steps) s, unnest(shared) v;
   insert into frame select s.instance, f.id, f.body, f.tokens from unnest(steps) s, unnest(frames) f where f.tokens is not null
   on conflict (instance, id) do update set tokens = excluded.tokens;
@@ -68,7 +70,8 @@ begin
     delete from event where ctid = any(array(
       select seen.ctid from unnest(steps) s, lateral (
         select ctid from event
-        where owner = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end offset 0) seen
+        where owner = s.instance and id <= case when s.result is null then last_event else 1::bigint << 62 end
+          and (id = any(deferred_events) and s.result is null) is not true offset 0) seen
       where last_event is not null))
     returning event)
   select array_agg(event) into special from consumed
@@ -85,7 +88,8 @@ begin
   late := array(
     select e from unnest(special) e
     where e.id in (select unnest(late_events) from unnest(steps))
-      or e.id > (select last_event from unnest(steps) s where s.instance = e.owner and s.result is not null));
+      or (select e.id > last_event or e.id = any(deferred_events) from unnest(steps) s
+        where s.instance = e.owner and s.result is not null));
   perform release_messages(late);
   -- What set_task_variables has stored for an element that a step was just ending.
   delete from variable where ctid = any(array(
