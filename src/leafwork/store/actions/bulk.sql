@@ -1,8 +1,11 @@
--- Actions on the jobs that pass a filter. client/bulk.py says in which order these are called.
+-- Actions on all the jobs that pass a filter. client/bulk.py finds them (find_targets), splits them into batches of
+-- whole trees (split_targets), and then previews or changes each batch in a transaction of its own.
 --
--- Sets of jobs pass through the client as text such as '1-500,502', which is short for jobs that were
--- enqueued together.
+-- Sets of jobs pass through the client as text such as '1-500,502', which is short for jobs that were enqueued
+-- together.
 
+-- Ids as text such as '1-500,502'.
+-- Locks: none.
 create or replace function id_ranges(jobs bigint[]) returns text language plpgsql immutable as $$
 begin
   return (
@@ -10,7 +13,8 @@ begin
     from unnest(id_set(jobs)) run);
 end $$;
 
--- The stored jobs in such ranges. The work is bounded by those jobs, however wide a range is.
+-- The stored jobs in ranges that `id_ranges` has made. The work is bounded by those jobs, however wide a range is.
+-- Locks: none.
 create or replace function jobs_in(ranges text) returns bigint[] language plpgsql stable as $$
 begin
   return array(
@@ -20,12 +24,15 @@ begin
     lateral (select id from job where id >= lower(run) and id < upper(run) offset 0) stored);
 end $$;
 
+-- Those of these ids that no job has.
+-- Locks: none.
 create or replace function missing_jobs(jobs bigint[]) returns json language sql stable {{entry}} as $$
   select to_json(array(select unnest(jobs) except select id from job_status where id = any(jobs) order by 1))
 $$;
 
 -- The jobs before an id that pass a filter. History is read in windows. Live and dead jobs are read in one go,
 -- since several of their tables are not in the order of ids, and would be read again for each window.
+-- Locks: none.
 create or replace function find_targets(filter json, before bigint) returns json language plpgsql stable {{entry}} as $$
 declare
   wanted constant job_filter := json_populate_record(null::job_filter, filter);
@@ -34,15 +41,18 @@ begin
   return json_build_object('ranges', id_ranges(matching_jobs(wanted, searched.jobs)), 'next', searched.next);
 end $$;
 
+-- Splits ranges of jobs into the batches of `tree_batches`, each as ranges again.
+-- Locks: none.
 create or replace function split_targets(ranges text) returns json language sql stable {{entry}} as $$
   select to_json(array(select id_ranges(batch) from tree_batches(jobs_in(ranges))))
 $$;
 
 -- As `apply_action`, for jobs that pass a filter. Unless that names cancelled jobs, a retry leaves out each job that
 -- would bring back one that somebody has cancelled.
+-- Locks: the caller holds their trees. Then as apply_action.
 create or replace function apply_to_matches(action text, wanted job_filter, jobs bigint[]) returns json language plpgsql as $$
 declare
-  spared record;
+  skipped record;
   effect jsonb;
 begin
   if action <> 'retry' or 'cancelled' = any(wanted.states) then
@@ -50,18 +60,19 @@ begin
   end if;
   with recursive above (id, cancelled) as (
     select job, job from outcome
-    where job = any(failed_below(jobs, false)) and state = 'cancelled' and cancelled_by is null
+    where job = any(failed_descendants(jobs, false)) and state = 'cancelled' and cancelled_by is null
     union all
     select (select parent from job where job.id = above.id), cancelled from above where id is not null)
   select coalesce(array_agg(id), '{}') as jobs, coalesce(jsonb_agg(format(
     'job %s is left out, since it would run job %s again, which was cancelled. Retry it by its id.', id, cancelled)), '[]') as refusals
-  into spared from (select id, min(cancelled) as cancelled from above where id in (select unnest(jobs)) group by id) matched;
-  effect := apply_action(action, array(select unnest(jobs) except select unnest(spared.jobs)));
+  into skipped from (select id, min(cancelled) as cancelled from above where id in (select unnest(jobs)) group by id) matched;
+  effect := apply_action(action, array(select unnest(jobs) except select unnest(skipped.jobs)));
   return effect || jsonb_build_object(
-    'found', (effect ->> 'found')::integer + cardinality(spared.jobs), 'refusals', (effect -> 'refusals') || spared.refusals);
+    'found', (effect ->> 'found')::integer + cardinality(skipped.jobs), 'refusals', (effect -> 'refusals') || skipped.refusals);
 end $$;
 
 -- As `apply_to_matches`, for those of the jobs that still pass the filter.
+-- Locks: takes the jobs' trees before it tests the filter. Then as apply_action.
 create or replace function act_on_matches(action text, filter json, ranges text) returns json language plpgsql {{entry}} as $$
 declare
   jobs constant bigint[] := jobs_in(ranges);
@@ -73,6 +84,7 @@ end $$;
 
 -- Cancels or pauses, unless that could let a job of another tree start: by freeing a group, a limit key, a
 -- unique key or a worker. Then it changes nothing, and answers null.
+-- Locks: as act_on_matches. When it changes nothing after all, it keeps at most the trees.
 create or replace function act_if_independent(action text, filter json, ranges text)
 returns json language plpgsql {{entry}} as $$
 declare
@@ -98,7 +110,8 @@ exception when sqlstate 'LW099' then
   return null;
 end $$;
 
--- Carries out an action and rolls it back. Gives its answer, and how many jobs of the trees it ended.
+-- Carries out an action and rolls it back. Gives its response, and how many jobs of the trees it ended.
+-- Locks: as apply_action. The rollback releases those that it took.
 create or replace function dry_run(action text, wanted job_filter, jobs bigint[], out effect json, out ended integer)
 language plpgsql as $$
 declare
@@ -115,6 +128,7 @@ end $$;
 
 -- What an action would do to those of the jobs that pass the filter. It changes nothing. Where the outcome
 -- depends on the rules for ancestors, those are run and rolled back; otherwise it only reads.
+-- Locks: as dry_run where it needs one, and otherwise none.
 create or replace function preview_action(action text, filter json, ranges text) returns json language plpgsql {{entry}} as $$
 declare
   wanted constant job_filter := json_populate_record(null::job_filter, filter);

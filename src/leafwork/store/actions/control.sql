@@ -1,20 +1,21 @@
--- What an operator does to jobs. Each action takes jobs with their subtrees, and returns how many it changed.
+-- What an operator does to jobs: cancel, pause, resume, retry (retry.sql) and delete. `apply_action` is the way in.
+-- Each action takes jobs with their subtrees, and returns how many it changed.
 
-create or replace function cancel_jobs(tops bigint[]) returns integer language plpgsql as $$
-declare
-  doomed integer;
+-- Cancels those of these jobs that are live, with their live descendants. Returns how many that were.
+-- Locks: as end_jobs.
+create or replace function cancel_jobs(tops bigint[], out cancelled integer) language plpgsql as $$
 begin
   tops := live_jobs(tops);
-  doomed := cardinality(live_jobs(array(select * from subtree(tops))));
+  cancelled := cardinality(live_jobs(array(select * from subtree(tops))));
   perform cancel_below(tops, 'Cancelled: job %s was cancelled');
   tops := live_jobs(tops); -- without those that were below another
   perform remove_live_jobs(tops);
   perform end_jobs(array(select (id, 'cancelled', null, 'Cancelled: on request', null)::ending from unnest(tops) id));
-  return doomed;
 end $$;
 
 -- The jobs of some subtrees whose flag a pause or a resume changes. Dead and cancelled jobs are flagged too,
 -- for when they are retried.
+-- Locks: none.
 create or replace function pause_targets(tops bigint[], pause boolean) returns bigint[] language plpgsql stable as $$
 begin
   return array(
@@ -22,13 +23,15 @@ begin
       and (select state = 'succeeded' from outcome where job = id) is not true);
 end $$;
 
--- A running job goes on to its end, and whatever it returns or retries is paused.
+-- Pauses or resumes subtrees, and returns how many live jobs changed. A running job goes on to its end, but a tree that
+-- it returns and its next attempt are paused.
+-- Locks: the caller holds their trees. Takes their rows of `group_queue`, and waits for claims that move them.
 create or replace function set_paused(tops bigint[], pause boolean) returns integer language plpgsql as $$
 declare
   changed constant bigint[] := pause_targets(tops, pause);
 begin
   update job set paused = pause where id = any(changed);
-  -- A claim that moves one of them out of its group's line now would go by the old flag.
+  -- A claim that took one of them out of its group's queue before this commits would see the old flag.
   perform from group_queue where ctid = any(group_queue_rows(changed)) for update;
   if pause then
     insert into held select unnest(dequeue_admitted(changed));
@@ -39,6 +42,7 @@ begin
 end $$;
 
 -- Those of some jobs that are the roots of finished trees, and why the others cannot be deleted.
+-- Locks: none.
 create or replace function delete_targets(jobs bigint[], out roots bigint[], out refusals text[])
 language plpgsql stable as $$
 begin
@@ -50,17 +54,23 @@ begin
     from job_status where id = any(jobs) and root not in (select unnest(roots)) order by id);
 end $$;
 
+-- Deletes the finished trees whose roots are among these jobs, at once and whole. Gives how many jobs that were, and
+-- why the other jobs were refused.
+-- Locks: the caller holds their trees. Then as free_keys.
 create or replace function delete_trees(jobs bigint[], out changed integer, out refusals text[]) language plpgsql as $$
 declare
   targets record := delete_targets(jobs);
-  doomed constant bigint[] := array(select * from subtree(targets.roots));
+  deleted constant bigint[] := array(select * from subtree(targets.roots));
 begin
-  perform free_keys(doomed, false);
-  perform delete_jobs(doomed);
-  changed := cardinality(doomed);
+  perform free_keys(deleted, false);
+  perform delete_jobs(deleted);
+  changed := cardinality(deleted);
   refusals := targets.refusals;
 end $$;
 
+-- Refuses an action with the error LW003, which callers catch to go on with other jobs. `reason` has a %s for each of
+-- the two values.
+-- Locks: none.
 create or replace function refuse(reason text, first anyelement, second anycompatible) returns void language plpgsql as $$
 begin
   raise exception using errcode = 'LW003', message = format(reason, first, second);
@@ -68,13 +78,16 @@ end $$;
 
 -- Splits jobs into batches of about a thousand, oldest trees first. A tree's jobs stay together, since a change
 -- to one of them may wake another.
+-- Locks: none.
 create or replace function tree_batches(jobs bigint[]) returns table (batch bigint[]) language sql stable as $$
   select array_agg(id order by id) from (
     select id, (rank() over (order by root) - 1) / 1000 as place from job_status where id = any(jobs)) ranked
   group by place order by place
 $$;
 
--- Carries out an action. A job that is refused is left as it was, and the transaction goes on.
+-- Carries out 'cancel', 'pause', 'resume', 'retry' or 'delete'. Returns how many jobs it found and changed, and the
+-- refusals. A job that is refused is left as it was, and the transaction goes on.
+-- Locks: takes the jobs' trees. Then as end_jobs, set_paused, retry_jobs or delete_trees.
 create or replace function apply_action(action text, jobs bigint[]) returns json language plpgsql {{entry}} as $$
 declare
   tops bigint[];

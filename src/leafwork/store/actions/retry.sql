@@ -1,11 +1,15 @@
--- Bringing dead and cancelled jobs back. The tree must be locked.
+-- Bringing dead and cancelled jobs back. A job comes back with what failed below it and with the ancestors that ended
+-- because of it. `jobs_to_retry` (retry_many.sql) finds all those, and `reset_for_retry` makes them live again. A retry
+-- that is not possible raises an error (refuse), and the caller rolls it back.
 
--- The ancestors that ended because of a job, and so come back with it. Refuses if one is past changing.
+-- The ancestors that ended because of a job, and so come back with it. Refuses if one could no longer use the job's
+-- result, or was cancelled on request.
+-- Locks: the caller holds the job's tree.
 create or replace function failed_ancestors(target bigint) returns bigint[] language plpgsql as $$
 declare
   below bigint := target;
   above job_status;
-  fallen bigint[] := '{}';
+  ancestors bigint[] := '{}';
 begin
   loop
     select * into above from job_status where id = (select parent from job where id = below and wait is null);
@@ -20,15 +24,16 @@ begin
         else ', has run and returned a tree' end);
     end if;
     exit when above.finished_at is null;
-    fallen := array_append(fallen, above.id);
+    ancestors := array_append(ancestors, above.id);
     below := above.id;
   end loop;
-  return fallen;
+  return ancestors;
 end $$;
 
--- The failed descendants of jobs, as far as their parents could still use a result. With `swept_only`,
--- just those that were cancelled for an ancestor's sake, by an abort or a deadline.
-create or replace function failed_below(tops bigint[], swept_only boolean) returns bigint[] language plpgsql stable as $$
+-- The dead and cancelled descendants of jobs, as far as their parents could still use a result. With `indirect_only`,
+-- just those that were cancelled on an ancestor's account, as by an abort or a deadline.
+-- Locks: none.
+create or replace function failed_descendants(tops bigint[], indirect_only boolean) returns bigint[] language plpgsql stable as $$
 begin
   return array(
     with recursive below as (
@@ -37,54 +42,53 @@ begin
       select child.* from below, lateral (
         select id, has_children, returned, finished_at is not null from job_status
         where parent = below.id and id + 0 >= coalesce(below.returned, 0) and state not in ('running', 'succeeded')
-          and (cancelled_by is not null or not swept_only) and (wait is null or finished_at is null or may_run_again(id))
+          and (cancelled_by is not null or not indirect_only) and (wait is null or finished_at is null or may_run_again(id))
         offset 0) child
       where below.has_children and not (below.failed and below.id in (select unnest(tops))))
     select id from below where failed);
 end $$;
 
-create or replace function retake_keys(target bigint, revived bigint[]) returns void language plpgsql as $$
+-- Gives jobs that are being retried their unique keys again. Refuses the retry of `target` if another job has one.
+-- Locks: the caller holds their trees. Takes their unique keys, by type and key.
+create or replace function retake_keys(target bigint, retried bigint[]) returns void language plpgsql as $$
 declare
   keyed record;
-  holder bigint;
 begin
   select array_agg(type) as types, array_agg(unique_key) as keys, array_agg(id) as jobs into keyed
-  from job where id = any(revived) and unique_key is not null;
+  from job where id = any(retried) and unique_key is not null;
   if keyed.jobs is not null then
     perform lock_keys(keyed.types, keyed.keys);
-    holder := (
-      select min(other) from unnest((reserve_keys(keyed.types, keyed.keys, keyed.jobs, null)).holders, keyed.jobs) k (other, own)
-      where other <> own);
-    if holder is not null then
-      perform refuse(
-        'job %s cannot be retried, because job %s now holds a unique key that it needs. Cancel that job or wait for it.',
-        target, holder);
-    end if;
+    perform refuse(
+      'job %s cannot be retried, because job %s now holds a unique key that it needs. Cancel that job or wait for it.',
+      target, min(holder))
+    from unnest((reserve_keys(keyed.types, keyed.keys, keyed.jobs, null)).holders, keyed.jobs) k (holder, own)
+    where holder <> own having count(*) > 0;
   end if;
 end $$;
 
--- Makes jobs live again, with fresh attempts, and makes their parents wait for them.
-create or replace function reset_for_retry(target bigint, revived bigint[]) returns void language plpgsql as $$
+-- Makes jobs live again, with fresh attempts, and makes their parents wait for them. A refusal names `target`.
+-- Locks: the caller holds their trees. Then as dequeue_jobs, retake_keys and end_jobs.
+create or replace function reset_for_retry(target bigint, retried bigint[]) returns void language plpgsql as $$
 declare
   woken constant bigint[] := live_jobs(array(
-    select parent from job where id = any(revived) and wait is null and (select true from waiting where job = parent) is null));
+    select parent from job where id = any(retried) and wait is null and (select true from waiting where job = parent) is null));
   claimed bigint;
 begin
-  perform on_retry(target, revived);
+  perform on_retry(target, retried);
   claimed := (dequeue_jobs(woken))[1];
   if claimed is not null then
     perform refuse('job %s cannot be retried, because job %s, which takes its result, is running.', target, claimed);
   end if;
-  delete from outcome where job = any(revived);
-  delete from progress where job = any(revived);
-  perform retake_keys(target, revived);
-  perform make_joinable(revived);
-  insert into schedule_run select schedule, id from job where id = any(revived) and schedule is not null;
-  -- The backoff after its last attempt is void, while a delay that it has never got past still holds.
+  delete from outcome where job = any(retried);
+  delete from progress where job = any(retried);
+  perform retake_keys(target, retried);
+  perform make_joinable(retried);
+  insert into schedule_run select schedule, id from job where id = any(retried) and schedule is not null;
+  -- A retry cancels the backoff after a job's last attempt. A job that has never run keeps its delay.
   update job set attempts = (returned is not null)::integer, crash_count = 0,
     first_due = coalesce(first_due, run_at), run_at = greatest(case when attempts = 0 then run_at end, clock())
-  where id = any(revived);
-  -- A revived job waits even with no revived child, since a child that stays dead may still be its end.
+  where id = any(retried);
+  -- Each job goes through `waiting` even if no child of it is retried, since a child that stays dead may fail it again.
   insert into waiting
   select waiter, children, case when (select true from waiting where job = waiter) then -children else (
       select count(*) from children(waiter, coalesce(returned, 0)) child
@@ -92,32 +96,33 @@ begin
     case when deadline > 0 then clock() + seconds(deadline) end
   from (
     select waiter, sum(child) as children from job, lateral (values (parent, 1), (id, 0)) link (waiter, child)
-    where id = any(revived) and (child = 0 or wait is null) group by waiter) family,
+    where id = any(retried) and (child = 0 or wait is null) group by waiter) family,
   lateral (select returned, deadline from job where id = waiter offset 0) settings
   on conflict (job) do update set pending = waiting.pending + excluded.pending, failed = waiting.failed + excluded.failed;
-  perform end_jobs(wake_parents(array(select id from unnest(revived) id where (select pending = 0 from waiting where job = id))));
+  perform end_jobs(wake_parents(array(select id from unnest(retried) id where (select pending = 0 from waiting where job = id))));
 end $$;
 
+-- Retries one job, and returns how many jobs that changed. For a live job it retries what has failed below it, or else
+-- cuts its backoff short.
+-- Locks: the caller holds the job's tree. Then as reset_for_retry.
 create or replace function retry_job(target bigint) returns integer language plpgsql as $$
 declare
   status job_status;
-  revived bigint[];
+  retried bigint[];
 begin
   select * into status from job_status where id = target;
   if status.state in ('running', 'succeeded') then
     perform refuse('job %s %s, so there is nothing to retry.', target,
       case status.state when 'running' then 'is running' else 'has succeeded' end);
   end if;
-  revived := case when status.finished_at is null then failed_below(array[target], false) else revived_with(array[target]) end;
-  if revived = '{}' and status.state = 'scheduled' and status.attempts > 0 then
+  retried := case when status.finished_at is null then failed_descendants(array[target], false) else jobs_to_retry(array[target]) end;
+  if retried = '{}' and status.state = 'scheduled' and status.attempts > 0 then
     -- It is waiting out a backoff, which is cut short.
-    revived := dequeue_admitted(array[target]);
-    update job set first_due = coalesce(first_due, run_at), run_at = clock() where id = any(revived);
-    perform route_jobs(revived, 'group');
-    return cardinality(revived);
+    retried := dequeue_admitted(array[target]);
+    update job set first_due = coalesce(first_due, run_at), run_at = clock() where id = any(retried);
+    perform route_jobs(retried, after => 'group_queue');
+  elsif retried <> '{}' then
+    perform reset_for_retry(target, retried);
   end if;
-  if revived <> '{}' then
-    perform reset_for_retry(target, revived);
-  end if;
-  return cardinality(revived);
+  return cardinality(retried);
 end $$;

@@ -1,29 +1,32 @@
--- Retrying many jobs at once. Their trees must be locked.
+-- Retrying many jobs at once, so that the work for a parent is done once and not for each of its children. retry.sql
+-- has the rules, and the retry of a single job.
 
--- What comes back with some dead or cancelled jobs: what failed below them, the ancestors that ended because
--- of them, and what those ancestors' aborts and deadlines cancelled. Refuses if an ancestor is past changing.
-create or replace function revived_with(targets bigint[]) returns bigint[] language plpgsql as $$
+-- Some dead or cancelled jobs and all that comes back with them: what failed below them, the ancestors that ended
+-- because of them, and what those ancestors' aborts and deadlines cancelled. Refuses as `failed_ancestors` does.
+-- Locks: the caller holds their trees.
+create or replace function jobs_to_retry(targets bigint[]) returns bigint[] language plpgsql as $$
 declare
-  below constant bigint[] := failed_below(targets, false);
+  below constant bigint[] := failed_descendants(targets, false);
   tops constant bigint[] := array(select unnest(targets) except select unnest(below));
   -- Siblings have the same ancestors, and the oldest is refused if any is.
-  fallen constant bigint[] := array(
+  ancestors constant bigint[] := array(
     select distinct unnest(failed_ancestors(oldest))
     from (select min(id) from job where id = any(tops) and parent + 0 is not null group by parent, wait is null) family (oldest));
   -- A live parent that no longer waits may have been woken by its deadline.
   woken constant bigint[] := array(
-    select parent from job where id = any(tops || fallen)
+    select parent from job where id = any(tops || ancestors)
     and parent + 0 is not null and wait is null and (select true from waiting where job = parent) is null);
 begin
-  return array(select unnest(below || tops || fallen) union select unnest(failed_below(fallen || woken, true)));
+  return array(select unnest(below || tops || ancestors) union select unnest(failed_descendants(ancestors || woken, true)));
 end $$;
 
--- Dead and cancelled jobs are revived together, which updates a parent once and not once for each child. If
--- that is refused, each half is tried by itself, until the jobs that are to blame stand alone.
+-- Retries jobs, and gives how many changed and why any were refused. The dead and cancelled ones are retried together.
+-- If that is refused, each half is tried by itself, until only the jobs that cause a refusal are left.
+-- Locks: the caller holds their trees. Then as reset_for_retry.
 create or replace function retry_jobs(jobs bigint[], out changed integer, out refusals text[]) language plpgsql as $$
 declare
   failed constant bigint[] := array(select job from outcome where job = any(jobs) and state <> 'succeeded' order by job);
-  revived bigint[];
+  retried bigint[];
   half record;
   target bigint;
 begin
@@ -31,10 +34,10 @@ begin
   refusals := '{}';
   if cardinality(failed) > 1 then
     begin
-      revived := revived_with(failed);
+      retried := jobs_to_retry(failed);
       -- Only the job that is named here is refused for being a resumable job that has ended.
-      perform reset_for_retry((select id from job where id = any(failed) order by resumable desc limit 1), revived);
-      changed := cardinality(revived);
+      perform reset_for_retry((select id from job where id = any(failed) order by resumable desc limit 1), retried);
+      changed := cardinality(retried);
     exception when sqlstate 'LW003' then
       for upper_half in 0 .. 1 loop
         -- The first half may have taken some of the second along.

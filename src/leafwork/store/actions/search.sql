@@ -1,26 +1,37 @@
--- Finding jobs. No index serves the filters, since every job would pay for it: a call looks at a window.
+-- Finding jobs by a `job_filter`, and grouping dead ones by their errors.
+--
+-- No index serves the filters, since every job would pay for it. So a call picks a bounded *window* of jobs, newest
+-- first (search_window), tests those (matching_jobs), and tells the client where the next window starts.
 
+-- An error's first line, cut to 200 characters.
+-- Locks: none.
 create or replace function first_line(error text) returns text language sql immutable as $$
   select left(split_part(error, e'\n', 1), 200)
 $$;
 
 -- What errors that differ only in their details have in common: the first line, with # for each number.
+-- Locks: none.
 create or replace function cause_of(error text) returns text language sql immutable as $$
   select btrim(regexp_replace(
     regexp_replace(first_line(error), '[0-9a-f]{8}[0-9a-f-]*|[0-9]+', '#', 'g'), '[\x01-\x1f\x7f-\x9f]', ' ', 'g'))
 $$;
 
+-- Whether jobs in these states (null for any) can be found only by reading through all jobs, since no index lists them.
+-- Locks: none.
 create or replace function reaches_history(states job_state[]) returns boolean language sql immutable as $$
   select states is null or states && '{succeeded,cancelled}'
 $$;
 
+-- The states of a job that has yet to end.
+-- Locks: none.
 create or replace function live_states() returns job_state[] language sql immutable as $$
   select '{waiting,scheduled,blocked,ready,running}'::job_state[]
 $$;
 
 -- The newest jobs before an id that may be in one of some states. Live and dead ones are reached through
 -- their own tables, so that they are found at once under any amount of history.
-create or replace function candidates(states job_state[], before bigint, most integer)
+-- Locks: none.
+create or replace function search_candidates(states job_state[], before bigint, most integer)
 returns bigint[] language plpgsql stable as $$
 begin
   if reaches_history(states) then
@@ -47,8 +58,9 @@ begin
     ) placed where job < before order by job desc limit most);
 end $$;
 
--- Jobs that may hold a unique key, or wait to take it over. Without a tenant, or behind a prefix, the start of
--- the stored key is unknown, so the type's keys are read through. No finished job is read either way.
+-- The jobs that may hold the filter's unique key, or wait to take it over. Without a tenant, or behind a prefix, the
+-- start of the stored key is unknown, so the type's keys are read through. No finished job is read either way.
+-- Locks: none.
 create or replace function key_holders(wanted job_filter) returns bigint[] language plpgsql stable as $$
 declare
   types constant integer[] := array(select index from known_type where wanted.type is null or name = wanted.type);
@@ -65,18 +77,20 @@ begin
 end $$;
 
 -- The jobs before an id that are worth testing against a filter, and where to go on after them, if anywhere.
+-- Locks: none.
 create or replace function search_window(wanted job_filter, before bigint, size integer, out jobs bigint[], out next bigint)
 language plpgsql stable as $$
 begin
   if wanted."unique" is not null and wanted.states <@ live_states() then
     jobs := array(select id from unnest(key_holders(wanted)) id where id < before);
   else
-    jobs := candidates(wanted.states, before, size);
+    jobs := search_candidates(wanted.states, before, size);
     next := jobs[size];
   end if;
 end $$;
 
 -- The newest `most` of some jobs that pass a filter, newest first.
+-- Locks: none.
 create or replace function matching_jobs(wanted job_filter, jobs bigint[], most integer default null)
 returns bigint[] language plpgsql stable as $$
 declare
@@ -96,6 +110,7 @@ end $$;
 
 -- The newest `most` jobs before an id that pass a filter, as JSON. `next` says where to go on, or is null
 -- at the end.
+-- Locks: none.
 create or replace function find_jobs(filter json, before bigint, most integer)
 returns json language plpgsql stable {{entry}} as $$
 declare
@@ -112,6 +127,7 @@ begin
 end $$;
 
 -- How many different first lines the errors of some jobs have, and the commonest three with their counts.
+-- Locks: none.
 create or replace function error_variants(jobs bigint[]) returns json language plpgsql stable as $$
 begin
   return (
@@ -123,9 +139,10 @@ begin
 end $$;
 
 -- The newest `most` dead jobs before an id, by type and cause.
+-- Locks: none.
 create or replace function read_causes(before bigint, most integer) returns json language plpgsql stable {{entry}} as $$
 declare
-  dead constant bigint[] := candidates('{dead}', before, most);
+  dead constant bigint[] := search_candidates('{dead}', before, most);
 begin
   return json_build_object('now', clock(), 'next', dead[most], 'causes', array(
     select json_build_object(

@@ -1,5 +1,11 @@
--- Ordered groups. A job joins its group's line, and a claim makes the first in line the head.
+-- Ordered groups, whose jobs run one at a time and in order.
+--
+-- A job first enters `group_queue`, at the position `job.turn`, or at its id where that is null. A claim then moves the
+-- group's first job to `group_head` and routes it on. The job stays the head through its retries. When it ends or
+-- returns a tree, an admission request (requests.sql) asks for the next.
 
+-- Adds jobs to their groups' queues, and asks for those groups to be looked at.
+-- Locks: as route_jobs.
 create or replace function join_group_queues(jobs bigint[]) returns void language plpgsql as $$
 declare
   keys text[];
@@ -7,9 +13,11 @@ begin
   with joined as (
     insert into group_queue select group_key, coalesce(turn, id), id from job where id = any(jobs) returning key, turn)
   select array(select key from joined group by key order by min(turn)) into keys;
-  perform request_admission(-1, keys);
+  perform request_admission(all_groups(), keys);
 end $$;
 
+-- The addresses of these jobs' rows in `group_queue`, with a null for a job of a group that is not queued.
+-- Locks: none.
 create or replace function group_queue_rows(jobs bigint[]) returns tid[] language plpgsql stable as $$
 begin
   return array(
@@ -17,7 +25,8 @@ begin
     from job where id = any(jobs) and group_key is not null);
 end $$;
 
--- Ends the turn of those jobs that are the head of a group.
+-- Removes those of these jobs that are the head of a group, so that the group's next job can be admitted.
+-- Locks: the caller holds their trees.
 create or replace function free_groups(jobs bigint[]) returns void language plpgsql as $$
 declare
   keys text[];
@@ -28,14 +37,15 @@ begin
       from job where id = any(jobs) and group_key is not null))
     returning key)
   select array_agg(key) into keys from freed;
-  -- It knocks even where the line looks empty, since somebody may be joining it.
+  -- Even a queue that looks empty gets a request, since an open transaction may be adding a job to it.
   if keys is not null then
-    perform request_admission(-1, keys);
+    perform request_admission(all_groups(), keys);
     perform notify_workers();
   end if;
 end $$;
 
--- Gives each of these groups a head if it has none. The caller holds the lock on group knocks.
+-- Makes the first queued job of each of these groups its head, if it has none, and routes that job on.
+-- Locks: the caller holds the groups' admission lock. Skips queued jobs that are locked.
 create or replace function advance_group_queues(keys text[]) returns void language plpgsql as $$
 declare
   firsts constant tid[] := array(
@@ -47,13 +57,13 @@ begin
   with moved as (
     delete from group_queue where ctid = any(array(select ctid from group_queue where ctid = any(firsts) for update skip locked))
     returning key, job
-  ), crowned as (insert into group_head select * from moved)
+  ), promoted as (insert into group_head select * from moved)
   select array(select job from moved) into heads;
   if cardinality(heads) < cardinality(firsts) then
-    -- Somebody is cancelling or pausing a first in line. Until that is settled, nobody may pass it.
-    perform request_admission(-1, array(
+    -- Somebody is cancelling or pausing the first job of a queue. No job may overtake it, so look again soon.
+    perform request_admission(all_groups(), array(
       select wanted from unnest(keys) wanted where (select true from group_head where key = wanted) is null
     ), clock() + seconds(0.05));
   end if;
-  perform route_jobs(heads, 'group');
+  perform route_jobs(heads, after => 'group_queue');
 end $$;

@@ -1,28 +1,39 @@
--- The way from "waits for no child" to "ready", and back.
+-- How a job that waits for no child gets into `ready`, and how it is taken out again.
+--
+-- `route_jobs` is the way in: it puts each job into the first state table that holds it up (schema/base.sql lists
+-- them), and is called again whenever the job leaves that table. A claim takes jobs out with `take_ready`. Cancels,
+-- pauses and retries use `dequeue_jobs` and `dequeue_admitted`.
+--
+-- Jobs that become ready together share a row of `ready` if they have the same type, priority and tenant and their ids
+-- lie in one block of 64. So a large insert costs few rows, and yet many claims can take from it at once.
 
 -- The row of `ready` that holds a job, if one does.
-create or replace function ready_row(job_type integer, level integer, job_tenant text, id bigint)
+-- Locks: none.
+create or replace function ready_row(job_type integer, job_priority integer, job_tenant text, id bigint)
 returns table (last bigint) language sql stable as $$
   select last from ready
-  where (type, priority, tenant) = (job_type, level, job_tenant) and last between id and id | 63 and id = any(jobs)
+  where (type, priority, tenant) = (job_type, job_priority, job_tenant) and last between id and id | 63 and id = any(jobs)
   order by last limit 1
 $$;
 
--- Puts live jobs into the first place that holds them up, or else into `ready`. `passed` names the line,
--- 'group' or 'key', that they have been through.
-create or replace function route_jobs(jobs bigint[], passed text default '') returns void language plpgsql as $$
+-- Puts live jobs that are in no state table into the first one that holds them up, or else into `ready`.
+--
+-- `after` names the queue that they have been admitted from, so that they do not join it again. With 'group_queue', a
+-- job of a group is its head already. With 'limit_queue', the jobs have their permits and go straight to `ready`.
+-- Locks: the caller holds their trees, has inserted the jobs, or has just deleted them from a state table.
+create or replace function route_jobs(jobs bigint[], after text default '') returns void language plpgsql as $$
 declare
-  detour record;
+  delayed record;
 begin
   if coalesce(jobs, '{}') = '{}' then
     return;
   end if;
-  for detour in
+  for delayed in
     with routed as (
       select type, priority, tenant, array_agg(id order by id) as ids, max(id) as last, case
-        when passed = 'key' then 'ready'
+        when after = 'limit_queue' then 'ready'
         when unique_key is not null and exists (select from follow_up_of(type, unique_key) next where next.id = job.id) then 'held'
-        when group_key is not null and passed = '' then 'group_queue'
+        when group_key is not null and after = '' then 'group_queue'
         when paused or cancel_pending then 'held'
         when run_at > (select clock()) then 'scheduled'
         when limit_key is not null then 'limit_queue'
@@ -34,17 +45,18 @@ begin
     select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
     group by place
   loop
-    case detour.place
-      when 'group_queue' then perform join_group_queues(detour.jobs);
-      when 'held' then insert into held select unnest(detour.jobs);
-      when 'scheduled' then insert into scheduled select type, run_at, id from job where id = any(detour.jobs);
-      when 'limit_queue' then perform join_limit_queues(detour.jobs);
+    case delayed.place
+      when 'group_queue' then perform join_group_queues(delayed.jobs);
+      when 'held' then insert into held select unnest(delayed.jobs);
+      when 'scheduled' then insert into scheduled select type, run_at, id from job where id = any(delayed.jobs);
+      when 'limit_queue' then perform join_limit_queues(delayed.jobs);
     end case;
   end loop;
   perform notify_workers();
 end $$;
 
--- Offers jobs that were inserted some time ago. They join their groups behind those that came since.
+-- Routes jobs that were inserted some time ago. They join their groups behind the jobs that came since.
+-- Locks: the caller holds their trees.
 create or replace function route_jobs_to_back(jobs bigint[]) returns void language plpgsql as $$
 begin
   if jobs <> '{}' then
@@ -53,7 +65,8 @@ begin
   end if;
 end $$;
 
--- Puts some of a claim's jobs in `held` after all, and returns the others.
+-- Puts the `unwanted` ones of a claim's jobs into `held`, frees their permits, and returns the others.
+-- Locks: the caller is the claim that has taken them out of `ready`.
 create or replace function hold_back(claimed bigint[], unwanted bigint[]) returns bigint[] language plpgsql as $$
 begin
   perform free_permits(unwanted);
@@ -61,26 +74,31 @@ begin
   return array(select id from unnest(claimed) id where id not in (select unnest(unwanted)));
 end $$;
 
--- Takes jobs out of `held`, and returns those that were there. Their trees must be locked.
-create or replace function take_held(jobs bigint[]) returns bigint[] language plpgsql as $$
+-- Takes jobs out of `held`, and returns those that were there.
+-- Locks: the caller holds their trees.
+create or replace function take_held(jobs bigint[], out removed bigint[]) language plpgsql as $$
 begin
-  with gone as (delete from held where job = any(jobs) returning job) select array(select job from gone) into jobs;
-  return jobs;
+  with gone as (delete from held where job = any(jobs) returning job) select array(select job from gone) into removed;
 end $$;
 
+-- Routes those of these jobs that are in `held` again. One that still has a reason to be held goes back there.
+-- Locks: the caller holds their trees.
 create or replace function release_held(jobs bigint[]) returns void language plpgsql as $$
 begin
-  perform route_jobs(take_held(jobs), 'group');
+  perform route_jobs(take_held(jobs), after => 'group_queue');
 end $$;
 
--- Offers jobs again that a worker had claimed.
+-- Puts jobs back that a worker had claimed, for another attempt.
+-- Locks: the caller holds their trees, and has taken the jobs off their leases.
 create or replace function requeue(jobs bigint[]) returns void language plpgsql as $$
 begin
   perform make_joinable(jobs);
-  perform route_jobs(jobs, 'group');
+  perform route_jobs(jobs, after => 'group_queue');
 end $$;
 
--- Makes due jobs ready. Returns the seconds until the next one of these types is due.
+-- Routes up to 2,000 jobs of each of these types that have come due, after catching up on unique keys. Returns the
+-- seconds until the next job of these types is due, or null if none is scheduled.
+-- Locks: skips scheduled jobs that are locked, and tries those of review_keys. Never waits.
 create or replace function promote_due_jobs(types integer[]) returns double precision language plpgsql as $$
 declare
   next_at timestamptz;
@@ -99,90 +117,97 @@ begin
       returning job)
     select array_agg(job) into due from taken;
     if due is null then
-      return 0.05; -- somebody else has them in hand
+      return 0.05; -- another transaction has locked the due jobs, so look again soon
     end if;
-    perform route_jobs(due, 'group');
+    perform route_jobs(due, after => 'group_queue');
   end loop;
   return date_part('epoch', next_at - clock());
 end $$;
 
--- The tenants with ready jobs of one type and priority whose turn comes after a given one's. Turns go down
--- the alphabet, since a tenant's newest entries are the least likely to be dead.
-create or replace function tenants_after(wanted_type integer, level integer, previous text, most integer)
+-- Up to `most` tenants that have ready jobs of one type and priority and are served after `previous`, or from the start
+-- if that is null. Tenants are served in reverse alphabetical order, because the index is then read backwards, which
+-- meets a tenant's newest entries first, and those are the least likely to be dead. The empty tenant stands for the
+-- jobs that have none.
+-- Locks: none.
+create or replace function tenants_after(wanted_type integer, job_priority integer, previous text, most integer)
 returns text[] language plpgsql stable as $$
 declare
   first text collate "C";
 begin
   if previous is null then
-    first := (select tenant from ready where (type, priority) = (wanted_type, level) order by tenant desc limit 1);
+    first := (select tenant from ready where (type, priority) = (wanted_type, job_priority) order by tenant desc limit 1);
   else
     first := (
-      select tenant from ready where (type, priority) = (wanted_type, level) and tenant < previous order by tenant desc limit 1);
+      select tenant from ready where (type, priority) = (wanted_type, job_priority) and tenant < previous order by tenant desc limit 1);
   end if;
   if coalesce(first, '') = '' then
     return array_remove(array[first], null);
   end if;
   return array(
-    with recursive turn (tenant) as (
+    with recursive rotation (tenant) as (
       select first
       union all
-      select (select tenant from ready where (type, priority) = (wanted_type, level) and tenant < turn.tenant
+      select (select tenant from ready where (type, priority) = (wanted_type, job_priority) and tenant < rotation.tenant
         order by tenant desc limit 1)
-      from turn where tenant <> '')
-    select tenant from turn where tenant is not null limit most);
+      from rotation where tenant <> '')
+    select tenant from rotation where tenant is not null limit most);
 end $$;
 
--- Takes all of a type's jobs from one priority down to just above another, or as many whole priorities as
--- `most` allows. Where each job has a priority of its own, this spares them a round of statements each.
-create or replace function take_priorities(wanted_type integer, level integer, floor integer, most integer)
+-- Takes all of a type's ready jobs from the priority `highest` down to just above `floor_priority`, or as many whole
+-- priorities as `most` allows. Returns null if not even one fits. This is a shortcut: where each job has a priority of
+-- its own, `take_ready` would need a round of statements for each.
+-- Locks: takes the rows of `ready` that it reads, and skips those that are locked.
+create or replace function take_priorities(wanted_type integer, highest integer, floor_priority integer, most integer)
 returns bigint[] language plpgsql as $$
 declare
   taken record;
 begin
   with seen as (
     select place, priority, unnest(jobs) as job from (
-      select ctid as place, priority, jobs from ready where type = wanted_type and priority between floor + 1 and level
+      select ctid as place, priority, jobs from ready where type = wanted_type and priority between floor_priority + 1 and highest
       order by priority desc for update skip locked) run
     limit most + 1)
   select array_agg(job) as jobs, array_agg(place) as places into taken from seen
-  where priority > coalesce((select min(priority) from seen having count(*) > most), floor);
+  where priority > coalesce((select min(priority) from seen having count(*) > most), floor_priority);
   delete from ready where ctid = any(taken.places);
   return taken.jobs;
 end $$;
 
--- Takes up to `most` jobs of one type and priority: equal shares of each tenant's oldest, by turns. Of the
--- jobs without a tenant, it takes only those after `mark`. With a `floor`, it may take lower priorities too.
+-- Takes up to `most` jobs of one type and priority out of `ready`: an equal share of each tenant's oldest, starting
+-- with the tenant after `last_tenant`. Of the jobs without a tenant, it takes only those after `last_job`. Both are
+-- returned as they stand afterwards. With a `floor_priority`, it may take lower priorities too (take_priorities).
+-- Locks: takes the rows of `ready` that it reads, and skips those that are locked.
 create or replace function take_ready(
-  wanted_type integer, level integer, floor integer, inout mark bigint, inout turn text, most integer, out jobs bigint[]
+  wanted_type integer, job_priority integer, floor_priority integer, inout last_job bigint, inout last_tenant text, most integer, out jobs bigint[]
 ) language plpgsql as $$
 declare
   tenants text[];
   share integer;
   round record;
 begin
-  if floor is not null then
-    jobs := take_priorities(wanted_type, level, floor, most);
+  if floor_priority is not null then
+    jobs := take_priorities(wanted_type, job_priority, floor_priority, most);
     if jobs is not null then
       return;
     end if;
   end if;
   jobs := '{}';
   while most > 0 loop
-    tenants := tenants_after(wanted_type, level, nullif(turn, ''), most);
-    if turn <> '' and cardinality(tenants) < most then
+    tenants := tenants_after(wanted_type, job_priority, nullif(last_tenant, ''), most);
+    if last_tenant <> '' and cardinality(tenants) < most then
       tenants := tenants || array(
-        select next from unnest(tenants_after(wanted_type, level, null, most - cardinality(tenants))) next
-        where next collate "C" >= turn);
+        select next from unnest(tenants_after(wanted_type, job_priority, null, most - cardinality(tenants))) next
+        where next collate "C" >= last_tenant);
     end if;
     exit when tenants = '{}';
     share := most / cardinality(tenants);
-    -- Rows are locked only as the limit around them asks for them.
+    -- The outer `limit` stops reading once it has enough jobs, so no further row is locked.
     select array_agg(job) as jobs, array_agg(place) as places, array_agg(place) filter (where job = final) as emptied,
-      count(*) filter (where job = first) as opened, max(job) filter (where whose = '') as mark
-    into round from unnest(tenants) whose, lateral (
+      count(*) filter (where job = first) as opened, max(job) filter (where wanted_tenant = '') as last_job
+    into round from unnest(tenants) wanted_tenant, lateral (
       select place, ids[1] as first, ids[cardinality(ids)] as final, unnest(ids) as job from (
         select ctid as place, ready.jobs as ids from ready
-        where (type, priority, tenant) = (wanted_type, level, whose) and last > case when whose = '' then mark else 0 end
+        where (type, priority, tenant) = (wanted_type, job_priority, wanted_tenant) and last > case when wanted_tenant = '' then last_job else 0 end
         order by last limit share for update skip locked) run
       limit share) taken;
     exit when round.jobs is null;
@@ -194,14 +219,15 @@ begin
     end if;
     jobs := jobs || round.jobs;
     most := most - cardinality(round.jobs);
-    mark := coalesce(round.mark, mark);
-    turn := tenants[cardinality(tenants)];
+    last_job := coalesce(round.last_job, last_job);
+    last_tenant := tenants[cardinality(tenants)];
     exit when cardinality(round.jobs) < share;
   end loop;
 end $$;
 
--- Takes given jobs out of `ready`, and returns those that were there. The other jobs of their rows cannot be
--- claimed until the commit.
+-- Takes given jobs out of `ready`, and returns those that were there. The other jobs of their rows cannot be claimed
+-- until the commit.
+-- Locks: the caller holds their trees. Takes their rows of `ready` in key order, waiting for claims.
 create or replace function remove_from_ready(wanted bigint[]) returns bigint[] language plpgsql as $$
 declare
   hit record;
@@ -226,7 +252,8 @@ begin
         missed := array_append(missed, taken);
       end if;
     end loop;
-    -- Somebody else has cut the row meanwhile. Its rest comes before the next row, or two cancels could deadlock.
+    -- Another transaction has replaced the row with a shorter one. That is handled before the next row, which keeps
+    -- the lock order: otherwise two cancels could deadlock.
     if missed <> '{}' then
       removed := removed || remove_from_ready(missed);
     end if;
@@ -234,12 +261,12 @@ begin
   return removed;
 end $$;
 
--- Takes jobs from the places between their group's line and a worker, and returns those that were there.
--- It follows the way that claims move jobs and waits for one under way, so none slips through: every move
--- in the other direction needs the tree's lock.
-create or replace function dequeue_admitted(jobs bigint[]) returns bigint[] language plpgsql as $$
+-- Takes jobs out of `scheduled`, `limit_queue` and `ready`, and returns those that were there. It visits the tables in
+-- the order in which claims move jobs, and waits for a move that is under way. So no job slips through, since every
+-- move in the other direction needs the tree's lock.
+-- Locks: the caller holds their trees. Waits for claims that are moving these jobs.
+create or replace function dequeue_admitted(jobs bigint[], out removed bigint[]) language plpgsql as $$
 declare
-  recalled bigint[];
   were_ready bigint[];
 begin
   with gone as (
@@ -247,14 +274,16 @@ begin
       select (select ctid from scheduled where (type, run_at, job) = (job.type, job.run_at, job.id))
       from job where id = any(jobs)))
     returning job)
-  select array(select job from gone) into recalled;
-  recalled := recalled || leave_limit_queues(jobs);
+  select array(select job from gone) into removed;
+  removed := removed || leave_limit_queues(jobs);
   were_ready := remove_from_ready(jobs);
   perform free_permits(were_ready);
-  return recalled || were_ready;
+  removed := removed || were_ready;
 end $$;
 
--- Takes jobs out of every line and queue. Returns those that it is too late for, since they are running.
+-- Takes jobs out of every state table between `waiting` and `lease`, and frees their groups. Returns those for which it
+-- is too late, since they are running and have not been cancelled yet.
+-- Locks: the caller holds their trees. Waits for claims that are moving these jobs.
 create or replace function dequeue_jobs(wanted bigint[]) returns bigint[] language plpgsql as $$
 declare
   unwanted constant int8multirange := id_set(wanted);

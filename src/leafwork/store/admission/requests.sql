@@ -1,53 +1,73 @@
--- Knocks: how claims learn that a group's or a limit key's line may be able to move.
+-- Admission requests: how claims learn that a group's or a limit key's queue may be able to move.
+--
+-- Whoever adds a job to such a queue, or frees a head or a permit, inserts a row into `admission_request` and leaves
+-- the moving to the next claim. So an enqueue neither waits for a worker nor holds one up, however long its transaction
+-- is. A request has a job type and some of its limit keys, or `all_groups()` and some group keys.
 
-create or replace function request_admission(gate integer, keys text[], due timestamptz default 'epoch')
+-- What stands in place of a job type in a request for groups, since a group may have jobs of any type.
+-- Locks: none.
+create or replace function all_groups() returns integer language sql immutable as $$
+  select -1
+$$;
+
+-- Asks claims to look at the queues of these keys, at once or from the time `due`. A row has at most 500 keys, so that
+-- a claim can take a bounded number of them.
+-- Locks: none.
+create or replace function request_admission(type_index integer, keys text[], due timestamptz default 'epoch')
 returns void language plpgsql as $$
 begin
-  for place in 1 .. coalesce(cardinality(keys), 0) by 500 loop
+  for start in 1 .. coalesce(cardinality(keys), 0) by 500 loop
     insert into admission_request (type, due, size, keys)
-    values (gate, due, least(500, cardinality(keys) - place + 1), array(select keys[n] from generate_series(
-      place, least(place + 499, cardinality(keys))) n));
+    values (type_index, due, least(500, cardinality(keys) - start + 1), array(select keys[n] from generate_series(
+      start, least(start + 499, cardinality(keys))) n));
   end loop;
 end $$;
 
--- The lock under which a type's lines, or the groups' (-1), are moved. It is never waited for.
+-- Tries to take the *admission lock* of a job type, or that of `all_groups()`, and returns whether this transaction has
+-- it. Only its holder admits jobs from those queues, or claims jobs that count against the type's limits.
+-- Locks: takes that advisory lock if it is free, and never waits.
 create or replace function try_admission_lock(type integer) returns boolean language sql as $$
   select try_lock('type ' || type)
 $$;
 
--- Looks at the groups, and at these types' keys, that were requested for. Whatever changes a line after the
--- look leaves a admission_request of its own. Returns the seconds until the next admission_request is due.
+-- Handles the requests that are due for groups and for these types' limit keys, up to 2,000 keys for each. Whatever
+-- changes a queue after it has been looked at leaves a request of its own, so no change is missed. Returns the seconds
+-- until the next request is due, or null if there is none.
+-- Locks: tries the admission lock of the groups and of each type that has a request due. Never waits.
 create or replace function process_admission_requests(types integer[]) returns double precision language plpgsql as $$
 declare
-  gate integer;
+  type_index integer;
   keys text[];
-  timed text[];
+  timed_keys text[];
   next_at timestamptz;
   soonest double precision;
 begin
   if (select true from admission_request order by type desc, due desc limit 1) is null then
     return null;
   end if;
-  foreach gate in array -1 || types loop
-    next_at := (select min(due) from admission_request where type = gate);
+  foreach type_index in array all_groups() || types loop
+    next_at := (select min(due) from admission_request where type = type_index);
     if next_at <= clock() then
-      if try_admission_lock(gate) then
-        with answered as (
+      if try_admission_lock(type_index) then
+        with taken as (
           delete from admission_request where ctid = any(array(
             select ctid from (
               select ctid, sum(size) over (order by due, id rows unbounded preceding) as so_far
-              from admission_request where type = gate and due <= clock() order by due, id limit 200) oldest
+              from admission_request where type = type_index and due <= clock() order by due, id limit 200) oldest
             where so_far <= 2000))
           returning due, admission_request.keys)
-        select array(select distinct unnest(answered.keys) from answered),
-          array(select distinct unnest(answered.keys) from answered where due > 'epoch') into keys, timed;
-        if gate = -1 then
+        select array(select distinct unnest(taken.keys) from taken),
+          array(select distinct unnest(taken.keys) from taken where due > 'epoch') into keys, timed_keys;
+        if type_index = all_groups() then
           perform advance_group_queues(keys);
         else
-          perform forget_old_starts(gate, timed);
-          perform advance_limit_queues(gate, keys);
+          -- These keys were to be looked at when some of their starts stop counting against a rate.
+          delete from rate_use where ctid = any(array(
+            select expired.ctid from unnest(timed_keys) k, lateral (
+              select ctid from rate_use where (type, key) = (type_index, k) and expires_at <= (select clock()) offset 0) expired));
+          perform advance_limit_queues(type_index, keys);
         end if;
-        next_at := (select min(due) from admission_request where type = gate);
+        next_at := (select min(due) from admission_request where type = type_index);
       else
         next_at := clock() + seconds(0.005);
       end if;

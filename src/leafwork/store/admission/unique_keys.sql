@@ -1,20 +1,28 @@
--- Unique keys, as an insert takes them. A key is one type's and one tenant's. It has one holder, and at most
--- one follow-up, which waits for the holder to end. unique_starts.sql has what happens after the insert.
+-- Unique keys, as an insert takes them. unique_starts.sql has what happens after the insert.
+--
+-- A key belongs to one type and one tenant, and has a row in `unique_key`. It has one *holder*, and at most one
+-- *follow-up*, which waits for the holder to end. `take_keys` is the way in: it collects a forest's keys (forest_keys),
+-- locks them (reserve_keys), decides for each node, and stores the result (assign_keys). enqueue/enqueue.sql explains
+-- forests, nodes and owners.
 
--- Neither part may hold a control character.
+-- A unique key as it is stored, behind its tenant. Neither part may hold a control character.
+-- Locks: none.
 create or replace function scoped_key(tenant text, key text) returns text language sql immutable as $$
   select coalesce(tenant || chr(31), '') || key
 $$;
 
 -- The job that a new one with this key would duplicate. Null if the key is free, although its row is still there.
-create or replace function job_in_the_way(entry unique_key) returns table (id bigint) language sql stable as $$
+-- Locks: none.
+create or replace function conflicting_job(entry unique_key) returns table (id bigint) language sql stable as $$
   select case
     when (select live from is_live(entry.follow_up)) then entry.follow_up
     when (select live from is_live(entry.job)) or (select until from unique_until(entry)) > clock() then entry.job
     when entry.not_before > clock() then entry.previous end
 $$;
 
--- What becomes of a node whose key is taken: 'error', 'ignore', 'follow' or 'replace'. `parent` is as in a forest.
+-- What becomes of a node whose key is taken: 'error', 'ignore', 'follow' or 'replace'. `parent` is 0 for a root, -1 for
+-- a child of a stored job, and otherwise the parent's position. `required` is as in `insert_trees`.
+-- Locks: none.
 create or replace function duplicate_policy(spec job_spec, parent integer, childless boolean, required boolean)
 returns text language sql immutable as $$
   select case
@@ -26,22 +34,24 @@ returns text language sql immutable as $$
   end
 $$;
 
--- Locks the rows of these keys, and deletes those whose job is no longer in the way.
+-- Locks the rows of these keys, and deletes those that no longer conflict with a new job.
+-- Locks: takes the unique keys, by type and key.
 create or replace function lock_keys(types integer[], keys text[]) returns void language plpgsql as $$
 begin
   perform from (select * from unnest(types, keys) k (type, key) order by type, key collate "C") wanted,
   lateral (select from unique_key where type = wanted.type and key = wanted.key for update) locked;
   delete from unique_key where ctid = any(array(
-    select lapsed.ctid from unnest(types, keys) wanted (type, key), lateral (
+    select expired.ctid from unnest(types, keys) wanted (type, key), lateral (
       select ctid from unique_key entry
-      where type = wanted.type and key = wanted.key and (select id from job_in_the_way(entry)) is null offset 0) lapsed));
+      where type = wanted.type and key = wanted.key and (select id from conflicting_job(entry)) is null offset 0) expired));
 end $$;
 
--- Takes each key for the given job where it is free. `holders` has, for each key, the job in the way.
+-- Takes each key for the given job where it is free. `holders` has, for each key, the conflicting job.
 --
 -- `policies` has the duplicate_policy of each key's nodes. Unless that is 'error', this transaction joins the
--- job in the way. Those that it is too late to join are `started`. Their keys are locked, so that they can be
--- given a follow-up.
+-- conflicting job (see unique_starts.sql). Those that it is too late to join are `started`. Their keys are locked, so
+-- that they can be given a follow-up.
+-- Locks: takes the free keys and those of `started` jobs, waiting for other inserts, and those of join_unstarted.
 create or replace function reserve_keys(
   types integer[], keys text[], jobs bigint[], policies text[], out holders bigint[], out started int8multirange
 ) language plpgsql as $$
@@ -51,7 +61,7 @@ declare
   joined int8multirange;
   unsettled record;
 begin
-  -- Until its key is locked, a job in the way may end or get a follow-up, and so each lock calls for a new look.
+  -- Until its key is locked, a conflicting job may end or get a follow-up. So the keys are read again after locking.
   loop
     with inserted as (
       insert into unique_key (type, key, job)
@@ -66,11 +76,11 @@ begin
     -- An old snapshot may show a second row: one that was deleted before this transaction took the key.
     holders := array(
       select case when wanted.job not in (select unnest(taken)) then (
-        select max(id) from unique_key entry, job_in_the_way(entry) where type = wanted.type and key = wanted.key) end
+        select max(id) from unique_key entry, conflicting_job(entry) where type = wanted.type and key = wanted.key) end
       from unnest(types, keys, jobs) wanted (type, key, job));
     joined := join_unstarted(holders, policies);
     started := id_set(array(
-      select holder from unnest(holders, policies) wish (holder, policy)
+      select holder from unnest(holders, policies) request (holder, policy)
       where policy in ('follow', 'replace') and not holder <@ joined));
     select array_agg(type) as types, array_agg(key) as keys into unsettled
     from unnest(types, keys, jobs, holders) wanted (type, key, job, holder)
@@ -81,16 +91,19 @@ begin
   end loop;
 end $$;
 
-create or replace function duplicate(node integer, fatal boolean, spec job_spec, existing bigint)
+-- The refusal of a node whose key the job `existing` has. Only a fatal one needs a message.
+-- Locks: none.
+create or replace function duplicate_refusal(node integer, fatal boolean, spec job_spec, existing bigint)
 returns refusal language sql immutable as $$
   select node, fatal, 'DuplicateJob', case when fatal then format(
     '%L with unique key %L %s, so nothing was inserted.', spec.type, spec.unique_key,
     coalesce('is already held by job ' || existing, 'occurs twice')) end, existing
 $$;
 
--- The distinct keys of the nodes that have an id. `key_of` and `policies` have an element for each node: its
--- key's place in the other arrays, and its duplicate_policy. For each key, `first_jobs` has its first node's id,
--- and `key_policies` the most far-reaching policy of its nodes.
+-- The distinct keys of the nodes that have an id. `key_of` and `policies` have an entry for each node: its key's
+-- position in the other arrays, and its duplicate_policy. For each key, `first_jobs` has its first node's id, and
+-- `key_policies` the strongest policy of its nodes.
+-- Locks: none.
 create or replace function forest_keys(
   forest forest, ids bigint[], specs job_spec[], types integer[], tenants text[], required boolean,
   out key_of integer[], out policies text[], out key_types integer[], out keys text[], out first_jobs bigint[],
@@ -99,7 +112,7 @@ create or replace function forest_keys(
 declare
   spec_of constant integer[] := forest.spec_of;
   parents constant integer[] := forest.parents;
-  reach constant text[] := '{error,ignore,follow,replace}';
+  strengths constant text[] := '{error,ignore,follow,replace}';
 begin
   with node as (
     select n, type, case when ids[n] is not null then scoped_key(tenants[n], (spec).unique_key) end as key,
@@ -112,18 +125,19 @@ begin
     from (select * from ranked order by n) ordered
   )
   select (select places from by_node), (select chosen from by_node),
-    array_agg(type), array_agg(key), array_agg(ids[n]), array_agg(reach[furthest])
+    array_agg(type), array_agg(key), array_agg(ids[n]), array_agg(strengths[strongest])
   into key_of, policies, key_types, keys, first_jobs, key_policies
   from (
-    select min(type) as type, min(key collate "C") as key, min(n) as n, max(array_position(reach, policy)) as furthest
+    select min(type) as type, min(key collate "C") as key, min(n) as n, max(array_position(strengths, policy)) as strongest
     from ranked where key is not null group by place order by place) distinct_keys;
 end $$;
 
--- Takes the keys of the nodes that have an id, and clears the id of each node that must stay out.
--- `follow_ups` are the ids of the nodes that are to wait for their key's holder.
+-- Takes the keys of the nodes that have an id, and clears the id of each node that must stay out. `follow_ups` are the
+-- ids of the nodes that are to wait for their key's holder.
 --
--- All keys are taken first, in the lock order. Only then are the nodes judged, in pre-order, because a
--- node below a skipped one has no claim to its key. Keys that went unused are given back at the end.
+-- All keys are taken first, in the lock order. Only then is each node decided on, in pre-order, because a node below a
+-- skipped one must not get its key. Keys that went unused are given back at the end.
+-- Locks: as reserve_keys.
 create or replace function take_keys(
   forest forest, inout ids bigint[], specs job_spec[], types integer[], tenants text[], required boolean,
   out refusals refusal[], out follow_ups bigint[]
@@ -140,11 +154,11 @@ declare
   key_policies text[];
   holders bigint[];
   started int8multirange;
-  takers integer[]; -- for each key, the node that is inserted as its holder
+  new_holders integer[]; -- for each key, the node that is inserted as its holder
   followers integer[]; -- and the one that is inserted as its follow-up
   k integer;
   first integer := 1; -- the present owner's first node
-  refused integer := 0;
+  refused integer := 0; -- the last owner that was refused
   kept integer := 0; -- how many refusals there were before the present owner
   fatal boolean;
 begin
@@ -156,8 +170,8 @@ begin
     return;
   end if;
   select * into holders, started from reserve_keys(key_types, keys, reserved_for, key_policies);
-  takers := array_fill(null::integer, array[cardinality(keys)]);
-  followers := takers;
+  new_holders := array_fill(null::integer, array[cardinality(keys)]);
+  followers := new_holders;
 
   for node in 1 .. cardinality(ids) loop
     if owners[node] <> owners[first] then
@@ -169,90 +183,96 @@ begin
       ids[node] := null;
     elsif k is null then
       continue;
-    elsif holders[k] is null and takers[k] is null then
-      takers[k] := node;
+    elsif holders[k] is null and new_holders[k] is null then
+      new_holders[k] := node;
     elsif followers[k] is null and policies[node] in ('follow', 'replace')
-      and (holders[k] <@ started or parents[takers[k]] <> 0 or parents[takers[k] + 1] = takers[k])
+      and (holders[k] <@ started or parents[new_holders[k]] <> 0 or parents[new_holders[k] + 1] = new_holders[k])
     then
+      -- The holder cannot be joined, since it has started or is part of a tree.
       followers[k] := node;
     else
       fatal := policies[node] = 'error';
       ids[node] := null;
       if fatal then
+        -- The owner's earlier nodes stay out too, and give up their keys.
         refused := owners[node];
         refusals := refusals[:kept];
         for earlier in first .. node - 1 loop
           ids[earlier] := null;
-          if takers[key_of[earlier]] = earlier then
-            takers[key_of[earlier]] := null;
+          if new_holders[key_of[earlier]] = earlier then
+            new_holders[key_of[earlier]] := null;
           elsif followers[key_of[earlier]] = earlier then
             followers[key_of[earlier]] := null;
           end if;
         end loop;
       end if;
       refusals := array_append(
-        refusals, duplicate(node, fatal, specs[spec_of[node]], coalesce(ids[followers[k]], ids[takers[k]], holders[k])));
+        refusals, duplicate_refusal(node, fatal, specs[spec_of[node]], coalesce(ids[followers[k]], ids[new_holders[k]], holders[k])));
     end if;
   end loop;
   follow_ups := array(select ids[follower] from unnest(followers) follower);
-  perform assign_keys(key_types, keys, reserved_for, holders, array(select ids[taker] from unnest(takers) taker), follow_ups);
+  perform assign_keys(key_types, keys, reserved_for, holders, array(select ids[n] from unnest(new_holders) n), follow_ups);
   follow_ups := array_remove(follow_ups, null);
 end $$;
 
--- Stores each key's new holder, where that is not the job for which it was reserved, and its new follow-up.
+-- Stores each key's new holder, where that is not the job for which it was reserved, and its new follow-up. Deletes a
+-- reserved key that no job has got.
+-- Locks: the caller has reserved or locked the keys that change (reserve_keys).
 create or replace function assign_keys(
-  types integer[], keys text[], reserved_for bigint[], holders bigint[], takers bigint[], follow_ups bigint[]
+  types integer[], keys text[], reserved_for bigint[], holders bigint[], new_holders bigint[], follow_ups bigint[]
 ) returns void language plpgsql as $$
 declare
   change record;
 begin
   for change in
-    select * from unnest(types, keys, reserved_for, holders, takers, follow_ups) wanted (type, key, reserved, holder, taker, follow_up)
-    where follow_up is not null or (holder is null and taker is distinct from reserved)
+    select * from unnest(types, keys, reserved_for, holders, new_holders, follow_ups) wanted (type, key, reserved, holder, new_holder, follow_up)
+    where follow_up is not null or (holder is null and new_holder is distinct from reserved)
   loop
-    if coalesce(change.holder, change.taker) is null then
+    if coalesce(change.holder, change.new_holder) is null then
       delete from unique_key where (type, key, job) = (change.type, change.key, change.reserved);
     else
-      update unique_key set job = coalesce(change.taker, job), follow_up = change.follow_up
+      update unique_key set job = coalesce(change.new_holder, job), follow_up = change.follow_up
       where (type, key) = (change.type, change.key);
     end if;
   end loop;
 end $$;
 
--- Gives the jobs in the way the arguments and options of the nodes that asked for that, the last one's if
--- several did. This transaction has joined or inserted those jobs, so none of them can have started.
+-- Carries out on_duplicate='replace': gives each conflicting job the arguments and options of the node that was refused
+-- for it, the last one's if there are several. This transaction has joined or inserted those jobs, so none of them can
+-- have started.
+-- Locks: takes those jobs' trees, which join_unstarted has taken already, and then as dequeue_jobs.
 create or replace function replace_jobs(forest forest, specs job_spec[], refusals refusal[])
 returns void language plpgsql as $$
 declare
   spec_of constant integer[] := forest.spec_of;
   owners constant integer[] := forest.owners;
-  wishes constant refusal[] := array(
+  replacements constant refusal[] := array(
     select distinct on (existing) r from unnest(refusals) r
     where (specs[spec_of[node]]).on_duplicate = 'replace'
       and owners[node] not in (select owners[node] from unnest(refusals) where fatal)
     order by existing, node desc);
-  targets constant bigint[] := array(select existing from unnest(wishes));
+  targets constant bigint[] := array(select existing from unnest(replacements));
   texts text[];
-  wish refusal;
+  replacement refusal;
   wanted job_spec;
 begin
-  if wishes = '{}' then
+  if replacements = '{}' then
     return;
   end if;
   perform lock_trees(targets);
   perform dequeue_jobs(targets);
-  update unstarted set closed = false where job = any(targets) and closed::integer = 1; -- not by the partial index
+  update unstarted set closed = false where job = any(targets) and closed::integer = 1; -- the cast avoids the partial index
   texts := forest.args;
-  foreach wish in array wishes loop
-    wanted := specs[spec_of[wish.node]];
+  foreach replacement in array replacements loop
+    wanted := specs[spec_of[replacement.node]];
     update job set
-      args = texts[wish.node], attempts = 0, first_due = null, trace = wanted.trace,
+      args = texts[replacement.node], attempts = 0, first_due = null, trace = wanted.trace,
       run_at = greatest(due_time(wanted, clock()), (
         select max(not_before) from unique_key where type = job.type and key = job.unique_key)),
       priority = coalesce(wanted.priority, (select priority from task where type = job.type), priority),
       (max_attempts, timeout, keep, unique_for, group_key, limit_key)
         = (wanted.max_attempts, wanted.timeout, wanted.keep, wanted.unique_for, wanted.group_key, wanted.limit_key)
-    where id = wish.existing;
+    where id = replacement.existing;
   end loop;
   perform route_jobs_to_back(targets);
 end $$;

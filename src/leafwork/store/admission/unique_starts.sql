@@ -1,13 +1,16 @@
 -- When a job with a unique key may start, and who has the key after it.
 --
--- An enqueue that is folded into another job must be followed by a run that sees what its transaction wrote.
--- So it *joins* that job: it holds a shared lock on the job's row in `unstarted` until it commits. A claim has
--- to delete that row, and puts the job in `held` while it cannot. Such a job is closed to further transactions,
--- since a steady stream of them would keep it from ever starting. An enqueue that cannot join inserts a
--- follow-up, which stands in `held` until the holder of its key has ended.
+-- An enqueue that is dropped as a duplicate of another job must be followed by a run that sees what its transaction
+-- wrote. So it *joins* that job: it holds a shared lock on the job's row in `unstarted` until it commits. A claim has
+-- to delete that row, and puts the job in `held` while it cannot. Such a job is *closed* to further transactions, since
+-- a steady stream of them would keep it from ever starting. An enqueue that cannot join inserts a follow-up, which
+-- stays in `held` until the holder of its key has ended.
+--
+-- Ending a job never waits for its key's row. A key that is locked then is noted in `unique_review` for a later claim.
 
 -- When a key's `unique_for` ends, if its holder has succeeded. The row knows that even after the job has been pruned,
 -- but not yet if it was locked when the job ended.
+-- Locks: none.
 create or replace function unique_until(entry unique_key) returns table (until timestamptz) language sql stable as $$
   select coalesce(entry.until, (
     select (select finished_at from outcome where job = id and state = 'succeeded') + seconds(unique_for)
@@ -15,6 +18,7 @@ create or replace function unique_until(entry unique_key) returns table (until t
 $$;
 
 -- Joins the holders whose policy is not 'error', and returns those for which it was not too late.
+-- Locks: takes the trees of the holders to be replaced, and then shared locks in `unstarted`, by id.
 create or replace function join_unstarted(holders bigint[], policies text[]) returns int8multirange language plpgsql as $$
 declare
   joined bigint[];
@@ -22,19 +26,20 @@ begin
   if 'replace' = any(policies) then
     -- A cancel locks the tree and then this row. In the other order, the two could deadlock.
     perform lock_trees(array(
-      select holder from unnest(holders, policies) wish (holder, policy)
+      select holder from unnest(holders, policies) request (holder, policy)
       where policy = 'replace' and (select not closed from unstarted where job = holder)));
   end if;
   joined := array(
     select job from unstarted where not closed and job = any(array(
-      select holder from unnest(holders, policies) wish (holder, policy) where policy <> 'error'))
+      select holder from unnest(holders, policies) request (holder, policy) where policy <> 'error'))
     order by job for key share);
   perform notify_workers() where joined <> '{}';
   return id_set(joined);
 end $$;
 
--- Lets enqueues join those of these jobs that stand alone, until their next attempt is claimed. A job in a tree is
--- never joined, since it may end without running when another job of that tree fails.
+-- Lets enqueues join those of these jobs that have a unique key and no parent or child, until their next attempt is
+-- claimed. A job in a tree is never joined, since it may end without running when another job of that tree fails.
+-- Locks: the caller holds their trees, or has inserted the jobs.
 create or replace function make_joinable(jobs bigint[]) returns void language plpgsql as $$
 begin
   insert into unstarted
@@ -43,7 +48,8 @@ begin
 end $$;
 
 -- Those of these jobs whose key a cancelled job had, while that one's handler may still be running.
-create or replace function behind_cancelled_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+-- Locks: none.
+create or replace function blocked_by_cancelled(jobs bigint[]) returns bigint[] language plpgsql stable as $$
 begin
   if (select true from revoked order by lease desc, job desc limit 1) is null then
     return '{}';
@@ -55,9 +61,10 @@ end $$;
 
 -- Returns those of a claim's jobs that may start. It holds back those that an open transaction has joined, or that
 -- would run beside a cancelled job with their key.
+-- Locks: the caller is the claim that has taken them out of `ready`. Skips locked rows of `unstarted`.
 create or replace function start_unless_joined(jobs bigint[]) returns bigint[] language plpgsql as $$
 declare
-  delayed bigint[] := behind_cancelled_jobs(jobs);
+  delayed bigint[] := blocked_by_cancelled(jobs);
 begin
   delete from unstarted where job = any(array(
     select job from unstarted where job = any(jobs) and job <> all(delayed) for update skip locked));
@@ -69,8 +76,9 @@ begin
   return hold_back(jobs, delayed);
 end $$;
 
--- Brings the rows of these keys up to date after their holders or follow-ups have ended: a follow-up takes over,
--- or the key is freed. It waits for no lock, and leaves a key for review where it would have to.
+-- Brings the rows of these keys up to date after their holders or follow-ups have ended: a follow-up takes over, or the
+-- key is freed. A key is left for `review_keys` if that would mean waiting for a lock.
+-- Locks: tries the unique keys and the trees of their follow-ups. Never waits.
 create or replace function settle_keys(types integer[], keys text[]) returns void language plpgsql as $$
 declare
   wanted record;
@@ -110,6 +118,8 @@ begin
   perform route_jobs_to_back(take_held(promoted));
 end $$;
 
+-- Calls `settle_keys` for the unique keys of these jobs.
+-- Locks: as settle_keys.
 create or replace function settle_keys_of(jobs bigint[]) returns void language plpgsql as $$
 begin
   perform settle_keys(array_agg(type), array_agg(unique_key)) from job where id = any(jobs) and unique_key is not null;
@@ -117,6 +127,7 @@ end $$;
 
 -- Frees the keys of jobs that have ended. After a success, `unique_for` keeps a key for that much longer.
 -- For a job that never started, this waits for the transactions that have joined it.
+-- Locks: the caller holds their trees. Takes their rows of `unstarted`, and then as settle_keys.
 create or replace function free_keys(jobs bigint[], succeeded boolean) returns void language plpgsql as $$
 declare
   others bigint[];
@@ -140,15 +151,19 @@ begin
   end if;
 end $$;
 
--- Frees the keys of jobs that are about to end, so that each can enqueue its own successor.
-create or replace function hand_over_keys(jobs bigint[]) returns void language plpgsql as $$
+-- Frees the keys of jobs that are about to end, so that each can enqueue its own successor. A key that has a follow-up
+-- or a `unique_for` stays.
+-- Locks: the caller holds their trees. Takes their unique keys, and may wait for them.
+create or replace function free_keys_early(jobs bigint[]) returns void language plpgsql as $$
 begin
   delete from unique_key where follow_up is null and ctid = any(array(
     select (select ctid from unique_key where (type, key, job) = (job.type, job.unique_key, job.id))
     from job where id = any(jobs) and unique_key is not null and unique_for is null));
 end $$;
 
--- Does what open transactions stood in the way of, as far as they have ended. Claims call it, so it never waits.
+-- Catches up on what open transactions had prevented, as far as they have ended: it releases closed jobs from `held`,
+-- and settles the keys in `unique_review`.
+-- Locks: tries rows of `unstarted` and `unique_review`, unique keys and trees. Never waits, since claims call it.
 create or replace function review_keys() returns void language plpgsql as $$
 declare
   freed bigint[];
@@ -156,10 +171,10 @@ declare
 begin
   if (select true from unstarted where closed order by job desc limit 1) then
     freed := array(select job from unstarted where closed order by job limit 2000 for update skip locked);
-    freed := array(select unnest(freed) except select unnest(behind_cancelled_jobs(freed)));
+    freed := array(select unnest(freed) except select unnest(blocked_by_cancelled(freed)));
     freed := take_held(array(select unnest(freed) except select json_array_elements_text(locked_jobs(freed))::bigint));
     delete from unstarted where job = any(freed);
-    perform route_jobs(freed, 'group');
+    perform route_jobs(freed, after => 'group_queue');
   end if;
   if (select true from unique_review order by id desc limit 1) then
     with taken as (

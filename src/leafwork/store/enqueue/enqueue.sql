@@ -1,26 +1,40 @@
--- Inserting trees.
+-- Inserting jobs. Python calls `enqueue_forest`, or `enqueue_single` for one plain job. All trees, also those of
+-- handlers and schedules, go through `insert_trees`, which takes the unique keys and then calls `write_nodes`.
+--
+-- Trees arrive as a `forest`: flat and in pre-order, as parallel arrays with an entry for each *node*, or job to be.
+--   specs     the distinct `job_spec`s, each a job type with a set of options, as JSON
+--   spec_of   the position of the node's spec, from 1
+--   parents   the position of the node's parent; 0 for a root; -1 for a child of a job that is stored already
+--   owners    a number for the sender of the node; the nodes of one owner are inserted together or not at all
+--   args      the node's arguments, as JSON
+--   names     the nodes' names among their siblings, as JSON; empty if none has one
+-- A node that is left out gets a `refusal`. A fatal refusal keeps all of its owner's nodes out.
 
--- Gives each node that has no value its parent's. In pre-order a parent comes first, so one pass does it.
--- `hosted` has a value for each owner: that of the job which its -1 nodes go under.
-create or replace function inherit_from_parents(own anyarray, parents integer[], owners integer[], hosted anyarray)
+-- Gives each node that has no value its parent's. In pre-order a parent comes first, so one pass does it. `stored` has
+-- a value for each owner: that of the stored job which is the parent of its -1 nodes.
+-- Locks: none.
+create or replace function inherit_from_parents(own anyarray, parents integer[], owners integer[], stored anyarray)
 returns anyarray language plpgsql immutable as $$
 begin
-  if 0 <> any(parents) and (array_remove(own, null) <> '{}' or array_remove(hosted, null) <> '{}') then
+  if 0 <> any(parents) and (array_remove(own, null) <> '{}' or array_remove(stored, null) <> '{}') then
     for node in 1 .. cardinality(own) loop
       if own[node] is null then
-        own[node] := case when parents[node] < 0 then hosted[owners[node]] else own[parents[node]] end;
+        own[node] := case when parents[node] < 0 then stored[owners[node]] else own[parents[node]] end;
       end if;
     end loop;
   end if;
   return own;
 end $$;
 
+-- When a job with this spec is due, or `otherwise` if the spec names neither a time nor a delay.
+-- Locks: none.
 create or replace function due_time(spec job_spec, otherwise timestamptz) returns timestamptz language sql stable as $$
   select coalesce(spec.run_at, case when spec.delay is not null then clock() + seconds(spec.delay) end, otherwise)
 $$;
 
--- Puts new leaves that nothing holds up straight into `ready`, which saves reading them back. Grouping by hash
--- keeps their ids in order without a sort.
+-- Puts new leaves that nothing holds up straight into `ready`. This is a shortcut past `route_jobs`, which would read
+-- them back. `pending` has each node's number of children. Grouping by hash keeps the ids in order without a sort.
+-- Locks: the caller has inserted the jobs.
 create or replace function make_leaves_ready(
   ids bigint[], pending integer[], spec_of integer[], types integer[], priorities integer[], tenants text[]
 ) returns void language plpgsql set enable_sort = off set enable_hashagg = on as $$
@@ -33,9 +47,31 @@ begin
   perform notify_workers() where found;
 end $$;
 
--- Writes the nodes that have an id. `types` and `declared`, the priorities, have an element for each spec.
+-- Finds each node's root, and counts its children that have an id. `roots` comes in as the nodes' own ids, and
+-- `pending` as zeros.
+-- Locks: none.
+create or replace function link_nodes(
+  ids bigint[], parents integer[], owners integer[], stored_parents job[], inout roots bigint[], inout pending integer[]
+) language plpgsql as $$
+declare
+  up integer;
+begin
+  for node in 1 .. cardinality(ids) loop
+    up := parents[node];
+    if up > 0 and ids[node] is not null then
+      pending[up] := pending[up] + 1;
+      roots[node] := roots[up];
+    elsif up < 0 then
+      roots[node] := (stored_parents[owners[node]]).root;
+    end if;
+  end loop;
+end $$;
+
+-- Inserts the nodes that have an id into `job`, puts the parents among them into `waiting`, and routes the leaves.
+-- `types` and `declared`, the priorities, have an entry for each spec, and `stored_parents` has one for each owner.
+-- Locks: the caller holds the trees of `stored_parents`, and has taken the nodes' unique keys.
 create or replace function write_nodes(
-  forest forest, ids bigint[], specs job_spec[], types integer[], declared integer[], tenants text[], hosts job[],
+  forest forest, ids bigint[], specs job_spec[], types integer[], declared integer[], tenants text[], stored_parents job[],
   due timestamptz, has_follow_ups boolean
 ) returns void language plpgsql as $$
 declare
@@ -48,30 +84,21 @@ declare
   roots bigint[] := ids;
   pending integer[] := array_fill(0, array[cardinality(ids)]);
   paused boolean[];
-  up integer;
 begin
   if json_array_length(forest.names) > 0 then
     names := array(select json_array_elements_text(forest.names));
   end if;
-  if array_remove(declared, null) <> '{}' or hosts <> '{}' then
+  if array_remove(declared, null) <> '{}' or stored_parents <> '{}' then
     priorities := inherit_from_parents(
-      array(select declared[unnest(spec_of)]), parents, owners, array(select nullif(priority, 0) from unnest(hosts)));
+      array(select declared[unnest(spec_of)]), parents, owners, array(select nullif(priority, 0) from unnest(stored_parents)));
   end if;
-  if hosts <> '{}' then
+  if stored_parents <> '{}' then
     paused := inherit_from_parents(
       array_fill(null::boolean, array[cardinality(ids)]), parents, owners,
-      array(select nullif(host.paused, false) from unnest(hosts) host));
+      array(select nullif(stored.paused, false) from unnest(stored_parents) stored));
   end if;
   if 0 <> any(parents) then
-    for node in 1 .. cardinality(ids) loop
-      up := parents[node];
-      if up > 0 and ids[node] is not null then
-        pending[up] := pending[up] + 1;
-        roots[node] := roots[up];
-      elsif up < 0 then
-        roots[node] := (hosts[owners[node]]).root;
-      end if;
-    end loop;
+    select * into roots, pending from link_nodes(ids, parents, owners, stored_parents, roots, pending);
   end if;
 
   with written as (
@@ -79,7 +106,7 @@ begin
       id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name,
       max_attempts, timeout, keep, unique_key, unique_for, group_key, limit_key, on_failure, deadline, trace)
     select
-      id, roots[n], case when parent = 0 then null when parent > 0 then ids[parent] else (hosts[owners[n]]).id end,
+      id, roots[n], case when parent = 0 then null when parent > 0 then ids[parent] else (stored_parents[owners[n]]).id end,
       now, due_time(spec, due), type, coalesce(priorities[n], 0), pending[n] > 0, paused[n] is true,
       coalesce(tenants[n], ''), args, names[n], (spec).max_attempts, (spec).timeout, (spec).keep,
       scoped_key(tenants[n], (spec).unique_key), (spec).unique_for, (spec).group_key, (spec).limit_key,
@@ -104,11 +131,13 @@ begin
   end if;
 end $$;
 
--- Inserts the nodes of the wanted owners (all, if null). `host_ids` has, for each owner, the job that its
--- -1 nodes go under, whose tree must be locked. `required` says that such a node may not be left out as a
--- duplicate. `due` is the time of the nodes that have none of their own.
+-- Inserts the nodes of the wanted owners (all, if null), and gives each node's id, which is null if it was left out.
+-- `parent_ids` has, for each owner, the stored job that is the parent of its -1 nodes. `required` says that such a node
+-- may not be left out as a duplicate. `due` is the time of the nodes that have none of their own. The job types must
+-- have been interned.
+-- Locks: the caller holds the trees of `parent_ids`. For nodes with unique keys, as take_keys and replace_jobs.
 create or replace function insert_trees(
-  forest forest, host_ids bigint[], wanted integer[], required boolean, due timestamptz,
+  forest forest, parent_ids bigint[], wanted integer[], required boolean, due timestamptz,
   out ids bigint[], out refusals refusal[]
 ) language plpgsql as $$
 declare
@@ -120,7 +149,7 @@ declare
   priorities integer[]; -- for each spec
   has_tenants boolean;
   has_keys boolean;
-  hosts job[] := '{}';
+  stored_parents job[] := '{}';
   tenants text[];
   duplicates refusal[];
   follow_ups bigint[] := '{}';
@@ -145,19 +174,19 @@ begin
     select case when wanted is null or owner in (select unnest(wanted)) then nextval('job_id') end
     from (select unnest(owners)) node (owner));
   if -1 = any(forest.parents) then
-    hosts := array(select (select job from job where id = host) from unnest(host_ids) host);
-    has_tenants := has_tenants or exists (select from unnest(hosts) where tenant <> '');
+    stored_parents := array(select (select job from job where id = parent_id) from unnest(parent_ids) parent_id);
+    has_tenants := has_tenants or exists (select from unnest(stored_parents) where tenant <> '');
   end if;
   if has_tenants then
     tenants := inherit_from_parents(
       array(select (specs[k]).tenant from unnest(forest.spec_of) k), forest.parents, owners,
-      array(select nullif(tenant, '')::text collate "default" from unnest(hosts)));
+      array(select nullif(tenant, '')::text collate "default" from unnest(stored_parents)));
   end if;
   if has_keys then
     select * into ids, duplicates, follow_ups from take_keys(forest, ids, specs, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, specs, types, priorities, tenants, hosts, due, follow_ups <> '{}');
+  perform write_nodes(forest, ids, specs, types, priorities, tenants, stored_parents, due, follow_ups <> '{}');
   if has_keys then
     perform make_joinable(ids);
   end if;
@@ -169,40 +198,46 @@ begin
   end if;
 end $$;
 
+-- The distinct job types that a forest's specs name.
+-- Locks: none.
 create or replace function type_names(specs json) returns text[] language plpgsql immutable as $$
 begin
   return array(select distinct type from json_to_recordset(specs) spec (type text));
 end $$;
 
--- The commonest insert: one job that nothing holds up. Setting up the statements of `insert_trees` would take
--- several times as long as this does. Returns null, having done nothing, if the type has no usable index.
+-- A shortcut for the commonest insert: one job that nothing holds up. Setting up the statements of `insert_trees` would
+-- take several times as long as this does. Returns the job's id, or null, having done nothing, if the type has no
+-- usable index.
+-- Locks: none.
 create or replace function enqueue_single(
-  type_name text, args text, level integer, tenant text, max_attempts integer, timeout double precision,
+  type_name text, args text, job_priority integer, tenant text, max_attempts integer, timeout double precision,
   keep double precision, trace text
 ) returns bigint language plpgsql {{entry}} as $$
 declare
   now constant timestamptz := clock();
-  wanted integer;
+  type_index integer;
   id bigint;
 begin
-  select index, coalesce(level, (select priority from task where type = index), 0) into wanted, level
+  select index, coalesce(job_priority, (select priority from task where type = index), 0) into type_index, job_priority
   from (select index from usable_index(type_name) offset 0) usable;
-  if wanted is not null then
+  if type_index is not null then
     id := nextval('job_id');
     insert into job (
       id, root, created_at, run_at, type, priority, has_children, paused, tenant, args, max_attempts, timeout, keep, trace)
-    values (id, id, now, now, wanted, level, false, false, tenant, args, max_attempts, timeout, keep, trace);
-    insert into ready values (wanted, level, id, tenant, array[id]);
+    values (id, id, now, now, type_index, job_priority, false, false, tenant, args, max_attempts, timeout, keep, trace);
+    insert into ready values (type_index, job_priority, id, tenant, array[id]);
     perform notify_workers();
   end if;
   return id;
 end $$;
 
--- A refusal is returned rather than raised, which leaves the caller's transaction usable.
+-- Inserts a client's trees, as roots or below the job `parent_id`. A refusal is returned rather than raised, which
+-- leaves the caller's transaction usable.
 --
--- A new name that is interned here stays locked until that transaction ends, and two transactions can
--- deadlock over two names. A caller with a second connection forbids it, and is told what to intern there.
-create or replace function enqueue_forest(forest forest, host bigint, may_intern boolean)
+-- A new job type that is interned here stays locked until that transaction ends, and two transactions can deadlock over
+-- two of them. So a caller with a second connection turns `may_intern` off, and is told what to intern there.
+-- Locks: takes new job types, then the tree of `parent_id` and its row of `waiting`, then as insert_trees.
+create or replace function enqueue_forest(forest forest, parent_id bigint, may_intern boolean)
 returns json language plpgsql {{entry}} as $$
 declare
   unknown constant text[] := unknown_names(type_names(forest.specs));
@@ -216,20 +251,20 @@ begin
     end if;
     perform intern(unknown);
   end if;
-  if host is not null then
-    perform lock_trees(array[host]);
-    -- The lock makes a snapshot that is older than the host's waking fail instead of lie.
-    perform from waiting where job = host and pending > 0 for no key update;
+  if parent_id is not null then
+    perform lock_trees(array[parent_id]);
+    -- If the parent has stopped waiting since the caller's snapshot was taken, the lock raises a serialization error.
+    perform from waiting where job = parent_id and pending > 0 for no key update;
     if not found then
       return json_build_object('refusals', array[(1, true, 'ParentNotFound', format(
-        'job %s %s, so nothing was inserted. Only a job that still waits for a child can take another.', host,
-        coalesce((select 'is ' || state from job_status where id = host), 'does not exist')), null)::refusal]);
+        'job %s %s, so nothing was inserted. Only a job that still waits for a child can take another.', parent_id,
+        coalesce((select 'is ' || state from job_status where id = parent_id), 'does not exist')), null)::refusal]);
     end if;
   end if;
-  inserted := insert_trees(forest, array[host], null, false, clock());
-  if host is not null then
+  inserted := insert_trees(forest, array[parent_id], null, false, clock());
+  if parent_id is not null then
     select count(id) into added from unnest(inserted.ids, forest.parents) node (id, parent) where parent < 0;
-    update waiting set pending = pending + added where job = host;
+    update waiting set pending = pending + added where job = parent_id;
   end if;
   return json_build_object('ids', inserted.ids, 'refusals', inserted.refusals);
 end $$;

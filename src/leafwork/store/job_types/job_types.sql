@@ -1,20 +1,28 @@
--- The job-type table: reserved types, which are constants, and stored ones.
+-- Job types. A job stores its type as an integer, the *index*. Reserved types are constants of the release, and have
+-- the indexes from 0 on. Any other name is *interned* at its first use: it gets a row in `job_type`. A new release may
+-- reserve an index or a name that a stored type has (collisions.sql), which `repair_types` mends.
+--
+-- `task` has the options that a worker's task declares for a type, so that they also apply to jobs whose sender did not
+-- know that task. `paused_type` lists the types that no claim takes.
 
+-- See collisions.sql.
 create or replace view collision as {{collisions}};
 
+-- The reserved types, and the stored ones that collide with none of them.
 create or replace view known_type as
   select index, name, true as reserved from {{reserved}}
   union all
   select index, name, false from job_type
   where index <> all(array(select index from {{reserved}})) and name <> all(array(select name from {{reserved}}));
 
--- A stored row names the jobs on its index even when it collides: they were enqueued under that name.
+-- The name to show for each index. A stored type wins even when it collides, since the jobs were enqueued under it.
 create or replace view named_index as
   select index, name from job_type
   union all
   select index, name from {{reserved}} where (select true from job_type where index = reserved.index) is null;
 
 -- The index under which a name is enqueued and claimed: null if it has none, or a contested one.
+-- Locks: none.
 create or replace function usable_index(wanted text) returns table (index integer) language sql stable as $$
   select case
     when wanted <> all({{reserved_names}}) then (select index from job_type where name = wanted
@@ -23,11 +31,15 @@ create or replace function usable_index(wanted text) returns table (index intege
       then array_position({{reserved_names}}, wanted) - 1 end
 $$;
 
+-- The `usable_index` of each name, in the same order.
+-- Locks: none.
 create or replace function usable_indexes(names text[]) returns integer[] language plpgsql stable as $$
 begin
   return array(select index from unnest(names) wanted, usable_index(wanted));
 end $$;
 
+-- Those of these names that are neither reserved nor stored.
+-- Locks: none.
 create or replace function unknown_names(names text[]) returns text[] language plpgsql stable as $$
 begin
   return array(
@@ -36,19 +48,18 @@ begin
       and wanted <> all({{reserved_names}}));
 end $$;
 
+-- Gives each of these names an index, if it has none.
+-- Locks: takes the rows of new types, by name, waiting for a transaction that is adding the same name.
 create or replace function intern(names text[]) returns void language plpgsql {{entry}} as $$
-declare
-  unknown text[];
 begin
-  -- A second round is needed only where a row that was added by hand sits on the index just drawn.
-  loop
-    unknown := unknown_names(names);
-    exit when unknown = '{}';
-    insert into job_type (name) select name from unnest(unknown) name order by name collate "C"
-    on conflict do nothing;
+  -- A second round is needed only where a row that was added by hand already has the index that the sequence gave.
+  while unknown_names(names) <> '{}' loop
+    insert into job_type (name) select name from unnest(unknown_names(names)) name order by name collate "C" on conflict do nothing;
   end loop;
 end $$;
 
+-- Interns a name, and returns its index.
+-- Locks: as intern.
 create or replace function intern_one(wanted text) returns integer language plpgsql {{entry}} as $$
 begin
   perform intern(array[wanted]);
@@ -56,6 +67,7 @@ begin
 end $$;
 
 -- As usable_indexes, but null for a type that is paused as well.
+-- Locks: none.
 create or replace function claimable_indexes(names text[]) returns integer[] language plpgsql stable as $$
 begin
   return array(
@@ -63,7 +75,8 @@ begin
     from (select index from unnest(names) wanted, usable_index(wanted) offset 0) usable);
 end $$;
 
--- Returns false if no type has the name.
+-- Stops or resumes the claiming of a type's jobs. Returns false if no type has the name.
+-- Locks: takes the type's row of `paused_type`.
 create or replace function set_type_paused(wanted text, pause boolean) returns boolean language plpgsql {{entry}} as $$
 declare
   known constant integer := (select index from known_type where name = wanted);
@@ -89,6 +102,7 @@ returns table (n double precision) language sql stable as $$
 $$;
 
 -- Records what a worker's tasks declare. While two releases disagree, the worker that started last wins.
+-- Locks: as intern, and then an advisory lock that lets one worker declare at a time.
 create or replace function declare_tasks(tasks jsonb) returns void language plpgsql {{entry}} as $$
 declare
   declared task;
@@ -113,6 +127,7 @@ begin
 end $$;
 
 -- Indexes that live jobs carry and that no name stands for.
+-- Locks: none.
 create or replace function orphaned_indexes() returns json language sql stable {{entry}} as $$
   select coalesce(json_agg(orphan order by index), '[]') from (
     select type as index, count(*) as jobs from job where id = any(array(select job from placement))
@@ -121,15 +136,16 @@ create or replace function orphaned_indexes() returns json language sql stable {
 $$;
 
 -- Moves each colliding type, with its jobs, to a fresh index. One whose name was taken gets a new name too.
+-- Locks: takes the tables `job_type` and `job` in exclusive mode, waiting up to ten seconds for each.
 create or replace function repair_types() returns json language plpgsql {{entry}}
 set enable_seqscan = on set lock_timeout = '10s' as $$
 declare
   stale record;
   fresh job_type;
   moves jsonb := '[]';
-  carrier text;
+  table_name text;
 begin
-  -- Whatever puts a job into a narrow table first locks or inserts a job row, so this holds it all off.
+  -- An enqueue, a report or an action first locks or inserts a row of `job`, so all of them wait for this.
   lock table job_type, job in exclusive mode;
   for stale in select * from collision order by index loop
     delete from job_type where index = stale.index;
@@ -138,10 +154,10 @@ begin
       fresh.name := fresh.name || '.moved';
     end loop;
     fresh.index := intern_one(fresh.name);
-    foreach carrier in array
+    foreach table_name in array
       '{job,task,paused_type,scheduled,limit_queue,limit_permit,rate_use,admission_request,ready,unique_key,unique_review,dead_job_outbox,metric_delta,activity,event_total}'::text[]
     loop
-      execute format('update %I set type = $1 where type = $2', carrier) using fresh.index, stale.index;
+      execute format('update %I set type = $1 where type = $2', table_name) using fresh.index, stale.index;
     end loop;
     moves := moves || jsonb_build_object(
       'name', stale.name, 'index', stale.index, 'newName', fresh.name, 'newIndex', fresh.index);

@@ -1,19 +1,69 @@
--- How a job ends, and what that does to its tree. The trees must be locked.
+-- How a job ends, and what that does to its tree.
+--
+-- An `ending` is a job with its final state and its result or error. `end_jobs` is the way in: it records the outcomes,
+-- counts the jobs off their parents' rows in `waiting`, and wakes the parents that have no live child left. A parent
+-- may end at once instead, so this repeats for each level of the tree.
+--
+-- The functions that end jobs share their locks. The caller holds the trees. They wait for claims that are moving a job
+-- which they cancel, and for transactions that have joined a job which never started (free_keys). For resumable jobs,
+-- the engine's hooks may take more (waits/waits.sql).
 
--- A child's result counts as released once its parent has succeeded. Only a large one is worth a write.
-create or replace function release_results(parents bigint[]) returns void language plpgsql as $$
+-- Does what follows from these jobs having ended in the state `final`: counts them for the metrics, sets when roots are
+-- pruned, and frees unique keys and groups. Clients wait for the `awaited` ones. Returns the parents, one entry for
+-- each job that a parent counts.
+-- Locks: as end_jobs.
+create or replace function clean_up_ended(jobs bigint[], final job_state, awaited bigint[]) returns bigint[] language plpgsql as $$
+declare
+  parents bigint[] := '{}';
+  batch record;
 begin
-  update outcome set result = null
-  where job = any(array(select id from job where parent = any(parents))) and octet_length(result) > 64;
+  for batch in
+    select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
+      array_agg(id) filter (where parent is null) as roots,
+      array_agg(parent) filter (where parent is not null and wait is null) as parent_ids,
+      array_agg(id) filter (where unique_key is not null) as keyed,
+      array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
+      array_agg(id) filter (where has_children) as with_children,
+      -- A unique key that starts with chr(30) is one that an engine has made.
+      array_agg(id) filter (
+        where wait is not null or (resumable and final <> 'succeeded') or unique_key ^@ chr(30)) as with_waits
+    from job where id = any(jobs) group by type, keep
+  loop
+    parents := parents || batch.parent_ids;
+    insert into metric_delta values (clock(), batch.sample, batch.type, final::text::job_event, batch.size);
+    -- A dead root stays until somebody deletes it. Any other is kept at least for its `unique_for`, and for a
+    -- minute if a client waits for its result.
+    if batch.roots is not null and final <> 'dead' then
+      insert into expiry (expires_at, finished_at, jobs)
+      select clock() + seconds(greatest(
+        (select n from keep_seconds(batch.type, batch.keep)), batch.unique_for,
+        case when batch.roots && awaited then 60 end)), clock(), batch.roots;
+    end if;
+    if batch.keyed is not null then
+      perform free_keys(batch.keyed, final = 'succeeded');
+    end if;
+    if batch.grouped is not null then
+      perform free_groups(batch.grouped);
+    end if;
+    if batch.with_children is not null and final = 'succeeded' then
+      -- Their children's results count as released from now on. Only a large one is worth a write.
+      update outcome set result = null
+      where job = any(array(select id from job where parent = any(batch.with_children))) and octet_length(result) > 64;
+    end if;
+    if batch.with_waits is not null then
+      perform after_resumable_jobs(batch.with_waits, final);
+    end if;
+  end loop;
+  return parents;
 end $$;
 
--- The one place where jobs end: those of the endings that are in one state. Gives those jobs, and their
--- parents, one entry for each job that a parent counts.
+-- The one place where jobs end. Stores those of the endings that are in one state, and notifies the clients that wait
+-- for them. Gives those jobs, and their parents, one entry for each job that a parent counts.
+-- Locks: as end_jobs.
 create or replace function record_outcomes(endings ending[], state job_state, out jobs bigint[], out parents bigint[])
 language plpgsql as $$
 declare
   awaited bigint[];
-  batch record;
 begin
   parents := '{}';
   with recorded as (
@@ -27,52 +77,21 @@ begin
     with woken as (delete from watched where job = any(jobs) returning job)
     select array_agg(job) into awaited from woken, notify_topic('ended', job::text);
   end if;
-
-  for batch in
-    select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
-      array_agg(id) filter (where parent is null) as roots,
-      array_agg(parent) filter (where parent is not null and wait is null) as parents,
-      array_agg(id) filter (where unique_key is not null) as keyed,
-      array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
-      array_agg(id) filter (where has_children) as with_children,
-      array_agg(id) filter (
-        where wait is not null or (resumable and state <> 'succeeded') or unique_key ^@ chr(30)) as with_waits
-    from job where id = any(jobs) group by type, keep
-  loop
-    parents := parents || batch.parents;
-    insert into metric_delta values (clock(), batch.sample, batch.type, state::text::job_event, batch.size);
-    -- A dead root stays for somebody to see. Any other outlasts its key, and gives a waiter time to read it.
-    if batch.roots is not null and state <> 'dead' then
-      insert into expiry (expires_at, finished_at, jobs)
-      select clock() + seconds(greatest(
-        (select n from keep_seconds(batch.type, batch.keep)), batch.unique_for,
-        case when batch.roots && awaited then 60 end)), clock(), batch.roots;
-    end if;
-    if batch.keyed is not null then
-      perform free_keys(batch.keyed, state = 'succeeded');
-    end if;
-    if batch.grouped is not null then
-      perform free_groups(batch.grouped);
-    end if;
-    if batch.with_children is not null and state = 'succeeded' then
-      perform release_results(batch.with_children);
-    end if;
-    if batch.with_waits is not null then
-      perform after_resumable_jobs(batch.with_waits, state);
-    end if;
-  end loop;
+  parents := clean_up_ended(jobs, state, awaited);
   if state = 'dead' then
     perform record_deaths(jobs);
   end if;
 end $$;
 
--- Takes live jobs from wherever they stand, even from a worker, whose report will then be refused.
-create or replace function remove_live_jobs(doomed bigint[]) returns void language plpgsql as $$
+-- Takes live jobs out of whichever state table has them, so that they can be cancelled. A running job stays on its
+-- lease and is noted in `revoked`, so its worker's report will be refused. Until then the job is `cancel_pending`.
+-- Locks: the caller holds their trees. Waits for claims that are moving these jobs, and takes no lease.
+create or replace function remove_live_jobs(targets bigint[]) returns void language plpgsql as $$
 declare
-  running constant bigint[] := dequeue_jobs(doomed);
+  running constant bigint[] := dequeue_jobs(targets);
   unwanted constant int8multirange := id_set(running);
 begin
-  delete from waiting where job = any(doomed);
+  delete from waiting where job = any(targets);
   if running <> '{}' then
     insert into revoked select id, job, clock() from lease, members(jobs * unwanted) where jobs && unwanted;
     update job set cancel_pending = true where id = any(running);
@@ -80,7 +99,9 @@ begin
   end if;
 end $$;
 
--- Cancels the live descendants of jobs, and counts them as failed children of those.
+-- Cancels the live descendants of the jobs `tops`, which count them as failed children. `reason` is the error, with %s
+-- for the id of the job above.
+-- Locks: as end_jobs.
 create or replace function cancel_below(tops bigint[], reason text) returns void language plpgsql as $$
 declare
   endings ending[];
@@ -101,7 +122,9 @@ begin
   end if;
 end $$;
 
--- The error of a parent that dies of its children. The first cause is passed up as it is, however far.
+-- The error for a parent that dies because a child, from `first_child` on, has failed. A child's own ChildFailed is
+-- passed up unchanged, so that the root names the first cause.
+-- Locks: none.
 create or replace function child_failure(parent_id bigint, first_child bigint) returns text language plpgsql stable as $$
 begin
   return (
@@ -112,11 +135,13 @@ begin
     order by cancelled_by is not null, id limit 1);
 end $$;
 
--- Moves on parents that have no live child left. Most wake. Returns the endings of those that do not.
-create or replace function wake_parents(parents bigint[]) returns ending[] language plpgsql as $$
+-- Takes parents that have no live child left out of `waiting`. Most are routed, to run next. It returns endings for the
+-- others: a job that returned a tree ends as that tree did, and one with a failed child dies unless it collects
+-- failures.
+-- Locks: the caller holds their trees.
+create or replace function wake_parents(parents bigint[], out endings ending[]) language plpgsql as $$
 declare
   woken bigint[];
-  endings ending[];
 begin
   with settled as (delete from waiting where job = any(parents) returning job, failed > 0 as failed),
   judged as (
@@ -131,10 +156,10 @@ begin
   select array_agg(id) filter (where (ending).job is null), array_agg(ending) filter (where (ending).job is not null)
   into woken, endings from judged;
   perform route_jobs_to_back(woken);
-  return endings;
 end $$;
 
--- Ends jobs that are in no other table any more, and carries that up their trees, level by level.
+-- Ends jobs that are in no state table any more, and carries that up their trees, level by level.
+-- Locks: the caller holds their trees. May wait for claims and for enqueues, as the top of this file says.
 create or replace function end_jobs(endings ending[]) returns void language plpgsql as $$
 declare
   successes record;
@@ -152,7 +177,7 @@ begin
     end if;
     exit when parents = '{}' and failing = '{}';
 
-    -- Every one of these rows exists. An upsert is the one join that no statistics can turn into a scan.
+    -- Every one of these rows exists, so this only updates. Unlike an `update ... from`, an upsert always uses the index.
     with counted as (
       insert into waiting
       select parent, count(*), sum(failed)
@@ -172,6 +197,7 @@ begin
 end $$;
 
 -- Those of these jobs that have an ancestor whose deadline has passed.
+-- Locks: none.
 create or replace function past_their_deadline(jobs bigint[]) returns bigint[] language plpgsql stable as $$
 begin
   return array(
@@ -185,6 +211,7 @@ end $$;
 
 -- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
 -- were, and the seconds until the next deadline.
+-- Locks: tries their trees, and leaves those that are locked for the next call. Then as end_jobs.
 create or replace function enforce_deadlines() returns json
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare

@@ -1,14 +1,18 @@
 -- Deleting finished trees.
+--
+-- When roots end, they are listed in a row of `expiry` with the time at which to delete them. A tree is gone for every
+-- reader once its root is. So `prune` deletes only the root at first, and lists the children in `expiry` as due at once
+-- and without a `finished_at`. That way a tree of any size is deleted in bounded steps.
 
--- Deletes finished jobs, and leaves their children for the pruner. A tree is gone for every reader once its
--- root is, so one of any size is deleted in bounded steps.
+-- Deletes finished jobs, and leaves their children for `prune`.
+-- Locks: the caller holds their trees, unless the roots have been deleted already.
 create or replace function delete_jobs(jobs bigint[]) returns void language plpgsql as $$
 declare
   parents bigint[];
   owners bigint[];
 begin
-  with erased as (delete from job where id = any(jobs) returning id, has_children, resumable)
-  select array_agg(id), array_agg(id) filter (where resumable) into parents, owners from erased where has_children;
+  with deleted as (delete from job where id = any(jobs) returning id, has_children, resumable)
+  select array_agg(id), array_agg(id) filter (where resumable) into parents, owners from deleted where has_children;
   if owners is not null then
     perform delete_resumable_jobs(owners);
   end if;
@@ -21,18 +25,19 @@ begin
   from (select id, row_number() over () / 2000 as chunk from job where parent = any(parents)) child group by chunk;
 end $$;
 
--- Deletes about `most` jobs whose time is up, and returns whether more may be left.
+-- Deletes about `most` jobs, unique keys and other records whose time is up. Returns whether more may be left.
+-- Locks: skips locked keys and rows of `expiry`, and then takes the expired trees, waiting a second for each.
 create or replace function prune(most integer) returns boolean language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   batch record;
   roots bigint[] := '{}';
   finished timestamptz[] := '{}';
 begin
-  with lapsed as (
+  with expired_keys as (
     delete from unique_key where ctid = any(array(
       select ctid from unique_key where until <= clock() order by until limit most / 2 for update skip locked))
     returning job)
-  select most - 2 * count(*) into most from lapsed;
+  select most - 2 * count(*) into most from expired_keys;
   most := most - prune_engine_records(most / 2) * 2;
   most := most - prune_deaths(greatest(most, 0));
   while most > 0 loop
@@ -40,7 +45,7 @@ begin
       select ctid from expiry where expires_at <= clock() order by expires_at limit 1 for update skip locked))
     returning finished_at, jobs into batch;
     exit when not found;
-    -- A round costs as much as twenty jobs, which bounds the time spent on a long chain too.
+    -- Each row counts as twenty more jobs, which bounds the time spent on a deep tree with one job on each level.
     most := most - cardinality(batch.jobs) - 20;
     if batch.finished_at is null then
       perform delete_jobs(batch.jobs);

@@ -1,7 +1,9 @@
--- The public view. Its columns are only ever added to, at the end.
+-- The view `jobs`, which users query with plain SQL. Its columns are only ever added to, at the end. It is built on
+-- `job_summary` (status.sql), and must work for a role that may read nothing else in the schema.
 
--- A view lends neither its owner's rights nor a search path to the functions that it calls, and finding a
--- live job's state needs both, as well as pinned plans.
+-- The state of a live job, for the view. A view lends neither its owner's rights nor a search path to the functions
+-- that it calls, and finding a live job's state needs both, as well as pinned plans.
+-- Locks: none.
 create or replace function live_state(job_id bigint) returns job_state
 language plpgsql stable security definer {{entry}} as $$
 begin
@@ -34,6 +36,7 @@ create or replace view jobs as
     select coalesce((select state from outcome where outcome.job = job.id), live_state(job.id)) offset 0) found (state);
 
 -- When a running job was claimed, and by which worker.
+-- Locks: none.
 create or replace function read_claim(job_id bigint) returns json language sql stable {{entry}} as $$
   select json_build_object('at', claimed_at, 'worker', (select name from worker where id = lease.worker))
   from lease where jobs @> job_id order by claimed_at desc limit 1

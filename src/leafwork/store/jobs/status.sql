@@ -1,14 +1,16 @@
--- Reading where jobs stand.
+-- Reading jobs. No column stores a live job's state: the view `job_status` finds it from the state table that lists the
+-- job, and `job_summary` adds what else readers show. The `read_` functions give JSON for a job's handle in Python.
 
--- The jobs of a tree whose root has been pruned are gone, even while their rows await their turn.
+-- Every job with its state and outcome. The jobs of a tree whose root has been pruned are left out, although their rows
+-- are deleted only later.
 create or replace view job_status as
   select outcome.result, outcome.error, outcome.finished_at, outcome.cancelled_by, coalesce(outcome.state, case
     when (select true from waiting where waiting.job = job.id) then 'waiting'
     when (select true from ready_row(job.type, job.priority, job.tenant, job.id)) then 'ready'
     when (select true from group_queue where (key, turn) = (job.group_key, coalesce(job.turn, job.id))) then
-      -- The first in line with no head before it has only to be noticed by a claim.
+      -- The first job of a group without a head is not blocked: the next claim will admit it.
       case when (select true from group_head where key = job.group_key)
-        or (select line.job from group_queue line where key = job.group_key order by turn limit 1) <> job.id
+        or (select queued.job from group_queue queued where key = job.group_key order by turn limit 1) <> job.id
         then 'blocked' when job.run_at > clock() then 'scheduled' else 'ready' end
     when job.unique_key is not null and exists (select from follow_up_of(job.type, job.unique_key) where id = job.id) then 'blocked'
     when (select true from scheduled where (type, run_at, scheduled.job) = (job.type, job.run_at, job.id))
@@ -20,7 +22,7 @@ create or replace view job_status as
   from job left join lateral (select * from outcome where outcome.job = job.id offset 0) outcome on true
   where job.parent is null or (select true from job root where root.id = job.root);
 
--- What readers say of a job, so that they all agree. A column costs nothing unless it is asked for.
+-- The derived facts of a job, defined once so that all readers agree. A column costs nothing unless it is asked for.
 create or replace view job_summary as
   select
     (select name from named_index where index = job.type) as type_name,
@@ -37,8 +39,9 @@ create or replace view job_summary as
     job.*
   from job_status job;
 
--- `attempts` has those that failed, and the one that returned a tree. The state is a parameter because the
--- public view has a way of its own to find it.
+-- How many attempts a job has begun. `attempts` counts only those that failed, and the one that returned a tree. The
+-- state is a parameter because the public view has a way of its own to find it.
+-- Locks: none.
 create or replace function attempts_begun(state job_state, attempts integer, returned bigint)
 returns integer language sql immutable as $$
   select attempts + (state in ('running', 'succeeded') and returned is null)::integer
@@ -56,6 +59,7 @@ create or replace view placement as
     where (select true from revoked where (lease, job) = (lease.id, leased.job)) is null;
 
 -- Jobs and all their descendants.
+-- Locks: none.
 create or replace function subtree(tops bigint[]) returns table (id bigint) language sql stable as $$
   with recursive below as (
     select id, has_children from job where id = any(tops)
@@ -65,6 +69,8 @@ create or replace function subtree(tops bigint[]) returns table (id bigint) lang
   select id from below
 $$;
 
+-- A job's state with its result or error, or null if there is no such job.
+-- Locks: none.
 create or replace function read_outcome(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -73,6 +79,8 @@ begin
     from job_summary where id = job_id);
 end $$;
 
+-- A job's state, progress and failed attempts, and how many jobs of its subtree are in each state.
+-- Locks: none.
 create or replace function read_status(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -88,7 +96,8 @@ begin
     from job_summary where id = job_id);
 end $$;
 
--- What a job was given and what it gave. The options are those stored with the job, without its task's.
+-- A job's arguments, result, times and options. The options are those stored with the job, without its task's.
+-- Locks: none.
 create or replace function read_detail(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -104,6 +113,7 @@ begin
 end $$;
 
 -- Up to `most` of a job's children after a given one, in order.
+-- Locks: none.
 create or replace function read_children(job_id bigint, after bigint, most integer)
 returns json language plpgsql stable {{entry}} as $$
 begin
@@ -116,6 +126,8 @@ begin
     from job_summary where id = any(array(select id from children(job_id, after + 1) limit most)));
 end $$;
 
+-- The id, type and parent of a job and of each of its descendants, in the order of their ids.
+-- Locks: none.
 create or replace function read_subtree(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -123,7 +135,8 @@ begin
     from job_status where id = any(array(select * from subtree(array[job_id]))));
 end $$;
 
--- Asks for a notice when each job ends. Returns those that have ended already, or do not exist.
+-- Asks for a notification when each job ends. Returns those that have ended already, or do not exist.
+-- Locks: may wait for a transaction that adds or removes the same job in `watched`.
 create or replace function watch(jobs bigint[]) returns json language plpgsql {{entry}} as $$
 declare
   live constant bigint[] := live_jobs(jobs);

@@ -1,6 +1,8 @@
--- What `leafwork doctor` looks at. These read whole tables, in one snapshot, with the planner's own choices.
+-- What `leafwork doctor` looks at. The tests also check `broken_invariants` after each test. These functions read whole
+-- tables in one snapshot, so unlike the others they leave the plans to the planner.
 
--- Breaches of the rules that every state change keeps, as {rule: [job, ...]}.
+-- Breaches of the rules that every state change keeps, as {rule: [job, ...]} with up to ten jobs for each.
+-- Locks: none.
 create or replace function broken_invariants() returns json language sql stable
 set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as $$
   with live as materialized (
@@ -59,19 +61,22 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
       and not exists (select from revoked where revoked.job = holder.job)
       and not exists (select from live where id = holder.job and resumable)
     union all
-    select 'a group with a queue has a head or an admission request', min(job) from group_queue line
-    where not exists (select from group_head where key = line.key) and not exists (select from requested where (type, key) = (-1, line.key))
-    group by key
+    select 'a group with a queue has a head or an admission request', min(job) from group_queue queued
+    where not exists (select from group_head where key = queued.key)
+      and not exists (select from requested where (type, key) = (all_groups(), queued.key)) group by key
     union all
-    select 'a limit key with a queue has a job under way or an admission request', min(job) from limit_queue line
-    where not exists (select from limit_permit where (type, key) = (line.type, line.key))
-      and not exists (select from requested where (type, key) = (line.type, line.key))
+    select 'a limit key with a queue has a job under way or an admission request', min(job) from limit_queue queued
+    where not exists (select from limit_permit where (type, key) = (queued.type, queued.key))
+      and not exists (select from requested where (type, key) = (queued.type, queued.key))
     group by type, key
   )
   select coalesce(json_object_agg(rule, jobs), '{}') from (
     select rule, (array_agg(job order by job))[:10] as jobs from breach group by rule) listed
 $$;
 
+-- Signs of trouble: unsafe server settings, due jobs that no worker serves, paused types, old snapshots that hold
+-- vacuum back, bloated tables, jobs that have run for over an hour, and broken invariants.
+-- Locks: none.
 create or replace function read_diagnostics() returns json language sql stable set search_path = {{schema}}, pg_temp set jit = off as $$
   select json_build_object(
     'server', current_setting('server_version'),

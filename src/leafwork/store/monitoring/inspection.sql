@@ -1,6 +1,8 @@
--- A tree as the dashboard draws it. Each call does a bounded amount of work, whatever the tree's size.
+-- A tree as the dashboard draws it. `tree_nodes` describes jobs, and the `read_` functions choose which. Each call does
+-- a bounded amount of work, whatever the tree's size.
 
 -- Jobs with their times and their children's progress. Children are counted up to `countable`.
+-- Locks: none.
 create or replace function tree_nodes(ids bigint[], countable integer) returns json language plpgsql stable as $$
 begin
   return (
@@ -28,11 +30,14 @@ begin
     where id = any(ids));
 end $$;
 
+-- These jobs as `tree_nodes` describes them, with the database's time.
+-- Locks: none.
 create or replace function read_nodes(ids bigint[]) returns json language sql stable {{entry}} as $$
   select json_build_object('now', clock(), 'nodes', tree_nodes(ids, 1000))
 $$;
 
--- A job, the jobs above it from the nearest on, and its failed attempts.
+-- A job, up to four of its ancestors from the nearest on, and its failed attempts.
+-- Locks: none.
 create or replace function read_job_history(job_id bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -56,6 +61,7 @@ end $$;
 
 -- Up to `most` of a job's children after a given one: all, or those in some states. A parent that waits with a
 -- failed child counts as failed too. `next` says where to go on.
+-- Locks: none.
 create or replace function read_branch(parent_id bigint, after bigint, states text[], most integer)
 returns json language plpgsql stable {{entry}} as $$
 declare

@@ -1,37 +1,50 @@
--- Throughput and durations. A report leaves one metric_delta for each type, and a duty rolls those up.
+-- Throughput and durations.
+--
+-- Reports only insert, so they never wait for each other. They add a row to `metric_delta` for the jobs of a type that
+-- ended together, with one `sample` job whose duration stands for all. They also add a row to `attempt_timing` for each
+-- lease, with the time of its claim. Workers call `roll_up` in the background, which moves the deltas into `activity`
+-- (by period, for charts) and `event_total` (by duration, since the schema was installed).
 
 -- The lengths of period in `activity`, and how far back each is kept.
 create or replace view activity_span (span, kept) as values
   (5, interval '10 minutes'), (30, interval '1 hour'), (600, interval '1 day'), (3600, interval '7 days');
 
 -- The lower bounds of the buckets of durations, in seconds.
+-- Locks: none.
 create or replace function duration_bounds() returns double precision[] language sql immutable as $$
   select '{0,0.005,0.01,0.025,0.05,0.1,0.25,0.5,1,2.5,5,10,30,60,300,900,3600}'::double precision[]
 $$;
 
--- The claim that a job was reported from at a given time.
+-- When and by which worker a job was claimed, for the attempt that was reported at a given time. Outcomes and failures
+-- carry exactly that time, so no job needs a write of its own to record its start.
+-- Locks: none.
 create or replace function attempt_timing_of(job_id bigint, reported_at timestamptz)
 returns table (claimed_at timestamptz, worker text) language sql stable as $$
   select claimed_at, worker from attempt_timing where ended_at = reported_at and job_id <@ jobs limit 1
 $$;
 
+-- Deletes old periods and timings, and the extensions of leases that are gone. Returns whether more timings may be
+-- left.
+-- Locks: the caller holds the advisory lock of roll_up. Skips locked rows of `extension`.
 create or replace function prune_metrics(most integer) returns boolean language plpgsql as $$
 declare
-  forgotten integer;
+  pruned integer;
 begin
   delete from activity where ctid = any(array(
     select old.ctid from activity_span, lateral (
       select ctid from activity where span = activity_span.span and at < clock() - kept - seconds(2 * span) limit most) old));
   delete from extension where ctid = any(array(
     select ctid from extension where (select true from lease where id = extension.lease) is null for update skip locked));
-  -- A day longer than a tree is kept by default.
+  -- Timings outlast the trees that are kept for the default time by a day.
   delete from attempt_timing where ctid = any(array(
     select ctid from attempt_timing where ended_at < clock() - interval '2 days' order by ended_at limit most));
-  get diagnostics forgotten = row_count;
-  return forgotten = most;
+  get diagnostics pruned = row_count;
+  return pruned = most;
 end $$;
 
--- Adds up to `most` tallies to the figures. Returns whether more may be left.
+-- Adds up to `most` rows of `metric_delta` to `activity` and `event_total`, and deletes them. Returns whether more may
+-- be left.
+-- Locks: tries an advisory lock, and does nothing while another worker has it.
 create or replace function roll_up(most integer) returns boolean language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   taken integer;
@@ -64,6 +77,7 @@ begin
 end $$;
 
 -- The periods of one length, oldest first and up to the one under way, for one type or for all.
+-- Locks: none.
 create or replace function read_activity(wanted_span integer, type_name text) returns json language plpgsql stable {{entry}} as $$
 declare
   step constant interval := seconds(wanted_span);
@@ -80,6 +94,8 @@ begin
       from activity where (span, at) = (wanted_span, start) and (type_name is null or type = wanted)) sums);
 end $$;
 
+-- Each type's events since the schema was installed, by bucket of duration, with the buckets' bounds.
+-- Locks: none.
 create or replace function read_totals() returns json language sql stable {{entry}} as $$
   select json_build_object('bounds', duration_bounds(), 'totals', array(
     select json_build_array(name, event, bucket, jobs, seconds)

@@ -1,8 +1,11 @@
--- The Workers view: what each type has in store, and who is there to serve it.
+-- The figures of the dashboard's Workers page: how many jobs each type has in each state, and which workers there are
+-- to serve it. `read_stats` gives them all. The jobs are counted in the state tables, so history costs nothing.
 
+-- How many jobs of each type are in each state, and since when the oldest ready one has been ready. A type and state
+-- may have several rows.
 create or replace view job_counts (type, state, jobs, oldest) as
   select type, 'ready', jobs, (
-    -- A parent has been ready only since its children ended, for which the last of them stands here.
+    -- A parent has been ready only since its children ended, which is estimated by the end of its last child.
     select greatest(run_at, case when has_children then (
       select finished_at from outcome where job = (
         select child.id from job child where (child.parent, child.id) > (first, 0) and child.parent <= first
@@ -15,7 +18,7 @@ create or replace view job_counts (type, state, jobs, oldest) as
   from (select type, run_at, run_at <= clock() as due from scheduled) timed group by type, due
   union all
   select type, 'ready', jobs, (select run_at from job where id = first)
-  from (select type, count(*) as jobs, min(job) as first from limit_queue group by type) lines
+  from (select type, count(*) as jobs, min(job) as first from limit_queue group by type) queues
   union all
   select (select type from job where id = placed.job), state, count(*), null from (
     select job, 'waiting' as state from waiting
@@ -26,7 +29,9 @@ create or replace view job_counts (type, state, jobs, oldest) as
     union all select job, 'dead' from outcome where state = 'dead'
   ) placed group by 1, 2;
 
--- Every type in index order, and every index that jobs carry although no name stands for it.
+-- Every type with its counts, its last minute and its limits, in the order of indexes. An index that jobs carry is
+-- listed even if no name stands for it.
+-- Locks: none.
 create or replace function read_types() returns json language plpgsql stable {{entry}} as $$
 declare
   until constant timestamptz := date_bin('5 seconds', clock(), 'epoch');
@@ -59,7 +64,9 @@ begin
     left join counted using (type) left join recent using (type) left join task using (type) left join used using (name));
 end $$;
 
--- A worker over HTTP has a row for each set of types and term that it asks with. They are shown as one.
+-- Every worker with its types and its load. A worker over HTTP has a row for each set of types and term that it asks
+-- with, and those are shown as one.
+-- Locks: none.
 create or replace function read_workers() returns json language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -79,6 +86,8 @@ begin
     from known);
 end $$;
 
+-- The types, the workers and the collisions of job types, with the database's time.
+-- Locks: none.
 create or replace function read_stats() returns json language sql stable {{entry}} as $$
   select json_build_object('now', clock(), 'types', read_types(), 'workers', read_workers(), 'collisions', array(
     select collision from collision order by index))

@@ -1,36 +1,69 @@
--- What every other file relies on.
+-- Start here: what the tables are for, the rules that all SQL of the store follows, and small shared functions.
 --
--- Functions marked as entries are called from outside. The mark sets the search path and pins the plans
--- (see schema.py), and the functions that they call inherit both.
+-- THE TABLES. migrations/ defines them, some under earlier names. A job's row stays in `job` until its tree is pruned.
+-- Its state is told by the one *state table* that also lists it. In the order in which a job may pass them:
+--   waiting       it waits for its children, or for events (waits/)
+--   group_queue   it waits for the jobs before it in its ordered group
+--   held          it is paused, follows another job with its unique key, or may not start for a moment
+--   scheduled     it is not due yet
+--   limit_queue   it waits for a permit of its limit key
+--   ready         it can be claimed; a row lists up to 64 jobs
+--   lease         it is running; a row lists the jobs of one claim, and its id is their fencing token
+--   outcome       it has succeeded, is dead or was cancelled
+-- The others, by the folder that explains them:
+--   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review
+--   workers/      worker, extension, revoked (cancelled while running), failure (failed attempts), progress
+--   jobs/         watched (a client waits for its end), expiry (when to prune it), dead_job_outbox
+--   job_types/    job_type, task, paused_type
+--   monitoring/   attempt_timing, metric_delta, activity, event_total
+--   actions/      idempotent_request
+--   schedules/    schedule, schedule_run
+--   waits/        wait, event
+--   processes/    all the rest, apart from `version`, which has the schema's revision
 --
--- Statistics here are wrong most of the time, since a table is empty in one second and huge in the next.
--- So no statement leaves the planner a choice: a table is reached by `= any(array)` on its key, or by a
--- lateral subquery that `offset 0` or `limit` keeps from being turned into a join. And no query of a
--- `for ... in select` loop subscripts a large array: it gets a flat copy, in which a subscript may be a scan.
+-- ENTRY POINTS. A function with the template mark `entry` is called from outside. The mark sets the search path and
+-- pins the query plans (see __init__.py), and the functions that it calls inherit both.
 --
--- An aggregate sees its rows in the order of its input only while no other in that query has `distinct` or
--- `order by`: from PostgreSQL 16 on, the input is sorted for that one. Under `group by` it needs an `order by`
--- of its own, since the groups may be formed by a sort, which is not stable.
+-- PLANS. Statistics here are wrong most of the time, since a table is empty in one second and huge in the next. So no
+-- statement leaves the planner a choice: a table is reached by `= any(array)` on its key, or by a lateral subquery that
+-- `offset 0` or `limit` keeps from being turned into a join. `(select true from ...)` is written for `exists`, which
+-- could become a join too, and `column + 0` keeps an index from being used. No query of a `for ... in select` loop
+-- subscripts a large array: it gets a flat copy, in which a subscript may be a scan. A plain SQL function that returns
+-- a table of one value does so because PostgreSQL inlines no scalar function that has a subquery.
+--
+-- An aggregate sees its rows in the order of its input only while no other in that query has `distinct` or `order by`:
+-- from PostgreSQL 16 on, the input is sorted for that one. Under `group by` it needs an `order by` of its own, since
+-- the groups may be formed by a sort, which is not stable.
 --
 -- THE LOCK ORDER
 --   1. Rows of new job types, by name, and then a schedule's row.
 --   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.
 --   3. Leases, by id.
 --   4. Unique keys, by type and key, and rows of `unstarted`.
---   5. The narrow tables, in the order in which a job passes them.
--- A claim takes none of these and skips whatever is locked, so it never waits, and may be waited for.
--- That is why one may follow a report in its transaction, and a report may never follow a claim.
+--   5. The state tables, in the order above.
+-- A claim takes only locks that are free and skips whatever is locked, so it never waits, and may be waited for. That
+-- is why one may follow a report in its transaction, and a report may never follow a claim.
+--
+-- Each function's comment ends with the locks that its caller must hold and those that it takes or waits for. All last
+-- until the transaction ends. To "hold a tree" is to have locked its root. Left unsaid are the locks on rows that a
+-- function inserts, or that nobody else can reach because of the locks named.
 
--- A test can put its own connection's clock ahead. Where this is needed for each row, write `(select clock())`.
+-- The time at which the statement began. A test can put its own connection's clock ahead. Where this is needed for each
+-- row, write `(select clock())`, which is evaluated once.
+-- Locks: none.
 create or replace function clock() returns timestamptz language sql stable as $$
   select statement_timestamp() + coalesce(nullif(current_setting('leafwork.clock_ahead', true), '')::interval, '0')
 $$;
 
+-- A number of seconds as an interval.
+-- Locks: none.
 create or replace function seconds(n double precision) returns interval language sql immutable as $$
   select n * interval '1 second'
 $$;
 
--- Every statement of a client calls this, so that a deploy under a running process is noticed too.
+-- Raises an error unless code of revision `client` can use this schema. Every statement of a client calls this, so that
+-- a migration under a running process is noticed too.
+-- Locks: none.
 create or replace function admits(client integer) returns boolean language plpgsql stable as $$
 begin
   if client > {{revision}} then
@@ -45,17 +78,23 @@ begin
   return true;
 end $$;
 
+-- Keeps other transactions from changing the trees that these jobs are in. Claims are not kept out.
+-- Locks: takes the jobs' trees, in the order of their roots' ids.
 create or replace function lock_trees(jobs bigint[]) returns void language plpgsql as $$
 begin
   perform from job where id = any(array(select root from job where id = any(jobs)))
   order by id for no key update;
 end $$;
 
+-- Tries to take a lock that has a name within this schema, and returns whether this transaction has it.
+-- Locks: takes that advisory lock if it is free, and never waits.
 create or replace function try_lock(name text) returns boolean language sql as $$
   select pg_try_advisory_xact_lock(hashtextextended({{schema_name}} || '.' || name, 0))
 $$;
 
--- An older snapshot would not show where jobs have moved while this waited for their tree.
+-- Raises an error unless each statement gets a new snapshot. An older snapshot would not show where jobs have moved
+-- while this transaction waited for their tree.
+-- Locks: none.
 create or replace function require_fresh_snapshots() returns void language plpgsql as $$
 begin
   if current_setting('transaction_isolation') not in ('read committed', 'read uncommitted') then
@@ -66,29 +105,40 @@ begin
 end $$;
 
 -- A job's children from an id on, in order. Asking for a range of pairs rules out the primary key.
+-- Locks: none.
 create or replace function children(parent_id bigint, first bigint) returns setof job language sql stable as $$
   select * from job where (parent, id) >= (parent_id, first) and parent <= parent_id order by parent, id
 $$;
 
+-- The range that holds just this id.
+-- Locks: none.
 create or replace function id_range(id bigint) returns int8range language sql immutable as $$
   select int8range(id, id + 1)
 $$;
 
+-- Ids as a multirange, which is compact where they are consecutive and quick to search.
+-- Locks: none.
 create or replace function id_set(ids bigint[]) returns int8multirange language plpgsql immutable as $$
 begin
   return (select coalesce(range_agg(id_range(id)), '{}') from unnest(ids) id);
 end $$;
 
+-- The ids in a multirange: the reverse of `id_set`.
+-- Locks: none.
 create or replace function members(jobs int8multirange) returns table (job bigint) language sql immutable as $$
   select generate_series(lower(run), upper(run) - 1) from unnest(jobs) run
 $$;
 
+-- Sends a notification on one of this schema's channels when the transaction commits.
+-- Locks: none until the commit, during which NOTIFY holds a server-wide lock.
 create or replace function notify_topic(topic text, payload text) returns void language sql as $$
   select pg_notify({{schema_name}} || '.' || topic, payload)
 $$;
 
--- Tells idle workers that there is work. NOTIFY holds a server-wide lock through its commit, so only the
--- first calls in each tenth of a second use it. Ever fewer of the rest say "busy", and workers then poll.
+-- Tells idle workers that there is work. NOTIFY holds a server-wide lock through its commit, so only the first 16 calls
+-- in each tenth of a second use it. Of the rest, each power of two says "busy", and workers then poll. The counter is a
+-- sequence, since no transaction can block one: its high bits have the tenth of a second, and its low 20 the calls.
+-- Locks: as notify_topic, when it sends.
 create or replace function notify_workers() returns void language plpgsql as $$
 declare
   period constant bigint := (date_part('epoch', clock_timestamp()) * 10)::bigint << 20;
@@ -104,16 +154,21 @@ begin
   end if;
 end $$;
 
+-- Whether a job has yet to end. Gives no row if there is no such job.
+-- Locks: none.
 create or replace function is_live(job_id bigint) returns table (live boolean) language sql stable as $$
   select (select true from outcome where job = id) is null from job where id = job_id
 $$;
 
+-- Those of these jobs that exist and have yet to end.
+-- Locks: none.
 create or replace function live_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
 begin
   return array(select id from job where id = any(jobs) and (select true from outcome where job = id) is null);
 end $$;
 
 -- The job that waits for the holder of a unique key to end, if there is one.
+-- Locks: none.
 create or replace function follow_up_of(job_type integer, job_key text) returns table (id bigint) language sql stable as $$
   select follow_up from unique_key where (type, key) = (job_type, job_key)
 $$;

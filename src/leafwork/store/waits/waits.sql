@@ -33,7 +33,7 @@ declare
   woken bigint[];
 begin
   with gone as (delete from waiting where job = any(owners) returning job) select array_agg(job) into woken from gone;
-  perform route_jobs(woken, 'group');
+  perform route_jobs(woken, after => 'group_queue');
 end $$;
 
 -- Ends a step of each of these jobs. A job is ready for another if it has an event, or if `more` says that it has
@@ -48,7 +48,7 @@ begin
     select id, has_more is true or (select true from event where owner = stepped.id limit 1) is true as goes_on
     from unnest(owners, more) stepped (id, has_more) offset 0) judged;
   insert into waiting select unnest(idle), 0, 0;
-  perform route_jobs(busy, 'group');
+  perform route_jobs(busy, after => 'group_queue');
 end $$;
 
 -- Deletes waits, given as pairs of an owner and an id, and cancels their jobs that are still live.
@@ -77,11 +77,11 @@ declare
   interrupted bigint[];
 begin
   if final = 'succeeded' then
-    with told as (
+    with added as (
       insert into event (owner, wait, kind, as_of)
       select owner, id, 'done', ended.as_of from waits_of(jobs) served, ended_as_of(served) ended
       order by job returning owner)
-    select array_agg(owner) into owners from told;
+    select array_agg(owner) into owners from added;
     perform wake_jobs(owners);
   else
     perform on_awaited_jobs_failed(jobs);

@@ -1,58 +1,97 @@
--- Handing jobs to workers.
+-- Handing jobs to workers. `claim` goes down the priorities (next_priority), takes as many jobs of each type as its
+-- limits allow (admission/), and lists them in leases. Claims also do the routine moving of jobs: they promote those
+-- that are due and handle admission requests.
 
+-- Leases jobs to a worker, and returns the lease's id, which is random unless it is given. `limited` is the jobs' type
+-- if they count against that type's limits.
+-- Locks: none.
 create or replace function new_lease(worker_id uuid, jobs bigint[], limited integer, id bigint default null)
 returns bigint language plpgsql as $$
 begin
   id := coalesce(id, uuid_hash_extended(gen_random_uuid(), 0));
-  -- Most leases over HTTP are gone before the reaper first looks, so their deadlines are never worked out.
+  -- An HTTP worker's lease is first reviewed after half a second. Most are gone by then, which saves finding their deadlines.
   insert into lease values (id, worker_id, clock(), limited, id_set(jobs), (
     select clock() + least(term, interval '0.5 seconds') from worker where worker.id = worker_id and term is not null));
   return id;
 end $$;
 
--- Goes down to the next priority at which some of these types have ready jobs. `heads` has each type's
--- highest that is not yet passed, and `sharing` the positions of those types, in random order. If the level
--- belongs to one type and levels have proved `thin`, `floor` is the highest at which another type has jobs.
+-- Goes down from `current_priority` to the next at which some of these types have ready jobs, or to null. `heads` has
+-- each type's highest priority that the claim has not finished with. `sharing` gives the positions of the types that
+-- have jobs at the new priority, in random order.
+--
+-- `sparse` says that the priorities so far had few jobs each. If only one type has jobs here, `floor_priority` is then
+-- the highest at which another has some, so that all above it can be taken at once (take_priorities).
+-- Locks: none.
 create or replace function next_priority(
-  types integer[], inout heads integer[], inout level integer, thin boolean, out sharing integer[], out floor integer
+  types integer[], inout heads integer[], inout current_priority integer, sparse boolean, out sharing integer[], out floor_priority integer
 ) language plpgsql as $$
 begin
-  select array_agg(head), max(head) into heads, level from (
-    select case when head < level then head when head = level then (
-      select priority from ready where type = wanted and priority < level order by priority desc limit 1) end
+  select array_agg(head), max(head) into heads, current_priority from (
+    select case when head < current_priority then head when head = current_priority then (
+      select priority from ready where type = wanted and priority < current_priority order by priority desc limit 1) end
     from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
-  if level is not null then
-    sharing := array_positions(heads, level);
+  if current_priority is not null then
+    sharing := array_positions(heads, current_priority);
     if cardinality(sharing) > 1 then
       sharing := array(select unnest(sharing) order by random());
-    elsif thin then
-      floor := coalesce((select max(head) from unnest(heads) head where head < level), -2147483648);
+    elsif sparse then
+      floor_priority := coalesce((select max(head) from unnest(heads) head where head < current_priority), -2147483648);
     end if;
   end if;
 end $$;
 
--- Leases jobs of the named types for up to `most` slots: the most urgent first, shared out among the types
--- that have some at that priority. `sizes` says how many jobs of each type share a slot.
+-- Returns those of a claim's jobs that may start, and puts the others into `held`: jobs below a parent whose deadline
+-- has passed, and jobs that their unique key holds back.
+-- Locks: as start_unless_joined.
+create or replace function startable_jobs(inout jobs bigint[]) language plpgsql as $$
+begin
+  if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
+    jobs := hold_back(jobs, past_their_deadline(jobs)); -- until enforce_deadlines cancels them
+  end if;
+  if (select true from unstarted order by job desc limit 1) then
+    jobs := start_unless_joined(jobs);
+  end if;
+end $$;
+
+-- The JSON that a claim returns, which is `Claim` in claims.py.
+-- Locks: none.
+create or replace function claim_response(shares text, filled boolean, next_due double precision, claim_cursor json)
+returns text language plpgsql as $$
+begin
+  -- Locks last until the response has been sent, so a client that stops reading a long one must be dropped.
+  if octet_length(shares) > 4096 then
+    perform set_config('tcp_user_timeout', '10s', true);
+  end if;
+  return concat(
+    '{"shares":[', shares, '],"filled":', to_json(filled), ',"next_due":', coalesce(to_json(next_due), 'null'),
+    ',"marks":', claim_cursor, '}');
+end $$;
+
+-- Leases jobs of the named types for up to `most` slots: the most urgent first, shared out among the types that have
+-- some at that priority. `sizes` says how many jobs of each type share a slot. A worker that is not registered gets
+-- nothing.
 --
--- A busy queue's index starts with many dead entries. So the answer marks, for each type, the priority and
--- job where it stopped, and a claim that is given those marks goes on from there. That hides older jobs
--- which have become ready since, so a worker leaves them out now and then, and before it concludes that
--- there is no work. Such a claim also promotes the jobs that have come due. `turns`, the tenant of each
--- type that was served last, is always passed on. The worker starts a job that a rate has counted within
--- `margin` seconds of asking, or gives it back.
+-- A busy queue's index starts with many dead entries. So the response has a cursor: for each type, the priority and job
+-- at which it stopped. A claim that is given those as `last_priorities` and `last_jobs` goes on from there. That hides
+-- older jobs which have become ready since, so a worker passes null now and then, and before it concludes that there is
+-- no work. Such a claim also promotes the jobs that have come due. `last_tenants`, the tenant of each type that was
+-- served last, is always passed on.
+--
+-- The worker starts a job that a rate has counted within `margin` seconds of asking, or gives it back.
+-- Locks: tries admission locks and those of review_keys, and skips jobs that are locked. Never waits.
 create or replace function claim(
-  worker_id uuid, names text[], sizes integer[], most integer, levels integer[], marks bigint[], turns text[],
+  worker_id uuid, names text[], sizes integer[], most integer, last_priorities integer[], last_jobs bigint[], last_tenants text[],
   margin double precision default 0.04
 ) returns text language plpgsql {{entry}} as $$
 declare
   types integer[] := claimable_indexes(names);
-  plain_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
-  plain bigint[] := '{}';
+  unlimited_lease constant bigint := uuid_hash_extended(gen_random_uuid(), 0);
+  unlimited bigint[] := '{}'; -- the jobs of types without limits, which share one lease
   shares text[] := '{}';
   step record; -- of next_priority
-  level integer := 2147483647;
-  heads integer[] := array_fill(level, array[cardinality(types)]);
-  passed integer := 0; -- levels
+  current_priority integer := 2147483647;
+  heads integer[] := array_fill(current_priority, array[cardinality(types)]);
+  priorities_seen integer := 0;
   sharing integer[]; -- positions in `types`
   n integer;
   slots integer;
@@ -61,54 +100,49 @@ declare
   taken record;
   token bigint;
   next_due double precision;
-  answer text;
 begin
   if (select true from worker where id = worker_id) is null then
     return '{}';
   end if;
-  if marks is null then
+  if last_jobs is null then
     next_due := promote_due_jobs(types);
-    levels := array_fill(null::integer, array[cardinality(types)]);
-    marks := levels;
-    turns := coalesce(turns, levels::text[]);
+    last_priorities := array_fill(null::integer, array[cardinality(types)]);
+    last_jobs := last_priorities;
+    last_tenants := coalesce(last_tenants, last_priorities::text[]);
   end if;
   next_due := least(next_due, process_admission_requests(types));
   while most > 0 loop
-    step := next_priority(types, heads, level, passed > 1);
-    exit when step.level is null;
+    step := next_priority(types, heads, current_priority, priorities_seen > 1);
+    exit when step.current_priority is null;
     heads := step.heads;
-    level := step.level;
+    current_priority := step.current_priority;
     sharing := step.sharing;
-    passed := passed + 1;
-    -- Each share costs a few statements, so among many types a claim picks some, and the next picks others.
+    priorities_seen := priorities_seen + 1;
+    -- Each type costs a few statements, so a claim shares its slots among at most 16, and the next picks others.
     slots := ceil(most::real / least(cardinality(sharing), 16));
     while sharing <> '{}' and most > 0 loop
       n := sharing[1];
       limits := type_capacity(types[n]);
       share := least(least(slots, most) * sizes[n], greatest(1000, sizes[n]), limits.room);
-      taken := take_ready(types[n], level, step.floor, case when levels[n] = level then marks[n] else 0 end, turns[n], share);
+      taken := take_ready(types[n], current_priority, step.floor_priority,
+        case when last_priorities[n] = current_priority then last_jobs[n] else 0 end, last_tenants[n], share);
       sharing := sharing[2:] || case when share > 0 and cardinality(taken.jobs) = share then array[n] end;
-      if limits.contended or (share > 0 and taken.jobs = '{}' and levels[n] is distinct from level) then
+      if limits.contended or (share > 0 and taken.jobs = '{}' and last_priorities[n] is distinct from current_priority) then
         -- Another claim has locked what there is, and may leave some of it.
         next_due := least(next_due, 0.005);
       elsif share = 0 then
         types[n] := null;
       end if;
       continue when taken.jobs = '{}';
-      levels[n] := level;
-      marks[n] := taken.mark;
-      turns[n] := taken.turn;
-      if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
-        taken.jobs := hold_back(taken.jobs, past_their_deadline(taken.jobs)); -- until enforce_deadlines cancels them
-      end if;
-      if (select true from unstarted order by job desc limit 1) then
-        taken.jobs := start_unless_joined(taken.jobs);
-      end if;
+      last_priorities[n] := current_priority;
+      last_jobs[n] := taken.last_job;
+      last_tenants[n] := taken.last_tenant;
+      taken.jobs := startable_jobs(taken.jobs);
       continue when taken.jobs = '{}';
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then
-        plain := plain || taken.jobs;
-        token := plain_lease;
+        unlimited := unlimited || taken.jobs;
+        token := unlimited_lease;
       else
         next_due := least(next_due, charge_rates(types[n], taken.jobs, margin));
         token := new_lease(worker_id, taken.jobs, types[n]);
@@ -117,15 +151,8 @@ begin
         '[', n - 1, ',', token, ',', to_json(limits.rated), ',[', claimed_jobs_json(taken.jobs, names, types), ']]'));
     end loop;
   end loop;
-  if plain <> '{}' then
-    token := new_lease(worker_id, plain, null, plain_lease);
+  if unlimited <> '{}' then
+    token := new_lease(worker_id, unlimited, null, unlimited_lease);
   end if;
-  answer := array_to_string(shares, ',');
-  -- Locks last until the answer has been sent, so a client that stops reading a long one must be dropped.
-  if octet_length(answer) > 4096 then
-    perform set_config('tcp_user_timeout', '10s', true);
-  end if;
-  return concat(
-    '{"shares":[', answer, '],"filled":', to_json(most <= 0), ',"next_due":',
-    coalesce(to_json(next_due), 'null'), ',"marks":', json_build_array(levels, marks, turns), '}');
+  return claim_response(array_to_string(shares, ','), most <= 0, next_due, json_build_array(last_priorities, last_jobs, last_tenants));
 end $$;

@@ -1,5 +1,9 @@
--- Claimed jobs and their children as JSON arrays, in the order of the fields in claims.py.
+-- Claimed jobs and their children as JSON arrays, in the order of the fields in claims.py. The text is put together
+-- with `concat`, so that arguments and results, which are stored as JSON text, need not be parsed. Fields at the end of
+-- an array are left out where they have their defaults.
 
+-- One finished child, as its parent's handler is given it.
+-- Locks: none.
 create or replace function child_json(id bigint, state job_state, result text, type_name text, name text, error text)
 returns text language sql stable as $$
   select concat(
@@ -11,6 +15,7 @@ $$;
 
 -- A job's children after a given one: [[child, ...], whether more follow]. A page ends after 10,000
 -- children, or before the one that would take it past 64 MiB. A type is named only where it changes.
+-- Locks: none.
 create or replace function load_children(job_id bigint, after bigint) returns text language plpgsql stable {{entry}} as $$
 begin
   return (
@@ -26,8 +31,10 @@ begin
     ) child);
 end $$;
 
--- All of a job's children as such a page if they are few and small, or else an empty page. The types in
--- `types` have the names in `names`, which saves looking most of them up.
+-- All of a job's children as a page like that of `load_children`, if there are at most 100 with 32 KiB in all.
+-- Otherwise an empty page which says that more follow. The types in `types` have the names in `names`, which saves
+-- looking most of them up.
+-- Locks: none.
 create or replace function small_children_page(parent_id bigint, names text[], types integer[])
 returns table (page text) language sql stable as $$
   select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
@@ -40,7 +47,9 @@ returns table (page text) language sql stable as $$
     from outcome where job = child.id offset 0) outcome
 $$;
 
--- Large arguments and families are left to be loaded when the job starts, so that a batch stays small.
+-- The jobs of a claim, separated by commas. Large arguments and long lists of children are left to be loaded when the
+-- job starts, so that the response stays small. The engine describes resumable jobs and the jobs of their waits.
+-- Locks: none.
 create or replace function claimed_jobs_json(jobs bigint[], names text[], types integer[]) returns text language plpgsql stable as $$
 declare
   plain text;

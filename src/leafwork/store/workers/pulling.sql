@@ -1,29 +1,36 @@
--- Workers that pull over HTTP. They claim and report as any worker does, but each job has a deadline.
+-- Workers that pull over HTTP. They claim and report as any worker does, but send no heartbeats for their jobs. Instead
+-- such a worker has a `term`: the time that it has for each job, which `extend` can change for one job in `extension`.
+-- Its leases have a `review_at`, at which `reap_lease` takes back the jobs whose time is up.
 
--- Registers the worker or renews it, and claims for it. `term` is the seconds that it has for each job.
+-- Registers the worker or renews it, and claims for it. `term` is the seconds that it has for each job. For a lenient
+-- worker, a term that runs out costs the job no attempt. A tokenless one reports jobs by their ids alone.
+-- Locks: takes the worker's row, at most about once a second, and then as claim.
 create or replace function pull(
-  worker_id uuid, worker_name text, names text[], term double precision, most integer, turns text[],
+  worker_id uuid, worker_name text, names text[], term double precision, most integer, last_tenants text[],
   is_lenient boolean, is_tokenless boolean
 ) returns text language plpgsql {{entry}} as $$
 begin
-  -- A row as fresh as this cannot be given up for lost during the claim, so most requests write nothing.
+  -- A worker that was seen within a second cannot be declared lost during the claim, so most requests write nothing.
   if (select seen_at > clock() - interval '1 second' from worker where id = worker_id) is not true then
     insert into worker (id, name, types, schedules, concurrency, lease, started_at, seen_at, term, lenient, tokenless)
     values (
       worker_id, worker_name, names, '{}', most, interval '30 seconds', clock(), clock(), seconds(term), is_lenient, is_tokenless)
     on conflict (id) do update set seen_at = excluded.seen_at, missed_at = null, concurrency = excluded.concurrency;
   end if;
-  return claim(worker_id, names, array_fill(1, array[cardinality(names)]), most, null, null, turns);
+  return claim(worker_id, names, array_fill(1, array[cardinality(names)]), most, null, null, last_tenants);
 end $$;
 
+-- Notes that these workers are alive, unless that was done within the last second.
+-- Locks: takes their rows, and skips those that are locked.
 create or replace function renew_workers(ids uuid[]) returns void language plpgsql as $$
 begin
   update worker set seen_at = clock(), missed_at = null where id = any(array(
     select id from worker where id = any(ids) and seen_at < clock() - interval '1 second' for no key update skip locked));
 end $$;
 
--- One look on behalf of all the requests that wait: which of their types have ready jobs, and in how many
+-- One poll on behalf of all the requests that wait for jobs: which of their types have ready jobs, and in how many
 -- seconds more will be due.
+-- Locks: as promote_due_jobs, process_admission_requests and renew_workers. Never waits.
 create or replace function poll_types(names text[], waiting_workers uuid[]) returns json language plpgsql {{entry}} as $$
 declare
   types constant integer[] := claimable_indexes(names);
@@ -34,7 +41,9 @@ begin
     select name from unnest(names, types) wanted (name, index) where (select true from ready where type = index limit 1)));
 end $$;
 
--- When each job of a lease is taken back. No extension reaches past the job's timeout.
+-- When each job of a lease is taken back. No extension reaches past the job's timeout. `timeout` is set only where it
+-- is what ends the job's time.
+-- Locks: none.
 create or replace function lease_deadlines(lease_id bigint)
 returns table (job bigint, due_at timestamptz, timeout double precision) language sql stable as $$
   select leased.job, least(term_ends, claimed_at + seconds(allowed)),
@@ -48,7 +57,9 @@ returns table (job bigint, due_at timestamptz, timeout double precision) languag
   where lease.id = lease_id
 $$;
 
--- Takes back the jobs of a lease whose time is up, as a rule at the cost of an attempt. Returns how many.
+-- Takes back the jobs of a lease whose time is up, and returns how many. That costs each an attempt, unless the worker
+-- is lenient and the job has not run past its timeout.
+-- Locks: takes those jobs' trees and then the lease, and then as end_jobs.
 create or replace function expire_lease(lease_id bigint) returns integer language plpgsql as $$
 declare
   late bigint[] := array(select job from lease_deadlines(lease_id) where due_at <= clock());
@@ -73,7 +84,9 @@ begin
   return coalesce(cardinality(accepted), 0);
 end $$;
 
--- Gives each job its seconds from now. Returns the positions of those that the reporter no longer holds.
+-- Gives each job its number of seconds from now, or its worker's term where that is null. Returns the positions of the
+-- jobs that the reporter no longer holds.
+-- Locks: takes the leases, by id, and no tree. Then as renew_workers.
 create or replace function extend(leases bigint[], jobs bigint[], terms double precision[])
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -96,7 +109,9 @@ begin
   return rejected_positions(jobs, held);
 end $$;
 
--- The pause after the attempt that a job is on, as TaskDefinition.retry_delay has it for a number.
+-- The seconds to wait if a job's present attempt fails. It is the same formula as TaskDefinition.retry_delay uses for a
+-- task whose backoff is a number.
+-- Locks: none.
 create or replace function backoff(job_id bigint) returns double precision language sql as $$
   select least(first * 2 ^ least(attempts, 64), greatest(first, {{MAX_BACKOFF}})) * (0.75 + random() / 2)
   from job, coalesce((select backoff from task where type = job.type), {{DEFAULT_BACKOFF}}) first where id = job_id
@@ -104,6 +119,7 @@ $$;
 
 -- As `fail`, for a reporter that does not know the task: where `backs_off`, the delay is the task's.
 -- Returns the positions of the jobs that the reporter no longer held.
+-- Locks: as fail.
 create or replace function fail_pulled(leases bigint[], jobs bigint[], failures json, backs_off boolean[])
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -116,6 +132,8 @@ begin
   return rejected_positions(jobs, accepted);
 end $$;
 
+-- The positions in `jobs` that are not among the accepted ones, as JSON.
+-- Locks: none.
 create or replace function rejected_positions(jobs bigint[], accepted integer[]) returns json language plpgsql immutable as $$
 begin
   if cardinality(accepted) = cardinality(jobs) then

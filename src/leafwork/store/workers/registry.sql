@@ -1,14 +1,19 @@
--- Workers' signs of life, and what becomes of their leases without them.
+-- Workers' heartbeats, and what becomes of their leases when those stop. Workers call `find_lost_leases` from time to
+-- time, and then `reap_lease` for each lease that it returns.
 --
--- A lost worker costs its jobs no attempt, so a job that crashes its process is found by crash_count instead:
---   0  nothing against it.
---   1  a worker that held it was lost. It runs as usual, but gets a strike just before it starts.
---   2  so a process was lost while it ran. Now it runs in a process of its own, with a strike each time.
---   5  so it has crashed three times on its own, and is dead.
--- Any report from its handler clears the count.
+-- A lost worker costs its jobs no attempt. So a job that crashes its process is found by `job.crash_count`, which is a
+-- scale of suspicion:
+--   0     Nothing is known against the job.
+--   1     A worker that held it was lost. It runs as usual, but is raised to 2 just before it starts.
+--   2     Found at a claim, this means that a process was lost while the job ran. From now on it runs in a process of
+--         its own, and is raised by one at each start.
+--   3, 4  It has been started alone once or twice.
+--   5     It has been started alone three times. If that process is lost too, the job is dead.
+-- A failure or a snooze that its handler reports sets it back to 0, and so does a retry.
 
--- Registers a worker or renews it, and returns whether it was new. One that had been given up for lost
--- comes back without its leases.
+-- Registers a worker or renews it, and returns whether it was new. One that had been declared lost comes back without
+-- its leases. `digests` are those of the schedules that it declares.
+-- Locks: takes the worker's row.
 create or replace function heartbeat(
   worker_id uuid, worker_name text, type_names text[], digests text[], slots integer, lease_seconds double precision
 ) returns boolean language plpgsql {{entry}} as $$
@@ -23,21 +28,25 @@ begin
   return true;
 end $$;
 
--- A supervisor's word that a worker lives. Returns whether that worker has ignored a cancel for too long.
-create or replace function proxy_heartbeat(worker_id uuid, patience double precision) returns boolean language plpgsql {{entry}} as $$
+-- A heartbeat that a supervisor sends for a worker process which it knows to be alive. Returns whether that worker
+-- still holds a job that was cancelled more than `cancel_timeout` seconds ago.
+-- Locks: takes the worker's row, when that is due for renewal.
+create or replace function proxy_heartbeat(worker_id uuid, cancel_timeout double precision) returns boolean language plpgsql {{entry}} as $$
 begin
   update worker set seen_at = clock(), missed_at = null where id = worker_id and seen_at + lease / 4 < clock();
   return exists (
-    select from revoked where revoked_at + seconds(patience) < clock()
+    select from revoked where revoked_at + seconds(cancel_timeout) < clock()
     and (select worker from lease where id = revoked.lease) = worker_id);
 end $$;
 
--- Takes all jobs off these leases and offers them again. `crash` says how their worker was lost, if it was.
+-- Takes all jobs off these leases and puts them back, apart from those that have crashed too often and die. `crash`
+-- says how their worker was lost, if it was. Returns how many jobs it took off.
+-- Locks: as fence_reports, and then as end_jobs.
 create or replace function release_leases(ids bigint[], crash text) returns integer language plpgsql as $$
 declare
   leases bigint[];
   leased bigint[];
-  guilty bigint[];
+  crashing bigint[];
 begin
   select array_agg(id), array_agg(job) into leases, leased from lease, members(jobs) where id = any(ids);
   if leased is null then
@@ -48,15 +57,17 @@ begin
     update job set crash_count = 1 where id = any(leased) and crash_count > 1;
   else
     update job set crash_count = 1 where id = any(leased) and crash_count = 0;
-    guilty := array(select id from job where id = any(leased) and crash_count >= 5);
-    perform record_failures(guilty, to_json(array_fill(
+    crashing := array(select id from job where id = any(leased) and crash_count >= 5);
+    perform record_failures(crashing, to_json(array_fill(
       json_build_object('error', 'Crashed: it brought down a process of its own three times, the last by ' || crash),
-      array[cardinality(guilty)])));
+      array[cardinality(crashing)])));
   end if;
-  perform requeue(array(select unnest(leased) except select unnest(guilty)));
+  perform requeue(array(select unnest(leased) except select unnest(crashing)));
   return cardinality(leased);
 end $$;
 
+-- Raises a job's `crash_count` from 1 to 2 just before it starts, so that another crash is blamed on it.
+-- Locks: takes the job's tree, waiting up to a second.
 create or replace function record_suspect_start(lease_id bigint, job_id bigint) returns void
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 begin
@@ -64,7 +75,8 @@ begin
   update job set crash_count = 2 where id = job_id and crash_count = 1 and (select job_id <@ jobs from lease where id = lease_id);
 end $$;
 
--- Moves a job to a lease of the worker that is to run it alone, and answers as a claim does.
+-- Moves a job to a lease of the worker that is to run it alone, raises its `crash_count`, and responds as a claim does.
+-- Locks: takes the job's tree, its old lease and the new worker's row.
 create or replace function transfer_job(worker_id uuid, lease_id bigint, job_id bigint, names text[])
 returns text language plpgsql {{entry}} as $$
 declare
@@ -86,6 +98,7 @@ end $$;
 
 -- Compares what a worker believes that it holds with what it does. A lease that it never heard of, since
 -- the answer to a claim got lost, is released. Returns the leases that are gone and the jobs revoked.
+-- Locks: as release_leases, waiting up to a second for each.
 create or replace function reconcile(worker_id uuid, known bigint[]) returns json
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -97,23 +110,25 @@ begin
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
--- The processes that a worker started have gone down with it, through no fault of their jobs'.
-create or replace function deregister_worker(worker_id uuid, crash text) returns integer language plpgsql {{entry}} as $$
+-- Removes a worker and puts its jobs back, and returns how many. `crash` is as in `release_leases`. The workers that it
+-- started to run a job alone have gone down with it, so they are removed too, and their jobs are not blamed.
+-- Locks: takes the trees of all those workers' jobs, then as release_leases, and last the workers' rows.
+create or replace function deregister_worker(worker_id uuid, crash text, out freed integer) language plpgsql {{entry}} as $$
 declare
   started constant uuid[] := array(select id from worker where starter = worker_id);
-  freed integer;
 begin
   perform lock_trees(array(select job from lease, members(jobs) where worker = any(started || worker_id)));
   freed := release_leases(array(select id from lease where worker = worker_id), crash);
   perform release_leases(array(select id from lease where worker = any(started)), null);
   delete from worker where id = any(started || worker_id);
-  return freed;
 end $$;
 
--- Gives up on workers that have been silent. One is first only marked as missed, and has a third of its
--- lease from then on. So after an outage, when all are overdue, each gets time to return.
--- One that pulls over HTTP stays for as long as it holds a lease, since its jobs have deadlines of their own.
+-- Deletes workers that have stopped sending heartbeats. After half its lease time, a worker is only noted as missed,
+-- and has another third from then on. So after an outage, when all are overdue, each gets time to return. One that
+-- pulls over HTTP stays for as long as it holds a lease, since its jobs have deadlines of their own.
+--
 -- Returns the leases that no worker holds, and those in which such a deadline may have passed.
+-- Locks: takes the rows of silent workers, and skips those that are locked.
 create or replace function find_lost_leases() returns json language plpgsql {{entry}} as $$
 begin
   update worker set missed_at = clock() where id = any(array(
@@ -125,7 +140,9 @@ begin
     select id from lease where review_at <= clock() or (select true from worker where id = lease.worker) is null));
 end $$;
 
--- One lease at a time, so that a locked tree holds up no other lease. Returns how many jobs it freed.
+-- Puts back the jobs of a lease that `find_lost_leases` has returned, and returns how many. It takes one lease at a
+-- time, so that a locked tree holds up no other lease.
+-- Locks: as expire_lease or release_leases. Waits 200 ms for each, and then gives up and returns 0.
 create or replace function reap_lease(lease_id bigint) returns integer language plpgsql {{entry}} set lock_timeout = '200ms' as $$
 begin
   if (select review_at is not null from lease where id = lease_id) then

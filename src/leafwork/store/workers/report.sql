@@ -1,19 +1,25 @@
--- What workers report. Each function takes parallel arrays: the lease that a job was claimed under, the
--- job, and what became of it. A pair of lease and job may occur only once in a call.
+-- What workers report: `complete`, `fail`, `release` and `note_progress`. Each takes parallel arrays: the lease that a
+-- job was claimed under, the job, and what became of it. A pair of lease and job may occur only once in a call.
+--
+-- The first three go through `fence_reports`, which decides whose report counts. They wait only a second for a tree
+-- that somebody's open transaction has locked, so that the worker can put its jobs aside (locked_jobs) and report the
+-- others.
 
--- Lets cancelled jobs go now that their handlers have ended. One that was retried meanwhile may run.
+-- Frees the groups and unique keys that cancelled jobs kept blocked while their handlers still ran. A job that has been
+-- retried meanwhile may now start.
+-- Locks: the caller holds their trees, where those still exist. Then as review_keys.
 create or replace function finish_cancelled(jobs bigint[]) returns void language plpgsql as $$
 declare
-  erased constant bigint[] := array(select unnest(jobs) except select id from job where id = any(jobs));
+  deleted constant bigint[] := array(select unnest(jobs) except select id from job where id = any(jobs));
   holder record;
 begin
   update job set cancel_pending = false where id = any(jobs);
-  if erased <> '{}' then
-    -- Their keys went with their rows, so the whole tables are searched.
+  if deleted <> '{}' then
+    -- These jobs have been deleted, so their group and limit keys are unknown and both tables are read through.
     for holder in
-      with heads as (delete from group_head where job = any(erased) returning -1 as type, key),
-      passes as (delete from limit_permit where job = any(erased) returning type, key)
-      select type, array_agg(key) as keys from (table heads union all table passes) freed group by type
+      with heads as (delete from group_head where job = any(deleted) returning all_groups() as type, key),
+      permits as (delete from limit_permit where job = any(deleted) returning type, key)
+      select type, array_agg(key) as keys from (table heads union all table permits) freed group by type
     loop
       perform request_admission(holder.type, holder.keys);
       perform notify_workers();
@@ -24,16 +30,14 @@ begin
   perform review_keys(); -- for the jobs that have their unique keys now
 end $$;
 
--- The fence. Takes the reported jobs off their leases, and returns the positions of those that the
--- reporter still held. A report that is late, repeated or about a cancelled job is not among them.
+-- Takes the reported jobs off their leases and frees their permits. Returns the positions of those that the reporter
+-- still held. A report that is late, repeated or about a cancelled job is not among them, and must have no effect.
+-- Locks: takes the jobs' trees and then their leases, each by id. For cancelled jobs, as finish_cancelled.
 create or replace function fence_reports(leases bigint[], jobs bigint[]) returns integer[] language plpgsql as $$
 declare
   report record;
-  leased int8multirange;
+  stored record; -- the lease
   held int8multirange; -- reported and still leased
-  since timestamptz;
-  holder text;
-  any_revoked boolean;
   cancelled int8multirange;
   returned int8multirange[] := '{}';
   accepted integer[] := '{}';
@@ -43,26 +47,26 @@ begin
     select lease, range_agg(id_range(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
   loop
-    select lease.jobs, claimed_at, (select name from worker where id = lease.worker),
-      (select true from revoked where revoked.lease = report.lease limit 1)
-    into leased, since, holder, any_revoked from lease where id = report.lease for no key update;
+    select lease.jobs, claimed_at, (select name from worker where id = lease.worker) as worker_name,
+      (select true from revoked where revoked.lease = report.lease limit 1) as any_revoked
+    into stored from lease where id = report.lease for no key update;
     continue when not found;
-    held := case when report.jobs = leased then leased else report.jobs * leased end;
-    insert into attempt_timing values (clock(), since, holder, held);
+    held := case when report.jobs = stored.jobs then stored.jobs else report.jobs * stored.jobs end;
+    insert into attempt_timing values (clock(), stored.claimed_at, stored.worker_name, held);
     cancelled := '{}';
-    if any_revoked then
+    if stored.any_revoked then
       with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
       select coalesce(range_agg(id_range(job)), '{}') into cancelled from settled;
     end if;
     if held <> report.jobs or cancelled <> '{}' then
-      report.places := array(select n from unnest(report.places) n where jobs[n] <@ leased and not jobs[n] <@ cancelled);
+      report.places := array(select n from unnest(report.places) n where jobs[n] <@ stored.jobs and not jobs[n] <@ cancelled);
     end if;
     accepted := accepted || report.places;
     returned := array_append(returned, held);
-    if held = leased then
+    if held = stored.jobs then
       delete from lease where id = report.lease;
     else
-      update lease set jobs = leased - held where id = report.lease;
+      update lease set jobs = stored.jobs - held where id = report.lease;
     end if;
     if cancelled <> '{}' then
       perform finish_cancelled(array(select job from members(cancelled)));
@@ -77,6 +81,8 @@ end $$;
 -- Makes those of the accepted jobs dead whose trees were refused, and takes them out of `accepted`. `owner_of`
 -- has each job's owner in the forest, where that is not its own position. Such jobs share their trees as a batch, so
 -- none is known to be at fault: they are snoozed instead, and their worker then runs each alone.
+-- `refusal` keeps the first error.
+-- Locks: as record_failures.
 create or replace function fail_refused(
   jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
 ) language plpgsql as $$
@@ -101,6 +107,7 @@ end $$;
 --
 -- What a batch's handler enqueued has an owner past those positions, which `batch_owners` gives for each job of
 -- that batch. It is inserted if any of them is accepted.
+-- Locks: the caller holds the jobs' trees. Then as free_keys_early, insert_trees and record_failures.
 create or replace function insert_returned_trees(
   jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
 ) language plpgsql as $$
@@ -111,7 +118,7 @@ declare
   tree bigint;
   returning_jobs integer[] := '{}';
 begin
-  perform hand_over_keys(array(
+  perform free_keys_early(array(
     select jobs[n] from (
       select n from unnest(accepted) n where batch_owners[n] is not null or n in (select unnest(owners))
       except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)));
@@ -135,11 +142,10 @@ begin
   accepted := array(select unnest(accepted) except select unnest(returning_jobs));
 end $$;
 
--- Returns how many of the reports were accepted, why the first tree that was refused was, and the
--- positions of the other reports.
---
--- The report functions give up on a tree that somebody's open transaction has locked, so that the worker
--- can put its jobs aside (locked_jobs) and report the others.
+-- Reports jobs whose handlers have returned, with their results and a forest of what they returned or enqueued. Returns
+-- how many of the reports were accepted, the error of the first tree that was refused, and the positions of the reports
+-- that were not accepted.
+-- Locks: takes new job types, then as fence_reports, insert_returned_trees and end_jobs.
 create or replace function complete(
   leases bigint[], jobs bigint[], results text[], forest forest, batch_owners integer[] default null
 ) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
@@ -162,13 +168,15 @@ end $$;
 
 -- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
 -- worker freezes in between, the server ends the transaction.
+-- Locks: none.
 create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
 begin
   perform require_fresh_snapshots();
   perform set_config('idle_in_transaction_session_timeout', '10s', true);
 end $$;
 
--- Locks the trees of these jobs that are free, and returns the jobs of the others.
+-- Locks the trees of these jobs as far as it can, and returns the jobs whose trees another transaction holds.
+-- Locks: takes the trees that are free, and never waits.
 create or replace function locked_jobs(jobs bigint[]) returns json language plpgsql {{entry}} as $$
 begin
   return to_json(array(
@@ -176,8 +184,9 @@ begin
       select id from job where id = any(array(select root from job where id = any(jobs))) for no key update skip locked)));
 end $$;
 
--- Records a failed attempt of each job. It runs again after its failure's delay, or dies if it has no delay
--- or no attempt left. A delay without an error is a snooze, which spends nothing.
+-- Records a failed attempt of each job, and keeps the job's last 25. It runs again after its failure's delay, or dies
+-- if it has no delay or no attempt left. A delay without an error is a snooze, which costs no attempt.
+-- Locks: the caller holds their trees, and has taken the jobs off their leases. Then as end_jobs.
 create or replace function record_failures(jobs bigint[], failures json) returns void language plpgsql as $$
 declare
   failed record;
@@ -211,7 +220,9 @@ begin
   perform end_jobs(deaths);
 end $$;
 
--- A reporter that has the exceptions `logs_deaths` itself, and is given the jobs that have died.
+-- Reports failed attempts and snoozes. With `logs_deaths`, it returns the jobs that have died, and the reporter logs
+-- those itself, since it has their exceptions.
+-- Locks: as fence_reports, and then as end_jobs.
 create or replace function fail(leases bigint[], jobs bigint[], failures json, logs_deaths boolean)
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -224,6 +235,7 @@ begin
 end $$;
 
 -- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
+-- Locks: as fence_reports.
 create or replace function release(leases bigint[], jobs bigint[], unstarted bigint[] default null)
 returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -237,6 +249,8 @@ begin
   perform requeue(array(select jobs[n] from unnest(accepted) n));
 end $$;
 
+-- Stores how far running jobs have got. Those that are no longer on the given lease are ignored.
+-- Locks: takes the jobs' rows of `progress`, by id, and neither a tree nor a lease.
 create or replace function note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[])
 returns void language plpgsql {{entry}} as $$
 begin
