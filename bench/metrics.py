@@ -10,7 +10,7 @@ MIB = 2**20
 
 
 class Mark(msgspec.Struct):
-    """How things stood at one moment of a steady flow."""
+    """A sample taken at one moment of a steady flow."""
 
     seconds: float
     started: int
@@ -31,7 +31,7 @@ class Outcome(msgspec.Struct):
     marks: list[Mark] = []
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        """Of two processes whose clocks started together."""
+        """Combines the outcomes of two processes whose clocks started together."""
         return Outcome(
             max(self.seconds, other.seconds),
             self.seen + other.seen,

@@ -48,7 +48,7 @@ async def count(children: Children[None]) -> int:
 
 
 def fill(jobs: int) -> None:
-    """The oldest jobs are the ones looked for, so that all the history lies on top of them."""
+    """Stores the jobs that the pages look for first, so that a search must get past all the newer history."""
     share = range(jobs // 50)
     fifth = share[: len(share) // 5]
     app.enqueue(count.job() << [PLAIN[0].job(number) for number in share])

@@ -25,7 +25,7 @@ class Verdict(msgspec.Struct):
     goal: str
     met: bool | None
     line: int = 0
-    """The line that decided it."""
+    """The index of the line that the target was judged against."""
 
 
 class Comparison(msgspec.Struct):
@@ -40,7 +40,7 @@ class Comparison(msgspec.Struct):
     verdict: Verdict | None = None
 
     def take_ratios(self, plain: bool = False) -> None:
-        """How many times as fast the first line is as each other or, if `plain`, its figure over theirs."""
+        """Sets each other line's ratio: how many times as fast the first is or, if `plain`, the quotient."""
         ours, *others = self.lines
         for line in others:
             if ours.median and line.median:
@@ -52,7 +52,7 @@ class Results(msgspec.Struct):
     environment: dict[str, str]
     comparisons: list[Comparison] = []
     timeline: list[dict[str, float]] = []
-    """Of a steady flow: a figure for each heading, for each period."""
+    """For a steady flow: one row for each period, which maps column headings to figures."""
 
     @classmethod
     def read(cls, path: Path) -> "Results":

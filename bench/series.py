@@ -68,7 +68,7 @@ def measure(planned: Sequence[Series], servers: Mapping[str, Server], runs: int,
 
 
 def compare(chosen: Sequence[Workload], measured: Sequence[Series], scale: float) -> list[Comparison]:
-    """A workload that is Leafwork's baseline for another shows only beside that one."""
+    """A workload that serves as the baseline of another is shown only in that one's comparison."""
     shown = [w for w in chosen if not any(o is not w and _belongs(o, w.name, LEAFWORK) for o in chosen)]
     return [comparison for workload in shown for comparison in _compare(workload.scaled(scale), measured)]
 

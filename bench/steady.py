@@ -30,7 +30,9 @@ def steady_flow(rate: int, seconds: float, keep: float, period: float) -> Worklo
         "task": {"keep": keep},
     }
     title = f"{rate:,} jobs a second, {batch:,} to an enqueue, each kept for {keep:g} s"
-    return Workload("steady", title, "produce", round(rate * seconds), inputs=inputs, crew=("consume",))
+    return Workload(
+        "steady", title, "produce", round(rate * seconds), inputs=inputs, extra_processes=("consume",)
+    )
 
 
 def timeline(outcome: Outcome) -> Iterator[dict[str, float]]:

@@ -34,7 +34,7 @@ def _figure(line: Line, unit: str) -> str:
 
 
 def _rows(comparison: Comparison) -> Iterator[Row]:
-    """A row for each line that stands beside Leafwork's."""
+    """A row for each line that is compared with Leafwork's."""
     lines, verdict = comparison.lines, comparison.verdict
     ours = _figure(lines[0], comparison.unit) if lines[0].name == "Leafwork" else ""
     rows = [

@@ -1,10 +1,10 @@
 """One run of one workload by one contender: a fresh database, fresh processes, a checked outcome.
 
-A driver reads its orders as a line of JSON, and sets up. It prints `ready` and waits for a line, which
-gives every store the same treatment before the clock starts. It ends by printing an `Outcome` as JSON.
+A driver reads its parameters as a line of JSON, and sets up. It then prints `ready` and waits for `go`, so
+that every store can be prepared in the same way before timing starts. Last, it prints an `Outcome` as JSON.
 
-A workload's crew are further processes of the same driver. They start once the first is ready, and all
-get their line together. Their input closes when the first has ended.
+A workload may ask for extra processes of the same driver. They start once the first is ready, and all get
+`go` together. Their standard input is closed when the first has ended.
 """
 
 import json
@@ -36,14 +36,17 @@ def run_trial(
     workload: Workload, contender: Contender, settings: Settings, server: Server, timeout: float
 ) -> Outcome:
     with server.fresh_database() as database, delayed(database.address, workload.round_trip) as address:
-        orders = {
+        parameters = {
             "count": workload.count,
             "size": workload.size,
             "address": address,
             "settings": settings,
             "inputs": {"document": payloads.document(workload.payload), **workload.inputs},
         }
-        lines = [json.dumps({"shape": shape, **orders}) for shape in (workload.shape, *workload.crew)]
+        lines = [
+            json.dumps({"shape": shape, **parameters})
+            for shape in (workload.shape, *workload.extra_processes)
+        ]
         outcome = _drive(
             contender.driver.command(), lines, lambda: database.settle(workload.preloaded), timeout
         )
@@ -76,32 +79,34 @@ class _Driver:
 
 
 @contextmanager
-def _started(command: list[str], orders: str, deadline: float) -> Iterator[_Driver]:
+def _started(command: list[str], parameters: str, deadline: float) -> Iterator[_Driver]:
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as process:
         watchdog = threading.Timer(deadline - time.monotonic(), process.kill)
         watchdog.start()
         try:
             driver = _Driver(process, deadline)
-            driver.tell(orders)
+            driver.tell(parameters)
             yield driver
         finally:
             watchdog.cancel()
             process.kill()
 
 
-def _drive(command: list[str], orders: Sequence[str], settle: Callable[[], None], timeout: float) -> Outcome:
+def _drive(
+    command: list[str], parameters: Sequence[str], settle: Callable[[], None], timeout: float
+) -> Outcome:
     deadline = time.monotonic() + timeout
     with ExitStack() as stack:
-        first = stack.enter_context(_started(command, orders[0], deadline))
+        first = stack.enter_context(_started(command, parameters[0], deadline))
         first.wait_until_ready()
-        crew = [stack.enter_context(_started(command, line, deadline)) for line in orders[1:]]
-        for driver in crew:
+        extra_processes = [stack.enter_context(_started(command, line, deadline)) for line in parameters[1:]]
+        for driver in extra_processes:
             driver.wait_until_ready()
         settle()
-        for driver in first, *crew:
+        for driver in first, *extra_processes:
             driver.tell("go")
-        return sum((driver.outcome() for driver in crew), first.outcome())
+        return sum((driver.outcome() for driver in extra_processes), first.outcome())
 
 
 def _check(workload: Workload, outcome: Outcome) -> None:

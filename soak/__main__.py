@@ -16,12 +16,12 @@ from soak.summary import summarize
 
 FAULTS_SHOWN = 30
 OPTIONS = {
-    "seed": "decides the trees and the blows, though not how they interleave",
+    "seed": "decides the trees and the injected failures, though not how they interleave",
     "jobs": "run at least this many jobs",
-    "kills": "SIGKILLs of worker processes; stops and blows to supervisors come in proportion",
+    "kills": "SIGKILLs of worker processes; SIGSTOPs, and signals to supervisors, are added in proportion",
     "crashes": "crashes of PostgreSQL",
     "lease": "the workers' lease in seconds",
-    "patience": "the seconds without an ending after which work counts as stuck",
+    "stall_timeout": "work counts as stuck if no tree finishes for this many seconds",
 }
 
 
@@ -29,7 +29,8 @@ def parse() -> Settings:
     parser = argparse.ArgumentParser("python -m soak", description=sys.modules["soak"].__doc__)
     for name, text in OPTIONS.items():
         default = getattr(Settings, name)
-        parser.add_argument(f"--{name}", type=type(default), default=default, help=f"{text} ({default:,})")
+        flag = f"--{name.replace('_', '-')}"
+        parser.add_argument(flag, type=type(default), default=default, help=f"{text} ({default:,})")
     settings = Settings(**vars(parser.parse_args()))
     if min(settings.jobs, settings.lease) < 1 or min(settings.kills, settings.crashes) < 0:
         parser.error("--jobs and --lease must be at least 1, and --kills and --crashes at least 0")
@@ -38,14 +39,14 @@ def parse() -> Settings:
 
 def main() -> int:
     settings, began = parse(), time.monotonic()
-    # As an exception, so that no worker is left behind.
+    # SIGTERM raises KeyboardInterrupt, so that the clean-up runs and no worker is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it warns of every crash
     folder = Path(tempfile.mkdtemp(prefix="leafwork-soak-"))
-    folder.chmod(0o711)  # root's server runs as another user
+    folder.chmod(0o711)  # under root, PostgreSQL runs as another user, who must reach the folder
     print(f"The logs and the database are in {folder}, which stays if the run fails.", file=sys.stderr)
     with closing(Run(settings, folder)) as run:
-        run.play()
+        run.execute()
         faults = run.faults()
         print(summarize(run, time.monotonic() - began))
     if faults:

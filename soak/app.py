@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leafwork import App, current
-from soak import roll
+from soak import liveness
 
 # `written` has no unique constraint, so that a double write shows.
 TABLES = """
@@ -24,6 +24,6 @@ async def awrite(key: str) -> None:
 
 
 @app.on_worker_start
-def answer_the_roll() -> Iterator[None]:
-    with roll.present():
+def hold_liveness_lock() -> Iterator[None]:
+    with liveness.hold_lock():
         yield

@@ -1,4 +1,4 @@
-"""What a workload promises about one piece of its work."""
+"""A test case: a tree to submit, and the outcome that its workload expects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any
 from leafwork import Tree
 
 DOOMED = "Doomed"
-"""ClaimCursor the error of a job that is meant to die."""
+"""Appears in the error of a job that is meant to die."""
 
 
 @dataclass(slots=True)
@@ -22,11 +22,11 @@ class Expectation:
     writes: list[str] = field(default_factory=list)
     optional_writes: list[str] = field(default_factory=list)
     interruptible: bool = False
-    """Whether a deadline or a cancel may cut it short. Only then is it retried, as a retry hides faults."""
+    """Whether a deadline or a cancel may interrupt it. Only then is it retried, as a retry hides faults."""
     cancellable: bool = True
-    """An instance is not, since no retry brings it back."""
+    """False for a BPMN instance, since a cancelled instance cannot be retried."""
 
 
 Case = tuple[Tree[Any], Expectation]
 Workload = Callable[[str, Random], Case]
-"""Draws a case. The keys of its writes start with the given name."""
+"""Generates a random case. The keys of its writes start with the given name."""

@@ -1,4 +1,4 @@
-"""One run, from an empty folder to its verdict."""
+"""One run, from an empty folder to the final checks."""
 
 import sys
 import time
@@ -6,14 +6,14 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from soak import verdict
+from soak import checks
 from soak.app import TABLES
 from soak.chaos import Chaos
-from soak.fleet import Fleet
-from soak.ledger import Ledger
-from soak.meddler import Meddler
+from soak.operator import Operator
 from soak.server import Server
 from soak.settings import Settings
+from soak.submissions import Submissions
+from soak.workers import Workers
 from soak.workloads import MODELS, app
 
 BATCH = 500
@@ -23,7 +23,7 @@ TICK = 0.05
 
 
 class Run:
-    """The database stays up until `close`, so that it can be judged more than once."""
+    """The database stays up until `close`, so that it can be checked more than once."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
@@ -36,45 +36,49 @@ class Run:
             app.migrate()
             app.deploy(*MODELS)
             self.server.run_with_retry(lambda conn: conn.execute(TABLES))
-            self._fleet = stack.enter_context(closing(Fleet(folder, self.server.dsn, settings.lease)))
+            self._workers = stack.enter_context(closing(Workers(folder, self.server.dsn, settings.lease)))
             self.close = stack.pop_all().close
-        self.ledger = Ledger(settings.seed, self.server, self.counts)
-        self._chaos = Chaos(settings, self.server, self._fleet, self.counts)
-        self._meddler = Meddler(settings.seed, self.server, self.ledger, self.counts)
+        self.submissions = Submissions(settings.seed, self.server, self.counts)
+        self._chaos = Chaos(settings, self.server, self._workers, self.counts)
+        self._operator = Operator(settings.seed, self.server, self.submissions, self.counts)
 
-    def play(self) -> None:
-        """Returns when all work has ended, or none has for too long."""
-        settings, ledger = self.settings, self.ledger
+    def execute(self) -> None:
+        """Returns when all trees have finished, or when none has finished within the stall timeout."""
+        settings, submissions = self.settings, self.submissions
         batch, backlog = min(BATCH, settings.jobs // 50 + 1), min(BACKLOG, settings.jobs // 5 + 1)
         moved_at = time.monotonic()
-        while time.monotonic() - moved_at < settings.patience:
-            self._fleet.tend()
-            caught_up = self._chaos.catch_up(ledger.jobs)
-            if caught_up and ledger.jobs < settings.jobs and ledger.backlog < backlog:
-                ledger.submit(batch)
+        while time.monotonic() - moved_at < settings.stall_timeout:
+            self._workers.replace_exited()
+            caught_up = self._chaos.catch_up(submissions.jobs)
+            if caught_up and submissions.jobs < settings.jobs and submissions.backlog < backlog:
+                submissions.submit(batch)
                 self._inspect()
-            elif caught_up and not ledger.open and self._is_quiet():
+            elif caught_up and not submissions.open and self._is_quiet():
                 return
             else:
                 time.sleep(TICK)
-            self._meddler.catch_up()
-            if ledger.collect():
+            self._operator.catch_up()
+            if submissions.collect():
                 moved_at = time.monotonic()
-        self._faults.append(f"stuck: no tree ended for {settings.patience:g} seconds")
+        self._faults.append(f"stuck: no tree ended for {settings.stall_timeout:g} seconds")
 
     def faults(self) -> list[str]:
-        return [*self._faults, *self._fleet.faults(), *verdict.judge(self.server, self.ledger.expected)]
+        return [
+            *self._faults,
+            *self._workers.faults(),
+            *checks.find_faults(self.server, self.submissions.expected),
+        ]
 
     def _inspect(self) -> None:
-        """Most invariants are about live jobs, of which the end has none."""
-        if self.ledger.jobs * INSPECTIONS >= self.settings.jobs * (self._inspections + 1):
+        """Checks the invariants during the run, since most concern live jobs and none remain at the end."""
+        if self.submissions.jobs * INSPECTIONS >= self.settings.jobs * (self._inspections + 1):
             self._inspections += 1
-            self._faults += verdict.broken_invariants(self.server)
-            print(f"{self.ledger.jobs:,} jobs submitted, {len(self._faults)} faults", file=sys.stderr)
+            self._faults += checks.broken_invariants(self.server)
+            print(f"{self.submissions.jobs:,} jobs submitted, {len(self._faults)} faults", file=sys.stderr)
 
     def _is_quiet(self) -> bool:
-        """A stopped worker must get its chance to do harm before the verdict."""
+        """Whether no work is left. Frozen workers resume first, so that the checks see any harm they do."""
         self.server.await_recovery()
-        self._fleet.await_continuation()
+        self._workers.await_unfreezing()
         time.sleep(self.settings.lease / 2)
-        return self._meddler.is_done and not self.server.rows(f"select id {verdict.LIVE} limit 1")
+        return self._operator.is_done and not self.server.rows(f"select id {checks.LIVE} limit 1")

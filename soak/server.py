@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL that can be crashed, and a connection that outlasts that."""
+"""A throwaway PostgreSQL that can be crashed, and a connection that reconnects afterwards."""
 
 import os
 import signal
@@ -26,7 +26,7 @@ class Server:
         self._data = folder / "data"
         self._background = ThreadPoolExecutor(1)
         self._outage: Future[None] | None = None
-        # Statistics do not survive a crash and the embedded log is cut short, so counts need a full log.
+        # Events are counted in a full log, since a crash resets statistics and the embedded log is trimmed.
         with self._embedded as dsn, psycopg.connect(dsn, autocommit=True) as conn:
             conn.execute("alter system set logging_collector = on")
             conn.execute("alter system set lc_messages = 'C'")
@@ -60,7 +60,7 @@ class Server:
     def _crash(self, how: signal.Signals, delay: float, seconds: float) -> None:
         time.sleep(delay)
         pids = [int((self._data / "postmaster.pid").read_text().split()[0])]
-        # The postmaster passes SIGQUIT on. Without it, backends would finish their statements in peace.
+        # The postmaster forwards SIGQUIT but cannot forward SIGKILL, so then each backend is killed as well.
         if how == signal.SIGKILL:
             with psycopg.connect(self.dsn) as conn:
                 others = "select pid from pg_stat_activity where pid <> pg_backend_pid()"

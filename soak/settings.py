@@ -1,4 +1,4 @@
-"""The size of a run. The defaults are the full one."""
+"""The size of a run. The defaults are those of the full run."""
 
 from dataclasses import dataclass
 
@@ -10,4 +10,4 @@ class Settings:
     kills: int = 200
     crashes: int = 20
     lease: float = 3.0
-    patience: float = 90.0
+    stall_timeout: float = 90.0

@@ -1,4 +1,4 @@
-"""What really happened in a run, by the database's account wherever it has one."""
+"""What really happened in a run, read from the database wherever it keeps a record."""
 
 from soak.run import Run
 
@@ -11,15 +11,15 @@ select current_setting('server_version'), (select count(*) from leafwork.job),
 
 
 def summarize(run: Run, seconds: float) -> str:
-    [(version, jobs, grown, writes, failures, struck, instances)] = run.server.rows(_FACTS)
+    [(version, jobs, grown, writes, failures, crashed, instances)] = run.server.rows(_FACTS)
     states = run.server.rows("select state::text, count(*) from leafwork.outcome group by 1 order by 2 desc")
     counts, logged = run.counts, run.server.times_logged
     lines = {
         "seed": f"{run.settings.seed}, on PostgreSQL {version}",
-        "jobs": f"{jobs:,} from {len(run.ledger.expected):,} trees; {grown:,} returned a tree",
+        "jobs": f"{jobs:,} from {len(run.submissions.expected):,} trees; {grown:,} returned a tree",
         "instances": f"{instances:,}",
         "endings": ", ".join(f"{count:,} {state}" for state, count in states),
-        "attempts": f"{failures:,} failed; {struck:,} jobs bear the mark of a lost worker",
+        "attempts": f"{failures:,} failed; {crashed:,} jobs are marked as held by a lost worker",
         "writes": f"{writes:,}",
         "kills": f"{counts['worker kills']} of workers, {counts['supervisor kills']} of supervisors",
         "stops": f"{counts['worker stops']} of workers, {counts['supervisor stops']} of supervisors; "

@@ -23,8 +23,8 @@ def folder(scratch):
 
 @pytest.fixture(scope="module")
 def run(folder):
-    with closing(Run(Settings(jobs=3000, kills=2, crashes=1, lease=1.5, patience=45), folder)) as run:
-        run.play()
+    with closing(Run(Settings(jobs=3000, kills=2, crashes=1, lease=1.5, stall_timeout=45), folder)) as run:
+        run.execute()
         yield run
 
 
@@ -51,16 +51,16 @@ def test_nothing_is_lost_through_kills_and_a_crash(run):
     ],
     ids=lambda text: text[:30],
 )
-def test_the_verdict_names_damage(run, damage, complaint):
-    def judge_damaged(conn):
+def test_the_checks_name_damage(run, damage, complaint):
+    def check_damaged(conn):
         with conn.transaction(force_rollback=True):
             conn.execute(damage)
             return run.faults()
 
-    assert complaint in "\n".join(run.server.run_with_retry(judge_damaged))
+    assert complaint in "\n".join(run.server.run_with_retry(check_damaged))
 
 
-def test_the_verdict_names_a_thread_that_died(run, folder):
+def test_the_checks_name_a_thread_that_died(run, folder):
     log = folder / "command-0.log"
     before = log.read_text()
     log.write_text(f"{before}Exception in thread leafwork-job:\n")

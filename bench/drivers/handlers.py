@@ -1,4 +1,4 @@
-"""What a job does, the same for each Python contender. bench/node/trial.js has their twins."""
+"""What a job does, the same for each Python contender. bench/node/trial.js has the same for Node."""
 
 import asyncio
 import time
@@ -28,7 +28,7 @@ async def note_wait(number: int, sent: float) -> None:
 
 
 async def read(number: int, document: list[dict[str, Any]]) -> None:
-    # A job whose document came damaged counts as missed.
+    # A job whose document arrived damaged counts as missed.
     trial.seen.append(number if document[-1] == trial.inputs.document[-1] else -1)
 
 

@@ -12,7 +12,7 @@ from bench.models import MODELS
 
 
 class Note(NoneTask):
-    """A task of its own kind is its quickest way to call Python, since no script is evaluated."""
+    """A custom task class is SpiffWorkflow's quickest way to call Python, since no script is evaluated."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)

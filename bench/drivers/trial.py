@@ -1,4 +1,4 @@
-"""A Python driver's side of the exchange that `bench.trial` describes. Importing it reads the orders."""
+"""A Python driver's side of the exchange that `bench.trial` describes. Importing it reads standard input."""
 
 import re
 import sys
@@ -33,7 +33,7 @@ class Inputs(msgspec.Struct, forbid_unknown_fields=True):
     batch: int = 1
     """The jobs in each enqueue of a producer."""
     period: float = 0
-    """Seconds between the marks of a steady flow."""
+    """Seconds between the samples (`Mark`) of a steady flow."""
     task: dict[str, Any] = {}
     """The task's options."""
     key: str | None = None
@@ -45,7 +45,7 @@ class Inputs(msgspec.Struct, forbid_unknown_fields=True):
     way: str = "sync"
     """The interface that enqueues."""
     command: list[str] = []
-    """Python's arguments."""
+    """The arguments for `python`, in a trial that times a command."""
 
 
 class Trial(msgspec.Struct):
@@ -56,7 +56,7 @@ class Trial(msgspec.Struct):
     settings: dict[str, Any]
     inputs: Inputs
     seconds: float = 0
-    # Arrays, so that their part in the process's memory is known.
+    # These are arrays, whose size is known exactly and can be subtracted from the measured memory.
     seen: Any = msgspec.field(default_factory=lambda: array("i"))
     waits: Any = msgspec.field(default_factory=lambda: array("f"))
     results: list[int] = []
@@ -79,7 +79,7 @@ class Trial(msgspec.Struct):
         self.seconds = time.perf_counter() - start
 
     def pace(self) -> Iterator[range]:
-        """The numbers for each of a producer's enqueues, when that is due."""
+        """Yields the job numbers for each of a producer's enqueues, at the time when that enqueue is due."""
         self.wait_for_go()
         start, numbers, batch = time.monotonic() + SETTLING, range(self.count), self.inputs.batch
         for turn, first in enumerate(numbers[::batch]):
@@ -87,7 +87,7 @@ class Trial(msgspec.Struct):
             yield numbers[first : first + batch]
 
     def memory(self, field: str) -> int:
-        """Bytes by Linux's `VmRSS` or `VmHWM`, less what the benchmark's own notes take."""
+        """Bytes by Linux's `VmRSS` or `VmHWM`, less the size of `seen` and `waits`."""
         [kibibytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
         return int(kibibytes) * 1024 - sum(len(notes) * notes.itemsize for notes in (self.seen, self.waits))
 

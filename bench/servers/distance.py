@@ -1,4 +1,4 @@
-"""A proxy on loopback, in a process of its own, that puts PostgreSQL a network's delay away.
+"""A proxy on loopback, in a process of its own, that adds a network's latency to PostgreSQL.
 
 While it runs, anyone on this machine can reach the benchmark's server through it.
 """
@@ -34,7 +34,7 @@ def delayed(url: str, round_trip: float) -> Iterator[str]:
 
 # Threads, because an event loop's timers are no finer than a millisecond.
 def _relay(source: socket.socket, sink: socket.socket, delay: float) -> None:
-    """Reads on while earlier bytes wait, so that it adds latency and does not bound the bandwidth."""
+    """Keeps reading while earlier bytes wait, so that it adds latency without limiting bandwidth."""
     in_flight: SimpleQueue[tuple[float, bytes]] = SimpleQueue()
 
     def receive() -> None:

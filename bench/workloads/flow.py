@@ -1,6 +1,6 @@
 """What groups, limits, tenants, unique keys and batches cost, beside the plain drain.
 
-The limits are wide enough not to bind, so that what shows is the cost of keeping them.
+The limits are too high to hold any job back, so that the figures show only the cost of enforcing them.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ def _flow(name: str, title: str, **inputs: object) -> Workload:
 
 
 def _keyed(name: str, title: str, key: str, *, serial: bool = False, **task: object) -> list[Workload]:
-    """Where a key's jobs run one at a time, a few keys bound the rate, and the time between jobs counts."""
+    """If a key's jobs run one at a time, few keys limit the rate, so the time between jobs is measured."""
     many = _flow(name, f"{title}, 3 jobs a key", key=key, jobs_a_key=3, task=task)
     few = _flow(f"{name}-few", f"{title}, {FEW_KEYS} keys", key=key, keys=FEW_KEYS, task=task)
     return [many, replace(few, count=50_000, figures={hand_over(FEW_KEYS): None} if serial else few.figures)]

@@ -47,7 +47,11 @@ INPUTS = [
 
 WORKERS = [
     Workload(
-        f"workers-{n}", f"Drain {{count}} jobs, worker processes: {n}", "load", 60_000, crew=("work",) * n
+        f"workers-{n}",
+        f"Drain {{count}} jobs, worker processes: {n}",
+        "load",
+        60_000,
+        extra_processes=("work",) * n,
     )
     for n in (1, 2, 4, 8, 16, 32)
 ]

@@ -52,7 +52,7 @@ PEERS = [
         "produce",
         count=200,
         inputs={"handler": "note_wait", "gap": 0.013},
-        crew=("consume",),
+        extra_processes=("consume",),
         figures=dict.fromkeys((MEDIAN_WAIT, P99_WAIT), Target(1, ON_DISK)),
     ),
     Workload(
@@ -101,7 +101,7 @@ def _on_history(times: int) -> Workload:
 
 GROWTH = [
     *_tenfold(
-        Workload("backlog", "Drain {count} jobs", "load", count=100_000, crew=("work",)),
+        Workload("backlog", "Drain {count} jobs", "load", count=100_000, extra_processes=("work",)),
         metrics=(TIME, MEMORY),
     ),
     *_tenfold(Workload("leaves", "One tree of {size} jobs", "trees", size=10_000)),

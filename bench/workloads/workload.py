@@ -20,7 +20,7 @@ class Target:
     on: str | None = None
     """The workload that the rivals run, if it is another one."""
     at_most: bool = False
-    """Instead, Leafwork's figure is at most `factor` times theirs."""
+    """If true, the target is instead that Leafwork's figure is at most `factor` times theirs."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Workload:
     """How many jobs in each."""
     figures: Mapping[Metric, Target | None] = field(default_factory=lambda: {RATE: None})
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    """What the shape varies by. `bench.drivers.trial.Inputs` lists them."""
-    crew: tuple[str, ...] = ()
+    """The shape function's parameters. `bench.drivers.trial.Inputs` lists them."""
+    extra_processes: tuple[str, ...] = ()
     """A shape for each further process, such as the worker that a producer needs."""
     payload: int = 0
     """The bytes of JSON that each job carries besides its number."""

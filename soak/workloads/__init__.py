@@ -1,4 +1,4 @@
-"""The kinds of work. To add one, write a module that defines its tasks on `app`, and list its `draw`."""
+"""The kinds of work. To add one, write a module that defines its tasks on `app`, and list its `generate`."""
 
 from soak.app import app
 from soak.case import Workload
@@ -6,5 +6,5 @@ from soak.workloads import instances, trees
 
 __all__ = ["MODELS", "WORKLOADS", "app"]
 
-WORKLOADS: list[Workload] = [trees.draw, trees.draw, instances.draw]
+WORKLOADS: list[Workload] = [trees.generate, trees.generate, instances.generate]
 MODELS = [instances.MODEL]

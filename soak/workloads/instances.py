@@ -12,7 +12,7 @@ MODEL = Path(__file__).with_suffix(".bpmn")
 FIXED_JOBS = 6
 
 
-def draw(name: str, random: Random) -> Case:
+def generate(name: str, random: Random) -> Case:
     items = [random.randrange(100) for _ in range(random.choice([0, 1, 3, 10, 30]))]
     declined = random.random() < 0.3
     variables = {"name": name, "items": items, "declined": declined}
@@ -35,7 +35,7 @@ async def double_item(name: str, item: int, position: int) -> dict[str, int]:
 
 @app.task("send-note", backoff=0.05)
 def send_note(name: str) -> None:
-    """Races with the timer before the catch event, so the message may find its wait open or not."""
+    """Races with the timer before the catch event, so the message may arrive before the event waits."""
     write(f"{name}.sent")
     app.publish("note", name, {"heard": name}, ttl=3600, conn=current().connection())
 

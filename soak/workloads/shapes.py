@@ -1,4 +1,4 @@
-"""Random trees as plain data, and what they must come to. Leafwork plays no part in this."""
+"""Random trees as plain data, and their expected outcomes, computed without Leafwork."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -94,7 +94,7 @@ def _options(key: str, random: Random) -> dict[str, Any]:
 def expect(root: Node) -> Expectation:
     value = _evaluate(root)
     expectation = Expectation(DOOMED if value is None else value)
-    _tally(root, expectation, inserted=True, certain=True)
+    _add_expected(root, expectation, inserted=True, certain=True)
     return expectation
 
 
@@ -108,8 +108,8 @@ def _evaluate(node: Node) -> int | None:
     return combine(node.number, (DEAD_CHILD if value is None else value for value in values))
 
 
-def _tally(node: Node, expectation: Expectation, inserted: bool, certain: bool) -> None:
-    """The flags say whether the node is sure to be inserted, and whether it is sure to get its turn."""
+def _add_expected(node: Node, expectation: Expectation, inserted: bool, certain: bool) -> None:
+    """Adds a subtree's jobs and writes. The flags say whether its root is sure to be inserted, and to run."""
     expectation.jobs += inserted
     expectation.optional_jobs += not inserted
     expectation.interruptible |= node.deadline is not None
@@ -119,4 +119,4 @@ def _tally(node: Node, expectation: Expectation, inserted: bool, certain: bool) 
         keys = [node.key] * node.writes + [f"{node.key}.echo"] * node.echoes
         (expectation.writes if certain else expectation.optional_writes).extend(keys)
     for child in node.children:
-        _tally(child, expectation, certain if node.role == "grow" else inserted, certain and survives)
+        _add_expected(child, expectation, certain if node.role == "grow" else inserted, certain and survives)

@@ -1,4 +1,4 @@
-"""The workload of job trees: the tasks that act out a random shape."""
+"""The workload of job trees: tasks that do what the nodes of a random tree describe."""
 
 import asyncio
 import time
@@ -15,7 +15,7 @@ from soak.workloads.shapes import DEAD_CHILD, Node, combine, expect, random_tree
 BACKOFF = 0.05
 
 
-def draw(name: str, random: Random) -> Case:
+def generate(name: str, random: Random) -> Case:
     root = random_tree(name, random)
     return build(root), expect(root)
 
@@ -80,5 +80,5 @@ def _conclude(node: Node) -> Any:
 
 
 def _values(results: Results[int]) -> list[int]:
-    """Dies of a child that was cut short, so that a retry can still bring the tree to its one value."""
+    """Raises for an interrupted child, so that the parent dies and a retry still gives the expected value."""
     return [DEAD_CHILD if DOOMED in (child.error or "") else child.value for child in results]

@@ -1,4 +1,4 @@
-"""Working off a loaded queue."""
+"""Draining a queue that was filled beforehand."""
 
 import logging
 import sys
@@ -13,7 +13,7 @@ from bench.drivers.leafwork import app, http
 from bench.drivers.trial import trial
 from leafwork import Job, current
 
-# A worker's modules are imported off the clock, as they are for every contender.
+# A worker's modules are imported before timing starts, as they are for every contender.
 import_module("leafwork.worker.worker")
 
 
@@ -92,7 +92,7 @@ def drain_writing() -> None:
 
 
 def load() -> None:
-    """The crew has the clock."""
+    """Only fills the queue. The trial's extra processes drain it, and they are the ones timed."""
     app.enqueue_many(_jobs())
     trial.wait_for_go()
 
@@ -101,4 +101,4 @@ def work() -> None:
     declare()
     _work_on_the_clock()
     trial.peak_memory = trial.memory("VmHWM")
-    sys.stdin.read()  # so that the workers do not all exit while the last is on the clock
+    sys.stdin.read()  # so that the workers do not all exit while the last is still being timed

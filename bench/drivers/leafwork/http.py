@@ -55,7 +55,7 @@ class Server:
     token: str
 
     def in_lanes(self, lane: Callable[[Connection], Awaitable[None]], lanes: int = LANES) -> None:
-        """Runs `lane` on so many connections at once."""
+        """Runs `lane` concurrently, once on each of several connections."""
         address = urlsplit(self.url)
         headers = f"Host: {address.netloc}\r\nAuthorization: Bearer {self.token}\r\n"
         headers += "Content-Type: application/json\r\nContent-Length: "

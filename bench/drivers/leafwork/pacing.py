@@ -1,4 +1,4 @@
-"""A producer that keeps a pace, and the worker that waits for it in another process."""
+"""A producer that enqueues at a fixed rate, and the worker that waits for it in another process."""
 
 import math
 import time

@@ -42,7 +42,7 @@ def chain() -> None:
 
 
 def unfolding() -> None:
-    """Divide and conquer. Of a range of numbers, `split` has the first and its finalizer the second."""
+    """Divide and conquer: `split` records a range's first number, `join` its second, children the rest."""
 
     @app.finalizer
     async def join(children: Results[int], number: int) -> int:

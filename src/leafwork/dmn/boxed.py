@@ -1,4 +1,4 @@
-"""Boxed expressions, compiled to the same closures as their FEEL spellings."""
+"""Boxed expressions, compiled to the same closures as the equivalent FEEL expressions."""
 
 from collections.abc import Callable
 
@@ -73,7 +73,7 @@ def _relation(source: Source, element: Element) -> Node:
 
 
 def _condition(source: Source, element: Element, tag: str) -> Node:
-    """Unlike their FEEL spellings, boxed expressions call it an error when a condition is no boolean."""
+    """In a boxed expression, unlike in FEEL, a condition that is not a boolean is an error."""
     node = inside(source, child(element, tag))
 
     def evaluate(scope: Scope) -> Value:

@@ -22,7 +22,7 @@ class InvalidModel(DmnError):
 
 
 class DecisionNotFound(DmnError, LookupError):
-    """No one decision of the model has this id or name."""
+    """No decision of the model, or more than one, has this id or name."""
 
 
 class DecisionFailed(DmnError):

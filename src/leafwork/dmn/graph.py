@@ -26,7 +26,7 @@ class Requirement:
 
 @dataclass(eq=False)
 class Vertex:
-    """`variable` is the name that expressions know it by."""
+    """An element of the requirement graph. Expressions refer to it by the name in `variable`."""
 
     id: str
     name: str
@@ -46,7 +46,7 @@ class Vertex:
         return (self.variable,)
 
     def failure(self, error: Exception) -> DecisionFailed:
-        """Blames this vertex, unless one that it requires has been blamed already."""
+        """Wraps an error so that it names this vertex, unless it already names a required decision."""
         if isinstance(error, DecisionFailed) and error.decision_id:
             return DecisionFailed(str(error), error.decision_id)
         return DecisionFailed(f"Decision '{self.name}' failed: {error}", self.id)
@@ -86,17 +86,17 @@ class DecisionVertex(Vertex):
         return self.id, self.name, self.variable
 
     def compute(self, run: Run) -> Value:
-        account = EvaluatedDecision(self.id, self.name, self.kind)
-        token = explained.set(None if run.accounts is None else account)
+        evaluated = EvaluatedDecision(self.id, self.name, self.kind)
+        token = explained.set(None if run.trace is None else evaluated)
         try:
-            account.value = self._decide(run)
+            evaluated.value = self._decide(run)
         except FAILURES as error:
             raise self.failure(error) from error.__cause__ or error
         finally:
             explained.reset(token)
-        if run.accounts is not None:
-            run.accounts.append(account)
-        return account.value
+        if run.trace is not None:
+            run.trace.append(evaluated)
+        return evaluated.value
 
     def _decide(self, run: Run) -> Value:
         if self.logic:
@@ -109,7 +109,7 @@ class DecisionVertex(Vertex):
 
 @dataclass(eq=False)
 class Service(Vertex):
-    """Its requirements are its output decisions."""
+    """A decision service. Its requirements are its output decisions."""
 
     inputs: list[Vertex] = field(default_factory=list)
 
@@ -119,7 +119,7 @@ class Service(Vertex):
                 given = self.given(arguments)
             except DecisionFailed:
                 return None
-            return self.outcome(Run(arguments, run.accounts, given))
+            return self.outcome(Run(arguments, run.trace, given))
 
         return Function.of([vertex.variable for vertex in self.inputs], invoke)
 
@@ -133,10 +133,10 @@ class Service(Vertex):
 
 @dataclass(slots=True)
 class Run:
-    """Computes each vertex at most once. `accounts` is None when nobody asked for an explanation."""
+    """One evaluation, which computes each vertex at most once. Only `explain` passes a `trace` to fill."""
 
     variables: Variables
-    accounts: list[EvaluatedDecision] | None
+    trace: list[EvaluatedDecision] | None
     values: dict[Vertex, Value] = field(default_factory=dict)
 
     def result(self, vertex: Vertex) -> Value:

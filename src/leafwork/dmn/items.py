@@ -11,7 +11,7 @@ from leafwork.feel.values import Value
 
 def define_types(source: Source) -> None:
     definitions = {name_of(item): item for item in children(source.root, "itemDefinition")}
-    # A type may name itself or a later one, so each is first entered as a look-up of its final form.
+    # A type may refer to itself or to a later type, so each starts as a placeholder that looks it up on use.
     for table in source.types, source.shapes:
         table.update({name: partial(_look_up, table, name) for name in definitions})
     for name, item in definitions.items():
@@ -19,7 +19,7 @@ def define_types(source: Source) -> None:
 
 
 def result_type(source: Source, variable: Element | None) -> Type:
-    """What a function gives, whether its variable is typed with a function item or with that itself."""
+    """A function's result type. Its variable may declare either a function item or the result type itself."""
     for item in children(source.root, "itemDefinition"):
         signature = child(item, "functionItem")
         if signature is not None and variable is not None and name_of(item) == variable.get("typeRef"):
@@ -33,7 +33,7 @@ def _look_up(table: dict[str, Type], name: str, value: Value) -> bool:
 
 
 def _define(source: Source, item: Element) -> tuple[Type, Type]:
-    """The type with its allowed values, and without them."""
+    """Returns two forms of the type: one that checks its allowed values, and one that does not."""
     if components := {name_of(part): _define(source, part) for part in children(item, "itemComponent")}:
         full = types.context_of({name: pair[0] for name, pair in components.items()})
         shape = types.context_of({name: pair[1] for name, pair in components.items()})

@@ -47,9 +47,9 @@ class Model:
         return self._run(decision, Run(variables, None))
 
     def explain(self, decision: str, variables: Variables = NO_VARIABLES) -> Evaluation:
-        """Like `evaluate`, with an account of each decision that ran and the rules that matched."""
-        accounts: list[EvaluatedDecision] = []
-        return Evaluation(self._run(decision, Run(variables, accounts)), accounts)
+        """Like `evaluate`, with a record of each decision that ran and the rules that matched."""
+        trace: list[EvaluatedDecision] = []
+        return Evaluation(self._run(decision, Run(variables, trace)), trace)
 
     def names(self, decision: str) -> set[str]:
         """Every variable that an evaluation of the decision may read."""
@@ -83,7 +83,7 @@ class Model:
 
 
 def load(file: File, *, imports: Iterable[File] = (), filename: str | None = None) -> Model:
-    """Compiles a path or a file's bytes. `filename` is what errors call it.
+    """Compiles a path or a file's bytes. `filename` names the file in error messages.
 
     Nothing but the given files is read: those that the model imports, at any depth, go in `imports`.
     """

@@ -34,7 +34,7 @@ _PREFIX = re.compile(r"^[\w.-]+:(?=\w)")
 
 
 def name_of(element: Element) -> str:
-    """As FEEL reads it, where any run of white space is one space."""
+    """The element's name as FEEL reads it, with each run of white space reduced to one space."""
     return " ".join(element.get("name", "").split())
 
 
@@ -43,7 +43,7 @@ class Source:
 
     def __init__(self, root: Element) -> None:
         self.root = root
-        # A file means what the tool that it was made for takes it to mean.
+        # A few built-in functions differ between Camunda and the standard, so the file's namespaces decide.
         namespaces = [root.get("namespace", ""), *root.nsmap.values()]
         for_camunda = any(namespace.startswith("http://camunda.org/schema/") for namespace in namespaces)
         self.library = LIBRARY if for_camunda else STANDARD_LIBRARY
@@ -56,7 +56,7 @@ class Source:
         self.names = self.fields
 
     def enter(self, element: Element, required: Iterable[str]) -> None:
-        """Starts on the logic of one decision or knowledge model."""
+        """Resets the names in scope, before the logic of one decision or knowledge model is compiled."""
         parameters = map(name_of, element.iter("{*}formalParameter"))
         self.names = self.fields | unusual([*required, *parameters])
         self.reads = set()

@@ -1,4 +1,4 @@
-"""Decision tables. A set of rules is the bits of an int, so that one test crash_count out many at once."""
+"""Decision tables. A set of rules is a bit mask, so that one test can exclude many rules at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _AGGREGATIONS = ("SUM", "MIN", "MAX", "COUNT")
 
 
 class Input:
-    """A column. Each distinct cell is compiled once, and knows the rules that have it."""
+    """An input column. Each distinct cell is compiled once, and paired with the mask of its rules."""
 
     def __init__(self, source: Source, element: Element, cells: list[Element]) -> None:
         expression = child(element, "inputExpression")
@@ -40,10 +40,13 @@ class Input:
         self.cells = [(test, rules[text]) for text, test in tests.items()]
 
     def narrow(self, candidates: int, value: Value, scope: Scope) -> int:
-        """Camunda passes over a column's type, so a wrong one fails only where a cell cannot compare."""
+        """Returns the candidate rules whose cell in this column accepts the value.
+
+        Camunda ignores a column's type, so a value of the wrong type fails only if a cell cannot compare it.
+        """
         for test, rules in self.cells:
-            if candidates & rules and (verdict := test(value, scope)) is not True:
-                if verdict is None and not self.conforms(value):
+            if candidates & rules and (passed := test(value, scope)) is not True:
+                if passed is None and not self.conforms(value):
                     raise DecisionFailed(
                         f"the input '{self.name}' is {to_literal(value)[:80]}, which is not a valid "
                         f"{self.type_name}. Change the value, or convert it in the column's expression."
@@ -163,12 +166,12 @@ class Table:
         return {output.name: value for output, value in zip(self.outputs, row, strict=True)}
 
     def _explain(self, values: list[Value], rules: list[Rule], rows: list[list[Value]]) -> None:
-        if not (account := explained.get()):
+        if not (evaluated := explained.get()):
             return
         for column, value in zip(self.inputs, values, strict=True):
-            account.inputs.append(EvaluatedInput(column.id, column.name, value))
+            evaluated.inputs.append(EvaluatedInput(column.id, column.name, value))
         for rule, row in zip(rules, rows, strict=True):
             outputs = [
                 EvaluatedOutput(out.id, out.name, value) for out, value in zip(self.outputs, row, strict=True)
             ]
-            account.rules.append(MatchedRule(rule.id, rule.number, outputs))
+            evaluated.rules.append(MatchedRule(rule.id, rule.number, outputs))

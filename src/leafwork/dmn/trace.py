@@ -1,4 +1,4 @@
-"""The account of an evaluation: which decisions ran, on what, and which rules matched."""
+"""The trace of an evaluation: which decisions ran, on which inputs, and which rules matched."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -49,5 +49,6 @@ class Evaluation:
     decisions: list[EvaluatedDecision]
 
 
-# A table may be reached through any depth of FEEL calls, which know nothing of decisions.
+# The decision that is being traced. It is a context variable because a table may be reached through any
+# depth of FEEL calls, which could not pass it along.
 explained: ContextVar[EvaluatedDecision | None] = ContextVar("explained", default=None)

@@ -1,4 +1,4 @@
-"""Reads XML that nobody has vouched for: no entities, no network, and bounded in size and depth."""
+"""Reads untrusted XML: no entities, no network, and bounded in size and depth."""
 
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ MAX_BYTES = 32 * 2**20
 
 
 def read_file(path: str | PathLike[str]) -> bytes:
-    """Stops just past the largest size that a file may have."""
+    """Reads only just past the size limit, so that a huge file is refused without being loaded."""
     try:
         with Path(path).open("rb") as stream:
             return stream.read(MAX_BYTES + 1)
@@ -39,7 +39,7 @@ def read_xml(content: bytes, filename: str) -> Element:
 
 
 def as_text(content: bytes, filename: str) -> str:
-    """The file, whatever its encoding."""
+    """The file's content as text, whatever its encoding."""
     return etree.tostring(read_xml(content, filename), encoding="unicode")
 
 

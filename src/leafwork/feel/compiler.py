@@ -70,7 +70,7 @@ class Compiler:
         return node
 
     def _repeated(self, tree: Syntax) -> Node:
-        """For what may run many times, where a long expression must cost more than a short one."""
+        """Compiles an expression that may run many times, so each run is charged steps for its length."""
         node, steps = self._node(tree), sum(1 for _ in tree.iter_subtrees()) // TERMS_PER_STEP
         return nodes.costing(steps, node) if steps else node
 
@@ -214,7 +214,8 @@ class Compiler:
         return nodes.callee(self._node(tree), self._built_in(tree))
 
     def _argument(self, callee: Syntax, tree: Syntax) -> Node:
-        # Only a user's function is given built-ins by name: `is defined(date)` asks about a variable.
+        # A bare name may mean a built-in function only as an argument of a user's function.
+        # In `is defined(date)`, for example, it means the variable.
         built_in = None if self._built_in(callee) else self._built_in(tree)
         return self._on_name(tree.children[0], built_in) if built_in else self._node(tree)
 

@@ -42,7 +42,7 @@ class Expression:
         return bounded(self._evaluate, variables)
 
     def over(self, scope: Scope) -> Value:
-        """For values that are FEEL's already, which are then not copied."""
+        """Evaluates with variables that are already FEEL values, which saves converting them."""
         return bounded(self._node, scope)
 
     def _evaluate(self, variables: Variables) -> Value:
@@ -75,12 +75,12 @@ _unary_tests = lru_cache(maxsize=4096)(UnaryTests)
 
 
 def compile(text: str, names: Iterable[str] = ()) -> Expression:
-    """Compiles an expression, once. `names` declares those with a keyword or an operator in them."""
+    """Compiles and caches an expression. `names` declares names that contain a keyword or an operator."""
     return _expression(text, unusual(names))
 
 
 def compile_tests(text: str, names: Iterable[str] = ()) -> UnaryTests:
-    """Compiles unary tests, once. `names` is as for `compile`."""
+    """Compiles and caches unary tests. `names` is as for `compile`."""
     return _unary_tests(text, unusual(names))
 
 

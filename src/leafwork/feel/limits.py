@@ -1,4 +1,4 @@
-"""The bounds that keep one expression from holding a worker."""
+"""The limits on size, steps and time that keep one expression from tying up a worker."""
 
 import time
 from collections.abc import Callable
@@ -26,7 +26,10 @@ R = TypeVar("R")
 
 
 class _Allowance:
-    """The clock starts at the first check, so that a short evaluation never reads it."""
+    """The steps and time that one evaluation has used.
+
+    The clock starts at the first check, so that a short evaluation never reads it.
+    """
 
     steps = 0.0
     next_check: float = STEPS_BETWEEN_CHECKS

@@ -14,7 +14,7 @@ Iteration: TypeAlias = tuple[str, Node]
 
 
 class _NotIterable(Exception):
-    """Makes a whole loop null from any depth of it."""
+    """Raised at any depth of a loop whose source cannot be iterated, to make the whole loop null."""
 
 
 def constant(value: Value) -> Node:
@@ -80,7 +80,7 @@ def function(parameters: Mapping[str, Type], body: Node) -> Node:
 
 
 def callee(own: Node, built_in: Function | None) -> Node:
-    """Only a function hides a built-in: a variable called `date` or `count` does not."""
+    """The function to call. A variable such as `count` shadows a built-in only if it holds a function."""
     return lambda scope: found if type(found := own(scope)) is Function else built_in
 
 

@@ -9,7 +9,7 @@ from leafwork.feel.errors import FeelLimitExceeded, FeelSyntaxError
 from leafwork.feel.limits import MAX_LENGTH, MAX_NESTING
 from leafwork.feel.scanner import Scanner
 
-Syntax: TypeAlias = Any  # a lark.Tree, whose children are tokens or trees as its rule has it
+Syntax: TypeAlias = Any  # a lark.Tree, whose children are tokens or trees, depending on its rule
 Rule: TypeAlias = Literal["expression", "tests", "type"]
 
 _CLOSERS = ("then", "else", "return", "satisfies", ":", ")", "]", "}", "in", "(")

@@ -65,7 +65,7 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 class Scanner:
-    """A keyword's or a symbol's token has its own text for a type."""
+    """Iterates over a text's tokens. The type of a keyword's or a symbol's token is its own text."""
 
     def __init__(self, text: str, names: frozenset[str]) -> None:
         self.text = text
@@ -116,7 +116,7 @@ class Scanner:
             )
 
     def _after_operand(self) -> bool:
-        # The last two end types, as in `list<number>`.
+        # `>` and `function` can end a type, as in `list<number>`.
         return self.previous in _OPERAND_ENDS or self.previous in (">", "function")
 
     def _other(self, position: int) -> tuple[str, str, int]:
@@ -126,7 +126,7 @@ class Scanner:
             hint = _HINTS.get(character, "if it is part of a name, put the name in backticks.")
             raise FeelSyntaxError(f"unexpected {character!r}: {hint}", self.text, position)
         if match.lastgroup == "STRING":
-            # Two \u escapes may be the halves of one character.
+            # Two \u escapes may be a surrogate pair, which stands for one character.
             halves = _ESCAPE.sub(_unescape, match["STRING"]).encode("utf-16-le", "surrogatepass")
             return "STRING", halves.decode("utf-16-le", "replace"), match.end()
         if match.lastgroup:
@@ -134,7 +134,7 @@ class Scanner:
         return self._symbol(match[0], match.end()), match[0], match.end()
 
     def _symbol(self, symbol: str, end: int) -> str:
-        """Tells the outward brackets of `]1..5[` from those of lists and filters."""
+        """Distinguishes the outward brackets of `]1..5[` from those of lists and filters."""
         if symbol == "[" and self.previous in _OPERAND_ENDS and _NO_OPERAND.match(self.text, end):
             return "OPEN_END"
         if (

@@ -1,4 +1,4 @@
-"""The built-in functions, a module to a topic: those of DMN 1.5, and Camunda's additions."""
+"""The built-in functions, one module per topic: those of DMN 1.5, and Camunda's additions."""
 
 from leafwork.feel.library import (
     contexts,

@@ -23,7 +23,7 @@ def _index(items: Items, position: int) -> int:
 
 
 def _identity(value: Value) -> object:
-    """The same for exactly those values that FEEL calls equal."""
+    """A hashable key, which is equal for two values exactly when FEEL considers them equal."""
     spend_on(value)
     match value:
         case list():

@@ -65,7 +65,7 @@ def _compile(pattern: str, flags: str) -> regex.Pattern[str]:
 
 
 def _check_size(pattern: str) -> None:
-    """Compiling unrolls counted repeats, which multiply when they nest, and has no time limit."""
+    """Refuses a huge pattern. Compiling has no time limit, and unrolls repeats, which multiply if nested."""
     sizes, last = [len(pattern)], 1
     for part in _PART.finditer(pattern):
         if part["recursion"]:

@@ -1,4 +1,4 @@
-"""How points and ranges lie to one another, and ranges read from text."""
+"""Relations between points and ranges, such as `before` and `overlaps`, and parsing a range from text."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -16,7 +16,11 @@ topic = Topic()
 
 
 class Span(NamedTuple):
-    """Each end is a rank and a nudge, so that an open end sorts just inside the closed one."""
+    """A range in a form that compares easily.
+
+    Each end is its rank among the endpoints being compared, and an offset: 0 for a closed end, and 1 or -1
+    for an open one, which therefore sorts just inside a closed end at the same point.
+    """
 
     start: tuple[int, int]
     end: tuple[int, int]

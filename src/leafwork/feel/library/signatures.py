@@ -1,4 +1,4 @@
-"""Makes FEEL functions of Python ones. Parameter names and annotations are the FEEL signature."""
+"""Turns Python functions into FEEL functions. Parameter names and annotations are the FEEL signature."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

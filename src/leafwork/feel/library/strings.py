@@ -58,7 +58,7 @@ def ends_with(string: str, match: str) -> bool:
 @topic("string join")
 def string_join(list: list[str | None], delimiter: str | None = None) -> str:
     parts = [item for item in list if item is not None]
-    # Paid for first, because the result can be far larger than the arguments.
+    # The steps are charged before the work, because the result can be far larger than the arguments.
     spend((sum(map(len, parts)) + len(parts) * len(delimiter or "")) / CHARACTERS_PER_STEP)
     return (delimiter or "").join(parts)
 

@@ -1,4 +1,4 @@
-"""Which worker processes live. Each locks a file named for its pid, which no reused pid can fake."""
+"""Which worker processes are alive. Each locks a file named for its pid, so a reused pid is not signalled."""
 
 import fcntl
 import os
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-VARIABLE = "SOAK_ROLL"
+VARIABLE = "SOAK_LIVENESS_FOLDER"
 
 
 @contextmanager
-def present() -> Iterator[None]:
+def hold_lock() -> Iterator[None]:
     with Path(os.environ[VARIABLE], str(os.getpid())).open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
@@ -26,7 +26,7 @@ def is_alive(entry: Path) -> bool:
 
 
 def send(entry: Path, signal: int) -> bool:
-    """Signals the process if it lives, and says whether it did."""
+    """Signals the process if it is alive, and returns whether it did."""
     if not is_alive(entry):
         return False
     try:

@@ -1,4 +1,4 @@
-"""What was submitted, what it must come to, and what is still under way."""
+"""Submits the trees, and tracks their expected outcomes and which of them are still unfinished."""
 
 import itertools
 from collections import Counter
@@ -17,7 +17,7 @@ def cases(seed: int) -> Iterator[tuple[int, Case]]:
         yield number, random.choice(WORKLOADS)(str(number), random)
 
 
-class Ledger:
+class Submissions:
     """Kept in memory, so that it still knows of a tree which the database has lost."""
 
     def __init__(self, seed: int, server: Server, counts: Counter[str]) -> None:
@@ -25,7 +25,7 @@ class Ledger:
         self.expected: dict[int, Expectation] = {}
         self.open: dict[int, Expectation] = {}
         self.jobs = 0
-        """Those that are certain to be inserted, of all the trees so far."""
+        """How many jobs the trees submitted so far are certain to insert."""
 
     @property
     def backlog(self) -> int:
@@ -45,7 +45,7 @@ class Ledger:
             self.expected[root] = self.open[root] = expectation
 
     def _enqueue(self, batch: dict[int, Case], tries: Iterator[int], conn: Connection) -> list[int]:
-        """The markers commit with the trees, so they tell whether a try that got no answer went through."""
+        """The rows in `submitted` commit with the trees, so they show whether an unanswered try committed."""
         numbers = list(batch)
         with conn.transaction():
             marked = "select root from submitted where number = any(%s) order by number"
@@ -58,7 +58,7 @@ class Ledger:
         return roots
 
     def collect(self) -> int:
-        """Retries the trees that were cut short, closes the others that ended, and counts those."""
+        """Retries interrupted trees, removes the other finished ones from `open`, and returns how many."""
         before = len(self.open)
         ended = "select job, state::text, error from leafwork.outcome where job = any(%s::bigint[])"
         for root, state, error in self._server.rows(ended, list(self.open)):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
-from soak import roll
+from soak import liveness
 
 COMMANDS = 3
 PROCESSES = 2
@@ -18,7 +18,7 @@ UNHANDLED = ("Exception in thread", "exception was never retrieved")
 
 
 class Command:
-    """A supervisor with its worker processes. Its folder holds their roll, and its log lies beside that."""
+    """A supervisor with its worker processes. `folder` holds their liveness files; the log is next to it."""
 
     def __init__(self, folder: Path, dsn: str, lease: float) -> None:
         self.folder = folder
@@ -29,23 +29,23 @@ class Command:
             self.supervisor = subprocess.Popen(
                 [sys.executable, "-m", "leafwork", "worker", "soak.workloads:app", *options],
                 cwd=Path(__file__).parent.parent,
-                env={**os.environ, roll.VARIABLE: str(folder)},
+                env={**os.environ, liveness.VARIABLE: str(folder)},
                 stdout=log,
                 stderr=log,
                 process_group=0,
             )
 
     def workers(self) -> list[Path]:
-        return sorted(filter(roll.is_alive, self.folder.iterdir()))
+        return sorted(filter(liveness.is_alive, self.folder.iterdir()))
 
     def signal_all(self, number: int) -> None:
         self.supervisor.send_signal(number)
         for worker in self.workers():
-            roll.send(worker, number)
+            liveness.send(worker, number)
 
 
-class Fleet:
-    """Each blow says whether it found a victim."""
+class Workers:
+    """All the commands of a run. Each `kill_` and `stop_` method returns whether it found a live process."""
 
     def __init__(self, folder: Path, dsn: str, lease: float) -> None:
         self._new = (Command(folder / f"command-{n}", dsn, lease) for n in itertools.count())
@@ -54,8 +54,8 @@ class Fleet:
         self._timers: list[threading.Timer] = []
         self._faults: list[str] = []
 
-    def tend(self) -> None:
-        """Starts commands again that have ended. Only one that began during an outage may do so."""
+    def replace_exited(self) -> None:
+        """Replaces commands that have exited. That is a fault unless the command began during an outage."""
         for command in list(self._commands):
             if (status := command.supervisor.poll()) is not None:
                 if any(command.folder.iterdir()):
@@ -64,13 +64,13 @@ class Fleet:
 
     def kill_worker(self, random: Random) -> bool:
         worker = self._some_worker(random)
-        return worker is not None and roll.send(worker, signal.SIGKILL)
+        return worker is not None and liveness.send(worker, signal.SIGKILL)
 
     def stop_worker(self, random: Random, seconds: float) -> bool:
         worker = self._some_worker(random)
-        if worker is None or not roll.send(worker, signal.SIGSTOP):
+        if worker is None or not liveness.send(worker, signal.SIGSTOP):
             return False
-        self._later(seconds, lambda: roll.send(worker, signal.SIGCONT))
+        self._later(seconds, lambda: liveness.send(worker, signal.SIGCONT))
         return True
 
     def kill_supervisor(self, random: Random) -> bool:
@@ -87,7 +87,7 @@ class Fleet:
             self._later(seconds, lambda: command.signal_all(signal.SIGCONT))
         return command is not None
 
-    def await_continuation(self) -> None:
+    def await_unfreezing(self) -> None:
         for timer in self._timers:
             timer.join()
 
@@ -96,7 +96,7 @@ class Fleet:
         for command in self._ended:
             for worker in command.workers():
                 yield f"worker process {worker.name} outlived its supervisor, {command.folder.name}"
-        # A job that sticks in a dead thread is freed by the next kill, so only the log tells of it.
+        # A job whose thread has died is recovered by the next kill, so only the log shows the fault.
         for command in self._commands + self._ended:
             for line in command.log.read_text().splitlines():
                 if any(sign in line for sign in UNHANDLED):

@@ -11,7 +11,7 @@ Expected = Mapping[int, Expectation]
 LIVE = "from leafwork.job where not exists (select from leafwork.outcome where job = id)"
 
 
-def judge(server: Server, expected: Expected) -> list[str]:
+def find_faults(server: Server, expected: Expected) -> list[str]:
     return [
         *stuck_jobs(server),
         *broken_invariants(server),

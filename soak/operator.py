@@ -7,18 +7,18 @@ from contextlib import suppress
 from random import Random
 
 from leafwork.errors import ActionRefused
-from soak.ledger import Ledger
 from soak.server import Server
+from soak.submissions import Submissions
 from soak.workloads import app
 
 JOBS_PER_ACTION = 400
 NAMES = {"cancel": "cancels", "retry": "retries", "pause": "pauses", "resume": "resumes"}
 
 
-class Meddler:
-    def __init__(self, seed: int, server: Server, ledger: Ledger, counts: Counter[str]) -> None:
-        self._server, self._ledger, self._counts = server, ledger, counts
-        self._random = Random(f"{seed} meddler")
+class Operator:
+    def __init__(self, seed: int, server: Server, submissions: Submissions, counts: Counter[str]) -> None:
+        self._server, self._submissions, self._counts = server, submissions, counts
+        self._random = Random(f"{seed} operator")
         self._actions = 0
         self._follow_ups: list[tuple[float, str, int, int]] = []
 
@@ -27,23 +27,23 @@ class Meddler:
         return not self._follow_ups
 
     def catch_up(self) -> None:
-        while self._ledger.open and self._actions * JOBS_PER_ACTION < self._ledger.jobs:
+        while self._submissions.open and self._actions * JOBS_PER_ACTION < self._submissions.jobs:
             self._actions += 1
-            self._meddle()
+            self._act_at_random()
         while self._follow_ups and self._follow_ups[0][0] < time.monotonic():
             _, action, root, job = heapq.heappop(self._follow_ups)
-            # Nobody would see a closed tree through if it came back to life.
-            if action == "resume" or root in self._ledger.open:
+            # A tree that has left `open` is no longer watched, so a retry must not restart it.
+            if action == "resume" or root in self._submissions.open:
                 self._act(action, job)
 
-    def _meddle(self) -> None:
+    def _act_at_random(self) -> None:
         random = self._random
-        root = random.choice(list(self._ledger.open))
+        root = random.choice(list(self._submissions.open))
         jobs = self._server.run_with_retry(lambda _: app.handle(root).jobs)
         job = root if random.random() < 0.3 else random.choice(jobs).id
-        action = random.choice(["cancel"] * 2 * self._ledger.open[root].cancellable + ["pause", "retry"])
+        action = random.choice(["cancel"] * 2 * self._submissions.open[root].cancellable + ["pause", "retry"])
         if action == "cancel":
-            self._ledger.open[root].interruptible = True
+            self._submissions.open[root].interruptible = True
         self._act(action, job)
         if action == "pause":
             self._follow_up("resume", root, job, random.random())
@@ -55,6 +55,6 @@ class Meddler:
         heapq.heappush(self._follow_ups, (time.monotonic() + delay, action, root, job))
 
     def _act(self, action: str, job: int) -> None:
-        """Counts only what changed something."""
+        """Carries out the action, and counts it if it changed any job."""
         with suppress(ActionRefused):
             self._counts[NAMES[action]] += self._server.run_with_retry(getattr(app.handle(job), action)) > 0
