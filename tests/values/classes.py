@@ -1,18 +1,32 @@
 """Classes as applications write them."""
 
 import enum
+import time
+from collections.abc import Sequence
 from dataclasses import InitVar, dataclass, field
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
 from threading import Lock
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    NotRequired,
+    Self,
+    TypedDict,
+    TypeVar,
+)
 from uuid import UUID, uuid4
 
 import attrs
 import msgspec
 import pydantic
 from pydantic import BaseModel, Field
+from pydantic_settings import BaseSettings
 
 T = TypeVar("T")
 
@@ -230,3 +244,106 @@ class Stock:
 class Basket:
     patches: list[Patch]
     site: pydantic.HttpUrl
+
+
+@dataclass(frozen=True)
+class Filter:
+    ids: Sequence[int] = ()
+    more: Any = None
+
+
+class Range(NamedTuple):
+    name: str
+    ids: Sequence[int] = ()
+
+
+class Selection(BaseModel):
+    ids: Sequence[int] = ()
+
+
+@dataclass
+class Digest:
+    text: InitVar[str]
+    length: int = field(init=False)
+
+    def __post_init__(self, text):
+        self.length = len(text)
+
+
+@dataclass
+class Stamped:
+    created: int = field(init=False)
+
+    def __post_init__(self):
+        self.created = time.perf_counter_ns()
+
+
+@dataclass
+class Section:
+    below: list["Section"]
+    built: ClassVar[int] = 0
+
+    def __post_init__(self):
+        Section.built += 1
+        for section in self.below:
+            section.parent = self
+
+
+class Settings(BaseSettings, env_prefix="SHOP_", env_nested_delimiter="__"):
+    region: str = "eu"
+    patch: Patch = Patch()
+
+
+class Payment(BaseModel):
+    amount: Annotated[Decimal, pydantic.PlainSerializer(float, when_used="json")] = Decimal(0)
+    at: Annotated[datetime, pydantic.PlainSerializer(lambda at: at.astimezone(UTC))] | None = None
+    note: str | None = Field(None, exclude_if=lambda note: note is None)
+    card: Annotated[str, pydantic.PlainSerializer(lambda card: "****")] = ""
+
+
+class Text(BaseModel):
+    to: str
+    cc: str | None = None
+
+
+class Email(Text):
+    reply_to: str | None = None
+    subject: str = "Hello"
+    is_html: bool = False
+
+
+class Notice(BaseModel):
+    via: Text | Email
+
+
+class Cat(BaseModel):
+    kind: str = "cat"
+
+
+class Dog(BaseModel):
+    kind: str = "dog"
+
+
+Pet = Annotated[
+    Annotated[Cat, pydantic.Tag("cat")] | Annotated[Dog, pydantic.Tag("dog")],
+    pydantic.Discriminator(lambda pet: pet.get("kind") if isinstance(pet, dict) else pet.kind),
+]
+
+
+class Upload(BaseModel, extra="forbid"):
+    content: bytes
+    price: Decimal = Decimal("1.5")
+    kept: timedelta = timedelta(days=400)
+
+    @pydantic.computed_field
+    def size(self) -> int:
+        return len(self.content)
+
+
+class Embedded(BaseModel):
+    numbers: pydantic.Json[list[int]]
+
+
+class Legacy(BaseModel):
+    limit: int = None
+    page: int = 1

@@ -9,6 +9,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypeVar
 from uuid import UUID, uuid4
@@ -19,6 +20,7 @@ import msgspec
 import numpy
 import pandas
 import pydantic
+from starlette.datastructures import QueryParams
 from typing_extensions import TypeAliasType, TypedDict
 
 T = TypeVar("T")
@@ -32,6 +34,7 @@ class Draw(random.Random):
         super().__init__(seed)
         self.oddness, self.as_arrived = oddness, as_arrived
         self.is_ordinary = True
+        self.is_in_object = False
 
     def is_odd(self):
         odd = self.random() < self.oddness
@@ -105,13 +108,13 @@ LEAVES = [
     leaf(
         Any,
         [None, True, 1, 1.0, "a", [1, {"b": -0.0}]],
-        [((1, 2), [1, 2]), (numpy.int64(1), 1), (Counter("a"), {"a": 1})],
-        [NOON, Decimal(1), UUID(int=1), {1: 2}, {1}, b"a", Size.SMALL, [math.nan], Path("a")],
+        [(Size.SMALL, "small"), (HTTPStatus.OK, 200), (numpy.int64(1), 1), (Counter("a"), {"a": 1})],
+        [NOON, Decimal(1), UUID(int=1), {1: 2}, {1}, b"a", Tax.LOW, [math.nan], QueryParams("a=1&a=2")],
     ),
     leaf(int | str, [1, "1"], [], [1.5, True]),
     leaf(float | int, [1, 1.0]),
     leaf(str | Path, ["a"], [], [Path("a")]),
-    leaf(str | Size, ["a"], [], [Size.SMALL]),
+    leaf(str | Size, ["a"], [(Size.SMALL, "small")]),
     leaf(UUID | str, [UUID(int=1), "a"], [], [str(UUID(int=1))], suits_pydantic=False),
     leaf(list[int] | dict[str, int] | None, [[], {}, [1], None]),
     leaf(Annotated[int, annotated_types.Gt(0)], [1], [], [0, "1"]),
@@ -135,6 +138,11 @@ def collection(rng, depth):
     def one_shot(draw):
         return iter(items(draw)) if draw.is_odd() else items(draw)
 
+    def maybe_tuple(draw):
+        """A tuple arrives as a list, unless it is in an object, which would then not be equal."""
+        is_tuple = draw.is_odd() and (draw.is_in_object or not draw.as_arrived)
+        return tuple(items(draw)) if is_tuple else items(draw)
+
     def bounded(draw):
         return deque(items(draw), 9 if draw.is_odd() else None)
 
@@ -146,7 +154,8 @@ def collection(rng, depth):
         [
             (list[of], items, True),
             (TypeAliasType("Items", list[T], type_params=(T,))[of], items, True),
-            (Sequence[of], items, True),
+            (Sequence[of], maybe_tuple, True),
+            (list[of], maybe_tuple, True),
             (Iterable[of], one_shot, False),
             (tuple[of, ...], lambda draw: tuple(items(draw)), True),
             (tuple[by, of], lambda draw: (key.make(draw), item.make(draw)), True),
@@ -306,7 +315,16 @@ RECORDS += [model] * 3
 def record(rng, depth, kinds=RECORDS):
     name = f"Record{next(numbers)}"
     fields = {f"field_{name.lower()}_{n}": shape(rng, depth) for n in range(rng.randint(1, 3))}
-    cls, make, suits_pydantic = rng.choice(kinds)(rng, name, fields)
+    kind = rng.choice(kinds)
+    cls, make_record, suits_pydantic = kind(rng, name, fields)
+
+    def make(draw):
+        outer = draw.is_in_object
+        draw.is_in_object |= kind is not typed_dict
+        value = make_record(draw)
+        draw.is_in_object = outer
+        return value
+
     is_whole = suits_pydantic and all(field.suits_pydantic for field in fields.values())
     return Shape(cls, make, suits_pydantic is None or is_whole)
 

@@ -4,13 +4,13 @@ import types
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any
 
 import pytest
-from typing_extensions import TypeAliasType
+from typing_extensions import TypeAliasType, Unpack
 from values import classes as c
 
-from leafwork import App, InvalidValue, JobFailed, Results, Tree
+from leafwork import App, ConfigurationError, InvalidValue, JobFailed, Results, Tree
 
 DAY = date(2030, 1, 2)
 
@@ -81,6 +81,11 @@ def test_any_callable_can_be_a_task(app):
 def test_a_partial_is_named_for_its_function_and_an_object_for_its_class():
     handlers = functools.partial(report, "eu"), Reporter("eu"), audited(functools.partial(report, "eu"))
     assert [App().task(handler).name for handler in handlers] == ["report", "Reporter", "report"]
+
+
+def test_a_wrapper_that_hides_its_function_is_told_to_use_wraps():
+    with pytest.raises(ConfigurationError, match=r"functools\.wraps"):
+        App().task("daily")(lambda *args, **kwargs: daily(*args, **kwargs))
 
 
 def test_a_batch_can_be_a_partial(app):
@@ -193,18 +198,47 @@ def test_a_finalizer_gets_its_own_type_or_fails_when_it_reads_another(app, echo)
         show.__annotations__ = {"children": Results[annotation]}
         return app.finalizer(f"show{len(app.tasks)}", max_attempts=1)(show).job()
 
-    *fitting, unfit = app.enqueue_many(
+    *fitting, text, unfit = app.enqueue_many(
         [
             finalizer(c.Mail) << [echo(c.Letter).job(c.Letter("a"))],
             finalizer(c.Mail) << [echo(dict[str, Any]).job({"address": "a"})],
             finalizer(float) << [echo(int).job(1)],
             finalizer(date | str) << [echo(str).job("2030-01-02")],
+            finalizer(list[date]) << [echo(tuple[date, ...]).job((DAY,))],
             finalizer(str, reads=False) << [echo(Decimal).job(Decimal(1))],
+            finalizer(bytes) << [echo(str).job("abcd")],
             finalizer(str) << [echo(Decimal).job(Decimal(1))],
         ]
     )
     app.work(drain=True)
-    shown = [[c.Letter("a")], [c.Mail("a")], [1.0], ["2030-01-02"]]
+    shown = [[c.Letter("a")], [c.Mail("a")], [1.0], ["2030-01-02"], [[DAY]]]
     assert [handle.result() for handle in fitting] == [*map(repr, shown), "unread"]
     with pytest.raises(JobFailed, match=r"it takes `str`, but 'echo\d' returns `Decimal`"):
         unfit.result()
+    with pytest.raises(JobFailed, match=r"it takes `bytes`, but 'echo\d' returns `str`"):
+        text.result()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "wanted"),
+    [
+        (c.Mail, c.Letter("a"), c.Mail("a")),
+        (c.Item, c.GiftItem(sku=1, note="a"), c.Item(sku=1)),
+        (c.Paid | c.Refunded, c.Refunded(), c.Refunded()),
+    ],
+    ids=["dataclass", "model", "union"],
+)
+def test_a_result_is_read_as_a_class_that_lacks_some_of_its_fields(app, echo, annotation, value, wanted):
+    child = echo(type(value))
+
+    @app.task
+    def delegate() -> Tree[annotation]:
+        return child.job(value)
+
+    @app.finalizer
+    def first(children: Results[annotation]) -> annotation:
+        return children[0].value
+
+    handles = app.enqueue_many([delegate.job(), first.job() << [delegate.job()]])
+    app.work(drain=True)
+    assert [handle.result() for handle in handles] == [wanted, wanted]

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
+from http import HTTPStatus
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -19,6 +20,8 @@ import numpy
 import pandas
 import pydantic
 import pytest
+import typing_extensions
+from starlette.datastructures import FormData
 from values import classes as c
 
 from leafwork import App, InvalidValue, JobFailed
@@ -85,6 +88,19 @@ UNCHANGED = [
     (ZoneInfo, ZoneInfo("Europe/Berlin")),
     (pandas.Timestamp, pandas.Timestamp(NOON)),
     (numpy.float32, numpy.float32(0.1)),
+    (typing_extensions.TypeVar("Default", default=date), DAY),
+    (dict[UUID, date], {UUID(int=1): DAY}),
+    (set[c.Filter], {c.Filter()}),
+    (c.Filter, c.Filter([1], [2])),
+    (c.Range, c.Range("a")),
+    (c.Selection, c.Selection()),
+    (c.Digest, c.Digest("text")),
+    (c.Stamped, c.Stamped()),
+    (c.Item | c.Offer, c.Offer(sku=1)),
+    (list[c.Text] | list[c.Email], [c.Email(to="a")]),
+    (c.Notice, c.Notice(via=c.Email(to="a"))),
+    (c.Pet, c.Dog()),
+    (c.Payment, c.Payment(amount="19.90", at="2030-01-02T12:00+02:00", note=None)),
 ]
 CONVERTED = [
     (float, numpy.float64(1.5), 1.5),
@@ -94,6 +110,11 @@ CONVERTED = [
     (datetime, numpy.datetime64(NOON, "ns"), NOON),
     (dict[str, int], OrderedDict(a=1), {"a": 1}),
     (str, c.Mode.FAST, "fast"),
+    (Any, c.Mode.FAST, "fast"),
+    (dict, {c.Mode.FAST: [HTTPStatus.OK]}, {"fast": [200]}),
+    (str | c.Mode, c.Mode.FAST, "fast"),
+    (pydantic.constr(min_length=1), c.Mode.FAST, "fast"),
+    (c.Loose, c.Loose(value=c.Mode.FAST), c.Loose(value="fast")),
     (c.Loose, c.Loose(value=numpy.int64(1)), c.Loose(value=1)),
     (c.Page[int], c.Page(items=[1]), c.Page[int](items=[1])),
 ]
@@ -110,20 +131,32 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
 @pytest.mark.parametrize(
     ("annotation", "value", "place", "message"),
     [
-        (c.Login, c.Login(user="a", token="hunter2"), ".token", "must store every attribute"),
+        (c.Login, c.Login(user="a", token="hunter2"), ".token", "not excluded"),
         (c.Order, c.Order(item=c.GiftItem(sku=1, note="a")), ".item", "Annotate it as `GiftItem`"),
         (c.Item, changed(c.Item(sku=1), sku="1"), ".sku", "`str` would come back as `int`"),
         (c.Invoice, changed(c.Invoice(netAmount=1), net=Decimal(-1)), ".netAmount", "greater than 0"),
-        (c.Doubled, c.Doubled(n=1), ".n", "already validated"),
+        (c.Doubled, c.Doubled(n=1), ".n", "2 would come back as 4"),
         (c.Loose, c.Loose(value=[NOON]), ".value[0]", "Annotate it as `datetime`"),
-        (c.Loose, c.Loose(value=c.Mode.FAST), ".value", "Annotate it as `Mode`"),
-        (c.Loose, c.Loose(value=math.nan), ".value", "None"),
+        (c.Loose, c.Loose(value=c.Tax.LOW), ".value", "Annotate it as `Tax`"),
+        (c.Loose, c.Loose(value=math.nan), ".value", "JSON has no nan"),
         (c.Loose, c.Loose(value=[App()]), ".value[0]", "`App` would come back as"),
         (pydantic.BaseModel, c.Item(sku=1), "", "a model or a struct of your own"),
-        (c.Item | c.Offer, c.Offer(sku=1), "", "a Literal of its own"),
+        (c.Cat | c.Dog, c.Dog(), "", "a Literal of its own"),
+        (c.Filter, c.Filter((1,)), ".ids", "`tuple` would come back as `list`"),
+        (c.Filter, c.Filter(more={"a": (1,)}), ".more.a", "convert it to `list`"),
+        (c.Range, c.Range("a", (1,)), ".ids", "Annotate it as `tuple`"),
+        (c.Selection, c.Selection(ids=(1,)), ".ids", "Annotate it as `tuple`"),
+        (c.Box[tuple[int, ...]], c.Box([1]), ".item", "convert it to `tuple`"),
+        (dict, FormData([("a", "1"), ("a", "2")]), "", "lists as values"),
+        (c.Payment, c.Payment(amount="0.12345678901234567891"), ".amount", "891 would come back as 0.123"),
+        (c.Payment, c.Payment(card="hunter2"), ".card", "a serializer"),
+        (pydantic.constr(strip_whitespace=True), " a", "", "' a' would come back as 'a'"),
+        (dict[int, int], {"1": 1}, "", "in a key, Expected `int`"),
+        (tuple[int, *tuple[str, ...]], (1, "a"), "", "without `*`"),
+        (Any, pandas.DataFrame({"a": [1]}), "", "`to_dict()`"),
         (c.Item, {"sku": 1}, "", "Expected `Item`, got `dict`"),
-        (c.Price, c.Price(1), ".cents", "already validated"),
-        (c.Ticket, changed(c.Ticket(1), _is_group=True), "._is_group", "every attribute"),
+        (c.Price, c.Price(1), ".cents", "100 would come back as 10000"),
+        (c.Ticket, changed(c.Ticket(1), _is_group=True), "._is_group", "Make it a field, with `init=False`"),
         (c.Ticket, changed(c.Ticket(1), seats=0), "", "ValueError: no seats"),
         (c.Mail, changed(c.Mail("a"), note=1), ".note", "Make it a field"),
         (c.Mail, c.Letter("a"), "", "annotate it as `Mail | Letter`"),
@@ -142,9 +175,9 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (Any, {"a": [Decimal(1)]}, ".a[0]", "Annotate it as `Decimal`"),
         (list, [UUID(int=1)], "[0]", "Annotate it as `UUID`"),
         (dict, {1: "a"}, "", "`dict[int, ...]`"),
-        (Any, c.Mode.FAST, "", "Annotate it as `Mode`"),
+        (Any, c.Tax.LOW, "", "Annotate it as `Tax`"),
         (Any, c.Span(DAY), "", "Annotate it as `Span`"),
-        (Any, c.Item(sku=1), "", "Annotate it as `Item`"),
+        (Any, c.Item(sku=1), "", "Annotate it as `Item`, or convert it with `model_dump"),
         (Any, numpy.zeros(2), "", "Pass a list"),
         (App, App(), "", "pass an id"),
     ],
@@ -173,6 +206,33 @@ def test_unset_fields_stay_unset_unless_their_default_would_give_another_value(a
     assert event.model_fields_set == grown.model_fields_set == set()
 
 
+def test_a_union_gets_only_the_unset_fields_that_tell_its_members_apart(echo):
+    email = c.Email(to="a")
+    assert echo(c.Text | c.Email).job(email).args == {"value": {"to": "a", "is_html": False}}
+    assert echo(c.Notice).job(c.Notice(via=email)).args == {"value": {"via": {"to": "a", "is_html": False}}}
+    assert echo(c.Email).job(email).args == {"value": {"to": "a"}}
+
+
+def test_settings_arrive_as_sent_whatever_the_environment_of_the_worker(app, echo, monkeypatch):
+    settings = c.Settings(region="eu")
+    app.enqueue(echo(c.Settings).job(settings))
+    monkeypatch.setenv("SHOP_REGION", "us")
+    monkeypatch.setenv("SHOP_PATCH__NAME", "other")
+    app.work(drain=True)
+    assert echo.seen == [settings]
+
+
+def test_a_tree_whose_nodes_set_their_childrens_parent_is_read_back_once(app, echo):
+    tree = c.Section([c.Section([c.Section([c.Section([])])])])
+    built = c.Section.built
+    job = echo(c.Section).job(tree)
+    assert c.Section.built - built == 4
+    app.enqueue(job)
+    app.work(drain=True)
+    assert echo.seen == [tree]
+    assert echo.seen[0].below[0].parent is echo.seen[0]
+
+
 def test_an_unknown_field_fails_the_attempt_unless_its_own_class_asks_to_ignore_it(app, echo):
     failing = [
         (c.Item, {"sku": 1, "dry_run": True}),
@@ -193,9 +253,16 @@ def test_an_unknown_field_fails_the_attempt_unless_its_own_class_asks_to_ignore_
     handles = app.enqueue_many(app.job(echo(hint).name, value=value) for hint, value in failing + passing)
     app.work(drain=True)
     for handle in handles[: len(failing)]:
-        with pytest.raises(JobFailed, match="dry_run"):
+        with pytest.raises(JobFailed, match=r"dry_run.* at `\$.value.*ignore unknown fields"):
             handle.result()
     assert [handle.result() for handle in handles[len(failing) :]] == [c.Closed(open=c.Open()), c.Tolerant(1)]
+
+
+def test_an_unknown_item_of_a_named_tuple_is_reported_with_its_place(app, echo):
+    handle = app.enqueue(app.job(echo(c.Span).name, value=["2030-01-02", 1, True]))
+    app.work(drain=True)
+    with pytest.raises(JobFailed, match=r"at `\$.value`.*ignore unknown fields"):
+        handle.result()
 
 
 def test_constraints_and_validators_hold_for_what_other_senders_stored(app, echo):

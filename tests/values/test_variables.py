@@ -1,6 +1,7 @@
 from datetime import date
 from decimal import Decimal
 
+import pydantic
 import pytest
 from drawing import model, service
 from values import classes as c
@@ -29,6 +30,29 @@ def test_a_task_passes_over_fields_of_a_variable_that_it_does_not_know_and_keeps
     assert result["seen"] == repr((EXACT, c.Mail("a")))
     assert result["patch"] == {"name": "a", "email": None, "tags": ["new"]}
     assert (result["day"], result["id"], result["_balance"]) == ("2030-01-02", 1, 5)
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        (c.Outgoing(user_id=2), {"user_id": 2}),
+        (c.Upload(content=b"abc"), {"content": "abc", "price": 1.5, "kept": "P400D", "size": 3}),
+        (c.Embedded(numbers="[1]"), {"numbers": "[1]"}),
+        (c.Legacy(), {"page": 1}),
+        (pydantic.HttpUrl("https://example.com/"), "https://example.com/"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_pydantic_value_passes_through_a_process_unchanged(app, value, stored):
+    @app.task(max_attempts=1)
+    def copy(first: type(value)):
+        assert first == value
+        return {"second": first}
+
+    app.deploy(model("start > copy > end", service("copy")))
+    handle = app.start("p", {"first": value})
+    drain(app)
+    assert handle.result(0) == {"first": stored, "second": stored}
 
 
 def test_a_finalizer_reads_the_variables_that_it_knows_of_a_process(app):

@@ -2,19 +2,23 @@
 
 import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.limits import MAX_VALUE_BYTES, MAX_VALUE_DEPTH
+from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.builder import Builder
+from leafwork.jobs.values.classes import parts_of
 from leafwork.jobs.values.refusal import Refusal, Work, refusal_of
+from leafwork.jobs.values.untyped import is_json
 
-__all__ = ["Codec", "Json", "Work", "reading_annotations"]
+__all__ = ["Codec", "Json", "ResultCodec", "Work", "reading_annotations"]
 
 Json = bytes | msgspec.Raw
 
@@ -81,6 +85,56 @@ class Codec:
 
     def invalid(self, error: Exception) -> InvalidValue:
         return InvalidValue(f"{self.what}: {refusal_of(error)}")
+
+
+class ResultCodec(Codec):
+    """Passes over a field that the annotated class lacks, since no retry would read a result better."""
+
+    def __init__(self, annotation: Any, what: str, namespace: Namespace) -> None:
+        with reading_annotations(what):
+            super().__init__(annotation, what, Builder(namespace).converter(annotation))
+        self._namespace = namespace
+
+    @cached_property
+    def for_variables(self) -> Codec:
+        converter = Builder(self._namespace, for_variables=True).converter(self.annotation)
+        return Codec(self.annotation, self.what, converter)
+
+    def decode(self, data: Json) -> Any:
+        # The strict read comes first, so that a union finds the member that has every field.
+        try:
+            return self.build(self.parse(data)) if self.build else self.parse(data)
+        except Exception:
+            return self.for_variables.decode(data)
+
+    def reader_of(self, returned: Codec, type: str) -> Callable[[Json], Any]:
+        """Reads as this annotation the results of the task `type`, which are annotated as `returned`."""
+        if returned.annotation is Any:
+            return self.decode
+        if self.annotation is Any or self.annotation == returned.annotation:
+            return returned.decode
+
+        def read(data: Json) -> Any:
+            value = returned.decode(data)
+            if self.converter.holds(value):
+                return value
+            with suppress(InvalidValue):
+                return self.decode(self.encode(value))
+            # JSON's own values are read as from a task with no annotation, but text is not taken for base64.
+            if is_json(value) and not _has_bytes(converted := self.decode(data)):
+                return converted
+            raise InvalidValue(
+                f"{self.what}: it takes `{self.converter.name}`, but {type!r} returns "
+                f"`{returned.converter.name}`. Change one of the two annotations."
+            )
+
+        return read
+
+
+def _has_bytes(value: Any) -> bool:
+    """Leaves out the fields of objects, for which a dict of text is the usual JSON form."""
+    parts = parts_of(value).values() if isinstance(value, Collection) else ()
+    return isinstance(value, bytes | bytearray | memoryview) or any(map(_has_bytes, parts))
 
 
 def _check_depth(data: bytes) -> None:

@@ -4,16 +4,25 @@ import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cached_property
-from typing import Any, Unpack, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.callables import innermost, signature_of
-from leafwork.jobs.codec import Codec, Json, reading_annotations
+from leafwork.jobs.codec import Codec, Json, ResultCodec, reading_annotations
 from leafwork.jobs.trees import Tree
-from leafwork.jobs.values.annotations import Namespace, bare, evaluated, is_union, namespace_of, union_of
+from leafwork.jobs.values.annotations import (
+    Namespace,
+    bare,
+    evaluated,
+    form_name,
+    is_union,
+    namespace_of,
+    union_of,
+)
 from leafwork.jobs.values.builder import Builder
+from leafwork.jobs.values.loose import Loose
 from leafwork.jobs.values.records import Arguments, Field
 from leafwork.jobs.values.untyped import is_json
 
@@ -81,7 +90,8 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
     for parameter in parameters:
         if parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
             raise ConfigurationError(
-                f"{name!r} takes {parameter.name!r} only by position, but arguments are stored by name."
+                f"{name!r} takes {parameter.name!r} only by position, but arguments are stored by name. "
+                "Name each parameter, or use `functools.wraps` if this is a decorator's wrapper."
             )
     return parameters
 
@@ -94,7 +104,7 @@ class _Parameters:
         self.bind, self.rest = _struct_of(named), None
         if len(named) < len(parameters):
             hint = parameters[-1].annotation
-            hint = get_args(hint)[0] if get_origin(hint) is Unpack else dict[str, hint]  # type: ignore[valid-type]
+            hint = get_args(hint)[0] if form_name(hint) == "Unpack" else dict[str, hint]  # type: ignore[valid-type]
             self.rest = Codec(hint, what, builder.converter(hint))
         fields = [Field(p.name, p.name, builder.converter(p.annotation), p.default is p.empty) for p in named]
         self.converters = {field.name: field.converter for field in fields}
@@ -129,16 +139,17 @@ class Signature:
             else:
                 stored = stored_parameters(name, function, takes_results)
                 self._parameters = [p.replace(annotation=hint(p.annotation)) for p in stored]
-            self.result = self._codec(_result_type(returned, namespace), f"the result of {name!r}")
-        self.child = self._codec(element if takes_results else Any, f"a child's result for {name!r}")
+            self._returned = ResultCodec(
+                _result_type(returned, namespace), f"the result of {name!r}", namespace
+            )
+        self.result: Codec = self._returned
+        self.child = ResultCodec(
+            element if takes_results else Any, f"a child's result for {name!r}", namespace
+        )
         self._arguments = arguments = self._read_parameters(for_variables=False)
         # What every job needs is one attribute away.
         self._bind, self._rest, self._named = arguments.bind, arguments.rest, arguments.named
         self._parse, self._build = arguments.named.parse, arguments.named.build
-
-    def _codec(self, annotation: Any, what: str, for_variables: bool = False) -> Codec:
-        with reading_annotations(what):
-            return Codec(annotation, what, Builder(self._namespace, for_variables).converter(annotation))
 
     def _read_parameters(self, for_variables: bool) -> _Parameters:
         with reading_annotations(what := f"the arguments of {self._name!r}"):
@@ -201,22 +212,13 @@ class Signature:
         return self._read_parameters(for_variables=True)
 
     @cached_property
-    def _result_as_variables(self) -> Codec:
-        return self._codec(self.result.annotation, self.result.what, for_variables=True)
-
-    @cached_property
     def _any_as_variables(self) -> Codec:
-        return self._codec(Any, self.result.what, for_variables=True)
-
-    @cached_property
-    def child_from_variables(self) -> Codec:
-        """As `child`, for a child that is a process instance."""
-        return self._codec(self.child.annotation, self.child.what, for_variables=True)
+        return Codec(Any, self.result.what, Loose())
 
     def encode_variables(self, result: Any) -> bytes:
         """The result of a model's task, whose fields become variables."""
         if self.result.annotation is not Any:
-            self._result_as_variables.encode(result)
+            self._returned.for_variables.encode(result)
         return self._any_as_variables.encode(result)
 
     def decode_variables(self, data: Json) -> dict[str, Any]:

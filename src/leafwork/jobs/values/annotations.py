@@ -8,7 +8,7 @@ from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin, ge
 
 Namespace = dict[str, Any]
 
-# They say how a name may be used, and nothing about its value. By name, since typing_extensions has twins.
+# They say how a name may be used, and nothing about its value.
 _QUALIFIERS = frozenset({"Final", "Required", "NotRequired", "ReadOnly"})
 
 
@@ -24,6 +24,11 @@ def evaluated(annotation: Any, namespace: Namespace) -> Any:
     holder = types.SimpleNamespace(__annotations__={"it": annotation})
     # With locals of its own, typing does not reuse what the same text meant in another module.
     return get_type_hints(holder, namespace, {}, include_extras=True)["it"]
+
+
+def form_name(annotation: Any) -> str | None:
+    """The name of a form such as `Unpack[...]`, which is the same in typing and in typing_extensions."""
+    return getattr(get_origin(annotation) or annotation, "_name", None)
 
 
 def is_union(annotation: Any) -> bool:
@@ -54,12 +59,14 @@ def resolved(annotation: Any, namespace: Namespace) -> Any:
     if is_alias(annotation):
         return alias_value(annotation)
     if isinstance(annotation, TypeVar):
+        if hasattr(annotation, "has_default") and annotation.has_default():
+            return annotation.__default__  # type: ignore[attr-defined]
         if annotation.__constraints__:
             return union_of(list(annotation.__constraints__))
         return annotation.__bound__ or Any
     if hasattr(annotation, "__supertype__"):  # a NewType
         return annotation.__supertype__
-    if getattr(get_origin(annotation) or annotation, "_name", None) in _QUALIFIERS:
+    if form_name(annotation) in _QUALIFIERS:
         return (*get_args(annotation), Any)[0]
     return str if annotation is typing.LiteralString else annotation
 

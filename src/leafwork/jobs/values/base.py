@@ -55,10 +55,6 @@ class Converter:
         """Whether the value is of this type already, as a type checker sees it."""
         return isinstance(value, self.classes)
 
-    def as_member(self) -> "Converter":
-        """The converter to use in a union, where the JSON must also tell which member it is."""
-        return self
-
     @cached_property
     def is_safe(self) -> Callable[[Any], Any]:
         return predicate(self.guard or "False")

@@ -43,6 +43,12 @@ class Builder:
         self._known: dict[object, Converter] = {}
         self._owners: list[Any] = []  # the classes whose fields are being read
 
+    @property
+    def _is_in_object(self) -> bool:
+        """Whether the value is part of an object, which would not be equal if a tuple in it became a list."""
+        owners = (get_origin(owner) or owner for owner in self._owners)
+        return not self.for_variables and not all(map(classes.is_typed_dict, owners))
+
     def converter(self, annotation: Any) -> Converter:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if isinstance(annotation, str | ForwardRef) or annotations.is_alias(annotation):
@@ -54,7 +60,7 @@ class Builder:
         if (inner := annotations.resolved(annotation, self._namespace)) is not annotation:
             return self.converter(inner)
         if annotation is Any or annotation is object:
-            return Loose() if self.for_variables else Untyped()
+            return Loose() if self.for_variables else Untyped(self._is_in_object)
         if annotations.is_union(annotation):
             members = [self.converter(member) for member in arguments if member is not msgspec.UnsetType]
             return Union(members) if len(members) > 1 else members[0]
@@ -68,7 +74,7 @@ class Builder:
             cls.__module__ == "pydantic.main" and cls.__name__ == "BaseModel"
         ):  # it says of no model which it is
             return Unsupported(cls.__name__, cls)
-        if classes.is_model(cls) or classes.is_pydantic_dataclass(cls) or constraints.needs_pydantic(cls):
+        if classes.is_pydantic(cls):
             return self._by_pydantic(annotation)
         if is_record(cls):
             return self._named(annotation, lambda: self._record(cls, annotation))
@@ -77,7 +83,8 @@ class Builder:
     def _named(self, annotation: Any, make: Callable[[], Converter]) -> Converter:
         """For the annotations that may contain themselves."""
         # The text is in the key because unions are equal whatever the order of their members.
-        key = get_origin(annotation) or annotation, repr(annotation), self._namespace.get("__name__")
+        module = self._namespace.get("__name__")
+        key = get_origin(annotation) or annotation, repr(annotation), module, self._is_in_object
         if key not in self._known:
             self._known[key] = deferred = Deferred(getattr(annotation, "__name__", str(annotation)))
             self._known[key] = make()
@@ -95,7 +102,7 @@ class Builder:
     def _by_pydantic(self, annotation: Any) -> Converter:
         from leafwork.jobs.values.pydantic.converter import Pydantic
 
-        return Pydantic(annotation, self.for_variables)
+        return Pydantic(annotation, self.for_variables, self._is_in_object)
 
     def _record(self, cls: type, annotation: Any) -> Converter:
         hints = annotations.field_hints(cls, get_args(annotation))
@@ -113,10 +120,12 @@ class Builder:
         arguments = get_args(annotation)
         padded: tuple[Any, ...] = *arguments, Any, Any
         first, second = padded[:2]
+        if any(annotations.form_name(item) == "Unpack" for item in arguments):
+            return Unsupported(str(annotation), (), "Annotate it without `*`, as in `tuple[int | str, ...]`.")
         if cls is tuple and hasattr(annotation, "__args__") and second is not ...:
-            return Tuple([self.converter(item) for item in arguments])
+            return Tuple([self.converter(item) for item in arguments], self._is_in_object)
         if cls in _ARRAYS:
-            return Array(_ARRAYS[cls], cls, self.converter(first))
+            return Array(_ARRAYS[cls], cls, self.converter(first), self._is_in_object)
         if cls in _SETS:
             return Unordered(_SETS[cls], cls, self.converter(first))
         if cls in _DICTS:

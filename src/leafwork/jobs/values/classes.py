@@ -2,6 +2,9 @@
 
 import dataclasses
 import sys
+from collections import deque
+from collections.abc import Iterator
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +21,11 @@ def is_model(cls: type) -> bool:
 
 def is_pydantic_dataclass(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and "__pydantic_validator__" in vars(cls)
+
+
+def is_pydantic(cls: type) -> bool:
+    """Whether pydantic is to convert it, as it does its models, its dataclasses and its URLs."""
+    return is_model(cls) or is_pydantic_dataclass(cls) or hasattr(cls, "__get_pydantic_core_schema__")
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -54,12 +62,35 @@ def attributes_of(value: object) -> dict[str, Any]:
     return {**(in_dict or {}), **(in_slots or {})}
 
 
+def parts_of(value: Any) -> dict[Any, Any]:
+    """What a model, a dataclass or a built-in container holds, by name, key or position."""
+    if is_model(type(value)):
+        return {**value.__dict__, **(value.__pydantic_extra__ or {})}
+    if isinstance(value, list | tuple | deque | set | frozenset):
+        return dict(enumerate(value))
+    if dataclasses.is_dataclass(type(value)):
+        return attributes_of(value)
+    return value if isinstance(value, dict) else {}
+
+
+def descendants(value: Any) -> Iterator[Any]:
+    """The value, its parts, their parts and so on. Each comes once, since a part may refer to its owner."""
+    seen, pending = set(), [value]
+    while pending:
+        if id(part := pending.pop()) not in seen:
+            seen.add(id(part))
+            pending += parts_of(part).values()
+            yield part
+
+
 def is_numpy_scalar(cls: type) -> bool:
     return "numpy" in sys.modules and issubclass(cls, sys.modules["numpy"].generic)
 
 
-def without_numpy(value: Any) -> Any:
-    """Python's own equal of a numpy scalar, and any other value as it is."""
+def plain_scalar(value: Any) -> Any:
+    """The built-in value that a numpy scalar or an enum's member equals. Any other value stays as it is."""
+    if isinstance(value, Enum) and isinstance(value, str | int | float) and value == value.value:
+        return value.value
     if not is_numpy_scalar(type(value)):
         return value
     if value.dtype.kind not in "Mm":

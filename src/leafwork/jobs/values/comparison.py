@@ -1,32 +1,31 @@
 """Compares a value with what was read back from its JSON.
 
-`==` will not do: a class may have none or leave fields out of it, and to it True is 1 and -0.0 is 0.0.
+`==` alone will not do: a class may have none or leave fields out of it, and to it True is 1.
 """
 
 import threading
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Collection, Iterator, Mapping, Set
-from datetime import datetime, time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from leafwork.jobs.values import classes
-from leafwork.jobs.values.refusal import Refusal, key_step
+from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, unequal
 
-_BY_EQUALITY = frozenset({str, int, bool, bytes})
-# Two values of one of these types are the same if they are equal and not zero, which has a sign.
-PLAIN_TYPES = _BY_EQUALITY | {float}
+# Two values of one of these types are the same if they are equal.
+PLAIN_TYPES = frozenset({str, int, bool, bytes})
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _MISSING = object()
 
 
-def check_same(given: Any, arrived: Any, converts_enums: bool = False) -> None:
-    """A value may arrive as its equal of a plainer type, such as 1 as 1.0 or a Counter as a dict.
+def check_same(given: Any, arrived: Any, converts_sequences: bool = False) -> None:
+    """A value may arrive as its equal of another type, such as 1 as 1.0 or a Counter as a dict.
 
-    An enum or a named tuple may only with `converts_enums`, which says that its annotation asked for that.
+    With `converts_sequences`, a list, a tuple and a deque may arrive as one another too.
     """
-    _Comparison(converts_enums).check(given, arrived)
+    _Comparison(converts_sequences).check(given, arrived)
 
 
 def is_same(given: Any, arrived: Any) -> bool:
@@ -37,10 +36,36 @@ def is_same(given: Any, arrived: Any) -> bool:
     return True
 
 
-def _changed() -> Refusal:
+def items_of(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    """Refuses a mapping that is not equal to the dict of its items, such as a web form with repeated keys."""
+    if type(mapping) is dict:
+        return mapping.items()
+    items = dict(mapping.items())
+    if len(items) != len(mapping) or mapping != items:
+        raise mismatch("dict", mapping, "Convert it to a dict, with lists as values if a key may repeat.")
+    return items.items()
+
+
+def _changed(given: Any, arrived: Any) -> Refusal:
+    """Shows both values, but not text that was replaced, which may be a masked or hashed secret."""
+    is_shown = isinstance(given, int | float | Decimal | date | time | timedelta) or (
+        isinstance(given, str) and given.strip().lower() == arrived.strip().lower()
+    )
+    before, after = (repr(value) if isinstance(value, str) else value for value in (given, arrived))
     return Refusal(
-        "it would not come back from JSON as it is",
-        "Its class must store every attribute, and leave a value alone that it has already validated.",
+        f"{before!s:.80} would come back as {after!s:.80}"
+        if is_shown
+        else "it would not come back from JSON as it is",
+        "A validator, a serializer or `__post_init__` changes it. Pass a value that they leave as it is.",
+    )
+
+
+def _not_stored(kind: type) -> Refusal:
+    return Refusal(
+        f"`{kind.__name__}` does not store it, so it would come back with another value",
+        "Make it a field that is not excluded, or leave it at its default."
+        if classes.is_model(kind)
+        else "Make it a field, with `init=False` if `__post_init__` sets it.",
     )
 
 
@@ -51,17 +76,9 @@ def _masked() -> Refusal:
     )
 
 
-def _retyped(given: Any, arrived: Any) -> Refusal:
-    name = type(given).__name__
-    return Refusal(
-        f"`{name}` would come back as `{type(arrived).__name__}`",
-        f"Annotate it as `{name}`, or convert the value.",
-    )
-
-
 class _Comparison:
-    def __init__(self, converts_enums: bool) -> None:
-        self._converts_enums = converts_enums
+    def __init__(self, converts_sequences: bool) -> None:
+        self._converts_sequences = converts_sequences
         self._seen: dict[tuple[int, int], object] = {}  # since an attribute may lead back to its owner
 
     def check(self, given: Any, arrived: Any) -> None:
@@ -70,12 +87,12 @@ class _Comparison:
             return
         if kind is not type(arrived):
             self._check_converted(given, arrived)
-        elif kind in _BY_EQUALITY:
+        elif kind in PLAIN_TYPES:
             if given != arrived:
-                raise _changed()
+                raise _changed(given, arrived)
         elif kind is float or kind is Decimal:
-            if str(given) != str(arrived):
-                raise _changed()
+            if str(given) != str(arrived) and given != arrived:  # NaN is not equal to itself
+                raise _changed(given, arrived)
         elif kind is list or kind is tuple:
             self._check_items(given, arrived)
         elif (pair := (id(given), id(arrived))) not in self._seen:
@@ -84,22 +101,23 @@ class _Comparison:
 
     def _check_converted(self, given: Any, arrived: Any) -> None:
         kind, target = type(given), type(arrived)
-        if (plain := classes.without_numpy(given)) is not given:
-            return self.check(plain, arrived)
         if classes.is_model(kind) and classes.is_model(target):
             if _unparametrized(kind) is not _unparametrized(target):
-                raise _retyped(given, arrived)
+                raise unequal(given, target)
             return self._check_model(given, arrived)
-        is_named = isinstance(given, Enum) or classes.is_named_tuple(kind)
-        if (is_named and not self._converts_enums) or bool in (kind, target) or classes.field_names(kind):
-            raise _retyped(given, arrived)
-        for family in (list | tuple | deque), Set, Mapping:
+        if bool in (kind, target) or classes.field_names(kind) or (_is_named(kind) and _is_named(target)):
+            raise unequal(given, target)
+        if (plain := classes.plain_scalar(given)) is not given:
+            return self.check(plain, arrived)
+        if isinstance(given, Mapping):
+            given = dict(items_of(given))
+        for family in (list | tuple | deque if self._converts_sequences else tuple), Set, Mapping:
             if isinstance(given, family) and isinstance(arrived, family):
                 return self._check_collection(given, arrived)
         is_related = isinstance(given, target) or isinstance(arrived, kind)
         is_widened = isinstance(given, int) and isinstance(arrived, float | Decimal)
         if not (is_related or is_widened or isinstance(given, bytes | bytearray)) or given != arrived:
-            raise _retyped(given, arrived)
+            raise unequal(given, target)
         return None
 
     def _check_alike(self, given: Any, arrived: Any) -> None:
@@ -107,48 +125,43 @@ class _Comparison:
         if classes.is_model(kind):
             self._check_model(given, arrived)
         elif (names := classes.field_names(kind)) is not None:
-            self._check_attributes(kind, _record_state(given, names), _record_state(arrived, names))
+            self._check_attributes(kind, _record_state(given, names), _record_state(arrived, names), names)
+        elif classes.is_named_tuple(kind):
+            self._check_items(given, arrived)
+            self._check_attributes(kind, classes.attributes_of(given), classes.attributes_of(arrived), ())
         elif isinstance(given, list | tuple | deque | Set | Mapping):
             self._check_collection(given, arrived)
         elif isinstance(given, datetime | time):
             if _moment(given) != _moment(arrived):
-                raise _changed()
+                raise _changed(given, arrived)
         elif kind.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
             if not _equals(given, arrived):
-                raise _masked() if hasattr(given, "get_secret_value") else _changed()
+                raise _masked() if hasattr(given, "get_secret_value") else _changed(given, arrived)
         elif kind not in _LOCKS:
             try:
                 states = given.__reduce_ex__(4), arrived.__reduce_ex__(4)
             except TypeError:  # whatever it holds cannot be seen
-                raise _changed() from None
+                raise _changed(given, arrived) from None
             if isinstance(given, Iterator) or not is_same(states[0][:3], states[1][:3]):
-                raise _changed()
+                raise _changed(given, arrived)
 
     def _check_model(self, given: Any, arrived: Any) -> None:
         kind = type(given)
-        self._check_attributes(kind, given.__dict__, arrived.__dict__)
+        # A field that is unset after the read was not in the JSON.
+        stored = arrived.__pydantic_fields_set__
+        self._check_attributes(kind, given.__dict__, arrived.__dict__, stored)
         if given.__pydantic_extra__ or arrived.__pydantic_extra__:
-            self._check_attributes(kind, given.__pydantic_extra__ or {}, arrived.__pydantic_extra__ or {})
+            given_extra, arrived_extra = given.__pydantic_extra__ or {}, arrived.__pydantic_extra__ or {}
+            self._check_attributes(kind, given_extra, arrived_extra, stored)
         if kind.__private_attributes__:
-            private = (getattr(model, "__pydantic_private__", None) or {} for model in (given, arrived))
-            self._check_attributes(kind, *private)
-        if (
-            given.__pydantic_fields_set__ != arrived.__pydantic_fields_set__
-            and not kind.__pydantic_root_model__
-        ):
-            self._check_unset(given, arrived)
+            given_private, arrived_private = (
+                getattr(model, "__pydantic_private__", None) or {} for model in (given, arrived)
+            )
+            self._check_attributes(kind, given_private, arrived_private, ())
 
-    def _check_unset(self, given: Any, arrived: Any) -> None:
-        from leafwork.jobs.values.pydantic.unset import is_written_though_unset
-
-        # An extra field has no default, so it is there whether or not it counts as set.
-        for name in (given.__pydantic_fields_set__ ^ arrived.__pydantic_fields_set__) & given.__dict__.keys():
-            if name in given.__pydantic_fields_set__:
-                raise Refusal("it is set, and would come back unset", "Have its model write it.", f".{name}")
-            if not is_written_though_unset(given, name, with_tags=True):
-                raise Refusal("it is unset, and would come back set", "Give it a value.", f".{name}")
-
-    def _check_attributes(self, kind: type, given: dict[str, Any], arrived: dict[str, Any]) -> None:
+    def _check_attributes(
+        self, kind: type, given: dict[str, Any], arrived: dict[str, Any], stored: Collection[str]
+    ) -> None:
         if given.keys() != arrived.keys():
             given, arrived = classes.without_caches(kind, given), classes.without_caches(kind, arrived)
             for name in given.keys() ^ arrived.keys():
@@ -159,17 +172,19 @@ class _Comparison:
                 )
         for name, item in given.items():
             other = arrived[name]
-            if item is other or (type(item) is type(other) in PLAIN_TYPES and item == other and item):
+            if item is other or (type(item) is type(other) in PLAIN_TYPES and item == other):
                 continue
             try:
                 self.check(item, other)
             except Refusal as refusal:
-                if classes.without_caches(kind, {name: item}):
+                if name in stored:
                     raise refusal.at(key_step(name)) from None
+                if classes.without_caches(kind, {name: item}):
+                    raise _not_stored(kind).at(key_step(name)) from None
 
     def _check_collection(self, given: Any, arrived: Any) -> None:
         if len(given) != len(arrived):
-            raise _changed()
+            raise _changed(given, arrived)
         for kind, setting in (deque, "maxlen"), (defaultdict, "default_factory"):
             are_both = isinstance(given, kind) and isinstance(arrived, kind)
             if are_both and getattr(given, setting) != getattr(arrived, setting):
@@ -188,7 +203,7 @@ class _Comparison:
 
     def _check_items(self, given: Collection[Any], arrived: Collection[Any]) -> None:
         if len(given) != len(arrived):
-            raise _changed()
+            raise _changed(given, arrived)
         for position, pair in enumerate(zip(given, arrived, strict=True)):
             try:
                 self.check(*pair)
@@ -202,8 +217,16 @@ class _Comparison:
             match = left.get(item, _MISSING)
             if match is _MISSING:  # it may be hashed by its identity
                 match = next((other for other in left if is_same(item, other)), next(iter(left)))
-            self.check(item, match)
+            try:
+                self.check(item, match)
+            except Refusal as refusal:
+                raise (refusal.of_key() if isinstance(given, Mapping) else refusal) from None
             yield item, left.pop(match)
+
+
+def _is_named(cls: type) -> bool:
+    """Values of two such classes may be equal and yet mean different things."""
+    return issubclass(cls, Enum) or classes.is_named_tuple(cls)
 
 
 def _unparametrized(model: Any) -> Any:
@@ -215,7 +238,9 @@ def _record_state(value: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _moment(value: datetime | time) -> object:
-    return value.replace(tzinfo=None), value.utcoffset(), value.tzinfo is None
+    """Has a fixed offset, since a time in the hour that a zone repeats is equal to none in another zone."""
+    offset = value.utcoffset()
+    return value if offset is None else value.replace(tzinfo=timezone(offset)), value.tzinfo is None
 
 
 def _equals(given: Any, arrived: Any) -> bool:

@@ -73,7 +73,7 @@ class _Constrained(Converter):
     def __init__(
         self, inner: Converter, metas: list[msgspec.Meta], rules: list[tuple[Any, Any, Any]]
     ) -> None:
-        self._inner, self._metas, self._rules = inner, metas, rules
+        self._inner, self._rules = inner, rules
         self.name, self.classes, self.kinds, self.keys = inner.name, inner.classes, inner.kinds, inner.keys
         self.wire = Annotated[inner.wire, *metas] if metas else inner.wire
         self.build = self._build if rules else inner.build
@@ -100,9 +100,6 @@ class _Constrained(Converter):
 
     def holds(self, value: Any) -> bool:
         return self._inner.holds(value)
-
-    def as_member(self) -> Converter:
-        return _Constrained(self._inner.as_member(), self._metas, self._rules)
 
     def dump(self, value: Any) -> Any:
         written = self._inner.write(value)

@@ -1,35 +1,45 @@
 """Converters of lists, tuples, sets and dicts."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from leafwork.jobs.values.base import Converter, convert_at, convert_each, encode
-from leafwork.jobs.values.comparison import check_same
-from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of
+from leafwork.jobs.values.comparison import is_same, items_of
+from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of, unequal
 from leafwork.jobs.values.source import applied, for_all, type_is
 
 
-def _is_read_as(converter: Converter, *types: type) -> bool:
-    return converter.wire in types and not converter.build
+def _is_plain_key(converter: Converter) -> bool:
+    """Whether msgspec converts it as a dict's key, and values that differ still do when they are read.
+
+    Two datetimes may not: a time that a zone skips is the same moment as the time an hour later.
+    """
+    is_text_or_integer = converter.kinds in ({"str"}, {"int"}) and not converter.build
+    return is_text_or_integer and len(converter.classes) == 1 and datetime not in converter.classes
 
 
 class Array(Converter):
-    """Any number of items in order. `cls` arrives, and `annotated` may be an abstract class of that."""
+    """Any number of items in order. `cls` arrives, and `annotated` may be an abstract class of that.
+
+    With `is_in_object` it takes only `cls`, since an object that has a tuple is not equal to one with a list.
+    """
 
     kinds = frozenset({"array"})
     _accepted: Any = list | tuple | deque
 
-    def __init__(self, cls: type, annotated: type, item: Converter) -> None:
-        self._cls, self._annotated, self._item = cls, annotated, item
+    def __init__(self, cls: type, annotated: type, item: Converter, is_in_object: bool = False) -> None:
+        self._cls, self._annotated, self._item, self._is_in_object = cls, annotated, item, is_in_object
         self.name, self.classes = f"{annotated.__name__}[{item.name}]", (cls,)
         self.wire = list[item.wire]  # type: ignore[name-defined]
         if item.build or cls is not list:
             self.build = self._build
         if item.guard and cls in (list, tuple):
-            self.guard = f"({type_is(list)} or {type_is(tuple)}) and {for_all(item.guard)}"
+            is_accepted = type_is(cls) if is_in_object else f"({type_is(list)} or {type_is(tuple)})"
+            self.guard = f"{is_accepted} and {for_all(item.guard)}"
 
     def _build(self, items: list[Any]) -> Any:
         items = convert_each(self._item.build, items) if self._item.build else items
@@ -38,15 +48,14 @@ class Array(Converter):
         except TypeError as error:
             raise Refusal(str(error), "Annotate the set's items.") from None
 
-    def as_member(self) -> Converter:
-        return type(self)(self._cls, self._annotated, self._item.as_member())
-
     def holds(self, value: Any) -> bool:
         return isinstance(value, self._annotated) and all(map(self._item.holds, value))  # type: ignore[call-overload]
 
     def dump(self, value: Any) -> Any:
         if not isinstance(value, self._accepted):
             raise mismatch(self.name, value, f"Pass a {self._cls.__name__}, or change the annotation.")
+        if self._is_in_object and not isinstance(value, self._cls):
+            raise unequal(value, self._cls)
         if self._cls is deque and getattr(value, "maxlen", None) is not None:
             raise Refusal("its `maxlen` would be lost", "Pass a deque without one.")
         return convert_each(self._item.write, value)
@@ -59,7 +68,7 @@ class Unordered(Array):
 
     def __init__(self, cls: type, annotated: type, item: Converter) -> None:
         super().__init__(cls, annotated, item)
-        if item.guard and _is_read_as(item, int, str):
+        if item.guard and _is_plain_key(item):
             self.guard = f"({type_is(set)} or {type_is(frozenset)}) and {for_all(item.guard)}"
 
     def dump(self, value: Any) -> Any:
@@ -74,8 +83,8 @@ class Tuple(Converter):
 
     kinds, classes = frozenset({"array"}), (tuple,)
 
-    def __init__(self, items: Sequence[Converter]) -> None:
-        self._items = items
+    def __init__(self, items: Sequence[Converter], is_in_object: bool) -> None:
+        self._items, self._accepted = items, tuple if is_in_object else (list, tuple)
         self.name = f"tuple[{', '.join(item.name for item in items) or '()'}]"
         self.wire = tuple[tuple(item.wire for item in items)]  # type: ignore[misc]
         if any(item.build for item in items):
@@ -93,21 +102,11 @@ class Tuple(Converter):
         return fits and all(item.holds(each) for item, each in zip(self._items, value, strict=True))
 
     def dump(self, value: Any) -> Any:
-        if not isinstance(value, list | tuple):
+        if not isinstance(value, self._accepted):
             raise mismatch(self.name, value)
         if len(value) != len(self._items):
             raise Refusal(f"Expected `{self.name}`, got {len(value)} items", "Pass one for each type.")
         return convert_each(lambda pair: pair[0].write(pair[1]), zip(self._items, value, strict=True))
-
-
-def items_of(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
-    """Refuses a mapping that holds more than its items show, as those of web forms do."""
-    if type(mapping) is dict:
-        return mapping.items()
-    items = dict(mapping.items())
-    if len(items) != len(mapping) or (isinstance(mapping, dict) and not dict.__eq__(mapping, items)):
-        raise mismatch("dict", mapping, "It holds more than one value for a key, so pass a dict of lists.")
-    return items.items()
 
 
 class Dictionary(Converter):
@@ -118,7 +117,7 @@ class Dictionary(Converter):
     def __init__(self, cls: type, annotated: type, key: Converter, item: Converter) -> None:
         self._cls, self._annotated, self._key, self._item = cls, annotated, key, item
         self.name, self.classes = f"{annotated.__name__}[{key.name}, {item.name}]", (cls,)
-        self._has_plain_keys = _is_read_as(key, str, int, Any)
+        self._has_plain_keys = _is_plain_key(key) or (key.wire is Any and not key.build)
         self.wire = dict[key.wire if self._has_plain_keys else str, item.wire]  # type: ignore[misc]
         if item.build or cls is not dict or not self._has_plain_keys:
             self.build = self._build
@@ -156,15 +155,21 @@ class Dictionary(Converter):
     def _write_key(self, key: Any) -> Any:
         if self._key.wire is Any and not self._key.build:
             return next(iter(self._key.dump({key: None})))
-        data = encode(self._key.write(key))
+        try:
+            data = encode(self._key.write(key))
+        except Refusal as refusal:
+            raise refusal.of_key() from None
         if self._has_plain_keys:
             return self._key.parse(data)
-        text = msgspec.json.decode(data) if data.startswith(b'"') else data.decode()
-        check_same(self._key.decode(data), self._read_key(text))
-        return text
-
-    def as_member(self) -> Converter:
-        return Dictionary(self._cls, self._annotated, self._key, self._item.as_member())
+        if data.startswith(b'"'):
+            return msgspec.json.decode(data)
+        if not is_same(self._key.decode(data), arrived := self._read_key(data.decode())):
+            raise Refusal(
+                f"a key of type `{type(key).__name__}` would come back as `{type(arrived).__name__}`, "
+                "since keys are stored as text",
+                "Annotate the keys as one type.",
+            )
+        return data.decode()
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, self._annotated) and all(

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from leafwork.jobs.limits import MAX_EXPONENT, MAX_NUMBER_LENGTH
-from leafwork.jobs.values.base import Converter, convert_each, encode
-from leafwork.jobs.values.classes import field_names, is_model
+from leafwork.jobs.values.base import convert_each, encode
+from leafwork.jobs.values.classes import field_names, is_pydantic
 from leafwork.jobs.values.refusal import Refusal, Work, unwritable
 from leafwork.jobs.values.scalars import SCALAR_TYPES, TEXT_TYPES, Scalar
 from leafwork.jobs.values.untyped import Untyped
@@ -22,8 +22,8 @@ _SCALARS = [Scalar(cls) for cls in SCALAR_TYPES]
 class Loose(Untyped):
     """A date becomes text, a Decimal a number and a class an object. What would be lost is still refused."""
 
-    def __init__(self, decimals_as_text: bool = False, others_as_text: bool = False) -> None:
-        self._decimals_as_text, self._others_as_text = decimals_as_text, others_as_text
+    def __init__(self, decimals_as_text: bool = False) -> None:
+        self._decimals_as_text = decimals_as_text
 
     def _dump_key(self, key: Any) -> str:
         data = encode(Loose(decimals_as_text=True).dump(key))
@@ -39,16 +39,14 @@ class Loose(Untyped):
             return _number(value)
         if isinstance(value, tuple | Set | deque):
             return convert_each(self.dump, value)
-        if is_model(type(value)):
-            _model_converter(value.__class__).write(value)
-            # pydantic's own types, such as its URLs, are left as they are by this dump.
-            return Loose(self._decimals_as_text, others_as_text=True).dump(value.model_dump(by_alias=True))
+        if is_pydantic(type(value)):
+            return _pydantic_converter(value.__class__).dump_variable(value, self.dump)
         if (names := field_names(type(value))) is not None:
             return self._dump_record(value, names)
         for scalar in _SCALARS:
             if scalar.holds(value):
                 return scalar.dump(value)
-        if isinstance(value, TEXT_TYPES) or self._others_as_text:
+        if isinstance(value, TEXT_TYPES):
             return self.dump(str(value))
         raise unwritable(value)
 
@@ -74,7 +72,7 @@ def _number(value: Decimal) -> msgspec.Raw:
 
 
 @lru_cache(maxsize=1024)
-def _model_converter(cls: Any) -> Converter:
+def _pydantic_converter(cls: Any) -> Any:
     from leafwork.jobs.values.pydantic.converter import Pydantic
 
-    return Pydantic(cls, ignores_unknown=True)
+    return Pydantic(cls, for_variables=True)

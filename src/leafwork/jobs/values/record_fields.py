@@ -3,11 +3,13 @@
 import dataclasses
 import sys
 from collections.abc import Callable
+from dataclasses import MISSING, InitVar
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
 
 from leafwork.jobs.values import records
+from leafwork.jobs.values.annotations import form_name
 from leafwork.jobs.values.base import Converter
 from leafwork.jobs.values.classes import field_names, is_named_tuple, is_typed_dict
 from leafwork.jobs.values.records import Field
@@ -26,7 +28,7 @@ def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_varia
         fields = [_struct_field(field, convert) for field in msgspec.structs.fields(cls)]
         return records.Struct(cls, fields, ignores_unknown)
     if is_named_tuple(cls):
-        fields = [Field(name, name, convert(name), name not in cls._field_defaults) for name in cls._fields]
+        fields = [_field(name, convert, cls._field_defaults.get(name, MISSING)) for name in cls._fields]
         return records.NamedTuple(cls, fields, ignores_unknown)
     if is_typed_dict(cls):
         fields = [
@@ -35,8 +37,7 @@ def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_varia
         ]
         return records.TypedDict(cls, fields, ignores_unknown)
     if dataclasses.is_dataclass(cls):
-        fields = [_dataclass_field(field, convert) for field in dataclasses.fields(cls)]
-        return records.Instance(cls, fields, ignores_unknown, _dataclass_hooks(cls, hints))  # type: ignore[arg-type]
+        return _dataclass(cls, hints, convert, ignores_unknown)
     fields = [_attrs_field(field, convert) for field in cls.__attrs_attrs__]
     return records.Instance(cls, fields, ignores_unknown, _attrs_hooks(cls))
 
@@ -46,38 +47,40 @@ def _is_required(hint: Any, by_default: bool) -> bool:
     origin = get_origin(hint)
     if origin in (Required, NotRequired):
         return origin is Required
-    is_wrapped = origin is Annotated or getattr(origin, "_name", None) == "ReadOnly"
+    is_wrapped = origin is Annotated or form_name(hint) == "ReadOnly"
     return _is_required(get_args(hint)[0], by_default) if is_wrapped else by_default
 
 
-def _struct_field(field: msgspec.structs.FieldInfo, convert: Convert) -> Field:
-    factory = field.default_factory
-    default = (lambda _: field.default) if factory is msgspec.NODEFAULT else (lambda _: factory())
-    has_default = not field.required and field.default is not msgspec.UNSET
-    return Field(
-        field.name, field.encode_name, convert(field.name), field.required, default if has_default else None
+def _field(name: str, convert: Convert, default: Any, factory: Any = MISSING) -> Field:
+    if factory is not MISSING:
+        constant = () if factory is tuple else msgspec.UNSET
+        return Field(name, name, convert(name), False, lambda _: factory(), constant=constant)
+    if default is MISSING or default is msgspec.UNSET:
+        return Field(name, name, convert(name), default is MISSING)
+    return Field(name, name, convert(name), False, lambda _: default, constant=default)
+
+
+def _struct_field(info: msgspec.structs.FieldInfo, convert: Convert) -> Field:
+    defaults = (
+        MISSING if each is msgspec.NODEFAULT else each for each in (info.default, info.default_factory)
     )
+    return dataclasses.replace(_field(info.name, convert, *defaults), key=info.encode_name)
 
 
-def _dataclass_field(field: dataclasses.Field[Any], convert: Convert) -> Field:
-    default: Callable[[Any], Any] | None = None
-    if (factory := field.default_factory) is not dataclasses.MISSING:
-        default = lambda _: factory()  # noqa: E731
-    elif field.default is not dataclasses.MISSING:
-        default = lambda _: field.default  # noqa: E731
-    return Field(field.name, field.name, convert(field.name), field.init and not default, default, field.init)
-
-
-def _dataclass_hooks(cls: Any, hints: dict[str, Any]) -> list[Callable[[Any], Any]]:
-    if not hasattr(cls, "__post_init__"):
-        return []
-    # An InitVar is not stored, so `__post_init__` gets its default, or fails for the lack of one.
+def _dataclass(cls: Any, hints: dict[str, Any], convert: Convert, ignores_unknown: bool) -> Converter:
+    # An InitVar is not stored, so `__post_init__` gets its default, and is not run if there is none.
     given = [
-        field.default
-        for name, field in cls.__dataclass_fields__.items()
-        if isinstance(hints.get(name), dataclasses.InitVar) and field.default is not dataclasses.MISSING
+        info.default
+        for name, info in cls.__dataclass_fields__.items()
+        if hints.get(name) is InitVar or isinstance(hints.get(name), InitVar)
     ]
-    return [lambda made: made.__post_init__(*given)]
+    has_hook = hasattr(cls, "__post_init__") and all(default is not MISSING for default in given)
+    fields = []
+    for info in dataclasses.fields(cls):
+        fields.append(field := _field(info.name, convert, info.default, info.default_factory))
+        field.is_init, field.is_required = info.init, field.is_required and info.init
+    hooks = [lambda made: made.__post_init__(*given)] if has_hook else []
+    return records.Instance(cls, fields, ignores_unknown, hooks)
 
 
 def _attrs_field(field: Any, convert: Convert) -> Field:
@@ -93,9 +96,10 @@ def _attrs_field(field: Any, convert: Convert) -> Field:
 
     has_default = field.default is not sys.modules["attr"].NOTHING
     is_required = field.init and not has_default
-    return Field(
-        field.name, field.name, convert(field.name), is_required, default if has_default else None, field.init
-    )
+    made = Field(field.name, field.name, convert(field.name), is_required, is_init=field.init)
+    if has_default:
+        made.default, made.constant = default, msgspec.UNSET if field.converter else field.default
+    return made
 
 
 def _attrs_hooks(cls: Any) -> list[Callable[[Any], Any]]:

@@ -1,18 +1,21 @@
 """Converters of classes with named fields."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
-from leafwork.jobs.values.base import Converter, convert_at, encode
+from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import attributes_of, without_caches
-from leafwork.jobs.values.comparison import PLAIN_TYPES, check_same, is_same
-from leafwork.jobs.values.containers import items_of
-from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of
+from leafwork.jobs.values.comparison import PLAIN_TYPES, check_same, is_same, items_of
+from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, key_step, mismatch, refusal_of
 from leafwork.jobs.values.source import applied, compiled, ref, shortened, type_is
+
+# Whether an object that holds the one being written will be read back and compared as a whole.
+_is_owner_compared: ContextVar[bool] = ContextVar("is_owner_compared", default=False)
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Field:
     is_required: bool
     default: Callable[[Any], Any] | None = None  # takes the unfinished instance
     is_init: bool = True
+    constant: Any = UNSET  # the default, if it is always the same object
 
 
 class Record(Converter):
@@ -34,21 +38,29 @@ class Record(Converter):
         self.cls, self.fields = cls, fields
         self.name, self.classes = cls.__name__, (cls,)
         self.keys = frozenset(field.key for field in fields)
+        specs: list[Any] = [
+            (f"f{n}", field.converter.wire, msgspec.NODEFAULT if field.is_required else UNSET)
+            for n, field in enumerate(fields)
+        ]
+        lines = self._reading_lines()
+        if is_array := layout.get("array_like"):
+            self.kinds, self.keys = frozenset({"array"}), None
+        if is_array and not ignores_unknown:  # msgspec's own error for a long array does not give its place
+            specs.append(("unknown", msgspec.Raw, UNSET))
+            refusal = ref(
+                lambda: Refusal(f"`{self.name}` has fewer fields than the array has items", UNKNOWN_FIELD)
+            )
+            lines.insert(0, f"if value.unknown is not {ref(UNSET)}: raise {refusal}()")
         self.wire = msgspec.defstruct(
             cls.__name__,
-            [
-                (f"f{n}", field.converter.wire, msgspec.NODEFAULT if field.is_required else UNSET)
-                for n, field in enumerate(fields)
-            ],
-            rename={f"f{n}": field.key for n, field in enumerate(fields)},
+            specs,
+            rename=None if is_array else {f"f{n}": field.key for n, field in enumerate(fields)},
             kw_only=True,
             gc=False,
-            forbid_unknown_fields=not ignores_unknown,
+            forbid_unknown_fields=not (ignores_unknown or is_array),
             **layout,
         )
-        if layout.get("array_like"):
-            self.kinds, self.keys = frozenset({"array"}), None
-        self.build = compiled(*self._reading_lines())
+        self.build = compiled(*lines)
 
     def _reading_lines(self) -> list[str]:
         """The body of `build`. By default it makes a dict, which lacks the fields that the JSON lacks."""
@@ -92,10 +104,34 @@ class Record(Converter):
     def _dump_fields(self, values: Mapping[str, Any]) -> dict[str, Any]:
         written = {}
         for field in self.fields:
-            if (item := values.get(field.name, UNSET)) is not UNSET:
-                written[field.key] = convert_at(key_step(field.name), field.converter.write, item)
-            elif field.is_required:
-                raise Refusal(f"Object missing required field `{field.name}`")
+            if (item := values.get(field.name, UNSET)) is UNSET:
+                if field.is_required:
+                    raise Refusal(f"Object missing required field `{field.name}`")
+                continue
+            try:
+                written[field.key] = field.converter.write(item)
+            except Refusal as refusal:
+                # A default such as `()` for a Sequence arrives as it is by being left out.
+                if item is not field.constant:
+                    raise refusal.at(key_step(field.name)) from refusal.__cause__
+        return written
+
+    def _lay_out(self, written: dict[str, Any]) -> Any:
+        return written
+
+    def _dump_object(self, value: Any, values: Mapping[str, Any], may_change: bool) -> Any:
+        """Only the outermost object that may change is compared, which covers those inside it once."""
+        is_outermost = not _is_owner_compared.get()
+        token = _is_owner_compared.set(may_change or not is_outermost)
+        try:
+            fields = self._dump_fields(values)
+        finally:
+            _is_owner_compared.reset(token)
+        # In an array, a field that is left out would move those after it.
+        may_change |= self.keys is None and len(fields) < len(self.fields)
+        written = self._lay_out(fields)
+        if may_change and is_outermost:
+            check_same(value, self.read_back(written))
         return written
 
 
@@ -136,7 +172,7 @@ class Instance(Record):
         for field in self.fields:
             lines += [
                 f"a, b = value.{field.name}, made.{field.name}",
-                f"is_plainly_same = type(a) is type(b) in {ref(PLAIN_TYPES)} and a == b and a",
+                f"is_plainly_same = type(a) is type(b) in {ref(PLAIN_TYPES | {float})} and a == b",
                 f"if not (a is b or is_plainly_same or {ref(is_same)}(a, b)): return False",
             ]
         return compiled(*lines, f"return {applied(has_only_fields, 'made')}")
@@ -160,11 +196,10 @@ class Instance(Record):
 
     def dump(self, value: Any) -> Any:
         self._check_class(value)
-        written = self._dump_fields({name: getattr(value, name, UNSET) for name in self._names})
+        values = {name: item for name in self._names if (item := getattr(value, name, UNSET)) is not UNSET}
         others = {name: item for name, item in attributes_of(value).items() if name not in self._names}
-        if self._hooks or len(written) < len(self.fields) or without_caches(self.cls, others):
-            check_same(value, self.read_back(written), converts_enums=True)
-        return written
+        may_change = self._hooks or len(values) < len(self.fields) or without_caches(self.cls, others)
+        return self._dump_object(value, values, bool(may_change))
 
 
 class Struct(Record):
@@ -186,17 +221,16 @@ class Struct(Record):
             return _calling(f"return {ref(self.cls)}({arguments})")
         return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
 
-    def dump(self, value: Any) -> Any:
-        self._check_class(value)
-        written: Any = self._dump_fields(msgspec.structs.asdict(value))
-        is_complete = len(written) == len(self.fields)
+    def _lay_out(self, written: dict[str, Any]) -> Any:
         if self._config.tag_field:
             written = {self._config.tag_field: self._config.tag, **written}
-        if self._config.array_like:
-            written = list(written.values())
-        if not (self._is_plain and is_complete):
-            check_same(value, self.read_back(written), converts_enums=True)
-        return written
+        return list(written.values()) if self._config.array_like else written
+
+    def dump(self, value: Any) -> Any:
+        self._check_class(value)
+        values = msgspec.structs.asdict(value)
+        has_unset = any(item is UNSET for item in values.values())
+        return self._dump_object(value, values, has_unset or not self._is_plain)
 
 
 class NamedTuple(Record):
@@ -209,15 +243,14 @@ class NamedTuple(Record):
     def _reading_lines(self) -> list[str]:
         return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
 
+    def _lay_out(self, written: dict[str, Any]) -> Any:
+        return list(written.values())
+
     def dump(self, value: Any) -> Any:
         if type(value) is not tuple or len(value) != len(self.fields):
             self._check_class(value)
-        items = {field.name: item for field, item in zip(self.fields, value, strict=True)}
-        written = list(self._dump_fields(items).values())
-        if not self._is_plain:
-            arrived = self.read_back(written)
-            check_same((value, attributes_of(value)), (arrived, attributes_of(arrived)), converts_enums=True)
-        return written
+        values = {field.name: item for field, item in zip(self.fields, value, strict=True)}
+        return self._dump_object(value, values, not self._is_plain)
 
 
 class TypedDict(Record):

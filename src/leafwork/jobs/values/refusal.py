@@ -4,6 +4,8 @@ from typing import Self
 
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 
+UNKNOWN_FIELD = "Deploy the code that has the field to the workers, or have the class ignore unknown fields."
+
 
 class Work:
     """A task, a job or a tree, none of which is a value."""
@@ -12,7 +14,7 @@ class Work:
 
 
 class Refusal(Exception):
-    """Gathers its place on the way out. It names types and not contents, which may be secret."""
+    """Gathers its place on the way out. It names types and seldom contents, which may be secret."""
 
     def __init__(self, reason: str, way_out: str = "", path: str = "") -> None:
         self.reason, self.way_out, self.path = reason, way_out, path
@@ -20,6 +22,10 @@ class Refusal(Exception):
     def at(self, step: str) -> Self:
         self.path = step + self.path
         return self
+
+    def of_key(self) -> "Refusal":
+        """The same for a dict's key, which has no place of its own."""
+        return Refusal(f"in a key, {self.reason}", self.way_out)
 
     def __str__(self) -> str:
         path = self.path if len(self.path) < 200 else f"{self.path[:200]}..."
@@ -37,7 +43,8 @@ def refusal_of(error: Exception) -> Refusal:
         return Refusal(f"it holds itself, or is nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
     if type(error).__module__.startswith("msgspec"):
         reason, _, path = str(error).partition(" - at `$")
-        return Refusal(reason, path=path.removesuffix("`"))
+        has_unknown = reason.startswith("Object contains unknown field")
+        return Refusal(reason, UNKNOWN_FIELD if has_unknown else "", path.removesuffix("`"))
     return Refusal(f"{type(error).__name__}: {error}")
 
 
@@ -46,10 +53,20 @@ def unwritable(value: object) -> Refusal:
         return Refusal(
             "a job cannot be written as JSON", "Return one tree, such as `finalizer.job() << jobs`."
         )
-    is_like_list = hasattr(value, "__iter__")
+    way_out = "Convert it to dicts, lists, text and numbers."
+    if hasattr(value, "to_dict"):
+        way_out = "Pass what its `to_dict()` returns."
+    elif hasattr(value, "__iter__"):
+        way_out = "Pass a list."
+    return Refusal(f"a value of type {type(value).__name__} cannot be written as JSON", way_out)
+
+
+def unequal(given: object, arrived: type) -> Refusal:
+    """For a value that is not equal to what its annotation makes of it, as a tuple is not to a list."""
+    name = type(given).__name__
     return Refusal(
-        f"a value of type {type(value).__name__} cannot be written as JSON",
-        "Pass a list." if is_like_list else "Convert it to dicts, lists, text and numbers.",
+        f"`{name}` would come back as `{arrived.__name__}`",
+        f"Annotate it as `{name}`, or convert it to `{arrived.__name__}`.",
     )
 
 

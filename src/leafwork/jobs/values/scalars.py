@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from leafwork.jobs.values.base import Converter, encode
-from leafwork.jobs.values.classes import attributes_of, without_numpy
+from leafwork.jobs.values.classes import attributes_of, plain_scalar
 from leafwork.jobs.values.comparison import check_same, is_same
 from leafwork.jobs.values.refusal import Refusal, mismatch, refusal_of
 from leafwork.jobs.values.source import ref, type_is
@@ -87,7 +87,7 @@ class Scalar(Converter):
         self.kinds = frozenset({_KINDS.get(cls, "str")})
 
     def dump(self, value: Any) -> Any:
-        cls, given = self.wire, without_numpy(value)
+        cls, given = self.wire, plain_scalar(value)
         accepted, convert = _ACCEPTED[cls]
         if not isinstance(given, accepted) or (type(given) is bool and cls is not bool):
             raise mismatch(self.name, value)
@@ -165,7 +165,8 @@ class Choice(Converter):
         return any(type(choice) is type(value) and choice == value for choice, _ in self._choices)
 
     def dump(self, value: Any) -> Any:
-        given, is_exact = without_numpy(value), self.holds(value)
+        is_exact = self.holds(value)
+        given = value if is_exact else plain_scalar(value)
         for choice, stored in self._choices:
             is_equal = isinstance(given, str | int | float) and bool not in (type(given), type(choice))
             if (type(choice) is type(given) if is_exact else is_equal) and choice == given:

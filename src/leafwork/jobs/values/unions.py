@@ -9,6 +9,7 @@ import msgspec
 
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.comparison import is_same
+from leafwork.jobs.values.pydantic.unset import with_fewest_unset_fields
 from leafwork.jobs.values.refusal import Refusal, mismatch
 from leafwork.jobs.values.scalars import kind_of
 
@@ -21,8 +22,6 @@ _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class Union(Converter):
     def __init__(self, members: Sequence[Converter]) -> None:
         others = [member for member in members if member.wire is not _NONE]
-        if len(others) > 1:
-            others = [member.as_member() for member in others]
         self._members = [member for member in members if member.wire is _NONE] + others
         self._others = others
         self.name = " | ".join(member.name for member in members)
@@ -83,18 +82,25 @@ class Union(Converter):
             except Refusal as refusal:
                 refusals.append(refusal)
                 continue
-            if self._has_rival(member):
-                self._check_member(member, value, encode(written))
-            return written
+            return self._distinct(member, value, written) if self._has_rival(member) else written
         best = self._best(refusals)
         if best and (holding or best.path or not best.reason.startswith("Expected")):
             raise best
         raise mismatch(self.name, value)
 
-    def _check_member(self, member: Converter, value: Any, data: bytes) -> None:
-        reader, arrived = self._read(data)
-        if reader is member or (type(arrived) is type(value) and is_same(value, arrived)):
-            return
+    def _distinct(self, member: Converter, value: Any, written: Any) -> Any:
+        """What is written, with any unset fields of models that it takes to be read as this member."""
+        try:
+            return self._checked(member, value, written)
+        except Refusal as refusal:
+            return with_fewest_unset_fields(
+                value, lambda fuller: self._checked(member, value, member.write(fuller)), refusal
+            )
+
+    def _checked(self, member: Converter, value: Any, written: Any) -> Any:
+        reader, arrived = self._read(data := encode(written))
+        if reader is member or is_same(value, arrived):
+            return written
         way_out = f"Put `{member.name}` first in the union, or use only one of the two."
         if kind_of(data) == "object":
             way_out = (

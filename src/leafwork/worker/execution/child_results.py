@@ -9,7 +9,6 @@ from leafwork.jobs.catalog import Catalog
 from leafwork.jobs.codec import Json
 from leafwork.jobs.results import Outcome, Results
 from leafwork.jobs.tasks import TaskDefinition
-from leafwork.jobs.values.untyped import is_json
 from leafwork.store.workers.claims import ClaimedJob
 
 
@@ -33,27 +32,10 @@ class _Unfit(Outcome[Any], frozen=True):
 
 
 def _reader(type: str, finalizer: TaskDefinition, catalog: Catalog) -> Callable[[Json], Any]:
-    signature, task = finalizer.signature, catalog.tasks.get(type)
+    taken, task = finalizer.signature.child, catalog.tasks.get(type)
     if type == built_in.PROCESS:
-        return signature.child_from_variables.decode
-    if task is None or task.signature.result.annotation is Any:
-        return signature.child.decode
-    returned, taken = task.signature.result, signature.child
-    if taken.annotation is Any or taken.annotation == returned.annotation:
-        return returned.decode
-
-    def read(data: Json) -> Any:
-        value = returned.decode(data)
-        if taken.converter.holds(value):
-            return value
-        if is_json(value):  # as from a child that has no annotation
-            return taken.decode(data)
-        raise InvalidValue(
-            f"{taken.what}: it takes `{taken.converter.name}`, but {type!r} returns "
-            f"`{returned.converter.name}`. Change one of the two annotations."
-        )
-
-    return read
+        return taken.for_variables.decode
+    return taken.reader_of(task.signature.result, type) if task else taken.decode
 
 
 def results(job: ClaimedJob, finalizer: TaskDefinition, catalog: Catalog) -> Results[Any]:

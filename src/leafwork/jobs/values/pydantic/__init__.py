@@ -1,1 +1,1 @@
-"""Has pydantic convert its own types. Imported only for an annotation or a value that uses pydantic."""
+"""Has pydantic convert its own types. It is imported only for an annotation or a value that uses it."""

@@ -1,6 +1,8 @@
 """The converter of models, of pydantic's dataclasses, and of whatever has its validators or constraints."""
 
-import copy
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
 
@@ -8,13 +10,18 @@ import msgspec
 import pydantic
 from pydantic import BaseModel, TypeAdapter
 
-from leafwork.jobs.values.base import Converter
-from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass, without_numpy
+from leafwork.jobs.values.base import Build, Converter, encode
+from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass, parts_of, plain_scalar
 from leafwork.jobs.values.comparison import check_same
 from leafwork.jobs.values.pydantic.guards import guard_of
-from leafwork.jobs.values.pydantic.reading import Reader, parts_of
+from leafwork.jobs.values.pydantic.reading import Reader
 from leafwork.jobs.values.pydantic.schemas import Survey
-from leafwork.jobs.values.pydantic.unset import has_constant_default, is_tag, with_needed_fields
+from leafwork.jobs.values.pydantic.unset import (
+    is_always_written,
+    unset_fields,
+    with_fewest_unset_fields,
+    with_needed_fields,
+)
 from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of
 from leafwork.jobs.values.untyped import Untyped
 
@@ -22,7 +29,7 @@ from leafwork.jobs.values.untyped import Untyped
 class Pydantic(Converter):
     is_pydantic = True
 
-    def __init__(self, annotation: Any, ignores_unknown: bool) -> None:
+    def __init__(self, annotation: Any, for_variables: bool, is_in_object: bool = False) -> None:
         if tuple(map(int, pydantic.VERSION.split(".")[:2])) < (2, 12):
             raise TypeError(f"it needs pydantic 2.12 or later, and {pydantic.VERSION} is installed")
         inner = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
@@ -30,9 +37,11 @@ class Pydantic(Converter):
         is_record = isinstance(cls, type) and (is_model(cls) or is_pydantic_dataclass(cls))
         self._adapter = _adapter(annotation, is_record)
         self._survey = survey = Survey(self._adapter.core_schema)
-        self._tagged = survey.union_members
+        self._converts_sequences = for_variables or not (
+            is_in_object or survey.types & {"model", "dataclass"}
+        )
         self.name = inner.__name__ if isinstance(inner, type) else str(inner)
-        self.build = Reader(self._adapter, survey, ignores_unknown).read
+        self.build = Reader(self._adapter, survey, for_variables).read
         if is_record:
             self.classes = (cls,)
         if is_record and is_model(cls) and not cls.__pydantic_root_model__:
@@ -55,34 +64,71 @@ class Pydantic(Converter):
             return False
         return True
 
-    def as_member(self) -> Converter:
-        member, models = copy.copy(self), self._survey.outermost_models
-        member._tagged = self._tagged | models
-        if any(is_tag(field) and not field.is_required() for field in _fields_of(models)):
-            member.guard = None
-        return member
-
     def dump(self, value: Any) -> Any:
         if self.classes and not self.holds(value):
             raise mismatch(self.name, value)
         try:
-            data = self._adapter.serializer.to_json(
-                with_needed_fields(value, self._tagged),
+            return self._dump(value)
+        except Refusal as refusal:
+            return with_fewest_unset_fields(value, self._dump, _located(value) or refusal)
+
+    def _dump(self, value: Any) -> msgspec.Raw:
+        return self._checked(value, self._to_json(with_needed_fields(value), exclude_unset=True))
+
+    def dump_variable(self, value: Any, dump_scalar: Build) -> Any:
+        """Has the unset and the computed fields too, and Decimals as numbers, for a process's expressions.
+
+        If that is not read back equal, the computed fields are left out. If it still is not, the value is
+        written as an argument is, with each unset field that does no harm.
+        """
+        for round_trip in False, True:
+            with suppress(Refusal, TypeError, ValueError):
+                data = self._to_json(value, round_trip=round_trip)
+                if self._survey.types & {"decimal", "timedelta"}:
+                    python = self._adapter.dump_python(
+                        value, by_alias=self._survey.reads_its_aliases, round_trip=round_trip, warnings=False
+                    )
+                    data = encode(_with_scalars(msgspec.json.decode(data), python, dump_scalar))
+                return self._checked(value, data)
+        written = self.dump(value)
+        writable: list[tuple[type, str]] = []
+        for field in unset_fields(value):
+            with suppress(Refusal):
+                written = self._dump(with_needed_fields(value, [*writable, field]))
+                writable.append(field)
+        return written
+
+    def _to_json(self, value: Any, exclude_unset: bool = False, round_trip: bool = True) -> bytes:
+        try:
+            return self._adapter.serializer.to_json(
+                value,
                 by_alias=self._survey.reads_its_aliases,
-                exclude_unset=True,
-                round_trip=True,
+                exclude_unset=exclude_unset,
+                round_trip=round_trip,
                 warnings=False,
                 fallback=_stand_in,
             )
         except Exception as error:
-            raise _located(value) or refusal_of(error) from error
+            raise refusal_of(error) from error
+
+    def _checked(self, value: Any, data: bytes) -> msgspec.Raw:
         try:
             arrived = self.decode(data)
         except Refusal as refusal:
             refusal.way_out = refusal.way_out or "Pass a value that its type accepts from its own JSON."
-            raise _located(value) or refusal from None
-        check_same(value, arrived)
+            raise
+        check_same(value, arrived, self._converts_sequences)
         return msgspec.Raw(data)
+
+
+def _with_scalars(plain: Any, python: Any, dump_scalar: Build) -> Any:
+    """`plain` and `python` are dumps of one value. Takes the Decimals and the durations from the second."""
+    if isinstance(python, Decimal | timedelta) and isinstance(plain, str):
+        return dump_scalar(python)
+    if isinstance(plain, dict | list):
+        for key, part in zip(parts_of(plain), parts_of(python).values(), strict=False):
+            plain[key] = _with_scalars(plain[key], part, dump_scalar)
+    return plain
 
 
 def _adapter(annotation: Any, is_record: bool) -> TypeAdapter[Any]:
@@ -100,7 +146,7 @@ def _adapter(annotation: Any, is_record: bool) -> TypeAdapter[Any]:
 
 def _stand_in(value: Any) -> Any:
     """For a value that pydantic cannot write. Reading the empty dict back tells where that is."""
-    return {} if (plain := without_numpy(value)) is value else plain
+    return {} if (plain := plain_scalar(value)) is value else plain
 
 
 def _located(value: Any) -> Refusal | None:
@@ -122,17 +168,15 @@ def _located(value: Any) -> Refusal | None:
     return None
 
 
-def _fields_of(models: set[Any]) -> list[Any]:
-    return [field for model in models for field in model.__pydantic_fields__.values()]
-
-
 @lru_cache(maxsize=1024)
-def _has_changing_default(cls: type[BaseModel]) -> bool:
-    return not all(map(has_constant_default, _fields_of(Survey(cls.__pydantic_core_schema__).models)))
+def _has_needed_fields(cls: type[BaseModel]) -> bool:
+    models = Survey(cls.__pydantic_core_schema__).models
+    fields = [field for model in models for field in model.__pydantic_fields__.values()]
+    return any(is_always_written(field) and not field.is_required() for field in fields)
 
 
 def write_guarded(model: BaseModel) -> msgspec.Raw:
     """Writes a model that has passed its guard."""
-    if _has_changing_default(type(model)):
-        model = with_needed_fields(model, ())
+    if _has_needed_fields(type(model)):
+        model = with_needed_fields(model)
     return msgspec.Raw(model.__pydantic_serializer__.to_json(model, by_alias=True, exclude_unset=True))

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from leafwork.jobs.values.pydantic.schemas import Schema, Survey
-from leafwork.jobs.values.pydantic.unset import has_constant_default
+from leafwork.jobs.values.pydantic.unset import is_always_written
 from leafwork.jobs.values.scalars import Scalar
 from leafwork.jobs.values.source import applied, compiled, for_all, ref, type_is
 
@@ -134,7 +134,7 @@ class _Guards:
             return f"({self.of(schema)}) and {name} in given"
         _has_only(schema, "schema", "default", "default_factory")
         guard = self.of(schema["schema"])
-        if not has_constant_default(field):
+        if is_always_written(field):
             return guard  # it is written whether or not it is set
         default = field.get_default(call_default_factory=True)
         if type(default) in (list, dict) and not default:

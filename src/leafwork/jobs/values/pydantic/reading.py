@@ -1,9 +1,6 @@
 """Reads JSON through pydantic, without letting it drop an unknown field or round a Decimal."""
 
-import dataclasses
 import re
-from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -11,9 +8,9 @@ from typing import Any
 import msgspec
 from pydantic import AliasPath, BaseModel, RootModel, TypeAdapter, ValidationError
 
-from leafwork.jobs.values.classes import attributes_of
+from leafwork.jobs.values.classes import descendants, parts_of
 from leafwork.jobs.values.pydantic.schemas import Survey
-from leafwork.jobs.values.refusal import Refusal, key_step, refusal_of
+from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, key_step, refusal_of
 
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
 
@@ -22,6 +19,7 @@ class Reader:
     def __init__(self, adapter: TypeAdapter[Any], survey: Survey, ignores_unknown: bool) -> None:
         self._validate_json = adapter.validator.validate_json
         self._has_decimals = "decimal" in survey.types
+        self._ignores_unknown = ignores_unknown
         self._checks_unknown = not ignores_unknown and False in survey.states_extra
         # `extra=` overrides what every class says, but does not get past a model's own `__init__`.
         self._has_custom_init = survey.has_custom_init
@@ -41,7 +39,13 @@ class Reader:
             raise refusal_of(error) from error
 
     def _validate(self, data: bytes, extra: Any = None) -> Any:
-        return self._validate_json(data, extra=extra, by_alias=True, by_name=True)
+        try:
+            return self._validate_json(data, extra=extra, by_alias=True, by_name=True)
+        except ValidationError:
+            if not self._ignores_unknown:
+                raise
+        # Only now, since this also drops the unknown fields of a class that keeps them.
+        return self._validate_json(data, extra="ignore", by_alias=True, by_name=True)
 
     def _read_checked(self, data: bytes) -> Any:
         if self._may_forbid:
@@ -65,27 +69,10 @@ class Reader:
 
         changed = msgspec.json.encode(msgspec.json.Decoder(float_hook=number).decode(data))
         with suppress(ValidationError):
-            if quoted and quoted.isdisjoint(_texts(self._validate(changed))):
+            parts = descendants(self._validate(changed)) if quoted else None
+            if parts and quoted.isdisjoint(part for part in parts if isinstance(part, str)):
                 return changed
         return data
-
-
-def parts_of(value: Any) -> dict[Any, Any]:
-    """What it holds, by name, key or position."""
-    if isinstance(value, BaseModel):
-        return value.__dict__ | (value.__pydantic_extra__ or {})
-    if isinstance(value, list | tuple | deque | set | frozenset):
-        return dict(enumerate(value))
-    if dataclasses.is_dataclass(value):
-        return attributes_of(value)
-    return value if isinstance(value, dict) else {}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for part in parts_of(value).values():
-        yield from _texts(part)
 
 
 def _check_known(everything: Any, kept: Any, is_open: bool) -> None:
@@ -136,10 +123,7 @@ def _check_keys(plain: Any, kept: Any, is_behind_init: bool) -> None:
 
 
 def _unknown(key: object) -> Refusal:
-    return Refusal(
-        f"Object contains unknown field `{key!s:.80}`",
-        'Add the field to its class, or have the class ask for extra="ignore".',
-    )
+    return Refusal(f"Object contains unknown field `{key!s:.80}`", UNKNOWN_FIELD)
 
 
 def _is_written_by(model: Any, key: str, part: Any) -> bool:

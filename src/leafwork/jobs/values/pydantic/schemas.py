@@ -39,33 +39,6 @@ class Survey:
         }
         self.has_custom_init = any(node.get("custom_init") for node in records)
         self.reads_its_aliases = all(map(_reads_its_alias, self._nodes))
-        self.union_members = {
-            model
-            for node in self._nodes
-            if node["type"] in ("union", "tagged-union")
-            for model in self._outermost_models(node["choices"], set())
-        }
-
-    def _outermost_models(self, part: Any, seen: set[str]) -> Iterator[type]:
-        for node in nodes_of(_without_fields(part)):
-            if node["type"] == "model":
-                yield node["cls"]
-            elif node["type"] == "definition-ref" and (name := node["schema_ref"]) not in seen:
-                yield from self._outermost_models(self.definitions.get(name), seen | {name})
-
-    @property
-    def outermost_models(self) -> set[type]:
-        return set(
-            self._outermost_models(
-                self.root.get("schema") if "definitions" in self.root else self.root, set()
-            )
-        )
-
-
-def _without_fields(part: Any) -> Any:
-    if isinstance(part, dict):
-        return {key: _without_fields(inner) for key, inner in part.items() if key != "fields"}
-    return [_without_fields(inner) for inner in part] if isinstance(part, list | tuple) else part
 
 
 def _reads_its_alias(field: Schema) -> bool:
