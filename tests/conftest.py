@@ -194,7 +194,7 @@ def spawn():
 
 @pytest.fixture
 def spawn_worker(spawn, new_app):
-    def start(app, *arguments, module="troublemakers", **options):
+    def start(app, *arguments, module="misbehaving_tasks", **options):
         location = "--database-url", app.url, "--schema", app.schema
         return spawn("-m", "leafwork", "worker", f"{module}:app", *location, *arguments, **options)
 

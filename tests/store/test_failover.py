@@ -3,9 +3,9 @@
 import os
 import signal
 
+import misbehaving_tasks as tasks
 import psycopg
 import pytest
-import troublemakers as tasks
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sample import double, fibonacci, total
 

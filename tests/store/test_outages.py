@@ -8,9 +8,9 @@ import threading
 import time
 from contextlib import suppress
 
+import misbehaving_tasks as tasks
 import psycopg
 import pytest
-import troublemakers as tasks
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sample import describe, double, fibonacci, nap, total
 

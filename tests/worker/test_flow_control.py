@@ -8,9 +8,9 @@ import threading
 import time
 from collections import Counter, defaultdict
 
+import misbehaving_tasks as tasks
 import psycopg
 import pytest
-import troublemakers as tasks
 from sample import double, explode, nap, total
 
 from leafwork import ConfigurationError, Tree, current

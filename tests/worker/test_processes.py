@@ -7,8 +7,8 @@ import subprocess
 import urllib.error
 import urllib.request
 
+import misbehaving_tasks as tasks
 import pytest
-import troublemakers as tasks
 from sample import describe, double, fibonacci, nap
 
 from leafwork import JobFailed

@@ -1,4 +1,4 @@
-"""Tasks that misbehave, for real worker processes to serve as `troublemakers:app`."""
+"""Tasks that misbehave, for real worker processes to serve as `misbehaving_tasks:app`."""
 
 import asyncio
 import ctypes
