@@ -21,7 +21,7 @@ _CONDITIONS = {
 
 
 class Confirmation(msgspec.Struct, frozen=True):
-    """`changed` is how many jobs the action would change. `among` stands for the jobs that match now."""
+    """`changed` is how many jobs the action would change. `among` lists the ids that match now, as ranges."""
 
     question: str
     details: list[str]

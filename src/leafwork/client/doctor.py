@@ -1,4 +1,4 @@
-"""Looks the store over, and says what to do about each thing that is wrong."""
+"""The checks of `leafwork doctor`, with advice for each problem that they find."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -31,10 +31,10 @@ def examine() -> Plan[list[Finding]]:
         findings.append(Finding("error", "orphans", str(orphan), orphan.advice))
     findings += [*_about_work(facts), *_about_storage(facts)]
     failed = {finding.check for finding in findings}
-    return findings + [Finding("ok", check, text) for check, text in _ALL_WELL.items() if check not in failed]
+    return findings + [Finding("ok", check, text) for check, text in _PASSED.items() if check not in failed]
 
 
-_ALL_WELL = {
+_PASSED = {
     "collisions": "no job type collides with a built-in one",
     "orphans": "every live job's index has a name",
     "workers": "every type with due jobs has a worker",

@@ -10,7 +10,7 @@ from leafwork.store.monitoring import stats as store
 from leafwork.store.monitoring.stats import TypeStats, WorkerStats
 from leafwork.store.operation import Plan
 
-_UNSERVED = {
+_NO_WORKER_REASONS = {
     **dict.fromkeys(built_in.ENGINE, "no worker of the default queue has the extra for models"),
     built_in.HTTP: "no worker was started with --allow-host",
     built_in.PYTHON: "no worker was started with --allow-scripts",
@@ -32,7 +32,7 @@ def read_stats() -> Plan[Stats]:
     count: store.Count = yield store.count()
     named = {type.name: type for type in count.types if type.name is not None}
     for worker in count.workers:
-        # A list that is cut short should show the worker's own tasks, not those that every worker has.
+        # Built-in types go last, so that a shortened list still shows the worker's own.
         worker.types.sort(key=lambda name: name in named and named[name].reserved)
         for name in worker.types:
             if worker.alive and name in named:
@@ -44,13 +44,13 @@ def read_stats() -> Plan[Stats]:
 
 
 def _reason_to_wait(type: TypeStats) -> str | None:
-    """Why its ready jobs do not start, where that is more than a queue's length."""
+    """Why its ready jobs do not start, or None if they are only waiting for their turn."""
     if not type.ready:
         return None
     if type.paused:
         return "it is paused"
     if not type.served_by:
-        return _UNSERVED.get(type.name or "", "no worker serves it")
+        return _NO_WORKER_REASONS.get(type.name or "", "no worker serves it")
     if type.limits.concurrency is not None and type.running >= type.limits.concurrency:
         return "it is at its concurrency limit"
     return None

@@ -16,7 +16,7 @@ from leafwork.gateway.reports import FailureReport, Reports, Token
 from leafwork.jobs import names
 from leafwork.jobs.results import Outcome, Results
 from leafwork.store.connections.database import Database
-from leafwork.store.processes.elements import Element, element_of, lacks_args
+from leafwork.store.processes.elements import Element, element_key, element_of, lacks_args
 from leafwork.store.processes.lineage import Lineage, lineages
 from leafwork.store.workers import claims
 from leafwork.store.workers import pulling as store
@@ -56,6 +56,13 @@ class ActivatedTask(NamedTuple):
     lineage: Lineage
     variables: Raw | dict[str, Raw]
     deadline: float  # seconds since 1970
+
+    @property
+    def keys(self) -> tuple[int, int]:
+        """Those of its instance and of its element. A job outside any model has its root's id for both."""
+        element = self.activated.element
+        instance, token = (element.instance, element.token) if element else (self.activated.job.root_id, 0)
+        return instance, element_key(instance, token)
 
 
 class Activation:

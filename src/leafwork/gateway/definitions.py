@@ -10,10 +10,11 @@ from leafwork import bpmn, dmn, feel
 from leafwork.dmn.xml import as_text
 from leafwork.gateway.instances import Instances
 from leafwork.processes import library
-from leafwork.processes.instances import element_key, instance_of, scopes_of
+from leafwork.processes.instances import scopes_of
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
 from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.elements import element_key
 from leafwork.store.processes.process_records import ListedDefinition, Search, Variable
 
 __all__ = ["DecisionFile", "DecisionResult", "Definition", "Definitions"]
@@ -67,7 +68,7 @@ class Definitions:
     async def evaluate_expression(self, text: str, variables: dict[str, Any], scope: int | None) -> str:
         """Returns JSON. With the key of an active instance or element, it also sees the variables there."""
         if scope is not None:
-            await self._instances.wait_for_step(instance_of(scope))
+            await self._instances.wait_for_step(scope)
         return await asyncio.to_thread(self._database.follow, _evaluate_expression(text, variables, scope))
 
 

@@ -21,10 +21,10 @@ from leafwork.gateway.long_poll import Disconnected
 from leafwork.jobs import built_in
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import starting
-from leafwork.processes.instances import instance_of
 from leafwork.store.jobs import status
 from leafwork.store.processes import instances as store
 from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.elements import split_key
 from leafwork.store.processes.lineage import lineages
 from leafwork.store.processes.process_records import Incident, one
 
@@ -76,9 +76,10 @@ class Instances:
             raise ActionRefused(f"process instance {id} was terminated: {outcome and outcome.error}")
         return only_variables(outcome.result, variables)
 
-    async def wait_for_step(self, id: int) -> None:
-        """Returns once the instance has acted on all that it was told so far, or after STEP_TIMEOUT."""
-        last_event = None
+    async def wait_for_step(self, key: int) -> None:
+        """Returns once an instance has acted on all that it was told so far, or after STEP_TIMEOUT. `key` is
+        its id, or the key of one of its elements."""
+        (id, _), last_event = split_key(key), None
         async for _ in poll_for_step():
             behind, last_event = await self._database.arun(store.is_behind(id, last_event))
             if not behind:
@@ -100,9 +101,9 @@ class Instances:
 
     async def set_variables(self, key: int, variables: Mapping[str, object], local: bool) -> None:
         """Returns after the step that sets them, so that a job which is retried next sees them."""
-        await self.wait_for_step(instance_of(key))
+        await self.wait_for_step(key)
         await self._app.instances.aset_variables(key, variables, local=local)
-        await self.wait_for_step(instance_of(key))
+        await self.wait_for_step(key)
 
     async def resolve_incident(self, id: int) -> None:
         """Unlike `app.incidents.resolve`, it needs a failed job to have been given retries first."""

@@ -41,7 +41,9 @@ class Bundle:
     contents: dict[str, bytes] = field(default_factory=dict)  # by digest
     candidates: list[Candidate] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    bindings: list[tuple[Candidate, Reference]] = field(default_factory=list)  # to this deployment
+    bindings: list[tuple[Candidate, Reference]] = field(
+        default_factory=list
+    )  # references bound to the deployment
 
 
 def read(files: Iterable[File]) -> Bundle:
@@ -59,12 +61,13 @@ def read(files: Iterable[File]) -> Bundle:
         raise errors[0]
     if not bundle.contents:
         raise ConfigurationError("give at least one BPMN, DMN or form file.")
-    _bind(bundle)
+    _check_bindings(bundle)
     return bundle
 
 
-def _bind(bundle: Bundle) -> None:
-    """A process that is bound to the rest of its deployment needs that to be whole, and changes with it."""
+def _check_bindings(bundle: Bundle) -> None:
+    """Checks that whatever a process binds to its deployment is in it. Such a process gets a new version when
+    any file of the deployment changes."""
     present = {(each.kind, each.id) for each in bundle.candidates}
     for process, (kind, id, *_) in bundle.bindings:
         if isinstance(id, str) and (kind, id) not in present:
@@ -105,11 +108,11 @@ def _add(bundle: Bundle, filename: str, content: bytes) -> None:
             details = process.version_tag, process.job_types, starts
             found.append(candidate := Candidate("process", process.id, process.name, *origin, *details))
             bundle.bindings += [(candidate, r) for r in process.references if r.binding == "deployment"]
-    _admit(bundle, filename, found)
+    _add_candidates(bundle, filename, found)
     bundle.contents[digest] = content
 
 
-def _admit(bundle: Bundle, filename: str, found: list[Candidate]) -> None:
+def _add_candidates(bundle: Bundle, filename: str, found: list[Candidate]) -> None:
     taken, problems = {(each.kind, each.id): each.filename for each in bundle.candidates}, []
     for each in found:
         try:
@@ -143,7 +146,7 @@ def _decision_tags(root: Element) -> dict[str | None, str | None]:
 
 
 def _start(filename: str, event: Node) -> StartEvent:
-    """A start event has no variables to read, so what it waits for is known now."""
+    """A start event has no variables to read, so its expression can be evaluated at deployment."""
     trigger = event.trigger
     assert trigger
     try:

@@ -1,4 +1,4 @@
-"""Incidents: where a token has stopped until somebody mends the cause."""
+"""Incidents: errors that stop a token at its element until somebody resolves them."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _open(instance: Id | None, process: str | None, limit: int | None) -> Operat
 
 
 def set_retries(job: int, retries: int) -> Plan[None]:
-    """Says how many attempts a task's job has left, the one under way included."""
+    """Sets how many attempts a task's job has left, the one under way included."""
     if (yield instances.set_retries(job, whole_number(retries, "retries"))):
         raise JobNotFound(f"no instance waits for a job {job}.")
 

@@ -18,6 +18,7 @@ from leafwork.jobs.variables import encode_variables
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances as store
+from leafwork.store.processes.elements import element_key, split_key
 from leafwork.store.processes.process_records import (
     Incident,
     Instance,
@@ -30,12 +31,11 @@ from leafwork.store.processes.process_records import (
 
 Id = int | str
 
-SHOWN = 10_000  # of the path's elements, and of the items of multi-instance activities
-_INSTANCE_BITS = 40  # as element_key() in process_records.sql has it
+MAX_LISTED = 10_000  # the most path entries, multi-instance items and incidents that an inspection lists
 
 
 class ActiveElement(msgspec.Struct, frozen=True):
-    """Where a token is. `key` names it as a scope of variables."""
+    """An element that holds a token. `key` identifies it, for instance to set its local variables."""
 
     key: int
     element: str
@@ -46,7 +46,7 @@ class Inspection(msgspec.Struct, frozen=True):
     active: list[ActiveElement]
     path: list[str]  # the elements completed and the flows taken, in order
     visits: dict[str, int]
-    variables: dict[str, Any]  # the process's own
+    variables: dict[str, Any]  # those of the process's scope, without any element's local ones
     incidents: list[Incident]  # the open ones
 
 
@@ -86,32 +86,26 @@ class Instances:
         await self._database.afollow(_set_variables(key, variables, local), conn)
 
 
-def element_key(instance: int, token: int) -> int:
-    return token << _INSTANCE_BITS | instance
-
-
-def instance_of(element_key: int) -> int:
-    return element_key % (1 << _INSTANCE_BITS)
-
-
 def _newest(process: str | None, state: str | None, limit: int | None) -> Operation[list[Instance]]:
     if state is not None:
         one_of(state, "state", InstanceState)
     return Search(Instance, given(process=process, state=state), ["-id"], limit=limit).page()
 
 
-def _tokens(id: int, most: int | None) -> Plan[dict[int, Token]]:
+def _tokens(id: int, max_items: int | None) -> Plan[dict[int, Token]]:
     root = yield store.root(id)
     if bytes(root) == b"null":
         return {}
-    items = [token for _, _, frame in (yield store.frames(id, None, most)) for token in decode_frame(frame)]
+    items = [
+        token for _, _, frame in (yield store.frames(id, None, max_items)) for token in decode_frame(frame)
+    ]
     return {token.id: token for token in decode_root(root).tokens + items}
 
 
 def inspect(id: int) -> Plan[Inspection]:
     instance = yield from one(Instance, id)
-    tokens = yield from _tokens(id, SHOWN)
-    visits, path = yield store.trail(id, SHOWN)
+    tokens = yield from _tokens(id, MAX_LISTED)
+    visits, path = yield store.trail(id, MAX_LISTED)
     variables = yield Search(Variable, {"instance": id, "scope_key": id}, ["name"], limit=None).page()
     return Inspection(
         instance,
@@ -119,13 +113,13 @@ def inspect(id: int) -> Plan[Inspection]:
         path,
         visits,
         {variable.name: plain_value(variable.value) for variable in variables},
-        (yield Search(Incident, {"instance": id, "resolved_at": None}, limit=SHOWN).page()),
+        (yield Search(Incident, {"instance": id, "resolved_at": None}, limit=MAX_LISTED).page()),
     )
 
 
 def scopes_of(key: Id) -> Plan[tuple[int, list[int]]]:
-    """The instance of an active element, and the tokens from that element outwards."""
-    number, id = divmod(job_id(key), 1 << _INSTANCE_BITS)
+    """The instance of an active element, and the ids of its scopes from that element outwards."""
+    id, number = split_key(job_id(key))
     tokens = yield from _tokens(id, 0)
     if number not in tokens:
         tokens = yield from _tokens(id, None)
@@ -144,9 +138,8 @@ def _inactive(key: Id) -> NotFound:
 
 def _set_variables(key: Id, variables: Mapping[str, object], local: bool) -> Plan[None]:
     encoded = encode_variables(variables)
+    id, token = split_key(job_id(key))
     # The process's own scope needs no look-up, which would fail before the instance's first step.
-    id, scopes = (
-        (job_id(key), [0]) if instance_of(job_id(key)) == job_id(key) else (yield from scopes_of(key))
-    )
+    scopes = (yield from scopes_of(key))[1] if token else [0]
     if (yield store.set_variables(id, scopes, encoded, local)):
         raise _inactive(key)

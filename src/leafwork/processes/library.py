@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 CACHED_FILES = 512
 
-# By the file's digest, since a key means something else in another database.
+# Cached by the file's digest: a definition's key could mean another file in another database.
 _compiled: dict[str, Any] = {}
 _lock = threading.Lock()
 
@@ -85,7 +85,7 @@ def process(definition: Definition) -> Plan[bpmn.Process]:
 
 
 def decisions(definition: Definition) -> Plan[dmn.Model]:
-    """The file that has this decision."""
+    """The compiled DMN file that contains this decision."""
     return (yield from _compile(definition, lambda content: dmn.load(content, filename=definition.filename)))
 
 

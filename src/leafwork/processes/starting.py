@@ -22,8 +22,8 @@ from leafwork.store.processes.instances import Broadcast, Publication
 
 Variables = Mapping[str, object] | None
 
-# A unique key names an instance, so a second start joins the first, even once that has begun.
-_KIND = JobSpec(built_in.PROCESS, on_failure="fail", on_duplicate="ignore")
+# A second start with the same unique key returns the first instance, even if that is already running.
+_SPEC = JobSpec(built_in.PROCESS, on_failure="fail", on_duplicate="ignore")
 
 
 class _Named(msgspec.Struct):
@@ -34,7 +34,7 @@ class ProcessJob(PlainJob[dict[str, Any]]):
     """An instance that is yet to start. Its result is its final variables."""
 
     def options(self, /, **options: Unpack[JobOptions]) -> Self:
-        """All instances are jobs of one type, so a unique key is given its process's id."""
+        """All instances are jobs of one type, so a unique key gets the process's id as a prefix."""
         if options.get("timeout") is not None:
             raise ConfigurationError(
                 "an instance takes no timeout. Draw a timer event, or put it in a tree with a deadline."
@@ -59,7 +59,7 @@ def encoded_job(
         "variables": msgspec.Raw(variables),
     }
     pinned = {"definition": definition, "event": event} if definition else {}
-    return ProcessJob(_KIND, msgspec.json.encode({**start, **pinned}), None)
+    return ProcessJob(_SPEC, msgspec.json.encode({**start, **pinned}), None)
 
 
 def checked_job(
@@ -81,9 +81,9 @@ def startable(process: str | int, version: int | None, version_tag: str | None) 
 
 
 def publish(
-    name: str, key: object, variables: Variables, ttl: Duration, message_id: str | None, skipped: float
+    name: str, key: object, variables: Variables, ttl: Duration, message_id: str | None, clock_ahead: float
 ) -> Operation[Publication | None]:
-    # A number is written as a model's expression would write it.
+    # A numeric key becomes the text that a model's expression would give for it, so that the two match.
     key = to_json(key) if isinstance(key, int | float | Decimal) and not isinstance(key, bool) else key
     return instances.publish(
         topic("message", checked_name(name, "a message's name")),
@@ -91,7 +91,7 @@ def publish(
         encode_variables(variables),
         seconds(ttl, "ttl"),
         None if message_id is None else checked_name(message_id, "message_id"),
-        skipped,
+        clock_ahead,
     )
 
 

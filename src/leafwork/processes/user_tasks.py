@@ -1,4 +1,4 @@
-"""The tasks that instances have for people."""
+"""User tasks: the steps of a process that a person completes."""
 
 from __future__ import annotations
 

@@ -168,9 +168,9 @@ async def _report(
     read: Callable[[Any], T],
     send: Callable[[dict[Token, T]], Awaitable[set[Token]]],
 ) -> Verdict:
-    """A token that was never issued, and the second report with one token, are refused as a stale one is."""
+    """Reads each report and sends them all. A malformed or repeated token is refused, as a stale one is."""
 
-    def gather(batch: Any) -> tuple[dict[Token, T], list[tuple[str, Token | None]]]:
+    def read_all(batch: Any) -> tuple[dict[Token, T], list[tuple[str, Token | None]]]:
         values: dict[Token, T] = {}
         listed: list[tuple[str, Token | None]] = []
         for position, report in enumerate(batch.jobs):
@@ -184,7 +184,7 @@ async def _report(
             listed.append((report.id, token))
         return values, listed
 
-    values, listed = await convert_json(request, shape, gather)
+    values, listed = await convert_json(request, shape, read_all)
     refused = {None, *(await send(values) if values else ())}
     return Verdict(
         [id for id, token in listed if token not in refused], [id for id, token in listed if token in refused]

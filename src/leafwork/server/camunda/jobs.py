@@ -9,7 +9,6 @@ from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import ActivatedTask, PullRequest
 from leafwork.gateway.reports import Token
-from leafwork.processes.instances import element_key
 from leafwork.server.bodies import watch_for_disconnect
 from leafwork.server.camunda.shapes import (
     TENANT,
@@ -94,10 +93,9 @@ async def activate(gateway: Gateway, request: Request, body: Activation) -> Docu
 
 def _activated(task: ActivatedTask, body: Activation) -> Document:
     activated, lineage, variables, deadline = task
-    job, element = activated.job, activated.element
-    instance, token = (element.instance, element.token) if element else (job.root_id, 0)
+    element, (instance, element_key) = activated.element, task.keys
     return {
-        "jobKey": str(job.id),
+        "jobKey": str(activated.job.id),
         "jobLeaseToken": activated.lease.to_bytes(8, signed=True).hex() if body.with_lease else None,
         "type": activated.type,
         "worker": body.worker or "",
@@ -107,7 +105,7 @@ def _activated(task: ActivatedTask, body: Activation) -> Document:
         "variables": variables,
         "customHeaders": element.headers if element else {},
         "elementId": element.id if element else NO_MODEL,
-        "elementInstanceKey": str(element_key(instance, token)),
+        "elementInstanceKey": str(element_key),
         "processInstanceKey": str(instance),
         "rootProcessInstanceKey": str(lineage.root) if element else None,
         "processDefinitionKey": str(lineage.definition_key or 0),

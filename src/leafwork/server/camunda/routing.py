@@ -45,7 +45,7 @@ async def topology(gateway: Gateway, request: Request) -> Document:
 
 
 async def unsupported(request: Request, rest: str) -> None:
-    # Not 404, which the clients take for a record that is yet to appear.
+    # Not 404: Camunda's clients take that for a record that is not visible yet, and try again.
     route = f"{request.method} /v2/{rest}"
     raise HTTPException(501, f"{route} is not supported by Leafwork. docs/from-camunda.md lists what is.")
 

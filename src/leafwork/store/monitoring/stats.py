@@ -1,4 +1,4 @@
-"""What each job type has in store, who serves it, and what it has got through."""
+"""For each job type: its jobs by state, its workers and its throughput."""
 
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -49,7 +49,7 @@ class TypeStats(msgspec.Struct, kw_only=True):
 
     @property
     def servers(self) -> list[str]:
-        """Who serves it, as a reader is told: each name once, since several workers may share one."""
+        """The names of its workers, for display. Each is listed once, though several workers may share it."""
         return ["people"] if self.name == built_in.USER_TASK else list(dict.fromkeys(self.served_by))
 
     @property
@@ -96,7 +96,7 @@ class Total(NamedTuple):
 
 
 class Totals(msgspec.Struct):
-    bounds: list[float]  # the lower ones
+    bounds: list[float]  # the lower bound of each bucket of durations, in seconds
     totals: list[Total]
 
 

@@ -39,7 +39,7 @@ class Candidate(msgspec.Struct):
     name: str
     filename: str
     digest: str
-    fingerprint: str
+    fingerprint: str  # a new version is made only if this differs from the latest one's
     version_tag: str | None = None
     job_types: list[str] = []
     starts: list[StartEvent] = []

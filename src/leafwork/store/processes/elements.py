@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from leafwork.store.workers.claims import NOT_LOADED, ClaimedJob
 
+_INSTANCE_BITS = 40  # the same as in element_key() of process_records.sql
+
 
 class Element(NamedTuple):
     """The task of a model that a job is for. The job's arguments are the variables that the task sees."""
@@ -26,3 +28,13 @@ def lacks_args(job: ClaimedJob, variables: Sequence[str] | None = None) -> bool:
     """Whether `load_args` must be called to get all of a job's arguments, or the named variables."""
     withheld = element.withheld if (element := element_of(job)) else ()
     return job.args == NOT_LOADED or any(variables is None or name in variables for name in withheld)
+
+
+def element_key(instance: int, token: int) -> int:
+    """One number for an active element. With token 0, it is the instance's own id."""
+    return token << _INSTANCE_BITS | instance
+
+
+def split_key(element_key: int) -> tuple[int, int]:
+    """The instance and the token."""
+    return element_key % (1 << _INSTANCE_BITS), element_key >> _INSTANCE_BITS

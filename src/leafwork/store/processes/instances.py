@@ -30,7 +30,7 @@ class Publication(NamedTuple):
 
 
 class Occupancy(msgspec.Struct, array_like=True):
-    """The waits at an element, or without one, the instances of a version that wait for anything."""
+    """How many tokens wait at an element of a definition. Without an element, how many instances wait."""
 
     definition: int
     element: str | None
@@ -45,15 +45,18 @@ class Broadcast(NamedTuple):
 
 class Correlation(NamedTuple):
     instance: int | None  # one that has taken the message
-    behind: list[int | None]  # the definitions of the instances that may yet take it; None is any
+    behind: list[int | None]  # the definitions of instances with a step pending; None if one is unknown
 
 
 def load(jobs: list[int]) -> Operation[tuple[datetime, dict[int, str], list[Loaded]]]:
-    """The time, the time as of which each job acts, and the jobs that have had a step or an event."""
+    """The current time, the time that each job's step counts as, and the stored state of each job that has
+    had a step or an event."""
     return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, dict[int, str], list[Loaded]])
 
 
 def is_behind(instance: int, last_event: int | None) -> Operation[tuple[bool, int]]:
+    """Whether the instance has yet to act on events up to `last_event`. With None, that is the newest event
+    now, which is returned for the next call."""
     return call("is_behind", ("bigint", instance), ("bigint", last_event), returns=tuple[bool, int])
 
 
@@ -102,7 +105,7 @@ def complete_steps(leases: list[int], jobs: list[int], reports: Sequence[bytes])
 
 
 def publish(
-    topic: str, key: str, variables: bytes, ttl: float, message_id: str | None, skipped: float
+    topic: str, key: str, variables: bytes, ttl: float, message_id: str | None, clock_ahead: float
 ) -> Operation[Publication | None]:
     """`topic` is that of the message's name without a key. Gives None for a duplicate."""
     return call(
@@ -112,7 +115,7 @@ def publish(
         ("text", variables.decode()),
         ("float8", ttl),
         ("text", message_id),
-        ("float8", skipped),
+        ("float8", clock_ahead),
         returns=Publication | None,
     )
 
@@ -122,7 +125,7 @@ def correlation(topic: str, message: int) -> Operation[Correlation]:
 
 
 def withdraw_message(topic: str, message: int) -> Operation[int | None]:
-    """Gives the instance that the message has reached, if it is too late."""
+    """If an instance has taken the message already, returns its id instead."""
     return call("withdraw_message", ("text", topic), ("bigint", message), returns=int | None)
 
 

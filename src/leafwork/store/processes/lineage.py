@@ -1,4 +1,4 @@
-"""Where jobs stand among instances."""
+"""The instance and the definition that a job belongs to."""
 
 import msgspec
 
