@@ -90,7 +90,7 @@ def test_a_completion_condition_counts_items_that_have_not_started_as_active(run
 
 
 def test_outputs_outlast_a_release_that_keeps_longer_collections_current(app, run_model, monkeypatch):
-    monkeypatch.setattr("leafwork.bpmn.loops.KEPT_CURRENT", 1)
+    monkeypatch.setattr("leafwork.bpmn.loops.MAX_EAGER_OUTPUTS", 1)
     run = run_model(model("start > u", KINDS["task"]), items=[1, 2]).complete("u", out="a")
     monkeypatch.undo()
     assert run.complete("u", out="b").result["results"] == ["a", "b"]

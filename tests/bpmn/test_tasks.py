@@ -272,7 +272,7 @@ def test_a_called_instance_that_is_cancelled_is_started_anew_by_resolving(app, r
 
 
 def test_an_endless_loop_stops_with_an_incident_and_lets_others_run(app, run_model, monkeypatch):
-    monkeypatch.setattr("leafwork.bpmn.flows.MAX_SPINS", 5000)
+    monkeypatch.setattr("leafwork.bpmn.flows.MAX_FLOWS_WITHOUT_WAIT", 5000)
     flows = "start > count > g >[n < limit] count; g > end"
     run = run_model(
         model(flows, script("count", "n", "=n + 1"), gateway("exclusive", "g", "end")), n=0, limit=10**9

@@ -102,7 +102,7 @@ def _catch(instance: Instance, token: Token, node: Node) -> None:
     catching.listen(instance, token, [node])
 
 
-def _race(instance: Instance, token: Token, node: Node) -> None:
+def _event_gateway(instance: Instance, token: Token, node: Node) -> None:
     catching.listen(instance, token, [flow.target for flow in node.outgoing])
 
 
@@ -153,7 +153,7 @@ ACTIONS: dict[str, Callable[[Instance, Token, Node], None]] = {
     "call": calls.begin,
     "user": _user,
     "catch": _catch,
-    "race": _race,
+    "event_gateway": _event_gateway,
     "signal": _signal,
     "error": _throw,
     "escalation": _throw,

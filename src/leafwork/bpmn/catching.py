@@ -1,4 +1,4 @@
-"""Events: listening for them, what happens when one comes, and errors and escalations on their way out."""
+"""Listening for events, catching them, and finding the event that catches an error or an escalation."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -49,7 +49,7 @@ def _timer_wait(event: Node, timer: timers.Timer) -> tuple[Wait, dict[str, Any]]
 
 
 def occur(instance: Instance, token: Token, id: int, payload: Document) -> None:
-    """The event that a token's wait is for has come."""
+    """Acts on the message, signal or timer that one of a token's waits was for."""
     wait = token.waits[id]
     event = instance.nodes[wait.event]
     if wait.timer:
@@ -81,7 +81,7 @@ def catch(instance: Instance, token: Token, event: Node, payload: Document) -> N
 
 
 def _catchers(instance: Instance, thrower: Token) -> Iterator[tuple[Token, Node, Catcher]]:
-    """From the inside out. Among events side by side, one with a code goes before one without."""
+    """The error and escalation events around a token, innermost first, and those with a code first."""
     for token in instance.outwards(thrower):
         node = instance.nodes[token.node]
         inner = [] if token.progress or token.interrupted else node.handlers

@@ -34,7 +34,7 @@ _UNSUPPORTED = {
     "complexGateway": "complex gateways are not supported. Use an inclusive gateway.",
 }
 # These draw or describe, and no token ever passes them.
-_INERT = frozenset(
+_DESCRIPTIVE = frozenset(
     "association auditing completionCondition dataInputAssociation dataObject dataObjectReference "  # noqa: SIM905
     "dataOutputAssociation dataStoreReference documentation extensionElements group incoming "
     "ioSpecification laneSet monitoring multiInstanceLoopCharacteristics outgoing property sequenceFlow "
@@ -97,7 +97,7 @@ class _Builder:
         if read := _READERS.get(kind):
             read(reader, element, node)
         elif kind == "eventBasedGateway":
-            node.action = "race"
+            node.action = "event_gateway"
         elif kind in ("process", "subProcess"):
             node.action = "scope"
             self._contents(element, node)
@@ -107,7 +107,7 @@ class _Builder:
     def _contents(self, element: Element, scope: Node) -> None:
         reader = self._reader
         for each in element.iterchildren(f"{{{BPMN}}}*"):
-            if (tag := tag_of(each)) in _INERT:
+            if (tag := tag_of(each)) in _DESCRIPTIVE:
                 continue
             if not each.get("id"):
                 reader.refuse(each, f"a {tag} in it has no id.")
@@ -115,7 +115,7 @@ class _Builder:
                 scope.children.append(self._node(each, scope))
             else:
                 reader.refuse(each, _UNSUPPORTED.get(tag, "this kind of element is not supported."))
-                # A stand-in, so that its flows and boundary events are not reported as well.
+                # A placeholder, so that its flows and boundary events are not reported as well.
                 scope.children.append(Node(each.get("id", ""), "task", "", scope))
         inside = {node.id: node for node in scope.children}
         for each in children(element, "sequenceFlow"):

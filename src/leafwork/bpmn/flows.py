@@ -2,9 +2,9 @@
 
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Flow, Node
-from leafwork.bpmn.state import Fault, Token, Undo
+from leafwork.bpmn.state import Compensation, Fault, Token
 
-MAX_SPINS = 100_000
+MAX_FLOWS_WITHOUT_WAIT = 100_000
 
 
 def leave(instance: Instance, token: Token, node: Node) -> None:
@@ -13,17 +13,17 @@ def leave(instance: Instance, token: Token, node: Node) -> None:
     flows = _choose(instance, token, node) if chooses else node.outgoing
     spins = instance.root.spins
     spins[scope.id] = spins.get(scope.id, 0) + (len(flows) or 1)
-    if spins[scope.id] > MAX_SPINS:
+    if spins[scope.id] > MAX_FLOWS_WITHOUT_WAIT:
         raise Fault(
             "UNKNOWN",
-            f"The instance has taken {MAX_SPINS:,} flows without waiting for anything, so it seems to be in "
-            "an endless loop. Resolve this incident to let it go on.",
+            f"The instance has taken {MAX_FLOWS_WITHOUT_WAIT:,} flows without waiting for anything, so it "
+            "seems to be in an endless loop. Resolve this incident to let it go on.",
         )
     instance.trail.append(node.id)
     if token.undo and not node.by_event:
-        scope.undo += [Undo(node.id, each.handler) for each in token.undo]
+        scope.undo += [Compensation(node.id, each.handler) for each in token.undo]
     if node.compensator:
-        scope.undo.append(Undo(node.id, node.compensator.id))
+        scope.undo.append(Compensation(node.id, node.compensator.id))
     instance.remove(token)
     if node.link:
         instance.spawn(node.link, scope)

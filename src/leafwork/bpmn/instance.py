@@ -1,4 +1,4 @@
-"""An instance during one step: its tokens, and the few things that can be done to them."""
+"""An instance during one step: its tokens, and the operations that the elements are built from."""
 
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -46,17 +46,15 @@ class Instance:
         self.process = process
         self.tokens = {token.id: token for token in root.tokens}
         self.variables = Variables(self.tokens, effects, storage)
-        self.agenda: deque[Token] = deque()
+        self.agenda: deque[Token] = deque()  # the tokens that are to be moved
         self.effects = effects
-        self.trail: list[str] = []
+        self.trail: list[str] = []  # the elements completed and the flows taken
         self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
         self.outputs: dict[int, dict[int, str]] = {}
         self.pending: dict[
             int, int
-        ] = {}  # by scope, the `Event.at` from which on events may still come in it
-        self.cause_at: int | None = (
-            0  # what a new wait enters there: the `at` of the event that is being taken
-        )
+        ] = {}  # by scope, the `at` of the earliest step that is still to come in it
+        self.cause_at: int | None = None  # if set, new waits count in `pending` with this `at`
         self._opened: dict[int, Opening] = {}
         self._stored_frames: set[int] = set()
         self._seen = {0}
@@ -96,6 +94,7 @@ class Instance:
         raise Fault(_NOT_FOUND[reference.kind], f"No {reference.kind} {id!r} is deployed{which}.")
 
     def number(self) -> int:
+        """The next id for a token, a wait or a shared value."""
         self.root.count += 1
         return self.root.count
 
@@ -157,6 +156,7 @@ class Instance:
             self.parent(token).children.remove(token.id)
 
     def empty(self, scope: Token) -> None:
+        """Removes all the tokens inside a scope."""
         if scope.progress and scope.progress.started > scope.progress.completed:
             self.load((), self.storage.frames_of(scope.id), [])
             for item in [token for token in self.tokens.values() if token.parent == scope.id]:
@@ -166,7 +166,8 @@ class Instance:
             self.remove(self.tokens[scope.children[0]])
         scope.arrived.clear()
 
-    def conclude(self) -> Effects:
+    def to_effects(self) -> Effects:
+        """Ends the step, and gives all that is to be stored."""
         effects, root = self.effects, self.root
         frames: dict[int, list[Token]] = {}
         for token in self.tokens.values():

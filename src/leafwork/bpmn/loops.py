@@ -9,10 +9,10 @@ from leafwork.bpmn.model import Loop, Node
 from leafwork.bpmn.state import Fault, ItemRow, Phase, Progress, Token
 from leafwork.bpmn.variables import EXTRACTION, mismatch, to_json
 
-STARTED_AT_ONCE = 100
+START_BATCH = 100
 # Writing the output collection after every item takes quadratic time, so a longer one is written when
 # it is read. For a job's worker, with_outputs in processes/reading.sql does that.
-KEPT_CURRENT = 200
+MAX_EAGER_OUTPUTS = 200
 
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -22,19 +22,19 @@ def begin(instance: Instance, body: Token, loop: Loop) -> None:
     if not isinstance(items, list):
         raise mismatch(loop.collection, items, "the input collection", "a list")
     instance.inputs[body.id] = {n: to_json(item) for n, item in enumerate(items, 1)} if loop.element else {}
-    body.progress = Progress(len(items), deferred=len(items) > KEPT_CURRENT)
+    body.progress = Progress(len(items), deferred=len(items) > MAX_EAGER_OUTPUTS)
     if loop.output_collection:
         instance.variables.set_local(body, {loop.output_collection: to_json([None] * len(items))})
 
 
-def go_on(instance: Instance, body: Token, node: Node, loop: Loop, progress: Progress) -> None:
+def start_items(instance: Instance, body: Token, node: Node, loop: Loop, progress: Progress) -> None:
     """Starts the next items, or finishes the body if all have ended."""
     body.phase = Phase.WAIT
     if progress.completed == progress.total:
         instance.finish(body)
         return
     first = progress.started + 1
-    progress.started = last = min(progress.total, first if loop.sequential else first + STARTED_AT_ONCE - 1)
+    progress.started = last = min(progress.total, first if loop.sequential else first + START_BATCH - 1)
     inputs = instance.inputs.setdefault(body.id, {})
     if loop.element and first not in inputs:
         stored = {row.position: row.value for row in instance.storage.items(body.id, first, last)}
@@ -87,7 +87,7 @@ def end_item(instance: Instance, item: Token, loop: Loop) -> None:
 
 
 def _counts(loop: Loop, progress: Progress) -> dict[str, Decimal]:
-    """As an item ends. Parallel items all count from the beginning, although they start in waves."""
+    """A completion condition's variables. Parallel items all count as created, even if yet to start."""
     created, completed = progress.started if loop.sequential else progress.total, progress.completed + 1
     return {
         "numberOfInstances": Decimal(created),

@@ -21,6 +21,8 @@ MAX_RETRIES = 240
 
 def in_order(events: list[Event]) -> list[Event]:
     """Those of one wait stay in the order in which they were stored."""
+    if len(events) < 2:
+        return events
     latest: dict[int | None, int] = {}
     for event in events:
         event.at = latest[event.wait] = max(event.at, latest.get(event.wait, 0))
@@ -29,24 +31,25 @@ def in_order(events: list[Event]) -> list[Event]:
 
 def load_pending(instance: Instance, events: list[Event]) -> None:
     """Asks for the steps that are still to come, if these events could interrupt any."""
+    nodes = instance.nodes
+    # A multi-instance activity stands for its items, which are not loaded.
+    tokens = [each for each in instance.tokens.values() if each.progress or _takes_no_time(nodes[each.node])]
+    if not tokens:
+        return
     ended = {event.wait for event in events if event.kind == "done"}
-    busy: set[int | None] = set()
-    for token in instance.tokens.values():
-        # A multi-instance activity stands for its items, which are not loaded.
-        if token.progress or (
-            _takes_no_time(instance.nodes[token.node])
-            and any(wait.purpose == "work" and id not in ended for id, wait in token.waits.items())
+    busy: set[int] = set()
+    for token in tokens:
+        if token.progress or any(
+            wait.purpose == "work" and id not in ended for id, wait in token.waits.items()
         ):
             busy.update(instance.scopes(token))
-    if busy and (
-        scopes := {id for event in events if (id := _reach(instance, event)) in busy and id is not None}
-    ):
+    if scopes := {id for event in events if (id := _reach(instance, event)) is not None and id in busy}:
         instance.pending = instance.storage.pending(scopes, max(event.id for event in events))
 
 
 def defer(instance: Instance, event: Event) -> bool:
     """Puts an event off to a later step if it must wait, and returns whether it has."""
-    root, scope = instance.root, _reach(instance, event)
+    root, scope = instance.root, _reach(instance, event) if instance.pending else None
     if scope is None or instance.pending.get(scope, event.at) >= event.at or instance.effects.result:
         return False
     if root.deferral and root.deferral.retries >= MAX_RETRIES:

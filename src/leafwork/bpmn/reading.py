@@ -12,7 +12,7 @@ BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
 ZEEBE = "http://camunda.org/schema/zeebe/1.0"
 CAMUNDA_7 = "http://camunda.org/schema/1.0/bpmn"
 
-# The modeler leaves these behind when an element's kind is changed, and Camunda passes over them.
+# The modeler leaves these behind when an element's kind is changed, and Camunda ignores them.
 _MISPLACED = ("taskDefinition", "taskHeaders", "formDefinition", "assignmentDefinition", "userTask")
 
 
@@ -22,7 +22,7 @@ def flag(element: Element, attribute: str, default: bool = False) -> bool:
 
 
 def local_id(reference: str | None) -> str:
-    """A reference may be a qualified name."""
+    """The id in a reference, without the namespace's prefix that it may have."""
     return (reference or "").strip().rpartition(":")[2]
 
 
@@ -51,7 +51,7 @@ class Reader:
         return found
 
     def refuse_unread_extensions(self, element: Element) -> None:
-        """Whatever nobody has asked for would otherwise be skipped in silence."""
+        """An extension that the compiler has not read is unsupported, and must not be ignored silently."""
         for each in element.iterfind(f"{{{BPMN}}}extensionElements/*"):
             namespace, tag = etree.QName(each).namespace, tag_of(each)
             if each in self._read or tag in ("properties", "userTaskForm"):
@@ -112,7 +112,7 @@ class Reader:
 
 
 def _place(element: Element) -> str:
-    """The nearest element that a modeler shows."""
+    """For an error's message, the nearest element that a modeler shows."""
     for each in element, *element.iterancestors():
         if each.get("id") and not tag_of(each).endswith("EventDefinition"):
             return f"{tag_of(each)} {each.get('id')!r}"

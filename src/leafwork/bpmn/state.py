@@ -50,7 +50,7 @@ class Wait(Struct, omit_defaults=True, gc=False):
 
 
 class Progress(Struct, omit_defaults=True, gc=False):
-    """Of a multi-instance activity as a whole, which is called its body."""
+    """How far a multi-instance activity has got. The token of the activity as a whole is called its body."""
 
     total: int
     deferred: bool  # whether its outputs are kept in rows, and collected only when they are read
@@ -60,7 +60,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     stale: bool = True  # whether a deferred collection may lack some of the outputs so far
 
 
-class Undo(Struct, gc=False):
+class Compensation(Struct, gc=False):
     """A completed activity, and a compensation handler of it or within it."""
 
     activity: str
@@ -76,7 +76,7 @@ class Token(Struct, omit_defaults=True, gc=False):
     children: list[int] = []  # a body does not list its items
     waits: dict[int, Wait] = {}
     arrived: dict[str, int] = {}  # by flow, the tokens in this scope that wait at a join
-    undo: list[Undo] = []
+    undo: list[Compensation] = []
     payload: Document | None = None  # what the event or job that ends its wait has brought
     progress: Progress | None = None
     position: int = 0  # among the items of a body, from 1
@@ -101,13 +101,13 @@ class Deferral(Struct):
 
 
 class Root(Struct, omit_defaults=True):
-    """The process's frame."""
+    """An instance's top-level state, with the tokens that are in no item of a multi-instance activity."""
 
     tokens: list[Token] = []
     count: int = 0
     catchers: list[Catcher] = []
     depth: int = 0  # how many instances have called it in turn
-    agenda: list[list[int]] = []  # the scopes of tokens that the last step had no time for
+    agenda: list[list[int]] = []  # the tokens that the last step had no time to move, each as its scopes
     spins: dict[int, int] = {}  # by scope, the flows taken since the instance last waited
     deferral: Deferral | None = None
 
@@ -200,11 +200,11 @@ class SharedRow(Struct, gc=False):
 
 class Effects(Struct, omit_defaults=True, gc=False):
     instance: int
-    definition: int | None = None  # in the first step
+    definition: int | None = None  # only in the first step
     last_event: int | None = None  # the step has taken the events up to this id, except the deferred ones
     deferred_events: list[int] = []
     delay: float | None = None  # the seconds until the next step
-    late_events: list[int] = []  # their waits were over
+    late_events: list[int] = []  # events that came after their waits had been closed
     root: str | None = None
     result: str | None = None  # the final variables, if the instance has ended
     more: bool = False  # it has tokens left to move

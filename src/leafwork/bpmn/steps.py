@@ -46,13 +46,16 @@ def advance(instance: Instance, events: list[Event]) -> Effects:
     effects, deadline = instance.effects, time.monotonic() + SECONDS
     queue = deque(ordering.in_order(events))
     if events:
+        instance.cause_at = 0  # tokens that are moved before the first event go before all of them
         ordering.load_pending(instance, events)
     while queue and effects.definition and _precedes_start(queue[0], effects):
         _apply(instance, queue[0])
         effects.last_event = max(effects.last_event or 0, queue.popleft().id)
     moves = _run(instance, MOVES + MOVES_PER_EVENT * len(events), deadline)
     while queue and not instance.agenda and not ordering.defer(instance, queue[0]):
-        if _take(instance, queue.popleft()):
+        event = queue.popleft()
+        instance.cause_at = event.at if queue and not ordering.starts_side_branch(instance, event) else None
+        if _take(instance, event):
             moves = _run(instance, moves, deadline)
     if queue:
         effects.deferred_events = [event.id for event in queue if event.id < (effects.last_event or 0)]
@@ -61,7 +64,7 @@ def advance(instance: Instance, events: list[Event]) -> Effects:
     if effects.result:  # so that variables which were set during a first step are dropped with the instance
         effects.last_event = effects.last_event or 0
     loops.store_items(instance)
-    return instance.conclude()
+    return instance.to_effects()
 
 
 def _precedes_start(event: Event, effects: Effects) -> bool:
@@ -76,7 +79,6 @@ def _take(instance: Instance, event: Event) -> bool:
     if event.kind in ("look", "retry"):  # complete_steps acts on these itself
         return False
     before, effects.as_of = effects.as_of, event.as_of
-    instance.cause_at = None if ordering.starts_side_branch(instance, event) else event.at
     if applied := _apply(instance, event):
         instance.root.spins.clear()
     else:
@@ -137,7 +139,7 @@ def _enter(instance: Instance, token: Token, node: Node) -> None:
 
 def _work(instance: Instance, token: Token, node: Node) -> None:
     if token.progress and node.loop:
-        loops.go_on(instance, token, node, node.loop, token.progress)
+        loops.start_items(instance, token, node, node.loop, token.progress)
         return
     ACTIONS[node.action](instance, token, node)
     if token.phase is not Phase.FINISH:
@@ -155,7 +157,7 @@ def _finish(instance: Instance, token: Token, node: Node) -> None:
         outputs = instance.view(token).mapped(node.outputs, merge=True)
         variables.propagate(token if token.position else instance.parent(token), outputs)
     if node.kind == "startEvent" and node.parent and node.parent.handlers:
-        # Only now, since their keys may need the variables that the start event has brought.
+        # Event subprocesses listen only from now, since their keys may need the start event's variables.
         catching.listen(instance, instance.parent(token), node.parent.handlers)
     token.phase = Phase.LEAVE
 
@@ -186,7 +188,7 @@ def _variables(event: Event) -> Document:
 
 
 def _take_report(instance: Instance, token: Token, wait: int, event: Event) -> None:
-    """A report that cannot be used is an incident, and resolving that does the work again."""
+    """A job's result that cannot be used raises an incident, and resolving that does the work again."""
     try:
         if event.kind == "thrown":
             catching.throw(instance, token, _decode_thrown(event.data))

@@ -82,12 +82,12 @@ class Variables:
         return token
 
     def owners(self, token: Token) -> dict[str, Token]:
-        """Of all the variables that a token sees."""
+        """For each variable that a token sees, the token whose scope has it."""
         outer = {} if token.parent is None else self.owners(self._tokens[token.parent])
         return outer | dict.fromkeys(self.of(token), token)
 
     def held(self, owner: Token, name: str) -> str:
-        """JSON, or the key of a shared value."""
+        """A variable as it is stored: JSON, or the key of a shared value."""
         values = self.of(owner)
         values[name] = text = values[name] or self._storage.value(owner.id, name)
         return text
@@ -100,7 +100,7 @@ class Variables:
         return self._shared[text]
 
     def share(self, owner: Token, name: str, number: int) -> None:
-        """Moves a variable's value to where it never changes, so that its key is as good as a copy."""
+        """Stores a value in an immutable row, whose key called instances are given in place of a copy."""
         key, text = f"#{self._effects.instance}.{number}", self.text(owner, name)
         self._shared[key] = text
         self._effects.shared.append(SharedRow(key, text))
@@ -121,7 +121,7 @@ class Variables:
             token.has_variables = True
 
     def propagate(self, token: Token, values: Document) -> None:
-        """Each goes to the nearest scope that has it, or else to the process."""
+        """Sets each variable in the nearest scope that has it, or else in the process."""
         for name, value in values.items():
             self.set_local(self.owner(token, name) or self._tokens[0], {name: value})
 
@@ -149,7 +149,7 @@ class Variables:
 
 
 class View:
-    """What an expression sees from a token. `extra`, whose values are FEEL's, lies over its variables."""
+    """The variables that an expression sees from a token. `extra` has FEEL values that take precedence."""
 
     def __init__(self, variables: Variables, token: Token, extra: dict[str, Any] | None = None) -> None:
         self._variables, self._token, self._extra = variables, token, extra or {}

@@ -1,4 +1,4 @@
-"""Ties the elements of one scope together, and checks that they fit."""
+"""Links a scope's elements to each other, such as boundary events to activities, and checks the links."""
 
 from collections.abc import Iterator
 
@@ -20,10 +20,14 @@ def wire(reader: Reader, element: Element, scope: Node, inside: dict[str, Node])
     for node in scope.children:
         if node.kind == "boundaryEvent":
             _attach(reader, element, node, inside)
-    for node, problem in (*_start(scope), *_link(scope), *_rivals(scope.handlers)):
+    for node, problem in (*_start(scope), *_link(scope), *_check_conflicting_events(scope.handlers)):
         reader.refuse(reader.by_id.get(node.id, element), problem)
     for node in scope.children:
-        for culprit, problem in (*_check_flows(node), *_check_events(node), *_rivals(node.boundaries)):
+        for culprit, problem in (
+            *_check_flows(node),
+            *_check_events(node),
+            *_check_conflicting_events(node.boundaries),
+        ):
             reader.refuse(reader.by_id[culprit.id], problem)
         if node.kind in ("exclusiveGateway", "inclusiveGateway"):
             _check_conditions(reader, node)
@@ -41,7 +45,7 @@ def _start(scope: Node) -> Iterator[tuple[Node, str]]:
     elif len(plain) > 1:
         yield scope, f"it may have only one start event{'' if scope.parent else ' without a trigger'}."
     if not scope.parent:
-        yield from _rivals(starts)
+        yield from _check_conflicting_events(starts)
 
 
 def _attach(reader: Reader, scope: Element, event: Node, inside: dict[str, Node]) -> None:
@@ -80,7 +84,7 @@ def _link(scope: Node) -> Iterator[tuple[Node, str]]:
                 )
 
 
-def _rivals(events: list[Node]) -> Iterator[tuple[Node, str]]:
+def _check_conflicting_events(events: list[Node]) -> Iterator[tuple[Node, str]]:
     """Of events that listen at the same time, no two may wait for the same thing."""
     seen: set[tuple[str, str]] = set()
     for event in events:
@@ -106,9 +110,9 @@ def _check_events(node: Node) -> Iterator[tuple[Node, str]]:
         targets = [flow.target for flow in node.outgoing]
         if len(targets) < 2 or any(t.action != "catch" or t.kind == "receiveTask" for t in targets):
             yield node, "it must lead to two or more message, timer or signal catch events, and nothing else."
-        yield from _rivals(targets)
+        yield from _check_conflicting_events(targets)
     wanted, scope = node.action == "compensate" and node.trigger and node.trigger.name, node.parent
-    # From an event subprocess it may be in the scope around, which has not been read to its end yet.
+    # An event subprocess may compensate an activity of the scope around it, which is not fully read yet.
     if wanted and scope and not scope.by_event and not any(each.id == wanted for each in scope.children):
         yield node, f"the activity to compensate, {wanted!r}, is not in its scope."
 

@@ -1,4 +1,4 @@
-"""Camunda's REST connector, io.camunda:http-json:1: what a model's headers make of a call's outcome."""
+"""Camunda's REST connector, io.camunda:http-json:1: applies a task's result and error expressions."""
 
 from datetime import timedelta
 from typing import Any
@@ -27,7 +27,7 @@ async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:
         failure: Exception = Permanent(str(error))
     except (Permanent, Retry) as error:
         failure = error
-    # Raised apart from its cause, whose text may hold a secret too.
+    # Raised without its cause, whose text may hold a secret too.
     failure.args = (secrets.hide(str(failure)),)
     raise failure from None
 
@@ -42,7 +42,9 @@ async def _outcome(
         details = {"response": failure.response} if failure.response else {}
         error = {"code": failure.code, "message": str(failure), "variables": details}
         if (
-            ignored := await _judge(database, {"error": secrets.hide(error) | {"code": failure.code}})
+            ignored := await _apply_error_expression(
+                database, {"error": secrets.hide(error) | {"code": failure.code}}
+            )
         ) is None:
             raise Retry(str(failure), delay=_duration(headers.get("retryBackoff"))) from None
         return ignored
@@ -52,7 +54,7 @@ async def _outcome(
         if not isinstance(mapped, dict):
             raise Permanent("the result expression must give a context, such as ={id: response.body.id}.")
         result |= mapped
-    ignored = await _judge(database, {**scope, **result})
+    ignored = await _apply_error_expression(database, {**scope, **result})
     return result if ignored is None else ignored
 
 
@@ -86,7 +88,7 @@ _FUNCTIONS = {
 }
 
 
-async def _judge(database: Database, scope: dict[str, Any]) -> dict[str, Any] | None:
+async def _apply_error_expression(database: Database, scope: dict[str, Any]) -> dict[str, Any] | None:
     """Raises what the error expression asks for. Gives variables if it says to go on regardless."""
     if not current().headers.get("errorExpression"):
         return None

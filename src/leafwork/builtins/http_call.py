@@ -20,7 +20,7 @@ from leafwork.jobs.context import running_job
 from leafwork.jobs.limits import MAX_VALUE_BYTES
 
 MAX_REDIRECTS = 10
-EXPIRY_MARGIN = 30  # the seconds before its end from which a token is not sent
+EXPIRY_MARGIN = 30  # a token is no longer used this many seconds before it expires
 
 _tls = functools.cache(httpx.create_ssl_context)
 
@@ -29,7 +29,7 @@ logging.getLogger("httpx").addFilter(lambda _: getattr(running_job.get(None), "t
 
 
 class CallFailed(Exception):
-    """Another attempt may do better. `code` is the status, or the name of what went wrong."""
+    """A failure that is worth retrying. `code` is the status, or the name of what went wrong."""
 
     def __init__(self, message: str, code: str, response: dict[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -68,7 +68,7 @@ class _Grant(msgspec.Struct):
     expires_in: float | None = None
 
 
-_tokens: dict[_Authentication | None, tuple[str, float]] = {}  # each with the time until which it serves
+_tokens: dict[_Authentication | None, tuple[str, float]] = {}  # each with its expiry
 
 FIELDS = {field.encode_name for field in msgspec.structs.fields(_Request)}
 
@@ -76,7 +76,7 @@ FIELDS = {field.encode_name for field in msgspec.structs.fields(_Request)}
 async def call(
     hosts: AllowedHosts, given: dict[str, Any], note_credential: Callable[[str], None]
 ) -> dict[str, Any]:
-    """Gives the status, reason, headers and body. It notes the credential of each request that it sends."""
+    """Gives the status, reason, headers and body. Each credential that it sends is noted, to be masked."""
 
     async def before(request: httpx.Request) -> None:
         note_credential(request.headers.get("Authorization", "").rpartition(" ")[2])
@@ -104,7 +104,7 @@ async def call(
 
 
 async def _exchange(client: httpx.AsyncClient, hosts: AllowedHosts, wanted: _Request) -> dict[str, Any]:
-    """A token that was kept may have been revoked since, so its refusal is answered with a new one."""
+    """A cached token may have been revoked, so a request that is refused is sent again with a new one."""
     kept = wanted.authentication in _tokens
     try:
         return await _send(client, hosts, await _build(client, hosts, wanted))
@@ -127,7 +127,7 @@ def _basic(user: str | None, password: str | None) -> str:
 
 async def _build(client: httpx.AsyncClient, hosts: AllowedHosts, wanted: _Request) -> httpx.Request:
     url, method = httpx.URL(wanted.url), wanted.method.upper()
-    _admit(hosts, url)
+    _check_host(hosts, url)
     headers, query = httpx.Headers(_texts(wanted.headers)), _texts(wanted.query_parameters)
     auth = wanted.authentication or _Authentication()
     if auth.type == "basic":
@@ -179,7 +179,7 @@ async def _token(client: httpx.AsyncClient, hosts: AllowedHosts, auth: _Authenti
     return grant.access_token
 
 
-def _admit(hosts: AllowedHosts, url: httpx.URL) -> None:
+def _check_host(hosts: AllowedHosts, url: httpx.URL) -> None:
     if url.scheme not in ("http", "https") or not url.host:
         raise Permanent("the connector's URL must start with http:// or https:// and a host.")
     host, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
@@ -189,7 +189,7 @@ def _admit(hosts: AllowedHosts, url: httpx.URL) -> None:
 
 async def _send(client: httpx.AsyncClient, hosts: AllowedHosts, request: httpx.Request) -> dict[str, Any]:
     for _ in range(MAX_REDIRECTS + 1):
-        _admit(hosts, request.url)
+        _check_host(hosts, request.url)
         async with aclosing(await client.send(request, stream=True)) as response:
             if not (following := response.next_request):
                 return await _answer(response)

@@ -28,7 +28,7 @@ _COMMANDS = {
     built_in.JAVASCRIPT: ["node", str(Path(__file__).with_name("script_host.cjs"))],
 }
 # The rest of the worker's environment has its database's address and its secrets.
-_PASSED_ON = ("PATH", "LANG", "TZ")
+_INHERITED_ENVIRONMENT = ("PATH", "LANG", "TZ")
 
 
 class _Answer(msgspec.Struct):
@@ -73,7 +73,7 @@ async def _exchange(command: list[str], order: bytes) -> bytes:
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
-        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        env={name: os.environ[name] for name in _INHERITED_ENVIRONMENT if name in os.environ},
         start_new_session=True,
         limit=MAX_VALUE_BYTES,
     )

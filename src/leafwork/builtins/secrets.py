@@ -1,4 +1,4 @@
-"""Fills a worker's secrets into a connector's input, and takes them out of whatever comes back."""
+"""Fills a worker's secrets into a connector's input, and masks them in whatever comes back."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from leafwork.errors import Permanent
 
 PREFIX = "LEAFWORK_SECRET_"
 # A shorter secret may occur in a word or a field's name by chance, so only a whole word of a value counts.
-DISTINCTIVE = 8
+MIN_SUBSTRING_LENGTH = 8
 
 Change = Callable[[str], str]
 
@@ -37,7 +37,7 @@ class Secrets:
         return secret
 
     def add_credential(self, credential: str) -> None:
-        """Has a credential that was made from the input hidden too, if the input has a secret."""
+        """If the input has a secret, also masks a credential that was derived from it."""
         if self._masks and credential not in self._masks:
             self._mask(credential, "***")
 
@@ -52,18 +52,22 @@ class Secrets:
         """Puts each secret's reference in its place, so that a later task which names it can use the text."""
         if not self._masks:
             return value
-        # A mask stands for itself, so that hiding twice changes nothing.
+        # Each mask is mapped to itself, so that masking twice changes nothing.
         masks = self._masks | {mask: mask for mask in self._masks.values()}
 
         def hider(texts: Collection[str]) -> Change:
             pattern = re.compile("|".join(map(_pattern, sorted(texts, key=len, reverse=True))))
             return lambda text: pattern.sub(lambda found: masks[found[0]], text)
 
-        return _map_texts(value, hider(masks), hider([text for text in masks if len(text) >= DISTINCTIVE]))
+        return _map_texts(
+            value, hider(masks), hider([text for text in masks if len(text) >= MIN_SUBSTRING_LENGTH])
+        )
 
 
 def _pattern(text: str) -> str:
-    return re.escape(text) if len(text) >= DISTINCTIVE else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+    return (
+        re.escape(text) if len(text) >= MIN_SUBSTRING_LENGTH else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+    )
 
 
 def _map_texts(value: Any, change: Change, change_key: Change) -> Any:

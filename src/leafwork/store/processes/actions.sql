@@ -1,6 +1,8 @@
 -- What people and workers do to running instances.
 
--- Whether the job was retried. It is not if, for one, another job has taken a unique key of its tree.
+-- Retries a job, and returns false where retry_job would refuse, as when another job has taken a unique key of its
+-- tree.
+-- Locks: the caller holds the job's tree. Takes those of retry_job.
 create or replace function try_retry(job_id bigint) returns boolean language plpgsql as $$
 begin
   perform retry_job(job_id);
@@ -11,6 +13,9 @@ end $$;
 
 -- The actions below answer with null, or with why they changed nothing: 'missing', or a state.
 
+-- Resolves an incident, by retrying its job where that is possible, and otherwise by having the next step try the
+-- element again.
+-- Locks: takes the instance's tree, and then those of retry_job.
 create or replace function resolve_incident(incident_id bigint) returns json language plpgsql {{entry}} as $$
 declare
   target incident;
@@ -36,7 +41,8 @@ begin
   return null;
 end $$;
 
--- Says how many more attempts a job of an instance has. A dead one has them once its incident is resolved.
+-- Sets how many more attempts a job of an instance has. A dead one has them once its incident is resolved.
+-- Locks: takes the job's tree.
 create or replace function set_retries(job_id bigint, retries integer) returns json language plpgsql {{entry}} as $$
 declare
   served wait;
@@ -52,6 +58,9 @@ begin
   return null;
 end $$;
 
+-- Has an instance's next step set variables, which may be its first step. `chain` is the token of the scope and those
+-- around it.
+-- Locks: takes the instance's tree.
 create or replace function set_variables(instance_id bigint, chain integer[], variables text, only_local boolean)
 returns json language plpgsql {{entry}} as $$
 declare
@@ -72,8 +81,9 @@ begin
   return null;
 end $$;
 
--- Sets variables of the element that a job serves. Its next attempt may be claimed before the instance's next
--- step, so they are stored at once too. `texts` has their values, as `records` in operation.py writes them.
+-- Sets variables of the element that a job serves. Its next attempt may be claimed before the instance's next step, so
+-- they are stored at once too. `texts` has their values, as `records` in operation.py writes them.
+-- Locks: takes the job's tree.
 create or replace function set_task_variables(job_id bigint, names text[], texts text)
 returns void language plpgsql {{entry}} as $$
 declare
@@ -91,6 +101,8 @@ begin
   end if;
 end $$;
 
+-- Locks a user task for a change. Returns null if it is open, and otherwise 'missing' or its state.
+-- Locks: takes the task's tree.
 create or replace function lock_user_task(job_id bigint) returns json language plpgsql as $$
 begin
   perform require_fresh_snapshots();
@@ -101,6 +113,8 @@ begin
   return (select to_json(state) from user_task_record where id = job_id and state <> 'open');
 end $$;
 
+-- Sets or clears a user task's assignee. Without `override`, a task that has one is left as it is.
+-- Locks: takes the task's tree.
 create or replace function assign_user_task(job_id bigint, who text, override boolean)
 returns json language plpgsql {{entry}} as $$
 declare
@@ -113,6 +127,8 @@ begin
   return case when not found then '"assigned"' end;
 end $$;
 
+-- Ends an open user task, with these variables as its result.
+-- Locks: takes the task's tree.
 create or replace function complete_user_task(job_id bigint, variables text) returns json language plpgsql {{entry}} as $$
 declare
   refusal constant json := lock_user_task(job_id);
@@ -125,6 +141,7 @@ begin
 end $$;
 
 -- Those of these jobs that no instance has started.
+-- Locks: none.
 create or replace function outside_models(jobs bigint[]) returns json language sql stable {{entry}} as $$
   select to_json(array(select id from job where id = any(jobs) and wait is null))
 $$;

@@ -1,6 +1,8 @@
--- A message whose sender waits to hear which instance it has reached.
+-- Correlating: sending a message, and waiting to learn which instance it has reached.
 
--- The fields of Correlation (instances.py).
+-- The instance that has taken a message, if one has, and the definitions of those that may yet take it: the fields of
+-- Correlation (instances.py).
+-- Locks: none.
 create or replace function read_correlation(wanted text, key bigint) returns json language plpgsql stable {{entry}} as $$
 declare
   reached constant bigint[] := array(select instance from message_use where message = key order by instance);
@@ -14,6 +16,7 @@ begin
 end $$;
 
 -- Deletes a message unless it has reached an instance, which it then returns.
+-- Locks: takes the topic's lock, and then the message's row.
 create or replace function withdraw_message(wanted text, key bigint) returns json language plpgsql {{entry}} as $$
 declare
   reached bigint;
@@ -25,7 +28,9 @@ begin
   return to_json(reached);
 end $$;
 
--- Sends again the messages of events that came too late for their waits.
+-- Makes the messages of events that came too late for their waits available to their process again, and enqueues a job
+-- to resend each.
+-- Locks: the caller holds the trees of the events' instances.
 create or replace function release_messages(late event[]) returns void language plpgsql as $$
 declare
   freed message_use;

@@ -1,6 +1,8 @@
 -- Deploying models, and finding the version that is meant.
 
--- Inserts one job of a reserved type as a root. Gives the job that holds its unique key instead, if one does.
+-- Enqueues one job of a reserved type as a root, and gives its `id`. If another job holds its unique key, it gives that
+-- as `holder` instead.
+-- Locks: takes the unique key, if there is one.
 create or replace function insert_root(
   type_name text, args json, key text, due timestamptz default null, out id bigint, out holder bigint
 ) language plpgsql as $$
@@ -16,8 +18,10 @@ begin
   holder := (inserted.refusals[1]).existing;
 end $$;
 
--- Only the latest version of a process is started by events. A timer of an older one lapses when it is due.
-create or replace function open_starts(deployed definition, starts json) returns void language plpgsql as $$
+-- Replaces a process's start events with those of a new version, since only the latest is started by events. The job of
+-- an older version's timer does nothing when it is due.
+-- Locks: the caller holds the lock on deploying.
+create or replace function replace_start_events(deployed definition, starts json) returns void language plpgsql as $$
 begin
   delete from start_event where process = deployed.id;
   insert into start_event
@@ -29,6 +33,7 @@ end $$;
 
 -- Stores each definition that differs from the latest of its id. Returns the deployment's key, and for each
 -- definition the version that it is.
+-- Locks: takes new job types' rows, and then the advisory lock on deploying.
 create or replace function deploy(resources json, definitions json) returns json language plpgsql {{entry}} as $$
 declare
   deployment_key bigint;
@@ -52,7 +57,7 @@ begin
       wanted.deployed_at := clock();
       insert into definition select wanted.* returning * into latest;
       if wanted.kind = 'process' then
-        perform open_starts(wanted, given -> 'starts');
+        perform replace_start_events(wanted, given -> 'starts');
       end if;
     end if;
     deployed := array_append(deployed, latest);
@@ -61,7 +66,9 @@ begin
   return json_build_array(deployment_key, deployed);
 end $$;
 
--- The latest version that fits each of the arguments that is not null. `before` is a job's id.
+-- The latest version of a process, decision or form that fits each of the arguments that is not null. With `before`, a
+-- job's id, it must have been deployed before that job was enqueued.
+-- Locks: none.
 create or replace function find_definition(
   wanted_kind text, wanted_id text, wanted_version integer, tag text, deployed_in bigint, before bigint
 ) returns json language plpgsql stable {{entry}} as $$
@@ -74,10 +81,14 @@ begin
     order by version desc limit 1);
 end $$;
 
+-- One version of a process, decision or form, by its key.
+-- Locks: none.
 create or replace function read_definition(wanted bigint) returns json language sql stable {{entry}} as $$
   select to_json(definition) from definition where key = wanted
 $$;
 
+-- The content of a deployed file, by its digest.
+-- Locks: none.
 create or replace function read_resource(wanted text) returns json language sql stable {{entry}} as $$
   select to_json(content) from resource where digest = wanted
 $$;

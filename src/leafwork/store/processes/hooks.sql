@@ -61,13 +61,16 @@ end $$;
 
 -- Whether a failed job of an instance can simply run again. A user task cannot, nor a called instance, which
 -- is bound to the version and the variables of its call.
+-- Locks: none.
 create or replace function may_run_again(job_id bigint) returns boolean language plpgsql stable as $$
 begin
   return exists (select from waits_of(array[job_id])) and (select type from job where id = job_id) not in (
     select index from {{reserved}} where name in ('leafwork:process', 'io.camunda.zeebe:userTask'));
 end $$;
 
--- Retrying a job of an instance is one way to resolve its incident.
+-- Resolves the incidents of jobs that are being retried. Refuses to retry an instance that has ended, or a job that its
+-- instance no longer waits for.
+-- Locks: the caller holds the jobs' trees.
 create or replace function on_retry(target bigint, revived bigint[]) returns void language plpgsql as $$
 declare
   served constant bigint[] := array(select id from job where id = any(revived) and wait is not null);

@@ -1,6 +1,8 @@
--- Where jobs stand among instances.
+-- Which process, and which outermost instance, a job belongs to.
 
--- For each job, be it an instance or the task of one, the fields of Lineage (lineage.py).
+-- For each job, be it an instance or the task of one, its process and its outermost calling instance: the fields of
+-- Lineage (lineage.py).
+-- Locks: none.
 create or replace function read_lineages(jobs bigint[]) returns json language plpgsql stable {{entry}} as $$
 begin
   return to_json(array(

@@ -2,31 +2,41 @@
 --
 -- A publisher looks for waits, and a step that opens a wait looks for messages. So that the two cannot miss
 -- each other, each holds the topic's lock until it commits. A publisher takes it before any tree. A step holds
--- trees already, so it only tries, and otherwise leaves itself an event to look again.
+-- trees already, so it only tries, and otherwise adds an event that has its next step look again.
 --
 -- Every message and signal is stored, even with no time to live, for the steps that are still to come: see
 -- processes/pending.sql.
 
+-- The key of the advisory lock for a topic, which is a signal's name, or a message's name and correlation key.
+-- Locks: none.
 create or replace function topic_lock(topic text) returns bigint language sql immutable as $$
   select hashtextextended({{schema_name}} || '.topic.' || topic, 0)
 $$;
 
+-- The id of an instance's process, which all its versions share.
+-- Locks: none.
 create or replace function process_of(instance_id bigint) returns text language sql stable as $$
   select id from definition where key = (select definition from instance where id = instance_id)
 $$;
 
--- What may have a message only once: the wait's process, or for a signal the wait itself.
+-- Who may get a message only once, as `message_use.process` names it: the wait's process, or for a signal the wait
+-- itself.
+-- Locks: none.
 create or replace function receiver_of(open wait) returns text language sql stable as $$
   select case when open.topic ^@ 'signal' then concat(open.owner, chr(31), open.id) else process_of(open.owner) end
 $$;
 
--- Returns false if the receiver has had the message.
+-- Records that a receiver gets a message. Returns false if it has had it already.
+-- Locks: none. It waits for a transaction that is recording the same.
 create or replace function use_message(used message, receiver text, instance_id bigint) returns boolean language plpgsql as $$
 begin
   insert into message_use values (used.id, receiver, used.topic, instance_id) on conflict do nothing;
   return found;
 end $$;
 
+-- Adds an event with a message or a signal for each of these waits, and stops those listening that take only one. It
+-- wakes no instance.
+-- Locks: the caller holds the waits' trees.
 create or replace function deliver(waits wait[], sent message) returns void language plpgsql as $$
 begin
   insert into event (owner, message, wait, kind, data, as_of)
@@ -36,7 +46,8 @@ begin
     select (select ctid from wait where (owner, id) = (w.owner, w.id)) from unnest(waits) w where not repeats));
 end $$;
 
--- Locks the trees of these waits, and gives those that are still open.
+-- Locks the trees of these waits, and gives those waits that are still listening.
+-- Locks: takes those trees, in one order with those of `other_jobs`.
 create or replace function lock_waits(waits wait[], other_jobs bigint[]) returns wait[] language plpgsql as $$
 begin
   perform lock_trees(array(select owner from unnest(waits)) || other_jobs);
@@ -45,8 +56,9 @@ begin
     lateral (select wait from wait where (owner, id) = (w.owner, w.id) and topic || '' = w.topic offset 0) f (fresh));
 end $$;
 
--- Locks and gives the oldest wait for a message of each process. For a process that is named, the message is
--- sent again, and only a wait that was in time for it counts.
+-- Gives the oldest wait for a message of each process. With a `process_id`, the message is being sent again to that
+-- process, and only a wait that was in time for it counts.
+-- Locks: the caller holds the topic's lock. Takes the waits' trees.
 create or replace function choose_waits(sent message, process_id text) returns wait[] language plpgsql as $$
 declare
   chosen wait[];
@@ -63,8 +75,9 @@ begin
   return taken;
 end $$;
 
--- A process has one live instance for each correlation key that has started one. The key that says so begins
--- with a character that no user's key can hold.
+-- Enqueues an instance for a message or signal start event. Returns null if one that the same correlation key has
+-- started is still live. A unique key ensures that, which begins with a character that no user's key can hold.
+-- Locks: takes the unique key, and the tree of a job that holds it.
 create or replace function start_by_event(start start_event, variables text, correlation text, due timestamptz default null)
 returns bigint language plpgsql as $$
 declare
@@ -74,15 +87,17 @@ declare
   inserted record := insert_root('leafwork:process', args, key, due);
 begin
   if inserted.id is null then
-    -- The holder's end looks for buffered messages. It either comes before this lock, or after this commit.
+    -- When the key's holder ends, it looks for buffered messages. With its tree locked, it has either ended by now, and
+    -- the key is free, or it ends after this commit, and sees the message.
     perform lock_trees(array[inserted.holder]);
     inserted := insert_root('leafwork:process', args, key, due);
   end if;
   return inserted.id;
 end $$;
 
--- Starts an instance for the oldest message that had to wait for the last one with its key, which ended as of
--- a given time.
+-- Starts an instance for the oldest message that could start none because an instance with its correlation key was
+-- live. That instance has just ended, as of a given time.
+-- Locks: the caller holds the ended instance's tree. Takes the message's row, and those of start_by_event.
 create or replace function start_buffered(process_id text, correlation text, as_of timestamptz) returns void language plpgsql as $$
 declare
   next record;
@@ -97,7 +112,7 @@ begin
   if not found then
     return;
   end if;
-  -- No topic's lock is held here, so the row's keeps the message from being withdrawn.
+  -- The topic's lock is not held here, so the message's row is locked to keep it from being withdrawn.
   perform from message where (topic, id) = ((next.message).topic, (next.message).id) for key share;
   if (case when found then use_message(next.message, process_id, null) end) then
     started := start_by_event(next.start, (next.message).variables, correlation, greatest(as_of, (next.message).sent_at));
@@ -105,8 +120,10 @@ begin
   end if;
 end $$;
 
--- Returns the message's key and the instances that it has reached or started, or null for a duplicate.
--- `skipped` is the seconds by which a test has moved its worker's clock, which is the one that judges expiry.
+-- Sends a message to the waits and start events that are for it, and stores it. Returns its key and the instances that
+-- it has reached or started, or null for a duplicate. `skipped` is the seconds by which a test has moved its worker's
+-- clock, which is the one that judges expiry.
+-- Locks: takes the topic's lock, and then the trees that it reaches.
 create or replace function publish(
   start_topic text, correlation text, payload text, ttl double precision, unique_id text, skipped double precision
 ) returns json language plpgsql {{entry}} as $$
@@ -145,8 +162,9 @@ begin
   return json_build_array(sent.id, reached);
 end $$;
 
--- Offers a message that came too late for a wait to the other waits of that process. A job does it, since a
--- step may lock no tree but its own.
+-- Offers a message that came too late for a wait to the other waits of that process. A job does it, since a step may
+-- lock no tree but its own.
+-- Locks: takes the topic's lock, and then the tree that it reaches.
 create or replace function resend_message(wanted text, key bigint, process_id text)
 returns void language plpgsql {{entry}} as $$
 declare
@@ -165,8 +183,10 @@ begin
   end if;
 end $$;
 
--- Gives new waits the stored messages and signals that are for them, in the order of sending. The number of
--- locks that it takes is bounded, since the server's table of them is.
+-- Gives new waits the stored messages and signals that are for them, in the order of sending. A wait whose topic is
+-- locked gets a 'look' event, so that its next step tries again. So does each wait past the 500th, since the server's
+-- table of locks is bounded.
+-- Locks: the caller holds the waits' trees. Takes each topic's lock, shared, if it is free.
 create or replace function look_for_messages(waits wait[]) returns void language plpgsql as $$
 declare
   open wait;
@@ -199,8 +219,9 @@ begin
   end loop;
 end $$;
 
--- Returns the signal's key and how many instances it has reached or started. `sender` is the job that will
--- complete in this transaction, if any, so that its tree is locked in order with the others.
+-- Sends a signal to all the waits and start events that are for it, and stores it. Returns its key and how many
+-- instances it has reached or started. `sender` is the job that will complete in this transaction, if any.
+-- Locks: takes the topic's lock, and then the trees that it reaches, in one order with the sender's.
 create or replace function broadcast(wanted text, payload text, sender bigint) returns json language plpgsql {{entry}} as $$
 declare
   sent_at constant timestamptz := coalesce(
@@ -216,10 +237,10 @@ begin
   waits := lock_waits(array(select wait from wait where topic = wanted), array[sender]);
   perform deliver(waits, sent);
   insert into message select sent.*;
-  -- A wait that stays open may have yet to look for the stored signals.
+  -- A wait that stays open may yet look for stored signals, and must not get this one a second time.
   insert into message_use select sent.id, receiver_of(open), wanted from unnest(waits) open where repeats;
   reached := array(select distinct owner from unnest(waits) order by owner);
-  -- A crowd is woken in waves, so that other instances get their steps in between.
+  -- The instances are woken a thousand at a time, so that others get their steps in between.
   for wave in 1 .. (cardinality(reached) - 1) / 1000 loop
     update job set run_at = clock() + seconds(wave * 0.2)
     where id = any(array(select job from waiting where job = any(reached[wave * 1000 + 1 : wave * 1000 + 1000])));
@@ -229,11 +250,12 @@ begin
   return json_build_array(sent.id, cardinality(reached) + started);
 end $$;
 
--- Deletes expired messages that no step to come is in time for, and returns how many. An instance that is
--- paused or cannot take its step holds them back for a week at most.
+-- Deletes expired messages that no pending step could still receive, and returns how many. An instance that is paused
+-- or cannot take its step keeps them for a week at most.
+-- Locks: takes the rows that it deletes, and skips messages that are locked.
 create or replace function prune_engine_records(most integer) returns integer language plpgsql as $$
 declare
-  cutoff timestamptz := clock() - interval '1 minute'; -- covers a start or a completion that is yet to commit
+  cutoff timestamptz := clock() - interval '1 minute'; -- the margin is for a start or a completion that is yet to commit
   swept bigint[];
 begin
   -- Variables that were set for an instance which was deleted before its first step.

@@ -2,8 +2,9 @@
 --
 -- A start or a completion is acknowledged before the step that acts on it. So that a message sent in between
 -- is not lost, a step acts as of the time of its cause: a wait that it opens gets the messages and signals
--- that it would have got if it had been open since then. The time is handed on through what takes no time
--- in a model: calls, decisions and thrown signals. What follows a timer acts as of when that was due.
+-- that it would have got if it had been open since then. That time is passed on through what takes no time
+-- in a model: calls, decisions and thrown signals. What follows a timer acts as of when that was due. An instance
+-- also takes its events in the order of these times (bpmn/ordering.py).
 --
 -- These times are the server's own, and not those of clock(), which a test moves on some connections only.
 
@@ -26,13 +27,16 @@ begin
   return (select ({{reserved_names}})[type + 1] is not distinct from 'leafwork:timer' from job where id = job_id);
 end $$;
 
--- Whether a wait that is open from a given time on is in time for a message.
+-- Whether a wait that counts as open from a given time on gets a message: it was sent later, or had not expired by
+-- then.
+-- Locks: none.
 create or replace function in_time_for(sent message, as_of timestamptz) returns boolean language sql stable as $$
   select sent.sent_at > as_of or server_time(sent.expires_at) > as_of
 $$;
 
--- The time as of which a job of the engine's acts, until it takes an event. Nothing records when a job's turn
--- in a group came, so such an instance starts with its first step.
+-- The time as of which an instance, decision, signal or timer acts, until it takes an event. Nothing records when a
+-- job's turn in a group came, so such an instance starts with its first step.
+-- Locks: none.
 create or replace function acts_as_of(pending job) returns timestamptz language plpgsql stable as $$
 begin
   return least(statement_timestamp(), case
@@ -41,7 +45,8 @@ begin
       (select as_of from wait where (owner, id) = (pending.parent, pending.wait)),
       case when is_timer(pending.id) then server_time(coalesce(pending.first_due, pending.run_at)) end)
     when pending.group_key is null then greatest(coalesce(pending.first_due, pending.run_at),
-      -- Only what the engine starts for a message is dated back, to when that message could first be taken.
+      -- A job acts as of its creation at the earliest. The exception is one that the engine enqueues for a message,
+      -- whose run_at is when that message could first be taken.
       case when (pending.unique_key ^@ chr(30)) is not true
         and pending.type <> (select index from {{reserved}} where name = 'leafwork:message') then pending.created_at end,
       case when pending.has_children then (
@@ -49,14 +54,17 @@ begin
   end);
 end $$;
 
--- When the job of a wait ended, for its instance. What a job of the engine's has caused comes just after it.
+-- The time of the event for the end of a wait's job. For a call, decision, signal or timer it is just after the time as
+-- of which that acted, so that an instance does not catch the signal that it has just thrown.
+-- Locks: none.
 create or replace function ended_as_of(served wait) returns table (as_of timestamptz) language sql stable as $$
   select case when served.as_of is null then statement_timestamp()
     else (select acts_as_of(job) from job where id = served.job) + interval '1 microsecond' end
 $$;
 
--- The jobs that may yet open a wait as of a past time, with that time. A backlog that is too long to read
--- is one row, with no job and the earliest time.
+-- The jobs that may yet open a wait as of a past time, each with that time. A backlog that is too long to read is one
+-- row, with no job and the earliest time.
+-- Locks: none.
 create or replace function pending_steps() returns table (job bigint, as_of timestamptz) language plpgsql stable as $$
 declare
   most constant integer := 10000;
@@ -80,7 +88,7 @@ begin
         not resumable or has_tokens_to_move(id));
 end $$;
 
--- Whether an instance's last step ran out of time before all its tokens had come to rest.
+-- Whether an instance's last step ran out of time with tokens left to move.
 -- Locks: none.
 create or replace function has_tokens_to_move(instance_id bigint) returns boolean language plpgsql stable as $$
 begin
@@ -115,6 +123,7 @@ begin
 end $$;
 
 -- The version that an instance is on or will start with. It is null where that would be costly to find out.
+-- Locks: none.
 create or replace function definition_of(host job) returns bigint language plpgsql stable as $$
 declare
   start json;
@@ -127,8 +136,9 @@ begin
   return coalesce(start ->> 'definition', find_definition('process', start ->> 'process', null, null, null, host.id) ->> 'key');
 end $$;
 
--- The definitions of the instances that have yet to catch up with a time, and of their callers. Null stands
--- for any definition.
+-- The definitions of the instances that have a step to take as of this moment or earlier, and of their callers. Null
+-- stands for any definition.
+-- Locks: none.
 create or replace function definitions_behind(moment timestamptz) returns bigint[] language plpgsql stable as $$
 begin
   return array(
@@ -142,8 +152,9 @@ begin
     where (host).wait is null or (host).type = (select index from {{reserved}} where name = 'leafwork:process'));
 end $$;
 
--- Whether an instance is due for its first step, or has yet to see an event up to `last_event`, by default its
--- latest. Also returns `last_event`.
+-- Whether an instance is due for its first step, or has yet to take an event up to `last_event`, by default its latest.
+-- Also returns `last_event`.
+-- Locks: none.
 create or replace function is_behind(instance_id bigint, last_event bigint) returns json language plpgsql stable {{entry}} as $$
 begin
   last_event := coalesce(last_event, (select max(id + 0) from event where owner = instance_id), 0);

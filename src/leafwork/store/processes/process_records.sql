@@ -1,9 +1,12 @@
 -- What can be listed and searched. An element instance's key has its token's number above its instance's id.
 
+-- The key by which users name an active element: its token's number, in the bits above its instance's id.
+-- Locks: none.
 create or replace function element_key(instance_id bigint, token integer) returns numeric language sql immutable as $$
   select token::numeric * (1::bigint << 40) + instance_id
 $$;
 
+-- Every instance that has had a step, with its process, its state and its caller.
 create or replace view instance_record as
   select instance.id, definition.key as definition_key, definition.id as process, definition.name, version, version_tag,
     case when outcome.state is null then 'active' when outcome.state = 'succeeded' then 'completed'
@@ -15,12 +18,14 @@ create or replace view instance_record as
   from instance join definition on definition.key = instance.definition join job on job.id = instance.id
   left join outcome on outcome.job = instance.id;
 
+-- Every incident, open or resolved, with its process.
 create or replace view incident_record as
   select incident.id, incident.instance, definition.key as definition_key, definition.id as process, element,
     element_key(incident.instance, token) as element_key, job, incident.kind, message, retries_set, created_at, resolved_at,
     case when resolved_at is null then 'open' else 'resolved' end as state
   from incident join instance on instance.id = incident.instance join definition on definition.key = instance.definition;
 
+-- Every user task, open or ended, with its process.
 create or replace view user_task_record as
   select user_task.job as id, user_task.instance, definition.key as definition_key, definition.id as process, version,
     element, element_key(user_task.instance, token) as element_key, user_task.name, assignee, candidate_groups,
@@ -30,19 +35,21 @@ create or replace view user_task_record as
   from user_task join instance on instance.id = user_task.instance join definition on definition.key = instance.definition
   join job on job.id = user_task.job left join outcome on outcome.job = user_task.job;
 
--- A variable has no number of its own, so its id is a digest of where it is.
+-- Every variable, with its whole value. A variable has no number of its own, so its id is a digest of where it is.
 create or replace view variable_record as
   select hashtextextended(concat_ws(' ', instance, scope, name), 0) & 9223372036854775807 as id,
     instance, element_key(instance, scope) as scope_key, name,
     case when deferred then with_outputs(instance, scope, value) else value end as value
   from variable_value;
 
+-- Every deployed version, and whether it is the latest of its id.
 create or replace view definition_record as
   select *, version = (select max(version) from definition later
     where (later.kind, later.id) = (definition.kind, definition.id)) as latest
   from definition;
 
--- How often each element and flow was passed, and the first `most` of them in order.
+-- How often an instance has passed each element and flow, and the first `most` of them in order.
+-- Locks: none.
 create or replace function read_trail(instance_id bigint, most integer) returns json language sql stable {{entry}} as $$
   with passage as (
     select element, id, n from trail, json_array_elements_text(passed::json) with ordinality p (element, n)
@@ -53,15 +60,21 @@ create or replace function read_trail(instance_id bigint, most integer) returns 
     array(select element from passage order by id, n limit most))
 $$;
 
+-- An instance's top-level state, as Root (bpmn/state.py). It is null before the first step and after the last.
+-- Locks: none.
 create or replace function read_root(instance_id bigint) returns text language sql stable {{entry}} as $$
   select root from instance where id = instance_id
 $$;
 
+-- The form of a user task whose model has it inside the BPMN file.
+-- Locks: none.
 create or replace function read_embedded_form(job_id bigint) returns json language sql stable {{entry}} as $$
   select to_json(embedded_form) from user_task where job = job_id
 $$;
 
--- By version and element, the waits of live instances. The cost does not grow with history.
+-- By version and element, how many waits and incidents the live instances have, and by version how many instances wait.
+-- The cost does not grow with history.
+-- Locks: none.
 create or replace function read_occupancy() returns json language sql stable {{entry}} as $$
   with open as (
     select (select definition from instance where id = wait.owner), owner as instance, element,

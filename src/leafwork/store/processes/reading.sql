@@ -14,7 +14,8 @@ create or replace view variable_value as
       else false end as deferred
   from variable;
 
--- A deferred output collection with the outputs so far.
+-- A multi-instance activity's output collection, merged with the outputs that are so far only in `item`.
+-- Locks: none.
 create or replace function with_outputs(instance_id bigint, token integer, collection text) returns text
 language plpgsql stable as $$
 begin
@@ -27,7 +28,9 @@ begin
       ) known (position, age, value) order by position, age) latest) end;
 end $$;
 
--- The frames and variables of some tokens, as two JSON arrays. A large value is left to be asked for.
+-- The frames and variables of some tokens, as two JSON arrays. A large value is null, and is read with load_value if it
+-- is needed.
+-- Locks: none.
 create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
 language sql stable as $$
   select concat(
@@ -43,6 +46,8 @@ language sql stable as $$
       lateral (select * from variable where (instance, scope) = (instance_id, token) offset 0) variable), ']')
 $$;
 
+-- The frames and variables of tokens that a step has reached but had not loaded.
+-- Locks: none.
 create or replace function load_scopes(instance_id bigint, tokens integer[]) returns text
 language plpgsql stable {{entry}} as $$
 begin
@@ -69,35 +74,42 @@ language sql stable as $$
   ) event where (before <= 8 << 20) is not false
 $$;
 
--- The time; for each of these jobs, the time as of which it acts; and for each that has had a step or an event, the fields
--- of Loaded (instances.py).
+-- What a batch of steps starts from: the time; for each of these jobs, the time as of which it acts; and for each that
+-- has had a step or an event, the fields of Loaded (instances.py).
+-- Locks: none.
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
   return concat('[', to_json(clock()), ',',
     (select coalesce(json_object_agg(id, acts_as_of(job)), '{}') from job where id = any(jobs)), ',[', (
     select string_agg(concat(
-      '[', wanted, ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ',[', heard.events, '],', parts, ']'), ',')
-    from unnest(jobs) wanted left join lateral (select * from instance where id = wanted offset 0) stored on true, lateral (
+      '[', wanted, ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ',[', taken.events, '],', parts, ']'), ',')
+    from (
+      select * from unnest(jobs) wanted left join lateral (select * from instance where id = wanted offset 0) stored on true
+      where id is not null or (select true from event where owner = wanted limit 1) offset 0) stored, lateral (
       select string_agg(concat(
           '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
           coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ',', at, ']'), ',') as events,
         concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
-      from next_events(wanted) event offset 0) heard,
-    lateral (select array(select distinct unnest(heard.tokens)) offset 0) touched (tokens),
-    scopes_json(wanted, touched.tokens)
-    where definition is not null or heard.events is not null), ']]');
+      from next_events(wanted) event offset 0) taken,
+    lateral (select array(select distinct unnest(taken.tokens)) offset 0) touched (tokens),
+    scopes_json(wanted, touched.tokens)), ']]');
 end $$;
 
+-- One variable as it is stored: JSON, or the key of a shared value.
+-- Locks: none.
 create or replace function load_value(instance_id bigint, token integer, wanted text) returns text
 language sql stable {{entry}} as $$
   select value from variable where (instance, scope, name) = (instance_id, token, wanted)
 $$;
 
+-- The JSON of a large value that the instances of a tree share.
+-- Locks: none.
 create or replace function load_shared_value(wanted text) returns text language sql stable {{entry}} as $$
   select value from shared_value where key = wanted
 $$;
 
--- The frames of a body's items, or with null those of every body.
+-- The frames of one multi-instance activity's items, or with a null token those of all the instance's items.
+-- Locks: none.
 create or replace function load_frames(instance_id bigint, token integer, most integer) returns json
 language sql stable {{entry}} as $$
   select to_json(array(
@@ -105,6 +117,8 @@ language sql stable {{entry}} as $$
     where instance = instance_id and id > coalesce(token, 0) and body = coalesce(token, body) order by id limit most))
 $$;
 
+-- The stored inputs, or at negative positions the outputs, of a range of a multi-instance activity's items.
+-- Locks: none.
 create or replace function load_items(instance_id bigint, token integer, first integer, last integer) returns json
 language sql stable {{entry}} as $$
   select to_json(array(
@@ -112,9 +126,11 @@ language sql stable {{entry}} as $$
     where (instance, body) = (instance_id, token) and position between first and last))
 $$;
 
--- The variables that a wait's token sees: a JSON object of those up to a size, and the names of the others. An
--- inner scope has the higher number. A deferred collection counts as large, since it is costly to put together.
-create or replace function seen_from(instance_id bigint, scopes integer[], names text[], bytes integer)
+-- The variables that are visible from a token: a JSON object of those up to a size, and the names of the others. An
+-- inner scope has the higher number, and hides an outer one's variable. A deferred collection counts as large, since it
+-- is costly to put together.
+-- Locks: none.
+create or replace function visible_variables(instance_id bigint, scopes integer[], names text[], bytes integer)
 returns table (variables text, withheld json) language sql stable as $$
   select concat('{', string_agg(concat(
       to_json(name), ':', case when deferred then with_outputs(instance_id, scope, value) else value end
@@ -128,8 +144,10 @@ returns table (variables text, withheld json) language sql stable as $$
     order by name, scope desc) nearest
 $$;
 
--- As `claimed_jobs_json`, for jobs that are instances or that an instance waits for. Variables are read at each claim,
--- so a retry sees what was corrected, and the jobs of a multi-instance activity store no copy of its collection.
+-- What a worker is given for a claimed job that is an instance, or that an instance waits for, in the format of
+-- `claimed_jobs_json`. Variables are read at each claim, so a retry sees what was corrected, and the jobs of a multi-
+-- instance activity store no copy of its collection.
+-- Locks: none.
 create or replace function claimed_step_json(claimed job) returns table (described text) language sql stable as $$
   select concat(
     '[', claimed.id, ',', claimed.root, ',', claimed.attempts + 1, ',',
@@ -149,13 +167,15 @@ create or replace function claimed_step_json(claimed job) returns table (describ
   from (select) one left join lateral (
     select * from wait
       where not claimed.resumable and (owner, id) = (claimed.parent, claimed.wait) offset 0) served on true
-  left join lateral (select * from seen_from(owner, scopes, null, 8192) where takes_variables offset 0) seen on true
+  left join lateral (select * from visible_variables(owner, scopes, null, 8192) where takes_variables offset 0) seen on true
 $$;
 
--- All of a job's arguments, or those of its variables that are named.
+-- A job's arguments, for a worker whose claim left them out. For a model's task they are its variables, or those of
+-- them that are named.
+-- Locks: none.
 create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
 begin
   return coalesce(
-    (select variables from waits_of(array[job_id]), seen_from(owner, scopes, names, 1 << 30) where takes_variables),
+    (select variables from waits_of(array[job_id]), visible_variables(owner, scopes, names, 1 << 30) where takes_variables),
     (select args from job where id = job_id));
 end $$;

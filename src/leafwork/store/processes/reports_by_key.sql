@@ -1,21 +1,26 @@
--- Reports that name only their job, as Camunda's workers send them. Each finds the job's lease, and then takes
--- the way of any other report. `pullable` names the reserved types that outside workers may serve.
+-- Reports that name only their job, as Camunda's workers send them. Each finds the job's lease, and is then handled
+-- like any other report. `pullable` names the reserved types that outside workers may serve.
 
--- The lease of a job that was pulled. A Python worker's has no review_at, and is not for others to report under.
+-- The lease under which a worker over HTTP holds a job, if one does. A Python worker's lease has no review_at, and
+-- nobody else may report under it.
+-- Locks: none.
 create or replace function pulled_lease(job_id bigint) returns bigint language plpgsql as $$
 begin
   return (select id from lease where jobs @> job_id and review_at is not null limit 1);
 end $$;
 
--- A worker that was given a token sends it, so a report without one is from somebody who held the job before.
+-- Whether a report under this lease must carry its token. A worker that was given a token sends it, so a report without
+-- one is from somebody who held the job before.
+-- Locks: none.
 create or replace function needs_token(lease_id bigint) returns boolean language plpgsql as $$
 begin
   return coalesce((select not tokenless from worker where id = (select worker from lease where id = lease_id)), false);
 end $$;
 
--- The lease to report each job under: the one given, or else the one that holds it, unless that needs its token.
--- A model's task may be reported by anybody while nobody holds it, as after its time ran out, and gets a lease
--- for that one report. The trees must be locked.
+-- The lease to report each job under: the one given, or else the one that holds it, unless that needs its token. 0
+-- stands for none. A model's task may be reported by anybody while nobody holds it, as after its time ran out, and gets
+-- a lease for that one report.
+-- Locks: the caller holds the jobs' trees. Takes the queue rows of the jobs that nobody holds.
 create or replace function leases_for(jobs bigint[], given bigint[], pullable text[]) returns bigint[]
 language plpgsql as $$
 declare
@@ -28,7 +33,7 @@ begin
       select from waits_of(array[jobs[n]]), lateral (select type from job where id = jobs[n] offset 0) served
       where takes_variables and type not in (select index from {{reserved}} where name <> all(pullable))
     ) then
-      -- A claim may have taken it since the first look.
+      -- A claim may have taken it since pulled_lease was called above.
       holding := case when dequeue_admitted(array[jobs[n]]) = '{}' then pulled_lease(jobs[n])
         else new_lease(gen_random_uuid(), array[jobs[n]], null) end;
     end if;
@@ -37,7 +42,8 @@ begin
   return leases;
 end $$;
 
--- Returns the positions of the jobs that were refused.
+-- Completes jobs by their ids. Returns the positions of those that were refused.
+-- Locks: takes the jobs' trees, and then those of `complete`.
 create or replace function complete_by_key(jobs bigint[], given bigint[], results text, pullable text[])
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 begin
@@ -45,8 +51,9 @@ begin
   return complete(leases_for(jobs, given, pullable), jobs, string_to_array(results, chr(30)), null) -> 2;
 end $$;
 
--- The job has `retries` attempts left after this one, the next after `delay`. Returns whether that was accepted.
--- `names` and `texts` are variables for its element, as set_task_variables takes them.
+-- Fails a job by its id, leaving it `retries` attempts, the next after `delay`. Returns whether the report was
+-- accepted. `names` and `texts` are variables for its element, as set_task_variables takes them.
+-- Locks: takes the job's tree, and then its lease.
 create or replace function fail_by_key(
   job_id bigint, given bigint, error text, retries integer, delay double precision, pullable text[], names text[], texts text
 ) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
@@ -62,6 +69,8 @@ begin
   return 'true';
 end $$;
 
+-- A job's state, its lease and its element's key, which is what is needed to extend it or to explain a refused report.
+-- Locks: none.
 create or replace function read_job_lease(job_id bigint) returns json language plpgsql {{entry}} as $$
 begin
   return (

@@ -3,18 +3,22 @@
 --
 -- The public view uses these functions, so they name nothing in this schema.
 
--- The object of keys in the arguments or the result, as its members and the text that follows it.
+-- Finds the object of shared values' keys in an instance's arguments or result. Returns its members as text, and the
+-- text that follows it.
+-- Locks: none.
 create or replace function shared_part(document text, field text, rest text) returns text[] language sql immutable as $$
   select regexp_match(document, concat(
     '(?<=[{,])"', field, '":\{((?:"(?:[^"\\]|\\.)*":"#\d+\.\d+",?)+)\}(', rest, '\})$'))
 $$;
 
+-- Splits such members into each variable's name, as JSON, and its key.
+-- Locks: none.
 create or replace function shared_members(members text) returns table (name text, key text) language sql immutable as $$
   select member[1], member[2] from regexp_matches(members, '("(?:[^"\\]|\\.)*"):"(#\d+\.\d+)"', 'g') member
 $$;
 
--- `args` and `result` are null where they have no key. In the arguments, "shared" follows "variables", if
--- there are any.
+-- The arguments and the result of each called instance, with shared values in place of their keys. Either is null where
+-- it has no key. In the arguments, "shared" follows "variables", if there are any.
 create or replace view awaited_job_values as
   select id, (
       select case when head like '%},' then left(head, -2) || ',' else head || '"variables":{' end

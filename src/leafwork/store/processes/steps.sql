@@ -1,9 +1,9 @@
--- Storing what steps have decided. Each function takes the steps of many instances.
+-- Storing what steps have decided: the fields of Effects (bpmn/state.py). Each function takes the steps of many instances.
 
--- Marks jobs as instances, which a failing step must not end, however often it fails.
---
--- An instance is kept for its own `keep`, else for its model's, else for 30 days, which a called one leaves to
--- its caller. It is pruned with its tree, so the root is kept at least as long.
+-- Marks jobs as instances, which no number of failed steps may end, and sets how long they are kept: for their own
+-- `keep`, else for their model's, else for 30 days, which a called instance leaves to its caller. An instance is pruned
+-- with its tree, so the root is kept at least as long.
+-- Locks: the caller holds the instances' trees.
 create or replace function mark_instances(steps step[]) returns void language plpgsql as $$
 declare
   by_model constant jsonb := (select jsonb_object_agg(instance, keep) from unnest(steps) where keep is not null);
@@ -23,6 +23,8 @@ begin
   end loop;
 end $$;
 
+-- Stores the tokens, variables and path that the steps have left.
+-- Locks: the caller holds the instances' trees.
 create or replace function write_state(steps step[]) returns void language plpgsql as $$
 begin
   perform mark_instances(steps);
@@ -40,7 +42,8 @@ begin
   end if;
 end $$;
 
--- What only multi-instance and call activities have.
+-- Stores what few steps have: the state of multi-instance and call activities, and a delay of the next step.
+-- Locks: the caller holds the instances' trees.
 create or replace function write_rare_state(steps step[]) returns void language plpgsql as $$
 begin
   update job set run_at = clock() + seconds((select delay from unnest(steps) where instance = job.id))
@@ -58,9 +61,10 @@ begin
     lateral (select ctid from item where (instance, body) = (s.instance, token) offset 0) ended));
 end $$;
 
--- Deletes the events that the steps have seen, and all of an instance that has ended. A message that came too
--- late is sent again, and a job that was to run again after this step does. Returns the waits that are still
--- to look for messages.
+-- Deletes the events that the steps have taken, and all events of an instance that has ended. A message that came too
+-- late for its wait is sent again, and a job whose retry had to wait for this step is retried. Returns the waits that
+-- have yet to look for stored messages.
+-- Locks: the caller holds the instances' trees. Takes those of retry_job and release_messages.
 create or replace function consume_events(steps step[]) returns wait[] language plpgsql as $$
 declare
   special event[];
@@ -91,7 +95,7 @@ begin
       or (select e.id > last_event or e.id = any(deferred_events) from unnest(steps) s
         where s.instance = e.owner and s.result is not null));
   perform release_messages(late);
-  -- What set_task_variables has stored for an element that a step was just ending.
+  -- set_task_variables may have stored variables for an element that a step was just ending.
   delete from variable where ctid = any(array(
     select stale.ctid from unnest(late) e,
     lateral (select ctid from variable where (instance, scope) = (e.owner, e.scopes[1]) offset 0) stale
@@ -102,8 +106,10 @@ begin
     where e.kind = 'look' and open.topic is not null order by e.id);
 end $$;
 
--- Returns the new waits for messages and signals. A task has Camunda's three attempts unless its model or its
--- task says otherwise.
+-- Inserts the waits that the steps have opened, with their jobs, user tasks and incidents. Returns those for messages
+-- and signals. `names` are the jobs' types. A task has Camunda's three attempts unless its model or its task says
+-- otherwise.
+-- Locks: the caller holds the instances' trees.
 create or replace function open_waits(steps step[], names text[]) returns wait[] language plpgsql as $$
 declare
   types constant integer[] := usable_indexes(names);
@@ -152,8 +158,10 @@ begin
   return listening;
 end $$;
 
--- A called instance is in its caller's tree, so that is locked too.
-create or replace function tell_callers(steps step[]) returns bigint[] language plpgsql as $$
+-- Adds an event to the calling instance for each error or escalation that a step has thrown to it. Returns those
+-- callers, which are yet to be woken.
+-- Locks: the caller holds the instances' trees, which the calling instances are in too.
+create or replace function throw_to_callers(steps step[]) returns bigint[] language plpgsql as $$
 declare
   callers bigint[];
 begin
@@ -166,7 +174,9 @@ begin
   return callers;
 end $$;
 
--- What `complete` is to other jobs. An instance ends, waits, or is ready for its next step.
+-- Stores the reports of a batch of steps, as `complete` does for other jobs. Each instance then ends, waits, or is
+-- ready for its next step.
+-- Locks: takes new job types' rows, then the instances' trees and their leases, and then topics' locks if they are free.
 create or replace function complete_steps(leases bigint[], jobs bigint[], reports jsonb)
 returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
@@ -189,12 +199,12 @@ begin
       select w from unnest(listening) w
         where (w.owner, w.id) not in (select instance, unnest(closed) from unnest(steps))));
   end if;
-  callers := tell_callers(steps);
+  callers := throw_to_callers(steps);
   perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending
     from unnest(steps) where result is not null));
   perform wake_jobs(callers);
   perform end_steps(array_agg(instance), array_agg(more)) from unnest(steps) where result is null;
-  -- Last, since it may cancel an instance whose own step is among these, and must find that in its place.
+  -- Waits are closed last. That may cancel a called instance whose own step is among these, which must be stored first.
   update incident set resolved_at = clock() where ctid = any(array(
     select (select ctid from incident where (instance, wait) = (s.instance, wanted) and resolved_at is null)
     from unnest(steps) s, unnest(closed) wanted));

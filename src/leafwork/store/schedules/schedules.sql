@@ -54,7 +54,7 @@ end $$;
 -- Gives the roots of a schedule's live runs, and forgets the runs that have ended. A retry that commits meanwhile
 -- has added a row of its own, which this does not see and so cannot delete.
 -- Locks: the caller holds the schedule's row.
-create or replace function sweep_runs(schedule_name text) returns bigint[] language sql as $$
+create or replace function live_runs(schedule_name text) returns bigint[] language sql as $$
   with live as (select live_jobs(array(select job from schedule_run where schedule = schedule_name)) as jobs),
     ended as (delete from schedule_run where schedule = schedule_name and job not in (select unnest(jobs) from live))
   select jobs from live
@@ -101,7 +101,7 @@ begin
   update schedule set next_at = next, pauses = pauses * tstzmultirange(tstzrange(least(next, clock()), null)),
     former_times = case when next > (former_times -> -1 ->> 2)::timestamptz then '[]' else former_times end
   where name = wanted;
-  live := sweep_runs(wanted);
+  live := live_runs(wanted);
   foreach due in array runs loop
     if plan.overlap = 'skip' and live <> '{}' then
       notes := array_append(notes, format('an earlier run, job %s, is still live', live[1]));
@@ -134,7 +134,7 @@ begin
     -- A worker that is just starting may declare it again, and must then find it paused.
     update schedule set deleted = true where name = wanted and paused;
     delete from schedule where name = wanted and not paused;
-    perform sweep_runs(wanted);
+    perform live_runs(wanted);
   elsif action = 'pause' then
     update schedule set paused = true, pauses = pauses + from_now where name = wanted;
   else
