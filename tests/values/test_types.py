@@ -27,6 +27,7 @@ from values import classes as c
 from leafwork import App, InvalidValue, JobFailed
 
 DAY, NOON = date(2030, 1, 2), datetime(2030, 1, 2, 12)
+SKIPPED = datetime(2030, 3, 31, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))  # the same moment as 03:30
 
 
 def changed(value, **attributes):
@@ -151,6 +152,7 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (c.Payment, c.Payment(amount="0.12345678901234567891"), ".amount", "891 would come back as 0.123"),
         (c.Payment, c.Payment(card="hunter2"), ".card", "a serializer"),
         (pydantic.constr(strip_whitespace=True), " a", "", "' a' would come back as 'a'"),
+        (dict[datetime, int], {SKIPPED: 1, SKIPPED.replace(hour=3): 2}, "", "two keys that are one"),
         (dict[int, int], {"1": 1}, "", "in a key, Expected `int`"),
         (tuple[int, *tuple[str, ...]], (1, "a"), "", "without `*`"),
         (Any, pandas.DataFrame({"a": [1]}), "", "`to_dict()`"),

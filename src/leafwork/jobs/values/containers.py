@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence, Set
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any
 
 import msgspec
@@ -13,13 +13,15 @@ from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of
 from leafwork.jobs.values.source import applied, for_all, type_is
 
 
-def _is_plain_key(converter: Converter) -> bool:
-    """Whether msgspec converts it as a dict's key, and values that differ still do when they are read.
-
-    Two datetimes may not: a time that a zone skips is the same moment as the time an hour later.
-    """
-    is_text_or_integer = converter.kinds in ({"str"}, {"int"}) and not converter.build
-    return is_text_or_integer and len(converter.classes) == 1 and datetime not in converter.classes
+def _key_guard(key: Converter) -> str | None:
+    """Holds for keys that msgspec converts itself, and that still differ from one another when read."""
+    if key.build or not key.guard:
+        return None
+    if key.wire is Any:
+        return type_is(str)
+    if key.classes == (datetime,):  # a time that a zone skips is the same moment as the time an hour later
+        return f"({key.guard}) and ($.tzinfo is None or {applied(type_is(timezone), '$.tzinfo')})"
+    return key.guard if key.kinds in ({"str"}, {"int"}) and len(key.classes) == 1 else None
 
 
 class Array(Converter):
@@ -68,8 +70,8 @@ class Unordered(Array):
 
     def __init__(self, cls: type, annotated: type, item: Converter) -> None:
         super().__init__(cls, annotated, item)
-        if item.guard and _is_plain_key(item):
-            self.guard = f"({type_is(set)} or {type_is(frozenset)}) and {for_all(item.guard)}"
+        if item.wire is not Any and (guard := _key_guard(item)):
+            self.guard = f"({type_is(set)} or {type_is(frozenset)}) and {for_all(guard)}"
 
     def dump(self, value: Any) -> Any:
         written = super().dump(value)
@@ -117,13 +119,12 @@ class Dictionary(Converter):
     def __init__(self, cls: type, annotated: type, key: Converter, item: Converter) -> None:
         self._cls, self._annotated, self._key, self._item = cls, annotated, key, item
         self.name, self.classes = f"{annotated.__name__}[{key.name}, {item.name}]", (cls,)
-        self._has_plain_keys = _is_plain_key(key) or (key.wire is Any and not key.build)
+        self._has_plain_keys = bool(key_guard := _key_guard(key))
         self.wire = dict[key.wire if self._has_plain_keys else str, item.wire]  # type: ignore[misc]
         if item.build or cls is not dict or not self._has_plain_keys:
             self.build = self._build
-        if item.guard and key.guard and self._has_plain_keys and cls is not defaultdict:
-            keys = for_all(type_is(str) if key.wire is Any else key.guard)
-            self.guard = f"{type_is(dict)} and {keys} and {for_all(item.guard, '$.values()')}"
+        if item.guard and key_guard and cls is not defaultdict:
+            self.guard = f"{type_is(dict)} and {for_all(key_guard)} and {for_all(item.guard, '$.values()')}"
         # A defaultdict's factory is not stored. It is the class of the items, as in `defaultdict(list)`.
         self._factory: Callable[[], Any] | None = item.classes[0] if len(item.classes) == 1 else None
 
@@ -187,5 +188,5 @@ class Dictionary(Converter):
             for key, item in items_of(value)
         }
         if len(written) < len(value):
-            raise Refusal("two keys that are one in JSON", "Make the keys differ as text.")
+            raise Refusal("two keys that are one in JSON", "Use keys that stand for different values.")
         return written
