@@ -184,9 +184,10 @@ class App:
 
     def worker(self, **options: Unpack[WorkerOptions]) -> Worker:
         """A worker for this process, with `run()`, `arun()` and `stop()`."""
+        from leafwork.builtins import PLUGINS
         from leafwork.worker.worker import Worker
 
-        return Worker(self._database, self._client.catalog, Settings.of(options))
+        return Worker(self._database, self._client.catalog, PLUGINS, Settings.of(options))
 
     def work(self, **options: Unpack[WorkerOptions]) -> None:
         """Serves this app's tasks until a signal comes or, with `drain=True`, no work is left."""

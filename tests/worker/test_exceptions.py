@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import logging
 import sys
 
 import pytest
@@ -115,8 +116,9 @@ def test_an_exception_of_any_class_is_recorded_as_itself(app, hooked):
 
 
 @pytest.mark.parametrize("make", [sync_handler, async_handler])
-def test_a_failure_is_recorded_whatever_goes_wrong_in_recording_it(app, make, caplog):
-    caplog.handler.addFilter(lambda record: "is dead" not in record.msg or 1 / 0)
+def test_a_failure_is_recorded_whatever_goes_wrong_in_recording_it(app, make, monkeypatch):
+    broken_filters = [lambda record: "is dead" not in record.msg or 1 / 0]
+    monkeypatch.setattr(logging.getLogger("leafwork"), "filters", broken_filters)
     exits = app.task("exits", backoff=lambda attempt: sys.exit())(make(OSError))
     undecided = app.task("undecided", max_attempts=1)(make(Undecided))
     handles = app.enqueue_many([exits.job(), undecided.job()])

@@ -39,7 +39,7 @@ def set_clock(sql, move_clock):
 @pytest.fixture
 def release(app, new_app, serve, wait_until, monkeypatch):
     """Starts workers of an app with one daily schedule, and waits until it is stored."""
-    monkeypatch.setattr("leafwork.worker.duties.scheduler.LOOK_EVERY", 0.03)
+    monkeypatch.setattr("leafwork.worker.duties.scheduler.POLL_INTERVAL", 0.03)
 
     def start(tree, workers=1, **options):
         version = new_app(app.dsn, app.schema)

@@ -11,23 +11,32 @@ from typing import Any
 import msgspec
 
 from leafwork.builtins.hosts import AllowedHosts
-from leafwork.builtins.step import step_task
+from leafwork.builtins.model_task import ModelTaskRunner
+from leafwork.builtins.step import StepRunner, StepTask
 from leafwork.errors import ConfigurationError
 from leafwork.jobs import built_in
 from leafwork.jobs.tasks import Task, TaskDefinition
 from leafwork.store.connections.database import Database
 from leafwork.store.processes import instances
+from leafwork.worker.execution.runtime import Plugins
+
+# What a worker needs to run instances, the jobs of their tasks, and finalizers that have them as children.
+PLUGINS = Plugins(
+    runners={StepTask: StepRunner},
+    handoff_runner=ModelTaskRunner,
+    child_codecs={built_in.PROCESS: lambda codec: codec.for_variables},
+)
 
 
 def tasks(database: Database, allow_scripts: bool, allow_hosts: Collection[str]) -> list[TaskDefinition]:
-    """None where the extra for models is not installed, so that such a worker leaves their jobs to others."""
+    """Empty where the extra for models is not installed, so such a worker leaves their jobs to others."""
     if not all(map(find_spec, ("lxml", "lark", "regex", "httpx"))):
         if allow_scripts or allow_hosts:
             raise ConfigurationError(
                 "scripts and the HTTP connector need `pip install '.[models]'` in Leafwork's clone."
             )
         return []
-    found = [step_task(database), *_engine_tasks(database)]
+    found = [StepTask(database), *_engine_tasks(database)]
     if allow_hosts:
         found.append(_connector_task(database, AllowedHosts(allow_hosts)))
     if allow_scripts:

@@ -1,38 +1,43 @@
-"""The process step. Its job is the instance itself, which is claimed once for each step."""
+"""The runner of process instances. An instance is a job that is claimed once for each of its steps."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from leafwork.jobs import built_in
-from leafwork.jobs.codec import Codec, Json
-from leafwork.jobs.context import current
-from leafwork.jobs.signature import Signature
-from leafwork.jobs.tasks import Batching, BatchTask, TaskDefinition
+from leafwork.jobs.tasks import Batching, TaskDefinition
 from leafwork.store.connections.database import Database
-from leafwork.worker.execution.batches import Batch
+from leafwork.store.operation import Operation
+from leafwork.store.processes import instances
+from leafwork.store.workers.claims import ClaimedJob
+from leafwork.worker.execution.attempt import Attempt
+from leafwork.worker.reporting.statements import completed_outcomes, tokens
+from leafwork.worker.runners.batch import BatchRunner
 
-BATCH = Batching(size=500, wait=0)
+
+class StepTask(TaskDefinition):
+    """Its function takes claimed jobs, and gives for each the encoded effects of its step, or an error."""
+
+    batching = Batching(size=500, wait=0)
+
+    def __init__(self, database: Database) -> None:
+        def step(jobs: list[ClaimedJob]) -> list[bytes | Exception]:
+            from leafwork.processes.stepping import take_steps
+
+            return take_steps(database, jobs)
+
+        super().__init__(built_in.PROCESS, step, {})
 
 
-class _Encoded(Codec):
+class StepRunner(BatchRunner):
+    def item(self, attempt: Attempt) -> ClaimedJob:
+        self.require_children_succeeded(attempt.job)
+        return attempt.job
+
     def encode(self, value: Any) -> bytes:
         return cast(bytes, value)
 
-
-class _Verbatim(Signature):
-    """The step reads its jobs' arguments and writes their reports itself."""
-
-    def decode_arguments(self, data: Json) -> dict[str, Any]:
-        return {"item": None}
-
-
-def step_task(database: Database) -> TaskDefinition:
-    def step(_: list[None]) -> list[Any]:
-        from leafwork.processes.stepping import take_steps
-
-        return take_steps(database, [run.job for run in cast(Batch, current()).called])
-
-    task: TaskDefinition = BatchTask(built_in.PROCESS, step, {})
-    task.batching, task.takes_steps = BATCH, True
-    task.signature = _Verbatim(task.name, step, takes_results=False, batched=True)
-    task.signature.result = _Encoded(Any, "a step")
-    return task
+    @staticmethod
+    def complete(attempts: Sequence[Attempt]) -> Operation[Any]:
+        return instances.complete_steps(
+            *tokens(attempts), [each.result for each in completed_outcomes(attempts)]
+        )

@@ -11,6 +11,7 @@ import msgspec
 import uvloop
 
 from leafwork.app import client_of
+from leafwork.builtins import PLUGINS
 from leafwork.cli.output import print_stderr
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
@@ -35,12 +36,12 @@ def _die_with_the_supervisor(lifeline: int) -> None:
 
 def main() -> None:
     config = msgspec.json.decode(sys.stdin.buffer.read(), type=ProcessConfig)
-    _die_with_the_supervisor(config.lifeline)
+    _die_with_the_supervisor(config.parent_pipe)
     with load_app(config.app) as app:
         app.configure(config.url, config.schema)
         config.logging.apply()
         client = client_of(app)
-        worker = Worker(client.database, client.catalog, config.settings, config)
+        worker = Worker(client.database, client.catalog, PLUGINS, config.settings, config)
         # A second stop() means "stop now". A service manager may signal this process as well as the
         # supervisor, which passes its signal on, and those two must count as one.
         stop_once = functools.cache(worker.stop)

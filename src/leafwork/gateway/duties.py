@@ -28,7 +28,7 @@ async def maintain(database: Database) -> None:
         maintenance.enforce_deadlines,
         maintenance.log_unserved_deaths,
     ]
-    await maintenance.carry_out(duties, database, STATEMENT_LEASE)
+    await maintenance.run_duties(duties, database, STATEMENT_LEASE)
 
 
 async def run_engine(database: Database) -> None:
@@ -39,5 +39,7 @@ async def run_engine(database: Database) -> None:
     while True:
         with suppress(LeafworkError):  # `maintain` logs an outage
             if await database.arun(deployed) and tasks:
-                await Worker(database, catalog, Settings(types=built_in.ENGINE, grace=1)).arun()
+                await Worker(
+                    database, catalog, builtins.PLUGINS, Settings(types=built_in.ENGINE, grace=1)
+                ).arun()
         await asyncio.sleep(DEPLOYMENT_POLL_INTERVAL)

@@ -56,7 +56,7 @@ class JobContext(ABC):
 
     @abstractmethod
     def enqueue(self, tree: Tree[Any]) -> None:
-        """Has a detached tree inserted together with this job's completion, or not at all."""
+        """Enqueues a separate tree, which is inserted together with this job's completion, or not at all."""
 
     @abstractmethod
     def connection(self) -> psycopg.Connection[Any]:

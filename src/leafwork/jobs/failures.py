@@ -37,6 +37,7 @@ def _members(error: BaseException) -> Iterator[BaseException]:
 
 
 def _precedence(error: BaseException) -> int:
+    """The lowest decides what becomes of the job."""
     if isinstance(error, Permanent):
         return 1 if isinstance(error, BpmnError) else 0
     if isinstance(error, Snooze):
@@ -77,6 +78,10 @@ def format_traceback(error: BaseException, frames: TracebackType | None) -> str:
     except BaseException:  # its class raises when it is asked for its notes
         lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames), _one_line(error)]
     return "".join(lines)
+
+
+def timeout_error(limit: float) -> str:
+    return f"TimeoutError: the job ran past its timeout of {limit:g} seconds"
 
 
 def storable(text: str, limit: int) -> str:

@@ -40,7 +40,6 @@ class TaskDefinition(Work):
 
     takes_results: ClassVar[bool] = False
     batching: Batching | None = None
-    takes_steps = False  # its jobs are instances, and its results are their steps
 
     def __init__(self, name: str, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
@@ -61,6 +60,11 @@ class TaskDefinition(Work):
     def signature(self) -> Signature:
         # Read at first use, since annotations may name what the module defines further down.
         return Signature(self.name, self.function, self.takes_results, batched=self.batching is not None)
+
+    @property
+    def batch_size(self) -> int:
+        """How many of its jobs share a slot."""
+        return self.batching.size if self.batching else 1
 
     def retry_delay(self, attempt: int) -> float:
         """The seconds to wait after the given attempt has failed. A backoff function may raise."""

@@ -34,7 +34,7 @@ def take_steps(database: Database, jobs: Sequence[ClaimedJob]) -> list[bytes | E
 
 
 class _Batch:
-    """Remembers what it has looked up, which holds for no longer than one batch."""
+    """Caches the definitions that it looks up. It lives for one batch, so a new deployment is soon seen."""
 
     def __init__(self, database: Database, now: datetime) -> None:
         self.database, self._now = database, now
@@ -50,7 +50,7 @@ class _Batch:
             )
         except DatabaseUnavailable:
             raise
-        except Exception as error:  # one instance's trouble is not the others'
+        except Exception as error:  # fails this instance's step, and not the batch
             return error
 
     def find(self, kind: definitions.Kind, id: str, **which: Any) -> int | None:
@@ -101,6 +101,8 @@ class _Batch:
 
 
 class _Storage:
+    """Reads the parts of an instance that were not loaded with it, when a step needs them."""
+
     def __init__(self, batch: _Batch, instance: int, definition: Definition) -> None:
         self._batch, self._instance, self._definition = batch, instance, definition
         self._run = batch.database.run

@@ -1,4 +1,4 @@
-"""A worker without threads or waiting: the same statements and the same runs, one after another."""
+"""A worker without threads or waiting: it uses the same runners and statements, one job after another."""
 
 import asyncio
 import math
@@ -9,22 +9,22 @@ from contextvars import Context, copy_context
 from typing import Self
 
 from leafwork.app import App, client_of
+from leafwork.builtins import PLUGINS
 from leafwork.jobs.options import Duration, seconds
 from leafwork.store import job_types
 from leafwork.store.connections.shared import SharedConnection, set_clock_ahead
 from leafwork.store.workers import claims, registry
 from leafwork.worker.duties.deaths import DeathNotifier
 from leafwork.worker.execution import calling
-from leafwork.worker.execution.batches import batches
-from leafwork.worker.execution.preparation import loading
-from leafwork.worker.execution.run import Run, Runtime
-from leafwork.worker.reporting import completion
+from leafwork.worker.execution.attempt import Call
+from leafwork.worker.execution.runtime import Runtime
+from leafwork.worker.reporting import statements
 from leafwork.worker.settings import Settings
-from leafwork.worker.setup import around_jobs, enter_lifespans, served_tasks
+from leafwork.worker.setup import around_jobs, enter_lifespans, runners_for, served_tasks
 
 MAX_SKIPS = 1000
 SLOTS = 100
-FOR_EVER = 100 * 365 * 86400.0  # a lease that no debugger outlasts
+ENDLESS_LEASE = 100 * 365 * 86400.0  # so that a pause in a debugger loses no job
 
 
 class InlineWorker:
@@ -33,18 +33,19 @@ class InlineWorker:
     ) -> None:
         self._client = client_of(app)
         self._database, catalog = self._client.database, self._client.catalog
-        self._served = served_tasks(catalog, settings)
-        self._types = [task.name for task in self._served]
-        self._runtime = Runtime(catalog, around_jobs(catalog), borrowed, None, {})
+        served = served_tasks(catalog, settings)
+        self._types = [task.name for task in served]
+        self._runtime = Runtime(catalog, PLUGINS, around_jobs(catalog), borrowed)
+        self._runners = runners_for(served, self._runtime)
         self._id = uuid.uuid4()
         self._limit = self._client.clock_ahead + (math.inf if ahead is None else seconds(ahead, "ahead"))
-        self._declaration = job_types.declare(self._served, has_dead_hooks=bool(catalog.hooks.on_dead))
+        self._declaration = job_types.declare(served, has_dead_hooks=bool(catalog.hooks.on_dead))
         self.deaths = DeathNotifier(self._database.arun, self._types, catalog.hooks.on_dead)
         self.attempts = 0
 
     def __enter__(self) -> Self:
         self._database.run(
-            registry.heartbeat(registry.Registration(self._id, "drain", self._types, [], 1, FOR_EVER))
+            registry.heartbeat(registry.Registration(self._id, "drain", self._types, [], 1, ENDLESS_LEASE))
         )
         self._database.run(self._declaration)
         self._set_clock(self._client.clock_ahead)
@@ -53,33 +54,33 @@ class InlineWorker:
     def __exit__(self, kind: object, *_: object) -> None:
         # After an error the transaction may be past use, and that error is the one to see.
         with suppress(*([Exception] if kind else [])):
-            self._database.run(registry.retire(self._id))
+            self._database.run(registry.deregister(self._id))
             self._database.run(set_clock_ahead(0))
 
     def run(self, runner: asyncio.Runner, context: Context) -> None:
-        for run in self._runs():
-            if run.task.is_async:
-                runner.run(_on_loop(run), context=context.copy())
+        for call in self._calls():
+            if call.runner.is_async:
+                runner.run(_on_loop(call), context=context.copy())
             else:
-                context.copy().run(calling.on_thread, run, lambda c: runner.run(c, context=copy_context()))
+                context.copy().run(calling.on_thread, call, lambda c: runner.run(c, context=copy_context()))
 
     async def arun(self) -> None:
         wait = calling.waiting_on(asyncio.get_running_loop())
-        for run in self._runs():
-            if run.task.is_async:
-                await asyncio.create_task(_on_loop(run))
+        for call in self._calls():
+            if call.runner.is_async:
+                await asyncio.create_task(_on_loop(call))
             else:
-                await asyncio.to_thread(calling.on_thread, run, wait)
+                await asyncio.to_thread(calling.on_thread, call, wait)
 
-    def _runs(self) -> Iterator[Run]:
-        """Each run is to be executed before the next is asked for."""
+    def _calls(self) -> Iterator[Call]:
+        """Run each call before asking for the next. When no job is ready, it moves the clock forward."""
         database, skips, marks = self._database, 0, claims.ClaimCursor()
-        sizes = [task.batching.size if task.batching else 1 for task in self._served]
+        sizes = [runner.task.batch_size for runner in self._runners]
         while True:
             claim = database.run(claims.claim(self._id, self._types, sizes, SLOTS, marks))
             marks = claim.marks.from_the_start()
             for share in claim.shares:
-                yield from self._work_through(share, sizes[share.position])
+                yield from self._work_through(share)
             if claim.shares or (claim.next_due is not None and claim.next_due <= 0):
                 continue
             passed, deadline = database.run(registry.enforce_deadlines())
@@ -95,16 +96,16 @@ class InlineWorker:
         if self._limit < math.inf:
             self._set_clock(self._limit)
 
-    def _work_through(self, share: claims.Share, size: int) -> Iterator[Run]:
-        database, task = self._database, self._served[share.position]
-        runs = [Run(job, share.lease, task, self._runtime) for job in share.jobs]
-        for run in runs:
-            database.follow(loading(run))
-        yield from batches(runs, size) if task.batching else runs
-        self.attempts += len(runs)
-        if progress := completion.progress(self._runtime):
+    def _work_through(self, share: claims.Share) -> Iterator[Call]:
+        database, runner = self._database, self._runners[share.position]
+        attempts = runner.attempts(share.jobs, share.lease)
+        for attempt in attempts:
+            database.follow(attempt.runner.load(attempt.job))
+        yield from runner.calls(attempts)
+        self.attempts += len(attempts)
+        if progress := statements.progress(self._runtime):
             database.run(progress)
-        for statement, some in completion.reports(runs):
+        for statement, some in statements.reports(attempts):
             database.run(statement(some))
 
     def _set_clock(self, ahead: float) -> None:
@@ -112,8 +113,8 @@ class InlineWorker:
         self._database.run(set_clock_ahead(ahead))
 
 
-async def _on_loop(run: Run) -> None:
-    await calling.on_loop(run, asyncio.current_task())
+async def _on_loop(call: Call) -> None:
+    await calling.on_loop(call, asyncio.current_task())
 
 
 @asynccontextmanager

@@ -10,17 +10,13 @@ from time import monotonic
 from types import TracebackType
 from typing import Literal
 
-from leafwork.jobs.context import JobContext, running_job
+from leafwork.jobs.context import current, running_job
 
 log = logging.getLogger("leafwork")
 
 
-def _fields(id: int, type: str, attempt: int) -> dict[str, object]:
+def job_fields(id: int, type: str, attempt: int) -> dict[str, object]:
     return {"job_id": id, "job_type": type, "job_attempt": attempt}
-
-
-def about(job: JobContext) -> dict[str, object]:
-    return _fields(job.id, job.type, job.attempt)
 
 
 def log_death(
@@ -28,22 +24,29 @@ def log_death(
 ) -> None:
     exc_info = type(error), error, frames
     log.error(
-        "job %s (%s) is dead: %s", id, job_type, text, exc_info=exc_info, extra=_fields(id, job_type, attempt)
+        "job %s (%s) is dead: %s",
+        id,
+        job_type,
+        text,
+        exc_info=exc_info,
+        extra=job_fields(id, job_type, attempt),
     )
 
 
 def add_job(record: logging.LogRecord) -> bool:
     """A filter for a log handler: gives records from inside a job `job_id`, `job_type` and `job_attempt`."""
     if job := running_job.get(None):
-        record.__dict__.update(about(job), **{k: v for k, v in vars(record).items() if k.startswith("job_")})
+        own = {name: value for name, value in vars(record).items() if name.startswith("job_")}
+        vars(record).update(job_fields(job.id, job.type, job.attempt), **own)
     return True
 
 
 @contextmanager
-def timed(job: JobContext) -> Iterator[None]:
-    started = monotonic()
+def timed(_: object) -> Iterator[None]:
+    job, started = current(), monotonic()
     yield
-    log.debug("job %s (%s) returned after %.3f s", job.id, job.type, monotonic() - started, extra=about(job))
+    fields = job_fields(job.id, job.type, job.attempt)
+    log.debug("job %s (%s) returned after %.3f s", job.id, job.type, monotonic() - started, extra=fields)
 
 
 class _Text(logging.Formatter):
@@ -80,7 +83,7 @@ class LogSettings:
     """Both go to standard error."""
 
     def apply(self) -> None:
-        """An app that has set up logging itself keeps its handlers, which only learn of the job."""
+        """An app that has set up logging itself keeps its handlers, which get the job's fields."""
         level, root = self.log_level.upper(), logging.getLogger()
         log.setLevel(level)
         if not root.handlers:

@@ -1,16 +1,24 @@
-"""What anything that runs jobs takes from the app, be it a worker or a test."""
+"""What a worker takes from the app as it starts. The inline worker of tests does the same."""
 
 import logging
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from typing import TypeVar
 
 from leafwork.client import tracing
 from leafwork.jobs import names
 from leafwork.jobs.catalog import Catalog, select_tasks
-from leafwork.jobs.tasks import TaskDefinition
+from leafwork.jobs.context import JobContext, current
+from leafwork.jobs.tasks import BatchTask, Finalizer, TaskDefinition
 from leafwork.worker import logs
-from leafwork.worker.execution.run import Run
+from leafwork.worker.execution.attempt import Call
+from leafwork.worker.execution.runtime import Runtime
+from leafwork.worker.runners.batch import BatchRunner
+from leafwork.worker.runners.finalizer import FinalizerRunner
+from leafwork.worker.runners.task import TaskRunner
 from leafwork.worker.settings import Settings
+
+T = TypeVar("T")
 
 log = logging.getLogger("leafwork")
 
@@ -26,9 +34,18 @@ def served_tasks(catalog: Catalog, settings: Settings) -> list[TaskDefinition]:
     for task in select_tasks([*catalog.tasks.values(), *built_in], settings.queues, settings.types):
         if task.name in names.RESERVED_TYPES and task not in built_in:
             log.error("the job type %r is built in, so your task of that name is not served", task.name)
-        elif task.signature:  # a wrong annotation is reported now, not by each job
+        elif task in built_in or task.signature:  # a wrong annotation is reported now, not by each job
             served.append(task)
     return served
+
+
+def runners_for(tasks: list[TaskDefinition], runtime: Runtime) -> list[TaskRunner]:
+    classes: dict[type[TaskDefinition], type[TaskRunner]] = {
+        Finalizer: FinalizerRunner,
+        BatchTask: BatchRunner,
+    }
+    classes |= runtime.plugins.runners
+    return [classes.get(type(task), TaskRunner)(task, runtime) for task in tasks]
 
 
 async def enter_lifespans(catalog: Catalog, stack: AsyncExitStack) -> None:
@@ -39,13 +56,17 @@ async def enter_lifespans(catalog: Catalog, stack: AsyncExitStack) -> None:
             stack.enter_context(manager)
 
 
-def around_jobs(catalog: Catalog) -> list[Callable[[Run], AbstractContextManager[object]]]:
-    """Asked for after the lifespans have begun, since one of them may set up tracing."""
-    around: list[Callable[[Run], AbstractContextManager[object]]] = []
+def around_jobs(catalog: Catalog) -> list[Callable[[Call], AbstractContextManager[object]]]:
+    """What is entered around each handler. Call it inside the lifespans, since one may set up tracing."""
+    around: list[Callable[[Call], AbstractContextManager[object]]] = []
     if tracing.is_on():
         from leafwork.worker.execution.spans import span_of
 
         around.append(span_of)
     if log.isEnabledFor(logging.DEBUG):
         around.append(logs.timed)
-    return [*around, *catalog.hooks.around]
+    return [*around, *map(_given_the_context, catalog.hooks.around)]
+
+
+def _given_the_context(hook: Callable[[JobContext], T]) -> Callable[[Call], T]:
+    return lambda _: hook(current())

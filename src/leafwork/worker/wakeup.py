@@ -1,4 +1,4 @@
-"""Wakes one coroutine from any thread, cheaply enough to be rung for every job."""
+"""Wakes one coroutine from any thread, cheaply enough to be set after every job."""
 
 import asyncio
 from contextlib import suppress
@@ -8,21 +8,21 @@ class Wakeup:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._event = asyncio.Event()
-        self._rung = False
+        self._is_set = False
 
     def set(self) -> None:
-        if not self._rung:
-            self._rung = True
+        if not self._is_set:
+            self._is_set = True
             with suppress(RuntimeError):  # a handler's thread may outlive the loop
                 self._loop.call_soon_threadsafe(self._event.set)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Returns whether it has rung since the last wait, at once if it has already."""
-        if not self._rung:
+        """Returns whether it was set since the last wait, at once if it already is."""
+        if not self._is_set:
             self._event.clear()
             timer = None if timeout is None else self._loop.call_later(timeout, self._event.set)
             await self._event.wait()
             if timer:
                 timer.cancel()
-        rung, self._rung = self._rung, False
-        return rung
+        was_set, self._is_set = self._is_set, False
+        return was_set

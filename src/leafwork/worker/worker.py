@@ -1,4 +1,4 @@
-"""A worker's life: it registers, serves until it is stopped or has drained, and winds down."""
+"""A worker registers, serves until it is stopped or has drained, and shuts down."""
 
 import asyncio
 import logging
@@ -21,10 +21,10 @@ from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, Reconnecti
 from leafwork.store.workers import registry
 from leafwork.worker.duties import maintenance
 from leafwork.worker.duties.scheduler import Scheduler
-from leafwork.worker.execution.run import Runtime
+from leafwork.worker.execution.runtime import Plugins, Runtime
 from leafwork.worker.loop import WorkerLoop
 from leafwork.worker.settings import Settings
-from leafwork.worker.setup import around_jobs, enter_lifespans, served_tasks
+from leafwork.worker.setup import around_jobs, enter_lifespans, runners_for, served_tasks
 from leafwork.worker.supervision.process import ProcessConfig
 from leafwork.worker.supervision.watchdog import WatchdogState
 
@@ -52,21 +52,22 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
 
 
 class Worker:
-    """Serves an app's tasks in this process, once. A supervised process has an `assignment`."""
+    """Serves an app's tasks in this process, once. A supervised process has a `config`."""
 
     def __init__(
         self,
         database: Database,
         catalog: Catalog,
+        plugins: Plugins,
         settings: Settings,
-        assignment: ProcessConfig | None = None,
+        config: ProcessConfig | None = None,
     ) -> None:
-        self._database, self._catalog = database, catalog
-        self._settings, self._assignment = settings, assignment
+        self._database, self._catalog, self._plugins = database, catalog, plugins
+        self._settings, self._config = settings, config
         self._served = served_tasks(catalog, settings)
         self._scheduler = Scheduler(() if settings.drain else catalog.crons.values())
         self._registration = registry.Registration(
-            assignment.id if assignment else uuid.uuid4(),
+            config.id if config else uuid.uuid4(),
             f"{socket.gethostname()}:{os.getpid()}",
             [task.name for task in self._served],
             list(self._scheduler.crons),
@@ -74,11 +75,11 @@ class Worker:
             settings.lease,
         )
         self._stops = 0
-        self._handles_signals = assignment is not None
+        self._handles_signals = config is not None
         self._loop: WorkerLoop | None = None
 
     def stop(self) -> None:
-        """Asks the worker to wind down, from any thread. Asked twice, it stops without waiting."""
+        """Asks the worker to shut down, from any thread. Asked twice, it stops without waiting."""
         self._stops += 1
         if self._loop:
             self._loop.wakeup.set()
@@ -90,68 +91,70 @@ class Worker:
 
     async def arun(self) -> None:
         """Being cancelled counts as `stop()`."""
-        life = asyncio.create_task(self._live())
+        serving = asyncio.create_task(self._serve())
         cancelled = None
-        while not life.done():
+        while not serving.done():
             try:
-                await asyncio.wait([life])
+                await asyncio.wait([serving])
             except asyncio.CancelledError as error:
                 cancelled = error
                 self.stop()
-        life.result()
+        serving.result()
         if cancelled:
             raise cancelled
 
-    async def _live(self) -> None:
+    async def _serve(self) -> None:
         settings = self._settings
         async with AsyncExitStack() as stack:
             await enter_lifespans(self._catalog, stack)
             stack.push_async_callback((pools := HandlerPools(self._database)).close)
-            runtime = Runtime(self._catalog, around_jobs(self._catalog), pools, self._board(), {})
+            runtime = Runtime(
+                self._catalog, self._plugins, around_jobs(self._catalog), pools, self._watchdog()
+            )
             runtime.interruptible = not self._handles_signals
             self._loop = loop = WorkerLoop(
                 self._database,
                 self._registration.id,
                 settings,
-                self._served,
+                runners_for(self._served, runtime),
                 runtime,
-                self._assignment,
+                self._config,
                 lambda: self._stops,
             )
             stack.enter_context(closing(loop))
             connecting = asyncio.create_task(loop.connect())
             try:
-                chores = await self._register(loop.link)
+                duties = await self._register(loop.connection)
             finally:
                 await connecting
             # On a thread, so that a handler which blocks the event loop does not cost the worker its leases.
             with closing(
-                LoopThread("leafwork-duties", maintenance.carry_out(chores, self._database, settings.lease))
+                LoopThread("leafwork-duties", maintenance.run_duties(duties, self._database, settings.lease))
             ):
                 await loop.serve()
 
-    def _board(self) -> WatchdogState | None:
-        if not self._assignment:
+    def _watchdog(self) -> WatchdogState | None:
+        if not self._config:
             return None
-        largest = max((task.batching.size for task in self._served if task.batching), default=1)
-        return WatchdogState(self._assignment.board, self._settings.concurrency * largest)
+        largest = max((task.batch_size for task in self._served), default=1)
+        return WatchdogState(self._config.watchdog_file, self._settings.concurrency * largest)
 
-    async def _register(self, link: ReconnectingConnection) -> list[maintenance.Duty]:
-        """Returns the duties that this worker is to carry out."""
+    async def _register(self, connection: ReconnectingConnection) -> list[maintenance.Duty]:
+        """Returns the duties that this worker is to run."""
         declaration = job_types.declare(self._served, has_dead_hooks=bool(self._catalog.hooks.on_dead))
         heartbeat = maintenance.heartbeat(self._registration, declaration)
         while True:
             try:
-                await heartbeat(link)
+                await heartbeat(connection)
                 break
             except TRANSIENT_ERRORS as error:
                 # A supervisor has checked the address already, so for its process this is an outage.
-                if not self._assignment or self._stops:
+                if not self._config or self._stops:
                     raise
-                await link.pause(error)
-        if self._assignment and self._assignment.alone:
+                await connection.pause(error)
+        if self._config and self._config.suspects:
             return [heartbeat]
-        for collision in await link.run(job_types.collisions()):
+        for collision in await connection.run(job_types.collisions()):
             log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
         log.info("worker %s serves %s", self._registration.name, ", ".join(self._registration.types))
         crons = [self._scheduler.tick] if self._scheduler.crons else []

@@ -77,9 +77,9 @@ class Share(NamedTuple):
 
 class Claim(msgspec.Struct):
     shares: list[Share] = []
-    filled: bool = False
+    filled: bool = False  # it took all that was asked for, so more may be ready
     marks: ClaimCursor = ClaimCursor()
-    next_due: float | None = None  # when to look again; not above 0 if there is more to put in order
+    next_due: float | None = None  # seconds until the next claim is worth it; 0 or less if due jobs are left
 
 
 class Failure(msgspec.Struct):
@@ -90,8 +90,8 @@ class Failure(msgspec.Struct):
 
 class Completion(NamedTuple):
     accepted: int
-    refusal: str | None
-    unaccepted: list[int]  # positions, from 1
+    refusal: str | None  # why a tree could not be inserted, if one could not
+    unaccepted: list[int]  # the positions, from 1, of the jobs that the worker no longer held
 
 
 def claim(
@@ -116,19 +116,21 @@ def claim(
     )
 
 
-def adopt(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[Claim]:
+def transfer(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[Claim]:
+    """Moves a job from another worker's lease to this one, which is to run it in isolation."""
     return call(
         "transfer_job", ("uuid", worker), ("bigint", lease), ("bigint", id), ("text[]", types), returns=Claim
     )
 
 
-def strike(lease: int, id: int) -> Operation[None]:
+def record_suspect_start(lease: int, id: int) -> Operation[None]:
+    """Notes the start of a job whose last worker was lost, so that another crash counts against it."""
     return call("record_suspect_start", ("bigint", lease), ("bigint", id))
 
 
-def load_args(id: int, variables: Sequence[str] | None = None) -> Operation[msgspec.Raw]:
-    """Of a model's task, only the named variables, if any are named."""
-    return call("load_args", ("bigint", id), ("text[]", variables), returns=msgspec.Raw)
+def load_args(id: int, names: Sequence[str] | None = None) -> Operation[msgspec.Raw]:
+    """Where a job's parent supplies its arguments, `names` picks some of them."""
+    return call("load_args", ("bigint", id), ("text[]", names), returns=msgspec.Raw)
 
 
 def _load_children(id: int, after: int) -> Operation[ChildrenPage]:
@@ -177,6 +179,7 @@ def fail(
 
 
 def locked(jobs: list[int]) -> Operation[set[int]]:
+    """Those of the jobs whose tree another transaction has locked."""
     return call("locked_jobs", ("bigint[]", jobs), returns=set[int])
 
 
@@ -193,4 +196,5 @@ def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int 
 
 
 def release(leases: list[int], jobs: list[int], unstarted: Sequence[int] = ()) -> Operation[None]:
+    """Gives jobs back without spending an attempt. The `unstarted` ones stop counting against their rates."""
     return call("release", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", unstarted))

@@ -1,4 +1,4 @@
-"""Workers' signs of life, and the duties that any of them may carry out."""
+"""Workers' registrations and heartbeats, and the upkeep that any of them may run."""
 
 from uuid import UUID
 
@@ -38,15 +38,16 @@ def heartbeat(worker: Registration) -> Operation[bool]:
 
 
 def reconcile(worker: UUID, leases: list[int]) -> Operation[Lost]:
+    """`leases` are those that the worker knows of. Any others of its own are released."""
     return call("reconcile", ("uuid", worker), ("bigint[]", leases), returns=Lost)
 
 
-def vouch(worker: UUID, patience: float) -> Operation[bool]:
-    """Gives whether the worker has ignored a cancel for longer than `patience`."""
-    return call("proxy_heartbeat", ("uuid", worker), ("float8", patience), returns=bool)
+def proxy_heartbeat(worker: UUID, timeout: float) -> Operation[bool]:
+    """A supervisor's heartbeat for its worker. Gives whether that has ignored a cancel for `timeout`."""
+    return call("proxy_heartbeat", ("uuid", worker), ("float8", timeout), returns=bool)
 
 
-def retire(worker: UUID, crash: str | None = None) -> Operation[int]:
+def deregister(worker: UUID, crash: str | None = None) -> Operation[int]:
     """Gives the number of jobs that the worker still held."""
     return call("deregister_worker", ("uuid", worker), ("text", crash), returns=int)
 
@@ -56,6 +57,7 @@ def lost_leases() -> Operation[list[int]]:
 
 
 def reap(lease: int) -> Operation[int]:
+    """Gives the number of jobs that will run again."""
     return call("reap_lease", ("bigint", lease), returns=int)
 
 

@@ -15,21 +15,25 @@ from leafwork.store.operation import Operation, after
 from leafwork.store.workers import claims, registry
 from leafwork.store.workers.claims import Claim, ClaimCursor
 from leafwork.worker.claiming.dispatcher import Dispatcher
-from leafwork.worker.claiming.prefetch import MAX_BATCH, Prefetch
+from leafwork.worker.claiming.prefetch import MAX_CLAIM, Prefetch
 from leafwork.worker.settings import Settings
 from leafwork.worker.wakeup import Wakeup
 
 SHORTEST_POLL = 0.002
 LONGEST_POLL = 0.5
 DRAIN_POLL = 0.05
-DRAIN_HORIZON = 5.0
-RECONCILE_EVERY = 2.0
-FULL_LOOK_EVERY = 0.1
-MOST_CARRIED = 32  # a longer report is better sent beside the claims
+DRAIN_HORIZON = 5.0  # a draining worker waits for the jobs that are due within this many seconds
+RECONCILE_INTERVAL = 2.0
+FULL_SCAN_INTERVAL = 0.1  # between claims that ignore the cursor
+MAX_CARRIED = 32  # attempts; a longer report is better sent on its own connection, while claims go on
 
 
 class Claimer:
-    """`wakeup` is rung when the slots want more. `alone` has the only jobs to take, one by one."""
+    """`wakeup` is set when the slots want work. An isolated process takes only its `suspects`, one by one.
+
+    A claim normally continues from the cursor of the one before, which skips the index's dead entries. A full
+    scan starts from the front, so it also finds older jobs that have become ready, and promotes due ones.
+    """
 
     def __init__(
         self,
@@ -39,82 +43,82 @@ class Claimer:
         dispatcher: Dispatcher,
         unreported: Sized,
         wakeup: Wakeup,
-        alone: list[tuple[int, int]] | None,
+        suspects: list[tuple[int, int]] | None,
     ) -> None:
         self._worker, self._settings, self._dispatcher = worker, settings, dispatcher
-        self._unreported, self._wakeup, self._alone = unreported, wakeup, alone
+        self._unreported, self._wakeup, self._suspects = unreported, wakeup, suspects
         self._prefetch = Prefetch(settings.concurrency)
-        self.link = ReconnectingConnection(
-            database, {"ready": self._heard, "revoked": self._heard_of_loss}, settings.lease / 2
+        self.connection = ReconnectingConnection(
+            database, {"ready": self._on_ready, "revoked": self._on_revoked}, settings.lease / 2
         )
         self.claiming = False
-        self._marks = ClaimCursor()
-        self._told = self._resting = False
-        self._unsorted = False  # due jobs or knocks are left, among which there may be an urgent one
-        self._claim_at = self._reconcile_at = self._full_look_at = 0.0
-        self._unannounced_at = -math.inf
+        self._cursor = ClaimCursor()
+        self._notified = self._idle = False
+        self._more_due = False  # due jobs or admission requests are left over, and one may be urgent
+        self._claim_at = self._reconcile_at = self._full_scan_at = 0.0
+        self._unannounced_at = -math.inf  # when work last came without a NOTIFY
 
     def nudge(self) -> None:
         """There may be work now."""
-        self._told, self._claim_at = True, 0
+        self._notified, self._claim_at = True, 0
         self._wakeup.set()
 
-    def _heard(self, payload: str) -> None:
-        if payload == "busy":
+    def _on_ready(self, payload: str) -> None:
+        if payload == "busy":  # the database is about to leave out notifications for a while
             self._unannounced_at = time.monotonic()
         self.nudge()
 
-    def _heard_of_loss(self, _: str) -> None:
+    def _on_revoked(self, _: str) -> None:
         self._reconcile_at = 0
         self._wakeup.set()
 
-    def give_back_stale(self) -> None:
-        if self._dispatcher.give_back_older_than(self._prefetch.stale_after):
-            self._marks = self._marks.from_the_start()
+    def release_stale_backlog(self) -> None:
+        if self._dispatcher.release_backlog_older_than(self._prefetch.stale_after):
+            self._cursor = self._cursor.from_the_start()
 
     async def connect(self) -> None:
-        """Gets ready while the worker registers. If that fails, `serve` finds out."""
+        """Connects while the worker registers. If that fails, `serve` tries again."""
         with suppress(*TRANSIENT_ERRORS):
             await self._reconcile()
 
     async def serve(self) -> None:
         """Returns once the worker has drained, if it is to."""
-        suspects = iter(self._alone or ())
+        remaining = iter(self._suspects or ())
         while True:
             try:
                 now = time.monotonic()
                 if self.claiming:
-                    await self._rest(None)
+                    await self._sleep(None)
                 elif now >= self._reconcile_at:
                     await self._reconcile()
-                elif self._alone and not self._dispatcher.in_flight:
-                    if not (suspect := next(suspects, None)) or not self._dispatcher.slots.open:
+                elif self._suspects and not self._dispatcher.in_flight:
+                    if not (suspect := next(remaining, None)) or not self._dispatcher.slots.open:
                         return
-                    adoption = claims.adopt(self._worker, *suspect, self._dispatcher.types)
-                    self._dispatcher.accept(await self.link.run(adoption), time.monotonic())
+                    transfer = claims.transfer(self._worker, *suspect, self._dispatcher.types)
+                    self._dispatcher.accept(await self.connection.run(transfer), time.monotonic())
                 elif not (wanted := self._wanted(now)) and not (
-                    self._unsorted and self._dispatcher.slots.open
+                    self._more_due and self._dispatcher.slots.open
                 ):
-                    await self._rest(self._reconcile_at - now)
+                    await self._sleep(self._reconcile_at - now)
                 elif now < self._claim_at:
-                    await self._rest(min(self._claim_at, self._reconcile_at) - now)
+                    await self._sleep(min(self._claim_at, self._reconcile_at) - now)
                 elif await self._claim(wanted) and await self._drained():
                     return
             except TRANSIENT_ERRORS as error:
                 self._reconcile_at = self._claim_at = 0
-                await self.link.pause(error)
+                await self.connection.pause(error)
 
-    async def _rest(self, seconds: float | None) -> None:
-        self._resting = True
+    async def _sleep(self, seconds: float | None) -> None:
+        self._idle = True
         try:
             await self._wakeup.wait(seconds)
         finally:
-            self._resting = False
+            self._idle = False
 
-    async def carry(self, report: Operation[Any], jobs: int) -> bool:
+    async def carry(self, report: Operation[Any]) -> bool:
         """Sends a report in one statement with the claim that would follow it, if the worker is short of
         work. That saves a commit between a job and whatever waits for it. Returns whether it was sent."""
-        if not self._resting or jobs > MOST_CARRIED or self._dispatcher.slots.backlog:
+        if not self._idle or self._dispatcher.slots.backlog:
             return False
         if not (wanted := self._wanted(time.monotonic())):
             return False
@@ -131,66 +135,68 @@ class Claimer:
         return True
 
     def _wanted(self, now: float) -> int:
+        """How many slots' worth of jobs to claim now. It is 0 while the backlog or the reports are long."""
         slots = self._dispatcher.slots
         ahead = self._prefetch.ahead(now, slots.finished)
         slots.low_water = ahead // 2
         backlog = len(slots.backlog)
         if (
-            self._alone
+            self._suspects
             or not slots.open
             or backlog > slots.low_water
-            or len(self._unreported) > 2 * MAX_BATCH
+            or len(self._unreported) > 2 * MAX_CLAIM
         ):
             return 0
-        return min(MAX_BATCH, slots.free + ahead - backlog)
+        return min(MAX_CLAIM, slots.free + ahead - backlog)
 
     async def _claim(self, wanted: int, report: Operation[Any] | None = None) -> bool:
-        """Returns whether there was nothing at all."""
+        """Returns whether a full scan found no job."""
         started, dispatcher = time.monotonic(), self._dispatcher
-        marks = (
-            self._marks
-            if started < self._full_look_at and not self._unsorted
-            else self._marks.from_the_start()
+        cursor = (
+            self._cursor
+            if started < self._full_scan_at and not self._more_due
+            else self._cursor.from_the_start()
         )
-        told, self._told, self._claim_at = self._told, False, math.inf
+        notified, self._notified, self._claim_at = self._notified, False, math.inf
         operation = claims.claim(
-            self._worker, dispatcher.types, dispatcher.sizes, wanted, marks, dispatcher.next_margin()
+            self._worker, dispatcher.types, dispatcher.sizes, wanted, cursor, dispatcher.next_margin()
         )
         self.claiming = True
         try:
-            claim = await self.link.run(after(report, operation) if report else operation)
+            claim = await self.connection.run(after(report, operation) if report else operation)
         finally:
             self.claiming = False
         now = time.monotonic()
         dispatcher.accept(claim, started)
         self._prefetch.claim_took(now - started)
-        if full_look := marks.jobs is None:
-            # Where dead rows make a full look slow, it gets no more than a tenth of the time.
-            self._full_look_at = now + max(FULL_LOOK_EVERY, min(10 * (now - started), 2))
-        self._marks = claim.marks if claim.filled else claim.marks.from_the_start()
-        self._unsorted = claim.next_due is not None and claim.next_due <= 0
-        if claim.filled or self._unsorted or not full_look:
-            self._told, self._claim_at = True, 0
+        if full_scan := cursor.jobs is None:
+            # Where dead rows make a full scan slow, it gets no more than a tenth of the time.
+            self._full_scan_at = now + max(FULL_SCAN_INTERVAL, min(10 * (now - started), 2))
+        self._cursor = claim.marks if claim.filled else claim.marks.from_the_start()
+        self._more_due = claim.next_due is not None and claim.next_due <= 0
+        if claim.filled or self._more_due or not full_scan:
+            self._notified, self._claim_at = True, 0
             return False
         if report:
-            # A notice that came meanwhile is most likely the report's own, which this claim has answered.
+            # A notification that came meanwhile is likely the report's own, and this claim saw its work.
             self._claim_at = max(self._claim_at, now + SHORTEST_POLL)
-        elif claim.shares and not told:
+        elif claim.shares and not notified:
             self._unannounced_at = now
-        self._claim_at = min(self._claim_at, now + self._poll_gap(now, claim))
+        self._claim_at = min(self._claim_at, now + self._poll_interval(now, claim))
         return not claim.shares
 
-    def _poll_gap(self, now: float, claim: Claim) -> float:
-        """Polling is quick only while work arrives that no notice announces."""
+    def _poll_interval(self, now: float, claim: Claim) -> float:
+        """Polling is quick only while work arrives without a notification."""
         gap = min((now - self._unannounced_at) / 4, DRAIN_POLL if self._settings.drain else LONGEST_POLL)
         return max(SHORTEST_POLL, gap if claim.next_due is None else min(gap, claim.next_due))
 
     async def _drained(self) -> bool:
         if not self._settings.drain or self._dispatcher.in_flight:
             return False
-        return not await self.link.run(status.has_work(self._dispatcher.types, DRAIN_HORIZON))
+        return not await self.connection.run(status.has_work(self._dispatcher.types, DRAIN_HORIZON))
 
     async def _reconcile(self) -> None:
-        self._reconcile_at = time.monotonic() + RECONCILE_EVERY
-        in_flight = self._dispatcher.in_flight
-        in_flight.revoke(await self.link.run(registry.reconcile(self._worker, in_flight.leases())))
+        """Learns which of its jobs were cancelled or lost, and releases claims whose answer never came."""
+        self._reconcile_at = time.monotonic() + RECONCILE_INTERVAL
+        leases = self._dispatcher.in_flight.leases()
+        self._dispatcher.revoke(await self.connection.run(registry.reconcile(self._worker, leases)))

@@ -1,74 +1,85 @@
-"""The jobs that a worker has in hand, from a claim's answer to a slot."""
+"""Turns the answer to a claim into calls, and hands them to the slots."""
 
 import math
 import time
-from collections.abc import Callable
 
-from leafwork.jobs.tasks import TaskDefinition
 from leafwork.store.workers.claims import START_MARGIN, Claim
+from leafwork.store.workers.registry import Lost
+from leafwork.worker.claiming.batcher import Batcher
 from leafwork.worker.claiming.in_flight import InFlight
-from leafwork.worker.execution.batches import Batcher
-from leafwork.worker.execution.run import Run, Runtime
+from leafwork.worker.execution.attempt import Attempt, Call
+from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.execution.slots import Slots
+from leafwork.worker.runners.task import TaskRunner
+from leafwork.worker.supervision.isolation import Isolation
 
-WIDEST_MARGIN = 8.0
+MAX_START_MARGIN = 8.0  # at this margin, jobs under a rate start however late they are
 
 
 class Dispatcher:
     def __init__(
         self,
-        served: list[TaskDefinition],
+        runners: list[TaskRunner],
         runtime: Runtime,
         in_flight: InFlight,
         slots: Slots,
-        runs_alone: Callable[[Run], bool],
+        isolation: Isolation,
     ) -> None:
-        self.types = [task.name for task in served]
-        self.sizes = [task.batching.size if task.batching else 1 for task in served]
+        self.types = [runner.task.name for runner in runners]
+        self.sizes = [runner.task.batch_size for runner in runners]
         self.in_flight, self.slots = in_flight, slots
-        self._served, self._runtime, self._runs_alone = served, runtime, runs_alone
-        self._batcher = Batcher(self._supply)
-        self._supplied_at = 0.0
+        self._runners, self._runtime, self._isolation = runners, runtime, isolation
+        self._batcher = Batcher(self._submit)
+        self._submitted_at = 0.0
         self._margin = START_MARGIN
 
     def next_margin(self) -> float:
-        """It widens while jobs miss it, as on a slow link or a busy machine, and the rates pay for that."""
+        """The seconds that the next claim's jobs have to start, if a rate counts them. It widens while jobs
+        miss it, as on a slow network or a busy machine. A wider margin lowers the rate that is reached."""
         factor, self._runtime.missed_a_start = 2 if self._runtime.missed_a_start else 0.9, False
-        self._margin = min(max(START_MARGIN, factor * self._margin), WIDEST_MARGIN)
+        self._margin = min(max(START_MARGIN, factor * self._margin), MAX_START_MARGIN)
         return self._margin
 
     def accept(self, claim: Claim, asked_at: float) -> None:
-        runtime = self._runtime
-        start_by = asked_at + self._margin if self._margin < WIDEST_MARGIN else math.inf
+        start_by = asked_at + self._margin if self._margin < MAX_START_MARGIN else math.inf
         for position, lease, rated, jobs in claim.shares:
-            task = self._served[position]
-            runs = [Run(job, lease, task, runtime) for job in jobs]
-            self.in_flight.add(lease, runs)
-            if rated:
-                for run in runs:
-                    run.start_by = start_by
-            if task.batching:
-                self._supply([run for run in runs if self._runs_alone(run)])
-                if together := [run for run in runs if not self._runs_alone(run)]:
-                    self._batcher.add(together, may_wait=self.slots.open and not rated)
-            else:
-                # Behind slow jobs, a batch that waits to fill would find no slot, and go back each time.
-                if len(runs) >= self.slots.free and not self.slots.low_water:
-                    self._batcher.flush_all()
-                # A scarce start must not run out behind the backlog.
-                self._supply(runs, first=rated and len(runs) < 8)
+            runner = self._runners[position]
+            attempts = runner.attempts(jobs, lease, start_by if rated else 0)
+            self.in_flight.add(lease, attempts)
+            if runner.task.batching:
+                self._add_to_batches(runner, attempts, may_wait=self.slots.open and not rated)
+                continue
+            # If slow jobs are about to take every slot, batches go first. One that went on filling would
+            # find no slot, and be released each time.
+            if len(attempts) >= self.slots.free and not self.slots.low_water:
+                self._batcher.flush_all()
+            # A low rate gives few starts, so these skip the backlog, where their margin would run out.
+            self._submit(runner.calls(attempts), first=rated and len(attempts) < 8)
 
-    def _supply(self, runs: list[Run], first: bool = False) -> None:
-        self._supplied_at = time.monotonic()
-        self.slots.add(runs, first)
+    def _add_to_batches(self, runner: TaskRunner, attempts: list[Attempt], may_wait: bool) -> None:
+        for suspect in filter(self._isolation.applies_to, attempts):
+            self._submit(runner.calls([suspect]))
+        if others := [attempt for attempt in attempts if not self._isolation.applies_to(attempt)]:
+            self._batcher.add(runner, others, may_wait)
 
-    def give_back_older_than(self, age: float) -> bool:
-        if stale := bool(self.slots.backlog) and time.monotonic() - self._supplied_at > age:
-            self.slots.give_back()
+    def _submit(self, calls: list[Call], first: bool = False) -> None:
+        self._submitted_at = time.monotonic()
+        self.slots.add(calls, first)
+
+    def revoke(self, lost: Lost) -> None:
+        """Stops the calls whose jobs were cancelled, or whose leases are gone."""
+        if self.in_flight.mark_revoked(lost):
+            for call in *self.slots.backlog, *self.slots.running():
+                call.stop_if_revoked()
+
+    def release_backlog_older_than(self, age: float) -> bool:
+        """Returns whether there was one."""
+        if stale := bool(self.slots.backlog) and time.monotonic() - self._submitted_at > age:
+            self.slots.release_backlog()
         return stale
 
     def close(self) -> None:
-        """Gives back all that has not started, and whatever comes from now on."""
+        """Releases all that has not started, and whatever is claimed from now on."""
         self.slots.open = False
         self._batcher.flush_all()
-        self.slots.give_back()
+        self.slots.release_backlog()

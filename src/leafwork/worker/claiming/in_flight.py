@@ -1,37 +1,36 @@
 """The jobs that a worker has claimed and not yet reported. Used on the event loop only."""
 
-import time
 from collections.abc import Iterable
 
 from leafwork.store.workers.registry import Lost
-from leafwork.worker.execution.run import Run, StopReason
+from leafwork.worker.execution.attempt import Attempt
 
 
 class InFlight:
     def __init__(self) -> None:
-        self._leases: dict[int, dict[int, Run]] = {}
-        self._count = 0
+        self._leases: dict[int, dict[int, Attempt]] = {}  # by lease, and then by job
 
-    def __len__(self) -> int:
-        return self._count
+    def __bool__(self) -> bool:
+        return bool(self._leases)
 
     def leases(self) -> list[int]:
         return list(self._leases)
 
-    def add(self, lease: int, runs: list[Run]) -> None:
-        self._leases.setdefault(lease, {}).update({run.job.id: run for run in runs})
-        self._count += len(runs)
+    def add(self, lease: int, attempts: list[Attempt]) -> None:
+        if attempts:
+            self._leases.setdefault(lease, {}).update({attempt.job.id: attempt for attempt in attempts})
 
-    def remove(self, runs: Iterable[Run]) -> None:
-        for run in runs:
-            held = self._leases[run.lease]
-            del held[run.job.id]
-            self._count -= 1
+    def remove(self, attempts: Iterable[Attempt]) -> None:
+        for attempt in attempts:
+            held = self._leases[attempt.lease]
+            del held[attempt.job.id]
             if not held:
-                del self._leases[run.lease]
+                del self._leases[attempt.lease]
 
-    def revoke(self, lost: Lost) -> None:
-        runs = [run for lease in lost.leases for run in self._leases.get(lease, {}).values()]
-        runs += filter(None, (self._leases.get(lease, {}).get(id) for lease, id in lost.jobs))
-        for run in runs:
-            run.halt(StopReason.REVOKED, time.monotonic())
+    def mark_revoked(self, lost: Lost) -> bool:
+        """Returns whether any of those jobs is here."""
+        attempts = [attempt for lease in lost.leases for attempt in self._leases.get(lease, {}).values()]
+        attempts += filter(None, (self._leases.get(lease, {}).get(id) for lease, id in lost.jobs))
+        for attempt in attempts:
+            attempt.revoked = True
+        return bool(attempts)

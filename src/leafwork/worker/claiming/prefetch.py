@@ -2,12 +2,12 @@
 
 from collections import deque
 
-MAX_BATCH = 1000
+MAX_CLAIM = 1000  # slots' worth of jobs in one claim
 MIN_HORIZON = 0.025
 
 
 class Prefetch:
-    """Goes by how many jobs have just finished, so it is nothing for slow jobs and grows for quick ones."""
+    """Follows how many jobs have just finished, so slow jobs are not prefetched and quick ones are."""
 
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
@@ -16,6 +16,7 @@ class Prefetch:
 
     @property
     def horizon(self) -> float:
+        """The seconds of work to hold, which is a few round trips to the database."""
         return min(max(MIN_HORIZON, 4 * self._round_trip), 0.25)
 
     @property
@@ -27,10 +28,11 @@ class Prefetch:
         self._round_trip += (seconds - self._round_trip) / 4
 
     def ahead(self, now: float, finished: int) -> int:
+        """How many jobs to prefetch. `finished` is the number that the worker has finished so far."""
         samples, start = self._samples, now - self.horizon
         samples.append((now, finished))
         while samples[0][0] < start:
             samples.popleft()
         # One job for each slot may be a slow one that just happened to end, and a handful proves nothing.
         quick = finished - samples[0][1] - self._concurrency - 8
-        return min(max(0, 2 * quick), 2 * MAX_BATCH)
+        return min(max(0, 2 * quick), 2 * MAX_CLAIM)

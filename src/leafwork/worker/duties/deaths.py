@@ -1,4 +1,7 @@
-"""Logs the deaths that no handler's worker has logged, and passes every death to the app's on_dead hooks."""
+"""Works through the outbox of dead jobs, for the log and for the app's on_dead hooks.
+
+A job that dies of its handler's exception is logged by its reporter. The others are logged here.
+"""
 
 import asyncio
 import concurrent.futures
@@ -19,16 +22,16 @@ from leafwork.worker import logs
 
 log = logging.getLogger("leafwork")
 
-LOOK_EVERY = 0.5
+POLL_INTERVAL = 0.5
 LOG_BATCH = 500
 HOOK_BATCH = 10
 HOOK_TIMEOUT = 60.0
 
-Runner = Callable[[Operation[Any]], Awaitable[Any]]
+RunOperation = Callable[[Operation[Any]], Awaitable[Any]]
 Hook = Callable[[DeadJob], object]
 
 
-async def log_deaths(run: Runner, types: Sequence[str]) -> None:
+async def log_deaths(run: RunOperation, types: Sequence[str]) -> None:
     while taken := await run(deaths.take(types, for_hooks=False, most=LOG_BATCH)):
         for death in taken:
             error = JobFailed(death.error, death.error)
@@ -39,7 +42,7 @@ async def log_deaths(run: Runner, types: Sequence[str]) -> None:
 
 
 class DeathNotifier:
-    def __init__(self, run: Runner, types: list[str], hooks: Sequence[Hook]) -> None:
+    def __init__(self, run: RunOperation, types: list[str], hooks: Sequence[Hook]) -> None:
         self._run, self._types, self._hooks = run, types, hooks
         self._logging_lock, self._hooks_lock = asyncio.Lock(), asyncio.Lock()
 
@@ -62,11 +65,11 @@ class DeathNotifier:
     async def _notify_hooks(self) -> None:
         async with self._hooks_lock:
             while self._hooks and (taken := await self._run(deaths.take(self._types, True, HOOK_BATCH))):
-                told: list[Death] = []
+                delivered: list[Death] = []
                 unfinished: list[Death] = []
                 for death in taken:
-                    (told if await self._call_hooks(death) else unfinished).append(death)
-                await self._run(deaths.settle(told, unfinished))
+                    (delivered if await self._call_hooks(death) else unfinished).append(death)
+                await self._run(deaths.settle(delivered, unfinished))
 
     async def _call_hooks(self, death: Death) -> bool:
         """Returns whether all have returned. One that did on an earlier try is not called again."""
@@ -96,7 +99,7 @@ class DeathNotifier:
 async def _poll(step: Callable[[], Awaitable[None]]) -> None:
     while True:
         await step()
-        await asyncio.sleep(LOOK_EVERY)
+        await asyncio.sleep(POLL_INTERVAL)
 
 
 def _call_on_a_thread(hook: Hook, job: DeadJob) -> Awaitable[tuple[object, BaseException | None]]:

@@ -1,4 +1,4 @@
-"""What a worker does besides jobs. Each duty returns the seconds until its next turn."""
+"""Background upkeep, which any worker or server may run. Each duty returns the seconds until its next run."""
 
 import asyncio
 import logging
@@ -21,12 +21,12 @@ ROLL_UP_BATCH = 5000
 def heartbeat(worker: registry.Registration, declaration: Operation[None]) -> Duty:
     declared = False
 
-    async def beat(link: ReconnectingConnection) -> float:
+    async def beat(connection: ReconnectingConnection) -> float:
         nonlocal declared
-        # A database that does not know this worker may have been made anew.
-        if await link.run(registry.heartbeat(worker)) or not declared:
+        # A database that does not know this worker may have been recreated without its tasks.
+        if await connection.run(registry.heartbeat(worker)) or not declared:
             declared = False
-            await link.run(declaration)
+            await connection.run(declaration)
             declared = True
         return min(worker.lease / 6, 5)
 
@@ -34,8 +34,10 @@ def heartbeat(worker: registry.Registration, declaration: Operation[None]) -> Du
 
 
 def reaper(lease: float) -> Duty:
-    async def reap(link: ReconnectingConnection) -> float:
-        freed = [await link.run(registry.reap(lost)) for lost in await link.run(registry.lost_leases())]
+    async def reap(connection: ReconnectingConnection) -> float:
+        freed = [
+            await connection.run(registry.reap(lost)) for lost in await connection.run(registry.lost_leases())
+        ]
         if any(freed):
             log.warning("%s jobs of lost workers will run again", sum(freed))
         return min(lease / 15, 1)
@@ -43,38 +45,38 @@ def reaper(lease: float) -> Duty:
     return reap
 
 
-async def prune(link: ReconnectingConnection) -> float:
-    return 0 if await link.run(registry.prune(PRUNE_BATCH)) else 2
+async def prune(connection: ReconnectingConnection) -> float:
+    return 0 if await connection.run(registry.prune(PRUNE_BATCH)) else 2
 
 
-async def roll_up(link: ReconnectingConnection) -> float:
-    return 0 if await link.run(registry.roll_up(ROLL_UP_BATCH)) else 1
+async def roll_up(connection: ReconnectingConnection) -> float:
+    return 0 if await connection.run(registry.roll_up(ROLL_UP_BATCH)) else 1
 
 
-async def log_unserved_deaths(link: ReconnectingConnection) -> float:
-    """For a server, whose workers over HTTP log nothing here."""
-    await deaths.log_deaths(link.run, ())
-    return deaths.LOOK_EVERY
+async def log_unserved_deaths(connection: ReconnectingConnection) -> float:
+    """For a server, which logs the deaths of job types that only remote workers serve."""
+    await deaths.log_deaths(connection.run, ())
+    return deaths.POLL_INTERVAL
 
 
-async def enforce_deadlines(link: ReconnectingConnection) -> float:
-    _, next_due = await link.run(registry.enforce_deadlines())
+async def enforce_deadlines(connection: ReconnectingConnection) -> float:
+    _, next_due = await connection.run(registry.enforce_deadlines())
     return 0.25 if next_due is None else min(max(next_due, 0.01), 0.25)
 
 
-async def _repeat(duty: Duty, link: ReconnectingConnection) -> None:
+async def _repeat(duty: Duty, connection: ReconnectingConnection) -> None:
     while True:
         try:
-            await asyncio.sleep(await duty(link))
+            await asyncio.sleep(await duty(connection))
         except Exception as error:
-            await link.pause(error)
+            await connection.pause(error)
 
 
-async def carry_out(duties: Sequence[Duty], database: Database, lease: float) -> None:
-    link = ReconnectingConnection(database, timeout=lease / 4)
+async def run_duties(duties: Sequence[Duty], database: Database, lease: float) -> None:
+    connection = ReconnectingConnection(database, timeout=lease / 4)
     try:
         async with asyncio.TaskGroup() as group:
             for duty in duties:
-                group.create_task(_repeat(duty, link))
+                group.create_task(_repeat(duty, connection))
     finally:
-        link.close()
+        connection.close()

@@ -12,7 +12,7 @@ from leafwork.store.schedules import Position
 
 log = logging.getLogger("leafwork")
 
-LOOK_EVERY = 1.0
+POLL_INTERVAL = 1.0
 
 
 class Scheduler:
@@ -21,13 +21,13 @@ class Scheduler:
         self._declared: set[str] = set()
         self._seen: set[str] = set()
 
-    async def tick(self, link: ReconnectingConnection) -> float:
+    async def tick(self, connection: ReconnectingConnection) -> float:
         """Returns the seconds until the next tick."""
-        now, stored = await link.run(schedules.positions([cron.name for cron in self.crons.values()]))
-        wait = LOOK_EVERY
+        now, stored = await connection.run(schedules.positions([cron.name for cron in self.crons.values()]))
+        wait = POLL_INTERVAL
         for digest, cron in self.crons.items():
             try:
-                wait = min(wait, await self._check(link, digest, stored.get(cron.name), now))
+                wait = min(wait, await self._check(connection, digest, stored.get(cron.name), now))
             except LeafworkError as error:
                 # An outage concerns every schedule. Anything else must not hold up the others.
                 if isinstance(error, TRANSIENT_ERRORS) and not isinstance(error, LockTimeout):
@@ -36,10 +36,10 @@ class Scheduler:
         return wait
 
     async def _check(
-        self, link: ReconnectingConnection, digest: str, stored: Position | None, now: datetime
+        self, connection: ReconnectingConnection, digest: str, stored: Position | None, now: datetime
     ) -> float:
         """Returns the seconds until this schedule is to be checked again."""
-        cron, wait = self.crons[digest], LOOK_EVERY
+        cron, wait = self.crons[digest], POLL_INTERVAL
         if stored and stored.paused and digest not in self._seen:
             log.warning("the schedule %r is paused. `leafwork schedules resume` lets it run.", cron.name)
         if stored:
@@ -48,20 +48,20 @@ class Scheduler:
             # This worker offers its definition once. If another release's holds, it tries again only when
             # that release has no worker left.
             if digest not in self._declared or not (stored and stored.active):
-                await link.run(schedules.declare(cron, next(cron.times_after(now))))
+                await connection.run(schedules.declare(cron, next(cron.times_after(now))))
                 wait = 0.05
         elif stored.next_at > now:
             wait = (stored.next_at - now).total_seconds()
-        elif await _advance(link, cron, stored, now):
+        elif await _advance(connection, cron, stored, now):
             wait = 0
         self._declared.add(digest)
         return wait
 
 
-async def _advance(link: ReconnectingConnection, cron: Cron, stored: Position, now: datetime) -> bool:
+async def _advance(connection: ReconnectingConnection, cron: Cron, stored: Position, now: datetime) -> bool:
     """Starts the runs that are due, and returns whether it was this worker that did."""
     due = cron.due(stored.next_at, now, stored.pauses, stored.former_times)
-    reasons = await link.run(schedules.advance(cron.name, stored, due))
+    reasons = await connection.run(schedules.advance(cron.name, stored, due))
     if reasons is None:
         return False
     if due.missed_since:

@@ -11,8 +11,8 @@ from types import CoroutineType
 from typing import Any
 
 from leafwork.jobs.context import running_job
-from leafwork.worker.execution.run import Run
-from leafwork.worker.reporting import completion
+from leafwork.worker.execution.attempt import Call
+from leafwork.worker.execution.context import HandlerContext
 
 # Runs a coroutine on the event loop, from a thread, and waits for it.
 OnLoop = Callable[[Coroutine[Any, Any, Any]], Any]
@@ -22,84 +22,92 @@ def waiting_on(loop: asyncio.AbstractEventLoop) -> OnLoop:
     return lambda coroutine: asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
 
-def _surroundings(run: Run) -> ExitStack[bool | None]:
+async def on_loop(call: Call, task: asyncio.Task[None] | None) -> None:
+    """Runs an async handler in `task`, and gives each of the call's attempts its outcome."""
+    running_job.set(HandlerContext(call))
+    call.coroutine, runner = task, call.runner
+    try:
+        if call.timeout or runner.runtime.around:
+            value = None  # if a hook swallows the exception
+            with _timeout_and_hooks(call):
+                value = await runner.invoke(call)
+        else:
+            value = await runner.invoke(call)
+        runner.returned(call, value)
+    except BaseException as error:
+        if _is_from_outside(error, call):
+            raise
+        runner.raised(call, error)
+    call.coroutine, call.ended = None, True
+    if call.transaction:
+        await call.transaction.afinish(call)
+
+
+def on_thread(call: Call, wait_for: OnLoop) -> None:
+    """As `on_loop`, for a sync handler."""
+    running_job.set(HandlerContext(call))
+    runner = call.runner
+    try:
+        if call.timeout or runner.runtime.around:
+            value = None
+            with _timeout_and_hooks(call):
+                value = _invoke(call, wait_for)
+        else:
+            value = _invoke(call, wait_for)
+        runner.returned(call, value)
+    except BaseException as error:
+        runner.raised(call, error)
+    call.ended = True
+    if call.transaction:
+        call.transaction.finish(call)
+        if call.transaction.aconn:
+            wait_for(call.transaction.afinish(call))
+
+
+def _timeout_and_hooks(call: Call) -> ExitStack[bool | None]:
+    """The worker's loop enforces the deadline. So does its supervisor, in case a handler blocks it."""
+    runtime, now = call.runner.runtime, time.monotonic()
     with ExitStack() as stack:
-        if run.timeout:
-            run.deadline = time.monotonic() + run.timeout
-            stack.callback(setattr, run, "deadline", 0)
-            if board := run.runtime.board:
-                for each in run.members or (run,):
-                    if each.timeout:
-                        deadline = run.deadline - run.timeout + each.timeout
-                        row = board.post(each.lease, each.id, deadline, each.timeout, each.backoff())
-                        stack.callback(board.clear, row)
-        for hook in run.runtime.around:
-            stack.enter_context(hook(run))
+        if call.timeout:
+            call.deadline = now + call.timeout
+            stack.callback(setattr, call, "deadline", 0)
+            for attempt in call.attempts:
+                if runtime.watchdog and (timeout := attempt.timeout):
+                    backoff = call.runner.backoff(attempt)
+                    row = runtime.watchdog.post(
+                        attempt.lease, attempt.job.id, now + timeout, timeout, backoff
+                    )
+                    stack.callback(runtime.watchdog.clear, row)
+        for hook in runtime.around:
+            stack.enter_context(hook(call))
         return stack.pop_all()
 
 
-def _is_not_the_handlers(error: BaseException, run: Run, task: asyncio.Task[None] | None) -> bool:
+def _is_from_outside(error: BaseException, call: Call) -> bool:
     """Whether Ctrl-C raised it, or the garbage collector in closing a coroutine whose loop has ended."""
     if isinstance(error, KeyboardInterrupt):
-        return run.runtime.interruptible and threading.current_thread() is threading.main_thread()
-    return isinstance(error, GeneratorExit) and not (task and task.get_loop().is_running())
+        return call.runner.runtime.interruptible and threading.current_thread() is threading.main_thread()
+    return isinstance(error, GeneratorExit) and not (
+        call.coroutine and call.coroutine.get_loop().is_running()
+    )
 
 
-async def on_loop(run: Run, task: asyncio.Task[None] | None) -> None:
-    running_job.set(run)
-    run.coroutine = task
-    try:
-        if run.timeout or run.runtime.around:
-            value = None
-            with _surroundings(run):
-                value = await run.call()
-        else:
-            value = await run.call()
-        run.succeed(value)
-    except BaseException as error:
-        if _is_not_the_handlers(error, run, task):
-            raise
-        run.fail(error)
-    run.coroutine, run.handler_ended = None, True
-    if run.transaction:
-        await completion.asettle(run, run.transaction)
-
-
-def on_thread(run: Run, wait_for: OnLoop) -> None:
-    running_job.set(run)
-    try:
-        if run.timeout or run.runtime.around:
-            value = None
-            with _surroundings(run):
-                value = _call(run, wait_for)
-        else:
-            value = _call(run, wait_for)
-        run.succeed(value)
-    except BaseException as error:
-        run.fail(error)
-    run.handler_ended = True
-    if run.transaction:
-        completion.settle(run, run.transaction)
-        if run.transaction.aconn:
-            wait_for(completion.asettle(run, run.transaction))
-
-
-def _call(run: Run, wait_for: OnLoop) -> Any:
-    value = run.call()
+def _invoke(call: Call, wait_for: OnLoop) -> Any:
+    value = call.runner.invoke(call)
     if type(value) is CoroutineType:  # an async handler under a plain decorator
-        value, error = wait_for(_await(run, value))
+        value, error = wait_for(_await(call, value))
         if error is not None:
             raise error
     return value
 
 
-async def _await(run: Run, coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
-    """Gives an exception back as a value. Raised, some would stop the event loop, and a future would take
-    one that is false for none at all."""
-    run.coroutine = asyncio.current_task()
+async def _await(call: Call, coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
+    """Returns an exception instead of raising it. SystemExit would stop the event loop, and a future takes
+    an exception whose truth value is false for no exception at all."""
+    call.coroutine = asyncio.current_task()
     try:
         return await coroutine, None
     except BaseException as error:
-        if _is_not_the_handlers(error, run, run.coroutine):
+        if _is_from_outside(error, call):
             raise
         return None, error

@@ -1,7 +1,7 @@
 """Runs claimed jobs, so many at a time: async handlers on the event loop and sync ones on threads.
 
-A slot that finishes a job takes the next from the backlog itself. So a thread goes through a run of sync
-jobs without the loop's help, and only a change of side costs a hand-over.
+A slot that finishes a job takes the next from the backlog itself. So a thread works through many sync jobs
+without the event loop, and threads are switched only between a sync job and an async one.
 """
 
 import asyncio
@@ -14,54 +14,54 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from leafwork.worker.execution import calling
-from leafwork.worker.execution.run import Run
+from leafwork.worker.execution.attempt import Call
 
 
 @dataclass(slots=True)
 class _Slot:
-    run: Run | None = None
+    call: Call | None = None
     task: asyncio.Task[None] | None = None  # the loop keeps only a weak reference
-    inbox: SimpleQueue[Run | None] | None = None  # of its thread, once it has one
+    inbox: SimpleQueue[Call | None] | None = None  # of its thread, once it has one
 
 
 class Slots:
-    """`prepare` says whether a run is still to be run here. The other two are called on any thread."""
+    """`prepare` says whether a call is still to be run here. The other two are called on any thread."""
 
     def __init__(
         self,
         count: int,
-        prepare: Callable[[Run], Awaitable[bool]],
-        report: Callable[[Run], None],
-        hungry: Callable[[], None],
+        prepare: Callable[[Call], Awaitable[bool]],
+        report: Callable[[Call], None],
+        wants_work: Callable[[], None],
     ) -> None:
-        self._prepare, self._report, self._hungry = prepare, report, hungry
+        self._prepare, self._report, self._wants_work = prepare, report, wants_work
         self._loop = asyncio.get_running_loop()
         self._wait_for = calling.waiting_on(self._loop)
         # Each job gets a copy, so that nothing which one handler sets is seen by the next.
         self._context = contextvars.copy_context()
         self._slots = [_Slot() for _ in range(count)]
         self._free = self._slots.copy()
-        self.backlog: deque[Run] = deque()
+        self.backlog: deque[Call] = deque()
         self.open = True
-        self.low_water = 0
-        self.finished = 0
+        self.low_water = 0  # the length of the backlog at which to claim more
+        self.finished = 0  # calls so far
 
     @property
     def free(self) -> int:
         return len(self._free)
 
-    def running(self) -> list[Run]:
-        return [run for slot in self._slots if (run := slot.run)]
+    def running(self) -> list[Call]:
+        return [call for slot in self._slots if (call := slot.call)]
 
-    def add(self, runs: Iterable[Run], first: bool = False) -> None:
-        self.backlog.extendleft(reversed(list(runs))) if first else self.backlog.extend(runs)
+    def add(self, calls: Iterable[Call], first: bool = False) -> None:
+        self.backlog.extendleft(reversed(list(calls))) if first else self.backlog.extend(calls)
         if not self.open:
-            self.give_back()
-        while self._free and (run := self._next()):
-            self._start(self._free.pop(), run)
+            self.release_backlog()
+        while self._free and (call := self._next()):
+            self._start(self._free.pop(), call)
 
-    def give_back(self) -> None:
-        """Reports the backlog as not run."""
+    def release_backlog(self) -> None:
+        """Reports the calls that have not started, which releases their jobs."""
         with suppress(IndexError):
             while True:
                 self._report(self.backlog.popleft())
@@ -73,49 +73,49 @@ class Slots:
             if slot.inbox:
                 slot.inbox.put(None)
 
-    def _next(self) -> Run | None:
+    def _next(self) -> Call | None:
         try:
-            run = self.backlog.popleft()
+            call = self.backlog.popleft()
         except IndexError:
             return None
         if len(self.backlog) == self.low_water:
-            self._hungry()
-        return run
+            self._wants_work()
+        return call
 
-    def _start(self, slot: _Slot, run: Run | None) -> None:
-        slot.run = run
-        if run is None:
+    def _start(self, slot: _Slot, call: Call | None) -> None:
+        slot.call = call
+        if call is None:
             slot.task = None
             self._free.append(slot)
-            self._hungry()
-        elif not run.prepared:
-            slot.task = self._loop.create_task(self._prepare_first(slot, run))
-        elif run.task.is_async:
-            slot.task = self._loop.create_task(self._run_on_loop(slot, run), context=self._context.copy())
+            self._wants_work()
+        elif not call.prepared:
+            slot.task = self._loop.create_task(self._prepare_first(slot, call))
+        elif call.runner.is_async:
+            slot.task = self._loop.create_task(self._run_on_loop(slot, call), context=self._context.copy())
         else:
-            self._thread_of(slot).put(run)
+            self._thread_of(slot).put(call)
 
-    def _finish(self, slot: _Slot, run: Run) -> Run | None:
-        slot.run = None
+    def _finish(self, slot: _Slot, call: Call) -> Call | None:
+        slot.call = None
         self.finished += 1
-        self._report(run)
+        self._report(call)
         return self._next()
 
-    async def _prepare_first(self, slot: _Slot, run: Run) -> None:
+    async def _prepare_first(self, slot: _Slot, call: Call) -> None:
         try:
-            run.prepared = await self._prepare(run)
+            call.prepared = await self._prepare(call)
         except Exception as error:
-            run.fail(error)
-        self._start(slot, run if run.prepared else self._finish(slot, run))
+            call.runner.raised(call, error)
+        self._start(slot, call if call.prepared else self._finish(slot, call))
 
-    async def _run_on_loop(self, slot: _Slot, run: Run) -> None:
-        if run.halted or (run.start_by and not run.starts_in_time()):
-            run.fail(None)
+    async def _run_on_loop(self, slot: _Slot, call: Call) -> None:
+        if call.stop_reason or (call.start_by and not call.starts_in_time()):
+            call.runner.raised(call, None)
         else:
-            await calling.on_loop(run, slot.task)
-        self._start(slot, self._finish(slot, run))
+            await calling.on_loop(call, slot.task)
+        self._start(slot, self._finish(slot, call))
 
-    def _thread_of(self, slot: _Slot) -> SimpleQueue[Run | None]:
+    def _thread_of(self, slot: _Slot) -> SimpleQueue[Call | None]:
         if slot.inbox is None:
             slot.inbox = SimpleQueue()
             threading.Thread(
@@ -123,17 +123,17 @@ class Slots:
             ).start()
         return slot.inbox
 
-    def _serve(self, slot: _Slot, inbox: SimpleQueue[Run | None]) -> None:
-        while run := inbox.get():
-            while run and run.prepared and not run.task.is_async:
-                slot.run = run
-                if run.halted or (run.start_by and not run.starts_in_time()):
-                    run.fail(None)
+    def _serve(self, slot: _Slot, inbox: SimpleQueue[Call | None]) -> None:
+        while call := inbox.get():
+            while call and call.prepared and not call.runner.is_async:
+                slot.call = call
+                if call.stop_reason or (call.start_by and not call.starts_in_time()):
+                    call.runner.raised(call, None)
                 else:
-                    self._context.copy().run(calling.on_thread, run, self._wait_for)
-                run = self._finish(slot, run)
+                    self._context.copy().run(calling.on_thread, call, self._wait_for)
+                call = self._finish(slot, call)
             with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._resume, slot, run)
+                self._loop.call_soon_threadsafe(self._resume, slot, call)
 
-    def _resume(self, slot: _Slot, run: Run | None) -> None:
-        self._start(slot, run or self._next())
+    def _resume(self, slot: _Slot, call: Call | None) -> None:
+        self._start(slot, call or self._next())

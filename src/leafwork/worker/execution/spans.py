@@ -1,4 +1,4 @@
-"""The OpenTelemetry span of one run. Imported only where tracing is on."""
+"""The OpenTelemetry span of one call of a handler. Imported only where tracing is on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +8,17 @@ from opentelemetry import trace
 from leafwork.client import tracing
 from leafwork.errors import Snooze
 from leafwork.jobs.failures import deciding_error
-from leafwork.worker.execution.run import Run
+from leafwork.worker.execution.attempt import Call
 
 
 @contextmanager
-def span_of(run: Run) -> Iterator[None]:
+def span_of(call: Call) -> Iterator[None]:
     """A batch continues its first job's trace, and links to the others'."""
-    others = {member.job.trace for member in run.members} - {run.job.trace, None}
+    job, type = call.attempts[0].job, call.runner.task.name
+    others = {attempt.job.trace for attempt in call.attempts} - {job.trace, None}
     with trace.get_tracer("leafwork").start_as_current_span(
-        f"process {run.type}",
-        tracing.restore(run.job.trace),
+        f"process {type}",
+        tracing.restore(job.trace),
         trace.SpanKind.CONSUMER,
         links=[
             trace.Link(trace.get_current_span(tracing.restore(other)).get_span_context()) for other in others
@@ -25,13 +26,13 @@ def span_of(run: Run) -> Iterator[None]:
         attributes={
             "messaging.system": "leafwork",
             "messaging.operation.type": "process",
-            "messaging.destination.name": run.type,
-            "messaging.message.id": str(run.id),
-            "leafwork.root_id": run.root_id,
-            "leafwork.attempt": run.attempt,
+            "messaging.destination.name": type,
+            "messaging.message.id": str(job.id),
+            "leafwork.root_id": job.root_id,
+            "leafwork.attempt": job.attempt,
         },
     ):
-        run.trace = tracing.current_context()
+        call.trace = tracing.current_context()
         try:
             yield
         except BaseException as error:

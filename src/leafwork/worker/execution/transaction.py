@@ -2,32 +2,105 @@
 
 import asyncio
 import threading
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from typing import Any
 
 import psycopg
 
+from leafwork.errors import ConfigurationError, Snooze
+from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
+from leafwork.store.operation import Operation, after
+from leafwork.store.workers import claims
+from leafwork.worker.execution.attempt import Attempt, Call
+from leafwork.worker.execution.outcomes import Committed, Completed, Released
+
+TRANSIENT_ERROR_DELAY = 0.25
 
 
 class Transaction:
     """One of the two stacks holds the open transaction. Closing it commits, unless an error is under way."""
 
     def __init__(self, pools: Transactions) -> None:
-        self.pools = pools
-        self.stack = ExitStack()
-        self.astack = AsyncExitStack()
+        self._pools = pools
+        self._stack, self._astack = ExitStack(), AsyncExitStack()
+        self._lock, self._alock = threading.Lock(), asyncio.Lock()
         self.conn: psycopg.Connection[Any] | None = None
         self.aconn: psycopg.AsyncConnection[Any] | None = None
-        self._lock = threading.Lock()
-        self._alock = asyncio.Lock()
 
     def connection(self) -> psycopg.Connection[Any]:
         with self._lock:
-            self.conn = self.conn or self.stack.enter_context(self.pools.transaction())
+            self.conn = self.conn or self._stack.enter_context(self._pools.transaction())
             return self.conn
 
     async def aconnection(self) -> psycopg.AsyncConnection[Any]:
         async with self._alock:
-            self.aconn = self.aconn or await self.astack.enter_async_context(self.pools.atransaction())
+            self.aconn = self.aconn or await self._astack.enter_async_context(self._pools.atransaction())
             return self.aconn
+
+    def finish(self, call: Call) -> None:
+        """Completes the call's jobs in the transaction and commits it, or else rolls it back."""
+        if conn := self.conn:
+            with _committing(call, conn) as attempts, self._stack:
+                answer = driver.execute(conn, self._pools.schema, _completion(call, attempts))
+                _require_accepted(call, attempts, answer)
+
+    async def afinish(self, call: Call) -> None:
+        if conn := self.aconn:
+            with _committing(call, conn) as attempts:
+                async with self._astack:
+                    answer = await driver.aexecute(conn, self._pools.schema, _completion(call, attempts))
+                    _require_accepted(call, attempts, answer)
+
+
+def _completed(call: Call) -> list[Attempt]:
+    return [attempt for attempt in call.attempts if isinstance(attempt.outcome, Completed)]
+
+
+@contextmanager
+def _committing(call: Call, conn: psycopg.BaseConnection[Any]) -> Iterator[list[Attempt]]:
+    """Gives the attempts to complete, and afterwards replaces their outcomes with what became of them."""
+    if conn.closed and not conn.broken:
+        mistake = ConfigurationError(
+            "the handler closed its job's connection, which rolled its writes back. "
+            "Leave it open: the worker commits it with the job's completion."
+        )
+        call.runner.fail(call, _completed(call), mistake)
+    try:
+        yield _completed(call)
+    except psycopg.Rollback:
+        pass  # it gets this far only on a closed connection, which has rolled back by itself
+    except Exception as error:
+        # If the commit went through after all, the job is off its lease and this failure is ignored.
+        cause = Snooze(TRANSIENT_ERROR_DELAY) if _is_transient(error) else error
+        call.runner.fail(call, _completed(call), cause)
+    for attempt in _completed(call):
+        attempt.outcome = Committed()
+
+
+def _completion(call: Call, attempts: list[Attempt]) -> Operation[claims.Completion]:
+    if not attempts:
+        raise psycopg.Rollback
+    return after(claims.begin_completion(), call.runner.complete(attempts))
+
+
+def _require_accepted(call: Call, attempts: list[Attempt], answer: claims.Completion) -> None:
+    """Rolls back if a tree was refused, or if the worker no longer holds one of the jobs."""
+    if answer.refusal:
+        call.runner.refuse(attempts, answer.refusal)
+    elif answer.accepted < len(attempts):
+        for attempt in attempts:
+            attempt.outcome = Released()
+    else:
+        return
+    raise psycopg.Rollback
+
+
+def _is_transient(error: Exception) -> bool:
+    """A lost connection, a shutdown, a failover, a deadlock, or a tree that somebody else has locked."""
+    if not isinstance(error, psycopg.Error):
+        return False
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith(("08", "57P", "25P03", "25006", "40P01", "55P03"))

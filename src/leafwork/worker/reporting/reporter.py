@@ -1,4 +1,4 @@
-"""Reports finished runs. Whatever ends while one statement is under way goes into the next."""
+"""Reports finished attempts. Whatever ends while one statement is under way goes into the next."""
 
 import logging
 import time
@@ -8,138 +8,149 @@ from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.jobs.failures import describe_error
 from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
 from leafwork.store.workers import claims
-from leafwork.worker.claiming.claimer import Claimer
+from leafwork.worker.claiming.claimer import MAX_CARRIED, Claimer
 from leafwork.worker.claiming.in_flight import InFlight
-from leafwork.worker.execution.run import Run, Runtime
-from leafwork.worker.reporting.completion import Statement, failure, progress, reports
+from leafwork.worker.execution.attempt import Attempt, Call
+from leafwork.worker.execution.outcomes import Completed, ReturnedTree, failed
+from leafwork.worker.execution.runtime import Runtime
+from leafwork.worker.reporting import statements
+from leafwork.worker.reporting.statements import Statement
 from leafwork.worker.wakeup import Wakeup
 
 log = logging.getLogger("leafwork")
 
-MAX_RUNS = 2000
+# Of one statement.
+MAX_ATTEMPTS = 2000
 MAX_BYTES = 32 * 2**20
-LOOK_EVERY = 0.25  # for progress, and for trees that are no longer locked
+
+POLL_INTERVAL = 0.25  # for progress to write, and for trees that are no longer locked
 
 
-def _units(runs: list[Run]) -> list[list[Run]]:
-    """The runs that must share a statement. If a batch that enqueued trees were reported in two, both would
-    insert them."""
-    units: dict[Run, list[Run]] = {}
-    for run in runs:
-        units.setdefault(run.batch or run, []).append(run)
+def _units(attempts: list[Attempt]) -> list[list[Attempt]]:
+    """Groups the attempts that must share a statement. If a batch that enqueued trees were reported in two,
+    both would insert them."""
+    units: dict[object, list[Attempt]] = {}
+    for attempt in attempts:
+        units.setdefault(attempt.batch or attempt, []).append(attempt)
     return list(units.values())
 
 
-def _has_trees(unit: list[Run]) -> bool:
-    return any(run.returned or run.detached or run.batch for run in unit)
+def _inserts_trees(unit: list[Attempt]) -> bool:
+    outcomes = [attempt.outcome for attempt in unit if isinstance(attempt.outcome, Completed)]
+    return any(isinstance(outcome, ReturnedTree) or outcome.follow_ups for outcome in outcomes)
 
 
 class Reporter:
     _claimer: Claimer
 
-    def __init__(self, link: ReconnectingConnection, in_flight: InFlight, runtime: Runtime) -> None:
-        self.link = link
-        self.pending: deque[Run] = deque()
-        self._in_flight, self._runtime = in_flight, runtime
+    def __init__(self, connection: ReconnectingConnection, in_flight: InFlight, runtime: Runtime) -> None:
+        self.pending: deque[Attempt] = deque()
+        self._connection, self._in_flight, self._runtime = connection, in_flight, runtime
         self._wakeup = Wakeup()
-        self._set_aside: list[Run] = []
+        self._blocked: list[Attempt] = []  # by somebody's open transaction, and tried again later
         self._retry_at = 0.0
 
-    def report(self, run: Run) -> None:
+    def report(self, call: Call) -> None:
         """May be called on any thread."""
-        self.pending.extend(run.members) if run.members else self.pending.append(run)
+        self.pending.extend(call.attempts)
         self._wakeup.set()
 
     async def serve(self, claimer: Claimer) -> None:
         self._claimer = claimer
         while True:
-            await self._wakeup.wait(LOOK_EVERY)
+            await self._wakeup.wait(POLL_INTERVAL)
             fresh = self._take()
-            await self._write_progress()
-            if self._set_aside and (started := time.monotonic()) > self._retry_at:
-                runs, self._set_aside = self._set_aside, []
-                await self._report(await self._unlocked(runs))
-                self._retry_at = time.monotonic() + max(LOOK_EVERY, 3 * (time.monotonic() - started))
+            if progress := statements.progress(self._runtime):
+                await self._connection.run_with_retry(progress)
+            if self._blocked and (started := time.monotonic()) > self._retry_at:
+                attempts, self._blocked = self._blocked, []
+                await self._report(await self._unlocked(attempts))
+                # Waiting for locks gets at most a quarter of the time.
+                self._retry_at = time.monotonic() + max(POLL_INTERVAL, 3 * (time.monotonic() - started))
             if fresh:
-                await self._report(await self._unlocked(fresh) if self._set_aside else fresh, first_try=True)
+                await self._report(await self._unlocked(fresh) if self._blocked else fresh, first_try=True)
 
-    def _take(self) -> list[Run]:
-        runs, size = [], 0
-        for _ in range(min(len(self.pending), MAX_RUNS)):
-            runs.append(run := self.pending.popleft())
-            size += run.size
-            if size > MAX_BYTES:
-                break
-        while runs and runs[-1].batch and self.pending and self.pending[0].batch is runs[-1].batch:
-            runs.append(self.pending.popleft())
-        if self.pending:
+    def _take(self) -> list[Attempt]:
+        """Takes as many attempts as fit a statement. It parts none that share follow-ups."""
+        attempts: list[Attempt] = []
+        pending, size = self.pending, 0
+        for _ in range(min(len(pending), MAX_ATTEMPTS)):
+            attempts.append(attempt := pending.popleft())
+            if isinstance(outcome := attempt.outcome, Completed):
+                size += outcome.size
+                if size > MAX_BYTES:
+                    break
+        while pending and pending[0].batch and pending[0].batch is attempts[-1].batch:
+            attempts.append(pending.popleft())
+        if pending:
             self._wakeup.set()
-        return runs
+        return attempts
 
-    async def _report(self, runs: list[Run], first_try: bool = False) -> None:
-        carried = False  # never with failures, since the claim's answer would take the place of theirs
-        for statement, some in reports(runs):
-            needs_answer = statement is failure or any(run.batch for run in some)
-            carried = await self._send(statement, some, first_try and not needs_answer)
-        aside = set(self._set_aside)
-        self._in_flight.remove([run for run in runs if run not in aside] if aside else runs)
+    async def _report(self, attempts: list[Attempt], first_try: bool = False) -> None:
+        carried = False
+        for statement, some in statements.reports(attempts):
+            # A report that goes with a claim gets no answer. Failures need theirs to be logged, and shared
+            # follow-ups to learn of a refusal.
+            may_carry = first_try and len(some) <= MAX_CARRIED and statement is not statements.fail
+            carried = await self._send(statement, some, may_carry and not any(each.batch for each in some))
+        blocked = set(self._blocked)
+        self._in_flight.remove([each for each in attempts if each not in blocked] if blocked else attempts)
         if not carried:
             self._claimer.nudge()
 
-    async def _unlocked(self, runs: list[Run]) -> list[Run]:
-        """Sets aside the runs whose tree somebody's open transaction has locked, so the others can go on."""
-        locked = await self.link.run_with_retry(claims.locked([run.id for run in runs]))
-        free: list[Run] = []
-        for unit in _units(runs):
-            (self._set_aside if any(run.id in locked for run in unit) else free).extend(unit)
+    async def _unlocked(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Sets aside the attempts whose tree an open transaction has locked, and returns the others."""
+        locked = await self._connection.run_with_retry(claims.locked([each.job.id for each in attempts]))
+        free: list[Attempt] = []
+        for unit in _units(attempts):
+            (self._blocked if any(each.job.id in locked for each in unit) else free).extend(unit)
         return free
 
-    async def _send(self, statement: Statement, runs: list[Run], first_try: bool = False) -> bool:
+    async def _send(self, statement: Statement, attempts: list[Attempt], may_carry: bool = False) -> bool:
         """Returns whether a claim went along. None goes with a later try, which is likely to wait."""
-        while runs:
+        while attempts:
             try:
-                operation = statement(runs)
-                if first_try and await self._claimer.carry(operation, len(runs)):
+                operation = statement(attempts)
+                if may_carry and await self._claimer.carry(operation):
                     return True
-                await self.link.run(operation)
+                await self._connection.run(operation)
                 break
             except LockTimeout:
-                if len(free := await self._unlocked(runs)) == len(runs):
-                    await self._find_the_blocked(statement, runs)
+                if len(free := await self._unlocked(attempts)) == len(attempts):
+                    await self._find_the_blocked(statement, attempts)
                     break
-                runs = free
+                attempts = free
             except TRANSIENT_ERRORS as error:
-                await self.link.pause(error)
+                await self._connection.pause(error)
             except DatabaseError as error:
-                await self._single_out(statement, runs, error)
+                await self._find_the_refused(statement, attempts, error)
                 break
-            first_try = False
+            may_carry = False
         return False
 
-    async def _find_the_blocked(self, statement: Statement, runs: list[Run]) -> None:
-        """No tree is locked, so an open transaction holds a unique key that some run's trees want."""
-        units = sorted(_units(runs), key=_has_trees)
+    async def _find_the_blocked(self, statement: Statement, attempts: list[Attempt]) -> None:
+        """No tree is locked, so an open transaction holds a unique key that some handler's new trees want.
+        Splits the report until that attempt is alone."""
+        units = sorted(_units(attempts), key=_inserts_trees)
         if len(units) == 1:
-            self._set_aside += runs
+            self._blocked += attempts
             return
-        treeless = len(units) - sum(map(_has_trees, units))
-        await self._send_apart(statement, units, treeless if 0 < treeless < len(units) else len(units) // 2)
+        treeless = len(units) - sum(map(_inserts_trees, units))
+        await self._send_split(statement, units, treeless if 0 < treeless < len(units) else len(units) // 2)
 
-    async def _single_out(self, statement: Statement, runs: list[Run], error: DatabaseError) -> None:
-        """Halves a report that the database refuses, so that one bad run cannot hold up the others."""
-        if len(units := _units(runs)) > 1:
-            await self._send_apart(statement, units, len(units) // 2)
+    async def _find_the_refused(
+        self, statement: Statement, attempts: list[Attempt], error: DatabaseError
+    ) -> None:
+        """Halves a report that the database refuses, so that one bad attempt cannot hold up the others."""
+        if len(units := _units(attempts)) > 1:
+            await self._send_split(statement, units, len(units) // 2)
             return
-        for run in runs:
-            if run.result is not None:
-                run.record(describe_error(error), error, run.backoff())
+        for attempt in attempts:
+            if isinstance(attempt.outcome, Completed):
+                attempt.outcome = failed(describe_error(error), error, attempt.runner.backoff(attempt))
             else:
-                log.error("job %s could not be reported: %s", run.id, error)
+                log.error("job %s could not be reported: %s", attempt.job.id, error)
 
-    async def _send_apart(self, statement: Statement, units: list[list[Run]], middle: int) -> None:
+    async def _send_split(self, statement: Statement, units: list[list[Attempt]], middle: int) -> None:
         for part in units[:middle], units[middle:]:
-            await self._send(statement, [run for unit in part for run in unit])
-
-    async def _write_progress(self) -> None:
-        if statement := progress(self._runtime):
-            await self.link.run_with_retry(statement)
+            await self._send(statement, [attempt for unit in part for attempt in unit])

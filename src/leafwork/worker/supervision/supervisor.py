@@ -14,15 +14,16 @@ from leafwork.worker.supervision.process import ProcessConfig, WorkerProcess
 
 log = logging.getLogger("leafwork")
 
+# The pause before a process is replaced doubles, and starts over once one has lived for SETTLED_AFTER.
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 10.0
 SETTLED_AFTER = 10.0
 
 
 class Supervisor:
-    def __init__(self, database: Database, assignment: ProcessConfig, count: int) -> None:
-        self._assignment, self._count = assignment, count
-        self._link = ReconnectingConnection(database, timeout=assignment.settings.lease / 4)
+    def __init__(self, database: Database, config: ProcessConfig, count: int) -> None:
+        self._config, self._count = config, count
+        self._connection = ReconnectingConnection(database, timeout=config.settings.lease / 4)
         self._processes: set[WorkerProcess] = set()
         self._stopping = asyncio.Event()
         self._ever_served = False
@@ -33,9 +34,9 @@ class Supervisor:
         for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
         async with AsyncExitStack() as stack:
-            stack.callback(self._link.close)
+            stack.callback(self._connection.close)
             if reload:
-                self._ever_served = True  # a mistake in the code is about to be mended
+                self._ever_served = True  # so code that cannot be imported waits for its next change
                 stack.callback(asyncio.create_task(self._restart_on_change(reload)).cancel)
             if health:
                 try:
@@ -46,7 +47,7 @@ class Supervisor:
 
     def _stop(self) -> None:
         if not self._stopping.is_set():
-            grace = self._assignment.settings.grace
+            grace = self._config.settings.grace
             log.info("stopping: running jobs have %g seconds. Signal again to stop now.", grace)
         for process in self._processes:
             process.kill() if self._stopping.is_set() else process.stop()
@@ -55,11 +56,11 @@ class Supervisor:
     async def _keep_one_running(self) -> bool:
         pause = FIRST_PAUSE
         while not self._stopping.is_set():
-            self._processes.add(process := WorkerProcess(self._assignment, self._link))
+            self._processes.add(process := WorkerProcess(self._config, self._connection))
             orderly = await process.supervise()
             self._ever_served = self._ever_served or any(each.served for each in self._processes)
             self._processes.remove(process)
-            if self._stopping.is_set() or (orderly and self._assignment.settings.drain):
+            if self._stopping.is_set() or (orderly and self._config.settings.drain):
                 break
             if not self._ever_served and process.failed_to_start:
                 self._stop()

@@ -11,20 +11,20 @@ _ROW = struct.Struct("qqddd")
 _CLEARED = _ROW.pack(0, -1, 0, 0, 0)
 
 
-class Timed(NamedTuple):
+class Deadline(NamedTuple):
     """A running job that has a timeout. Times are of the monotonic clock, which processes share."""
 
     lease: int
     job: int
-    deadline: float
+    at: float
     timeout: float
-    backoff: float
+    backoff: float  # for the supervisor to report, if it has to kill the process
 
 
-class Reading(NamedTuple):
+class Snapshot(NamedTuple):
     ticked_at: float = 0  # when the event loop last turned; 0 until the worker serves
-    give_up_at: float = 0  # when to stop waiting for a handler that was told to stop; 0 if there is none
-    timed: tuple[Timed, ...] = ()
+    kill_at: float = 0  # when to kill it, since a handler that was told to stop goes on; 0 for never
+    deadlines: tuple[Deadline, ...] = ()
 
 
 class WatchdogState:
@@ -33,11 +33,11 @@ class WatchdogState:
     def __init__(self, descriptor: int, rows: int) -> None:
         os.ftruncate(descriptor, _HEADER.size + rows * _ROW.size)
         self._memory = mmap.mmap(descriptor, 0)
-        # Rows are first used from the front, and never wiped again, so a reader can stop at a blank one.
+        # Rows are taken from the front, and a cleared one is marked, so a reader can stop at a blank one.
         self._free = list(range(_HEADER.size, len(self._memory), _ROW.size))[::-1]
 
-    def tick(self, now: float, give_up_at: float) -> None:
-        self._memory[: _HEADER.size] = _HEADER.pack(now, give_up_at)
+    def tick(self, now: float, kill_at: float) -> None:
+        self._memory[: _HEADER.size] = _HEADER.pack(now, kill_at)
 
     def post(self, lease: int, job: int, deadline: float, timeout: float, backoff: float) -> int:
         row = self._free.pop()
@@ -49,12 +49,12 @@ class WatchdogState:
         self._free.append(row)
 
 
-def read(descriptor: int) -> Reading:
+def read(descriptor: int) -> Snapshot:
     """The supervisor's side."""
     if not os.fstat(descriptor).st_size:
-        return Reading()
+        return Snapshot()
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as memory:
-        rows = (Timed(*_ROW.unpack_from(memory, at)) for at in range(_HEADER.size, len(memory), _ROW.size))
-        timed = tuple(row for row in takewhile(lambda row: row.job, rows) if row.deadline)
-        ticked_at, give_up_at = _HEADER.unpack_from(memory)
-    return Reading(ticked_at, give_up_at, timed)
+        rows = (Deadline(*_ROW.unpack_from(memory, at)) for at in range(_HEADER.size, len(memory), _ROW.size))
+        deadlines = tuple(row for row in takewhile(lambda row: row.job, rows) if row.at)
+        ticked_at, kill_at = _HEADER.unpack_from(memory)
+    return Snapshot(ticked_at, kill_at, deadlines)

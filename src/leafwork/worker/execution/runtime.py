@@ -1,0 +1,47 @@
+"""What all the calls of one worker share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from leafwork.jobs.catalog import Catalog
+    from leafwork.jobs.codec import Codec, ResultCodec
+    from leafwork.jobs.tasks import TaskDefinition
+    from leafwork.store.connections.handler_pools import Transactions
+    from leafwork.worker.execution.attempt import Attempt, Call
+    from leafwork.worker.runners.task import TaskRunner
+    from leafwork.worker.supervision.watchdog import WatchdogState
+
+MAX_UNBATCHED = 100_000
+
+
+class Plugins(NamedTuple):
+    """How the packages above the worker add sorts of jobs to it."""
+
+    runners: Mapping[type[TaskDefinition], type[TaskRunner]]  # by the class of the task
+    handoff_runner: type[TaskRunner]  # for the jobs of any task that come with a `handoff`
+    child_codecs: Mapping[str, Callable[[ResultCodec], Codec]]  # by job type: how finalizers read its results
+
+
+@dataclass
+class Runtime:
+    catalog: Catalog
+    plugins: Plugins
+    around: list[Callable[[Call], AbstractContextManager[object]]]  # entered around each handler, in order
+    pools: Transactions
+    watchdog: WatchdogState | None = None  # only a supervised process has one
+    interruptible: bool = True  # Ctrl-C may raise KeyboardInterrupt in a handler on the main thread
+    missed_a_start: bool = False  # since the last claim, a job under a rate could not start in time
+    progress: dict[Attempt, tuple[int, int | None]] = field(default_factory=dict)  # not yet written
+    unbatched: set[int] = field(default_factory=set)
+
+    def unbatch(self, attempts: Iterable[Attempt]) -> None:
+        """Gives each of these jobs a call of its own from now on, since it may have kept a batch from
+        committing. Otherwise one that always snoozes could do so for ever."""
+        if len(self.unbatched) > MAX_UNBATCHED:
+            self.unbatched.clear()
+        self.unbatched.update([attempt.job.id for attempt in attempts])

@@ -1,0 +1,64 @@
+"""The runner of a batch task, which calls the handler once with the items of many jobs."""
+
+import asyncio
+from typing import Any
+
+from leafwork.errors import LeafworkError, Permanent
+from leafwork.worker.execution.attempt import Attempt, Call
+from leafwork.worker.runners.task import TaskRunner, released
+
+
+class BatchRunner(TaskRunner):
+    """Each attempt's own runner reads its item and writes its result, since some may have a handoff."""
+
+    def calls(self, attempts: list[Attempt]) -> list[Call]:
+        size, unbatched = self.task.batch_size, self.runtime.unbatched
+        together = [each for each in attempts if each.job.id not in unbatched]
+        batches = [together[n : n + size] for n in range(0, len(together), size)]
+        batches += [[each] for each in attempts if each.job.id in unbatched]
+        return list(map(self._call_for, batches))
+
+    def _call_for(self, batch: list[Attempt]) -> Call:
+        prepared = not any(each.job.crash_count or each.runner.needs_loading(each.job) for each in batch)
+        timeout = min(filter(None, (each.timeout for each in batch)), default=None)
+        return Call(self, batch, prepared, timeout, batch[0].start_by)
+
+    def item(self, attempt: Attempt) -> Any:
+        return attempt.runner.arguments(attempt.job)["item"]
+
+    def invoke(self, call: Call) -> Any:
+        """A job that is left out gets its outcome here, so those without one are the handler's."""
+        items = []
+        for attempt in call.attempts:
+            try:
+                if attempt.revoked:
+                    attempt.outcome = released(attempt)
+                else:
+                    items.append(self.item(attempt))
+            except LeafworkError as error:
+                self.fail(call, [attempt], error)
+        if items:
+            return self.task.function(items)
+        return asyncio.sleep(0) if self.is_async else None
+
+    def returned(self, call: Call, value: Any) -> None:
+        called = [attempt for attempt in call.attempts if attempt.outcome is None]
+        values = [None] * len(called) if value is None else value
+        if call.stop_reason and call.was_cut_short():
+            self.raised(call, None)
+        elif not isinstance(values, list | tuple) or len(values) != len(called):
+            got = (
+                f"{len(values)} results" if isinstance(values, list | tuple) else f"a {type(values).__name__}"
+            )
+            wanted = f"a list with one result for each of its {len(called)} items"
+            self.raised(call, Permanent(f"{self.task.name!r} must return {wanted}, not {got}"))
+        else:
+            for attempt, result in zip(called, values, strict=True):
+                if attempt.revoked:
+                    attempt.outcome = released(attempt)
+                elif isinstance(result, BaseException):
+                    self.fail(call, [attempt], result)
+                else:
+                    attempt.outcome = attempt.runner.outcome_of_value(result, call.trace)
+            if call.follow_ups or call.transaction:
+                self.decide_on_effects(call, called)
