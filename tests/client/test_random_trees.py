@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,7 +50,11 @@ TREES = st.recursive(
 )
 
 
-def test_random_trees_give_what_recursion_gives(app, serve, sql):
+@pytest.mark.parametrize("reports_carry_claims", [True, False])
+def test_random_trees_give_what_recursion_gives(app, serve, sql, monkeypatch, reports_carry_claims):
+    if not reports_carry_claims:
+        monkeypatch.setattr("leafwork.worker.reporting.reporter.MAX_CARRIED", 0)
+
     def act(value, failures, returns, results):
         if current().attempt <= failures:
             raise RuntimeError("planned")
@@ -75,7 +80,7 @@ def test_random_trees_give_what_recursion_gives(app, serve, sql):
         except JobFailed:
             return DEAD
 
-    @settings(max_examples=60)
+    @settings(max_examples=30)
     @given(st.lists(TREES, min_size=5, max_size=10))
     def check(trees):
         handles = app.enqueue_many(map(build, trees))

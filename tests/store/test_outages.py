@@ -17,7 +17,7 @@ from sample import describe, double, fibonacci, nap, total
 from leafwork import DatabaseUnavailable, current
 from leafwork.embedded import EmbeddedServer
 from leafwork.store.connections.loop_thread import LoopThread
-from leafwork.worker.claiming import claimer
+from leafwork.worker.reporting import reporter
 
 
 class Relay:
@@ -137,7 +137,7 @@ def test_connections_that_go_silent_are_replaced(app, new_app, serve, relay, wai
 def test_an_answer_that_is_lost_after_its_commit_strands_nothing(
     app, new_app, serve, relay, monkeypatch, answer, carried
 ):
-    monkeypatch.setattr(claimer, "MAX_CARRIED", carried)
+    monkeypatch.setattr(reporter, "MAX_CARRIED", carried)
     runs, far = [], new_app(relay.dsn, app.schema)
     far.task("once")(lambda: runs.append(1))
     relay.lose_answer_to = answer

@@ -25,7 +25,6 @@ DRAIN_POLL = 0.05
 DRAIN_HORIZON = 5.0  # a draining worker waits for the jobs that are due within this many seconds
 RECONCILE_INTERVAL = 2.0
 FULL_SCAN_INTERVAL = 0.1  # between claims that ignore the cursor
-MAX_CARRIED = 32  # attempts; a longer report is better sent on its own connection, while claims go on
 
 
 class Claimer:

@@ -8,7 +8,7 @@ from leafwork.errors import DatabaseError, LockTimeout
 from leafwork.jobs.failures import describe_error
 from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
 from leafwork.store.workers import claims
-from leafwork.worker.claiming.claimer import MAX_CARRIED, Claimer
+from leafwork.worker.claiming.claimer import Claimer
 from leafwork.worker.claiming.in_flight import InFlight
 from leafwork.worker.execution.attempt import Attempt, Call
 from leafwork.worker.execution.outcomes import Completed, ReturnedTree, failed
@@ -23,6 +23,7 @@ log = logging.getLogger("leafwork")
 MAX_ATTEMPTS = 2000
 MAX_BYTES = 32 * 2**20
 
+MAX_CARRIED = 32  # attempts in a report that goes with a claim; a longer one is sent while claims go on
 POLL_INTERVAL = 0.25  # for progress to write, and for trees that are no longer locked
 
 
