@@ -102,7 +102,7 @@ class Catalog:
         except InvalidValue as error:
             raise InvalidValue(
                 f"{error} A job that is built by its type's name has no annotations: import the task, "
-                "or pass the value as JSON has it, such as `msgspec.to_builtins(value)`."
+                "or pass the value in its JSON form."
             ) from None
 
 
