@@ -148,6 +148,21 @@ def test_an_instance_that_is_yet_to_start_gets_no_signal(app, held_by):
 
 
 @KINDS
+@pytest.mark.parametrize("behind_another", [False, True])
+def test_an_instance_in_a_group_gets_what_is_sent_once_its_turn_has_come(app, kind, behind_another):
+    app.deploy(model("start > c", catch("c", on(kind, "go"))))
+    first = behind_another and app.enqueue(app.job("unserved").options(group="g"))
+    if first:
+        drain(app, ahead=0)
+    handle = begin(app, group="g")
+    if first:
+        send(app, kind, n="early")
+        first.cancel()
+    send(app, kind, n="in time")
+    assert Running(app, handle).result["n"] == "in time"
+
+
+@KINDS
 def test_pruning_spares_what_a_step_to_come_is_in_time_for(app, sql, kind):
     app.deploy(model("start > c", catch("c", on(kind, "go"))))
     send(app, kind, n="early")

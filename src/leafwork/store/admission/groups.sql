@@ -39,14 +39,15 @@ begin
   select array_agg(key) into keys from freed;
   -- Even a queue that looks empty gets a request, since an open transaction may be adding a job to it.
   if keys is not null then
-    perform request_admission(all_groups(), keys);
+    perform request_admission(all_groups(), keys, frees => true);
     perform notify_workers();
   end if;
 end $$;
 
--- Makes the first queued job of each of these groups its head, if it has none, and routes that job on.
+-- Makes the first queued job of each of these groups its head, if it has none, and routes that job on. `freed_at` has,
+-- by key, when the head before it ended.
 -- Locks: the caller holds the groups' admission lock. Skips queued jobs that are locked.
-create or replace function advance_group_queues(keys text[]) returns void language plpgsql as $$
+create or replace function advance_group_queues(keys text[], freed_at jsonb) returns void language plpgsql as $$
 declare
   firsts constant tid[] := array(
     select first.ctid from unnest(keys) wanted,
@@ -57,13 +58,13 @@ begin
   with moved as (
     delete from group_queue where ctid = any(array(select ctid from group_queue where ctid = any(firsts) for update skip locked))
     returning key, job
-  ), promoted as (insert into group_head select * from moved)
+  ), promoted as (insert into group_head select key, job, (freed_at ->> key)::timestamptz from moved)
   select array(select job from moved) into heads;
   if cardinality(heads) < cardinality(firsts) then
     -- Somebody is cancelling or pausing the first job of a queue. No job may overtake it, so look again soon.
     perform request_admission(all_groups(), array(
       select wanted from unnest(keys) wanted where (select true from group_head where key = wanted) is null
-    ), clock() + seconds(0.05));
+    ), clock() + seconds(0.05), frees => true);
   end if;
   perform route_jobs(heads, after => 'group_queue');
 end $$;

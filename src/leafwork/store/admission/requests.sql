@@ -11,14 +11,15 @@ create or replace function all_groups() returns integer language sql immutable a
 $$;
 
 -- Asks claims to look at the queues of these keys, at once or from the time `due`. A row has at most 500 keys, so that
--- a claim can take a bounded number of them.
+-- a claim can take a bounded number of them. `frees` says that the heads of these groups have just ended.
 -- Locks: none.
-create or replace function request_admission(type_index integer, keys text[], due timestamptz default 'epoch')
-returns void language plpgsql as $$
+create or replace function request_admission(
+  type_index integer, keys text[], due timestamptz default 'epoch', frees boolean default false
+) returns void language plpgsql as $$
 begin
   for start in 1 .. coalesce(cardinality(keys), 0) by 500 loop
-    insert into admission_request (type, due, size, keys)
-    values (type_index, due, least(500, cardinality(keys) - start + 1), array(select keys[n] from generate_series(
+    insert into admission_request (type, due, frees, size, keys)
+    values (type_index, due, frees, least(500, cardinality(keys) - start + 1), array(select keys[n] from generate_series(
       start, least(start + 499, cardinality(keys))) n));
   end loop;
 end $$;
@@ -39,6 +40,7 @@ declare
   type_index integer;
   keys text[];
   timed_keys text[];
+  freed_at jsonb;
   next_at timestamptz;
   soonest double precision;
 begin
@@ -55,11 +57,13 @@ begin
               select ctid, sum(size) over (order by due, id rows unbounded preceding) as so_far
               from admission_request where type = type_index and due <= clock() order by due, id limit 200) oldest
             where so_far <= 2000))
-          returning due, admission_request.keys)
+          returning due, frees, created_at, admission_request.keys)
         select array(select distinct unnest(taken.keys) from taken),
-          array(select distinct unnest(taken.keys) from taken where due > 'epoch') into keys, timed_keys;
+          array(select distinct unnest(taken.keys) from taken where due > 'epoch'),
+          (select jsonb_object_agg(key, at) from taken, to_jsonb(created_at) at, unnest(taken.keys) key where frees)
+        into keys, timed_keys, freed_at;
         if type_index = all_groups() then
-          perform advance_group_queues(keys);
+          perform advance_group_queues(keys, freed_at);
         else
           -- These keys were to be looked at when some of their starts stop counting against a rate.
           delete from rate_use where ctid = any(array(

@@ -249,6 +249,10 @@ end $$;
 
 alter index stint_ends rename to attempt_timing_ends;
 alter sequence knock_id_seq rename to admission_request_id_seq;
+alter table admission_request
+  add frees boolean not null default true, -- it was made because the heads of its groups ended
+  add created_at timestamptz not null default statement_timestamp();
+alter table group_head add since timestamptz default statement_timestamp(); -- when the head before it ended, if it waited
 alter sequence bell rename to notify_throttle;
 alter table job rename strikes to crash_count;
 alter table job rename lingering to cancel_pending;

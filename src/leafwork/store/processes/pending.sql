@@ -34,8 +34,8 @@ create or replace function in_time_for(sent message, as_of timestamptz) returns 
   select sent.sent_at > as_of or server_time(sent.expires_at) > as_of
 $$;
 
--- The time as of which an instance, decision, signal or timer acts, until it takes an event. Nothing records when a
--- job's turn in a group came, so such an instance starts with its first step.
+-- The time as of which an instance, decision, signal or timer acts, until it takes an event. An instance starts once it
+-- is due, its children have ended, and its turn in its group has come.
 -- Locks: none.
 create or replace function acts_as_of(pending job) returns timestamptz language plpgsql stable as $$
 begin
@@ -44,7 +44,8 @@ begin
     when pending.wait is not null then greatest(
       (select as_of from wait where (owner, id) = (pending.parent, pending.wait)),
       case when is_timer(pending.id) then server_time(coalesce(pending.first_due, pending.run_at)) end)
-    when pending.group_key is null then greatest(coalesce(pending.first_due, pending.run_at),
+    else greatest(coalesce(pending.first_due, pending.run_at),
+      case when pending.group_key is not null then (select since from group_head where key = pending.group_key) end,
       -- A job acts as of its creation at the earliest. The exception is one that the engine enqueues for a message,
       -- whose run_at is when that message could first be taken.
       case when (pending.unique_key ^@ chr(30)) is not true
@@ -81,6 +82,9 @@ begin
   end if;
   return query
     select owner, min(event.as_of) from event group by owner having (select resumable from job where id = owner)
+    union all
+    -- An instance may be about to become the head of its group, as of the oldest request that no claim has handled.
+    (select null, created_at from admission_request where type = all_groups() order by due, id limit 1)
     union all
     select id, acts_as_of(pending) from job pending
     where id = any(queued || array(select leased.job from lease, members(jobs) leased where review_at is null))

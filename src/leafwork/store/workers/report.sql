@@ -21,7 +21,7 @@ begin
       permits as (delete from limit_permit where job = any(deleted) returning type, key)
       select type, array_agg(key) as keys from (table heads union all table permits) freed group by type
     loop
-      perform request_admission(holder.type, holder.keys);
+      perform request_admission(holder.type, holder.keys, frees => true);
       perform notify_workers();
     end loop;
   end if;
