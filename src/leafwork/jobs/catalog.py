@@ -102,7 +102,8 @@ class Catalog:
         except InvalidValue as error:
             raise InvalidValue(
                 f"{error} A job that is built by its type's name has no annotations: import the task, "
-                "or pass the value in its JSON form."
+                "or pass the value in its JSON form. For all but pydantic's models, that is "
+                "`msgspec.to_builtins(value)`."
             ) from None
 
 
