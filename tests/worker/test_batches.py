@@ -260,3 +260,17 @@ def test_items_paused_or_cancelled_while_a_batch_fills_do_not_start(app, serve, 
     assert calls == ([] if whole_type else [[2]])
     app.job_types.resume("note") if whole_type else paused.resume()
     assert paused.result(30) is None
+
+
+def test_a_cancelled_items_refused_follow_up_does_not_make_the_other_dead(app):
+    @app.batch(wait=0)
+    def handle(items: list[int]) -> None:
+        if 0 in items:
+            current().enqueue(taken.options(on_duplicate="error"))
+            cancelled.cancel()
+            time.sleep(0.3)  # for the worker to hear of it
+
+    app.enqueue(taken := double.job(1).options(unique="k", delay=3600))
+    cancelled, other = app.enqueue_many(map(handle.job, range(2)))
+    app.work(drain=True)
+    assert (other.status().state, other.status().attempt) == ("succeeded", 1)

@@ -147,3 +147,18 @@ def test_deaths_are_logged_while_a_hook_hangs(app, serve, caplog, wait_until):
     parent = app.enqueue(explode.job() >> done.job())
     wait_until(lambda: parent.id in [record.job_id for record in deaths_in(caplog)])
     release.set()
+
+
+def test_a_worker_that_has_drained_can_be_stopped_while_a_hook_hangs(app, sql):
+    worker, release = app.worker(drain=True), threading.Event()
+
+    @app.on_dead
+    def page(job):
+        release.wait(0.3)  # for the worker to find that it has drained
+        worker.stop()
+        release.wait()
+
+    app.enqueue(explode.job())
+    worker.run()
+    release.set()
+    assert sql("select tries from dead_job_outbox where for_hooks") == [(0,)]

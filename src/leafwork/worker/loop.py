@@ -99,7 +99,9 @@ class WorkerLoop:
             return not self._in_flight and not self._claimer.claiming
 
         if not self._stops():  # it has drained
-            await self._deaths.deliver()
+            self._parts.append(delivery := asyncio.create_task(self._deaths.deliver()))
+            while not (delivery.done() or self._stops()):  # a hook may hang
+                await self.wakeup.wait(0.005)
         self._dispatcher.close()
         self._isolation.stop()
         await self._tick_until(all_reported, self._settings.grace)

@@ -30,7 +30,7 @@ class Attempt(msgspec.Struct, eq=False):
     start_by: float = 0  # a rate has counted it as started, so it must start by then; 0 once it has
     outcome: Outcome | None = None  # a job that is reported without one is released
     revoked: bool = False  # it was cancelled, or its lease was lost
-    batch: FollowUps | None = None  # what its batch has enqueued, if several jobs of it are to be completed
+    batch: FollowUps | None = None  # what its batch has enqueued, if it is one of several jobs
 
     @property
     def timeout(self) -> float | None:

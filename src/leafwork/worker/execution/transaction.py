@@ -88,7 +88,7 @@ def _completion(call: Call, attempts: list[Attempt]) -> Operation[claims.Complet
 def _require_accepted(call: Call, attempts: list[Attempt], answer: claims.Completion) -> None:
     """Rolls back if a tree was refused, or if the worker no longer holds one of the jobs."""
     if answer.refusal:
-        call.runner.refuse(attempts, answer.refusal)
+        call.runner.refuse(call, attempts, answer.refusal)
     elif answer.accepted < len(attempts):
         for attempt in attempts:
             attempt.outcome = Released()

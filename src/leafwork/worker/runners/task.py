@@ -145,22 +145,22 @@ class TaskRunner:
         try:
             size = size_of([*follow_ups.trees, *returned])
         except InvalidValue as error:
-            self.refuse(list(completed), describe_error(error), error)
+            self.refuse(call, list(completed), describe_error(error), error)
             return
-        if len(completed) > 1:
+        if len(call.attempts) > 1:
             for attempt in call.attempts:
                 attempt.batch = follow_ups
         for outcome in completed.values():
             outcome.follow_ups, outcome.trace = follow_ups, call.trace
             outcome.size += size // len(completed)
 
-    def refuse(self, attempts: Sequence[Attempt], text: str, error: Exception | None = None) -> None:
+    def refuse(self, call: Call, attempts: list[Attempt], text: str, error: Exception | None = None) -> None:
         """A tree that the handler made cannot be inserted, which makes its job dead. In a batch it is not
         known whose tree it is, so each job runs again alone."""
-        if len(attempts) > 1:
+        if in_batch := len(call.attempts) > 1:
             self.runtime.unbatch(attempts)
         for attempt in attempts:
-            attempt.outcome = released(attempt) if len(attempts) > 1 else failed(text, error, delay=None)
+            attempt.outcome = released(attempt) if in_batch else failed(text, error, delay=None)
 
     def raised(self, call: Call, error: BaseException | None) -> None:
         """`error` is None for a call that was stopped, or that never started."""
