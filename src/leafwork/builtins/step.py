@@ -30,7 +30,7 @@ class StepTask(TaskDefinition):
 
 class StepRunner(BatchRunner):
     def item(self, attempt: Attempt) -> ClaimedJob:
-        self.require_children_succeeded(attempt.job)
+        attempt.job.require_children_succeeded()
         return attempt.job
 
     def encode(self, value: Any) -> bytes:

@@ -14,7 +14,6 @@ from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.long_poll import Disconnected, LongPoll
 from leafwork.gateway.reports import FailureReport, Reports, Token
 from leafwork.jobs import names
-from leafwork.jobs.results import Outcome, Results
 from leafwork.store.connections.database import Database
 from leafwork.store.processes.elements import Element, element_key, element_of, lacks_args
 from leafwork.store.processes.lineage import Lineage, lineages
@@ -166,9 +165,8 @@ def only_variables(variables: Raw, wanted: Sequence[str] | None) -> Raw | dict[s
 def _child_failures(jobs: list[ActivatedJob]) -> dict[Token, FailureReport]:
     failures = {}
     for each in jobs:
-        if (family := each.job.family) and each.job.on_failure is None:
-            try:
-                Results(Outcome(c.id, c.state, None, c.name, c.error) for c in family.children).values()
-            except ChildFailed as error:
-                failures[each.token] = FailureReport(f"ChildFailed: {error}", permanent=True)
+        try:
+            each.job.require_children_succeeded()
+        except ChildFailed as error:
+            failures[each.token] = FailureReport(f"ChildFailed: {error}", permanent=True)
     return failures

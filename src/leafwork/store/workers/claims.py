@@ -8,7 +8,7 @@ import msgspec
 
 from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import OnFailure
-from leafwork.jobs.results import FinalState
+from leafwork.jobs.results import FinalState, Outcome, Results
 from leafwork.store.enqueue.inserts import FOREST, forest_parameters
 from leafwork.store.operation import Operation, Plan, array, call, records, select
 
@@ -53,6 +53,13 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     trace: str | None = None
     # What a resumable parent hands to the job that it waits for. Only that sort of parent knows its shape.
     handoff: list[Any] | None = None
+
+    def require_children_succeeded(self) -> None:
+        """Raises ChildFailed otherwise. If the job has an `on_failure`, the database has applied that."""
+        if self.family and self.on_failure is None:
+            Results(
+                Outcome[None](c.id, c.state, None, c.name, c.error) for c in self.family.children
+            ).values()
 
 
 class ClaimCursor(NamedTuple):

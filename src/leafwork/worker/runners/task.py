@@ -10,8 +10,6 @@ from typing import Any
 from leafwork.errors import ConfigurationError, InvalidValue, Permanent, Retry, Snooze
 from leafwork.jobs.failures import deciding_error, describe_error, timeout_error
 from leafwork.jobs.options import seconds
-from leafwork.jobs.results import Outcome as ChildOutcome
-from leafwork.jobs.results import Results
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Tree
 from leafwork.store.operation import Plan
@@ -89,14 +87,9 @@ class TaskRunner:
     def headers(self, job: ClaimedJob) -> Mapping[str, str]:
         return {}
 
-    def require_children_succeeded(self, job: ClaimedJob) -> None:
-        if job.family and job.on_failure is None:
-            children = job.family.children
-            Results(ChildOutcome[None](c.id, c.state, None, c.name, c.error) for c in children).values()
-
     def arguments(self, job: ClaimedJob) -> dict[str, Any]:
         if job.family:
-            self.require_children_succeeded(job)
+            job.require_children_succeeded()
         return self.task.signature.decode_arguments(job.args)
 
     def invoke(self, call: Call) -> Any:

@@ -30,7 +30,7 @@ TICK = 0.05
 
 
 class ProcessConfig(msgspec.Struct, frozen=True):
-    """What a worker process is theirs. It comes on standard input, since the address may hold a password."""
+    """What a worker process is told. It comes on standard input, since the address may hold a password."""
 
     command: list[str]
     app: str
