@@ -71,6 +71,7 @@ def run_random_work(app, sql, seed):
         "ready": sql("select * from ready order by last"),
         "claims": priorities_of_each_claim(sql),
     }
+    assert sql("select broken_invariants()") == [({},)]  # a lost job would keep the drain from ending
     app.work(drain=True)
     return {**seen, "ended": sql(STORED)}
 

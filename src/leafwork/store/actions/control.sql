@@ -1,7 +1,7 @@
 -- What an operator does to jobs: cancel, pause, resume, retry (retry.sql) and delete. `apply_action` is the way in.
 -- Each action takes jobs with their subtrees, and returns how many it changed.
 
--- Cancels those of these jobs that are live, with their live descendants. Returns how many that were.
+-- Cancels those of these jobs that are live, with their live descendants. Returns the number of all those.
 -- Locks: as end_jobs.
 create or replace function cancel_jobs(tops bigint[], out cancelled integer) language plpgsql as $$
 begin
@@ -54,7 +54,7 @@ begin
     from job_status where id = any(jobs) and root not in (select unnest(roots)) order by id);
 end $$;
 
--- Deletes the finished trees whose roots are among these jobs, at once and whole. Gives how many jobs that were, and
+-- Deletes the finished trees whose roots are among these jobs, at once and whole. Gives the number of jobs deleted, and
 -- why the other jobs were refused.
 -- Locks: the caller holds their trees. Then as free_keys.
 create or replace function delete_trees(jobs bigint[], out changed integer, out refusals text[]) language plpgsql as $$

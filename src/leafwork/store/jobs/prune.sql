@@ -26,7 +26,7 @@ begin
 end $$;
 
 -- Deletes about `most` jobs, unique keys and other records whose time is up. Returns whether more may be left.
--- Locks: skips locked keys and rows of `expiry`, and then takes the expired trees, waiting a second for each.
+-- Locks: skips locked keys and `expiry` rows; as prune_engine_records; then takes the expired trees, waiting a second.
 create or replace function prune(most integer) returns boolean language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   batch record;

@@ -136,7 +136,7 @@ begin
 end $$;
 
 -- Asks for a notification when each job ends. Returns those that have ended already, or do not exist.
--- Locks: may wait for a transaction that adds or removes the same job in `watched`.
+-- Locks: may wait for a transaction that is adding the same job to `watched`.
 create or replace function watch(jobs bigint[]) returns json language plpgsql {{entry}} as $$
 declare
   live constant bigint[] := live_jobs(jobs);

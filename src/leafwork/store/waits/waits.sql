@@ -52,7 +52,7 @@ begin
 end $$;
 
 -- Deletes waits, given as pairs of an owner and an id, and cancels their jobs that are still live.
--- Locks: the caller holds the owners' trees.
+-- Locks: the caller holds the owners' trees. Then as end_jobs.
 create or replace function close_waits(owners bigint[], ids integer[]) returns void language plpgsql as $$
 declare
   jobs bigint[];

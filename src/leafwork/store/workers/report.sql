@@ -78,10 +78,11 @@ begin
   return accepted;
 end $$;
 
--- Makes those of the accepted jobs dead whose trees were refused, and takes them out of `accepted`. `owner_of`
--- has each job's owner in the forest, where that is not its own position. Such jobs share their trees as a batch, so
--- none is known to be at fault: they are snoozed instead, and their worker then runs each alone.
--- `refusal` keeps the first error.
+-- Fails those of the accepted jobs whose trees were refused, and takes them out of `accepted`. `refusal` keeps the
+-- first error. A job that made its own tree dies.
+--
+-- With `owner_of`, which has each job's owner in the forest, the trees are those of a batch's handler. No one job of
+-- the batch is known to be at fault, so they are snoozed instead, and their worker then runs each alone.
 -- Locks: as record_failures.
 create or replace function fail_refused(
   jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
@@ -235,7 +236,7 @@ begin
 end $$;
 
 -- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
--- Locks: as fence_reports.
+-- Locks: as fence_reports, and for unstarted jobs as refund_starts.
 create or replace function release(leases bigint[], jobs bigint[], unstarted bigint[] default null)
 returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
