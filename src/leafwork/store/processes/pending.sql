@@ -14,12 +14,6 @@ create or replace function server_time(by_clock timestamptz) returns timestamptz
   select by_clock - (clock() - statement_timestamp())
 $$;
 
--- A time as a step compares it.
--- Locks: none.
-create or replace function microseconds(moment timestamptz) returns bigint language sql stable as $$
-  select (date_part('epoch', moment) * 1e6)::bigint
-$$;
-
 -- Whether a job is a timer of a model.
 -- Locks: none.
 create or replace function is_timer(job_id bigint) returns boolean language plpgsql stable as $$

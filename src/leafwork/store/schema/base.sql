@@ -61,6 +61,12 @@ create or replace function seconds(n double precision) returns interval language
   select n * interval '1 second'
 $$;
 
+-- A time as microseconds since 1970, which is how workers are given times.
+-- Locks: none.
+create or replace function microseconds(moment timestamptz) returns bigint language sql stable as $$
+  select (date_part('epoch', moment) * 1e6)::bigint
+$$;
+
 -- Raises an error unless code of revision `client` can use this schema. Every statement of a client calls this, so that
 -- a migration under a running process is noticed too.
 -- Locks: none.

@@ -56,7 +56,7 @@ declare
   with_waits bigint[];
 begin
   select string_agg(concat(
-      '[', id, ',', root, ',', attempts + 1, ',', (date_part('epoch', coalesce(first_due, run_at)) * 1e6)::bigint, ',',
+      '[', id, ',', root, ',', attempts + 1, ',', microseconds(coalesce(first_due, run_at)), ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
       case when has_children or timeout is not null or crash_count > 0 or trace is not null then concat(
         ',', crash_count, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
