@@ -35,17 +35,16 @@ $$;
 -- changes a queue after it has been looked at leaves a request of its own, so no change is missed. Returns the seconds
 -- until the next request is due, or null if there is none.
 -- Locks: tries the admission lock of the groups and of each type that has a request due. Never waits.
-create or replace function process_admission_requests(types integer[]) returns double precision language plpgsql as $$
+create or replace function process_admission_requests(types integer[], out soonest double precision) language plpgsql as $$
 declare
   type_index integer;
   keys text[];
   timed_keys text[];
   freed_at jsonb;
   next_at timestamptz;
-  soonest double precision;
 begin
   if (select true from admission_request order by type desc, due desc limit 1) is null then
-    return null;
+    return;
   end if;
   foreach type_index in array all_groups() || types loop
     next_at := (select min(due) from admission_request where type = type_index);
@@ -78,5 +77,4 @@ begin
     end if;
     soonest := least(soonest, date_part('epoch', next_at - clock()));
   end loop;
-  return soonest;
 end $$;

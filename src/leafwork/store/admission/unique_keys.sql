@@ -146,12 +146,9 @@ declare
   spec_of constant integer[] := forest.spec_of;
   parents constant integer[] := forest.parents;
   owners constant integer[] := forest.owners;
-  key_of integer[];
-  policies text[];
-  key_types integer[];
-  keys text[];
-  reserved_for bigint[];
-  key_policies text[];
+  wanted constant record := forest_keys(forest, ids, specs, types, tenants, required);
+  key_of constant integer[] := wanted.key_of;
+  policies constant text[] := wanted.policies;
   holders bigint[];
   started int8multirange;
   new_holders integer[]; -- for each key, the node that is inserted as its holder
@@ -162,15 +159,13 @@ declare
   kept integer := 0; -- how many refusals there were before the present owner
   fatal boolean;
 begin
-  select * into key_of, policies, key_types, keys, reserved_for, key_policies
-  from forest_keys(forest, ids, specs, types, tenants, required);
   refusals := '{}';
   follow_ups := '{}';
-  if keys is null then
+  if wanted.keys is null then
     return;
   end if;
-  select * into holders, started from reserve_keys(key_types, keys, reserved_for, key_policies);
-  new_holders := array_fill(null::integer, array[cardinality(keys)]);
+  select * into holders, started from reserve_keys(wanted.key_types, wanted.keys, wanted.first_jobs, wanted.key_policies);
+  new_holders := array_fill(null::integer, array[cardinality(wanted.keys)]);
   followers := new_holders;
 
   for node in 1 .. cardinality(ids) loop
@@ -211,7 +206,8 @@ begin
     end if;
   end loop;
   follow_ups := array(select ids[follower] from unnest(followers) follower);
-  perform assign_keys(key_types, keys, reserved_for, holders, array(select ids[n] from unnest(new_holders) n), follow_ups);
+  perform assign_keys(
+    wanted.key_types, wanted.keys, wanted.first_jobs, holders, array(select ids[n] from unnest(new_holders) n), follow_ups);
   follow_ups := array_remove(follow_ups, null);
 end $$;
 
