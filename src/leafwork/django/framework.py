@@ -4,7 +4,7 @@ from typing import Any
 
 import django
 
-from leafwork.jobs.values.loose import Loose
+from leafwork.jobs.values.untyped import Loose
 
 if django.VERSION >= (6, 0):
     from django.tasks import base, signals

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-Parameter = inspect.Parameter
-
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
@@ -68,7 +66,8 @@ def is_async(function: Any) -> bool:
 def callable_by_name(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function itself, unless a wrapper takes by position what the function inside has names for."""
     signature = signature_of(function)
-    if all(_takes_by_name(layer, signature) for layer in _wrappers(function)):
+    by_name = dict.fromkeys(signature.parameters)
+    if all(can_bind(signature_of(layer, follow_wrapped=False), **by_name) for layer in _wrappers(function)):
         return function
 
     @functools.wraps(function, updated=())
@@ -87,9 +86,9 @@ def _wrappers(function: Any) -> Iterator[Any]:
         function = function.__wrapped__ if not inspect.ismethod(function) else None
 
 
-def _takes_by_name(wrapper: Any, signature: inspect.Signature) -> bool:
+def can_bind(signature: inspect.Signature, /, *args: object, **kwargs: object) -> bool:
     try:
-        signature_of(wrapper, follow_wrapped=False).bind(**dict.fromkeys(signature.parameters))
+        signature.bind(*args, **kwargs)
     except TypeError:
         return False
     return True

@@ -13,10 +13,11 @@ from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import DEADLINE, OPTIONS, TIME, JobSpec, options_of
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.trees import PlainJob, Tree, rollup
+from leafwork.jobs.values.builder import Builder
 
 _TIMES = [name for name, option in OPTIONS.items() if option.value in (TIME, DEADLINE)]
 _OF_ROLLUPS = options_of("rollup")
-_ARGUMENTS = Codec(dict[str, Any], "args")
+_ARGUMENTS = Codec(Builder({}).converter(dict[str, Any]), "args")
 
 
 def untyped_job(type: str, args: Mapping[str, object]) -> PlainJob[Any]:

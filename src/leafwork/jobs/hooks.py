@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs.callables import signature_of
+from leafwork.jobs.callables import can_bind, signature_of
 from leafwork.jobs.context import JobContext
 
 
@@ -22,14 +22,6 @@ class DeadJob(msgspec.Struct, frozen=True):
     attempt: int
     error: str
     traceback: str | None = None  # None where no handler raised, as for a parent that died of its children
-
-
-def _accepts(hook: Callable[..., Any], *arguments: object) -> bool:
-    try:
-        signature_of(hook).bind(*arguments)
-    except TypeError:
-        return False
-    return True
 
 
 class Hooks:
@@ -47,7 +39,7 @@ class Hooks:
             raise ConfigurationError("an on_worker_start hook must be a generator: set up, yield, tear down.")
 
     def add_around(self, hook: Callable[..., Any]) -> None:
-        if not inspect.isgeneratorfunction(hook) or not _accepts(hook, "job"):
+        if not inspect.isgeneratorfunction(hook) or not can_bind(signature_of(hook), "job"):
             raise ConfigurationError(
                 "an around_job hook must be a generator that takes the job: `def hook(job): ... yield`. "
                 "It is not async, since it wraps sync handlers too."

@@ -13,12 +13,7 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import InvalidValue
-from leafwork.jobs.limits import (
-    MAX_EXPONENT,
-    MAX_NUMBER_LENGTH,
-    MAX_VALUE_BYTES,
-    MAX_VALUE_DEPTH,
-)
+from leafwork.jobs.limits import MAX_EXPONENT, MAX_NUMBER_LENGTH, MAX_VALUE_BYTES, MAX_VALUE_DEPTH
 
 _OUT_OF_RANGE = (
     f"a number is limited to {MAX_NUMBER_LENGTH} characters and an exponent of {MAX_EXPONENT} either way. "
@@ -34,7 +29,7 @@ class _Fields(list[tuple[str, Any]]):
     """An object as it was written, with any repeated keys."""
 
 
-def _is_in_range(number: str) -> bool:
+def is_in_range(number: str) -> bool:
     try:
         return len(number) <= MAX_NUMBER_LENGTH and abs(Decimal(number).adjusted()) <= MAX_EXPONENT
     except InvalidOperation:
@@ -42,12 +37,13 @@ def _is_in_range(number: str) -> bool:
 
 
 def _check_range(number: str) -> None:
-    if (len(number) > MAX_NUMBER_LENGTH or "e" in number or "E" in number) and not _is_in_range(number):
+    if (len(number) > MAX_NUMBER_LENGTH or "e" in number or "E" in number) and not is_in_range(number):
         raise ValueError(_OUT_OF_RANGE)
 
 
 _decode_checking = msgspec.json.Decoder(float_hook=_check_range).decode
 _decode_verbatim = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_decode_structure = msgspec.json.Decoder(float_hook=len).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -92,7 +88,7 @@ def _problems(value: object, place: str) -> Iterator[str]:
     elif isinstance(value, float):
         yield f"JSON has no {value} - at `{place}`"
     elif isinstance(value, _Number):
-        if not _is_in_range(value):
+        if not is_in_range(value):
             yield f"{_OUT_OF_RANGE} - at `{place}`"
     elif isinstance(value, str) and value.encode(errors="ignore").decode() != value:
         yield f"text may not hold a lone surrogate, as {value!r:.80} does - at `{place}`"
@@ -107,21 +103,32 @@ def read_document(data: bytes, what: str) -> Any:
 def encode_verbatim(value: object, what: str) -> bytes:
     """A part of a checked document as one job's arguments or result."""
     data = _encode(value)
+    check_length(data, what)
+    check_depth(value, data, what)
+    return data
+
+
+def check_length(data: bytes, what: str) -> None:
     if len(data) > MAX_VALUE_BYTES:
         raise InvalidValue(
             f"{what}: {len(data):,} bytes of JSON are past the limit of {MAX_VALUE_BYTES >> 20} MiB. "
             "Store the data elsewhere and pass a reference."
         )
-    check_depth(value, data, what)
-    return data
 
 
 def check_depth(value: object, data: bytes, what: str) -> None:
     """`data` is the value as JSON."""
-    if len(data) > 2 * MAX_VALUE_DEPTH and data.count(b"[") + data.count(b"{") > MAX_VALUE_DEPTH:
-        level = [value]  # the garbage collector is the quickest to list what lists and dicts hold
-        if all(level := gc.get_referents(*level) for _ in range(MAX_VALUE_DEPTH + 1)):
-            raise InvalidValue(f"{what}: nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
+    if is_too_deep(data, value):
+        raise InvalidValue(f"{what}: nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
+
+
+def is_too_deep(data: bytes, decoded: object = None) -> bool:
+    """A caller that has the JSON as lists and dicts passes them as `decoded`, which saves decoding it."""
+    if len(data) <= 2 * MAX_VALUE_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_VALUE_DEPTH:
+        return False
+    level = [_decode_structure(data) if decoded is None else decoded]
+    # The garbage collector is the quickest to list what lists and dicts hold.
+    return all(level := gc.get_referents(*level) for _ in range(MAX_VALUE_DEPTH + 1))
 
 
 def exact_number(text: str) -> float | Decimal:

@@ -11,24 +11,16 @@ import msgspec
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.callables import innermost, signature_of
 from leafwork.jobs.codec import Codec, Json, ResultCodec, reading_annotations
+from leafwork.jobs.raw_json import check_length
 from leafwork.jobs.trees import Tree
-from leafwork.jobs.values.annotations import (
-    Namespace,
-    bare,
-    evaluated,
-    form_name,
-    is_union,
-    namespace_of,
-    union_of,
-)
+from leafwork.jobs.values import annotations
+from leafwork.jobs.values.annotations import Namespace, bare, is_union, union_of
+from leafwork.jobs.values.base import decode_fields
 from leafwork.jobs.values.builder import Builder
-from leafwork.jobs.values.loose import Loose
 from leafwork.jobs.values.records import Arguments, Field
-from leafwork.jobs.values.untyped import is_json
+from leafwork.jobs.values.untyped import Loose, is_json
 
 Parameter = inspect.Parameter
-
-_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def _struct_of(parameters: list[Parameter]) -> type[msgspec.Struct]:
@@ -73,9 +65,8 @@ def _result_type(annotation: Any, namespace: Namespace) -> Any:
 
 def _awaited(annotation: Any, namespace: Namespace) -> Any:
     inner = bare(annotation, namespace)
-    return (
-        get_args(inner)[-1] if get_origin(inner) in (Awaitable, Coroutine) and get_args(inner) else annotation
-    )
+    is_awaitable = get_origin(inner) in (Awaitable, Coroutine) and get_args(inner)
+    return get_args(inner)[-1] if is_awaitable else annotation
 
 
 def stored_parameters(name: str, function: Callable[..., Any], takes_results: bool) -> list[Parameter]:
@@ -97,35 +88,70 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
 
 
 class _Parameters:
-    """Writes and reads the arguments of one handler."""
+    """Writes and reads the arguments of one handler. Those for `**kwargs` are stored beside the others."""
 
     def __init__(self, what: str, parameters: list[Parameter], builder: Builder) -> None:
         named = [p for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
-        self.bind, self.rest = _struct_of(named), None
+        self._bind, self._rest = _struct_of(named), None
         if len(named) < len(parameters):
             hint = parameters[-1].annotation
-            hint = get_args(hint)[0] if form_name(hint) == "Unpack" else dict[str, hint]  # type: ignore[valid-type]
-            self.rest = Codec(hint, what, builder.converter(hint))
+            hint = get_args(hint)[0] if annotations.form_name(hint) == "Unpack" else dict[str, hint]  # type: ignore[valid-type]
+            self._rest = Codec(builder.converter(hint), what)
         fields = [Field(p.name, p.name, builder.converter(p.annotation), p.default is p.empty) for p in named]
-        self.converters = {field.name: field.converter for field in fields}
-        ignores_unknown = bool(self.rest) or builder.for_variables
-        self.named = Codec(self.bind, what, Arguments(self.bind, fields, ignores_unknown))
+        self._converters = {field.name: field.converter for field in fields}
+        self._named = Codec(Arguments(self._bind, fields, bool(self._rest) or builder.for_variables), what)
+        self.names = None if self._rest else tuple(self._converters)  # None if it takes any
+        self.decode: Callable[[Json], dict[str, Any]] = self._decode_all if self._rest else self._named.decode
 
-    def decode(self, data: Json) -> dict[str, Any]:
-        arguments: dict[str, Any] = self.named.decode(data)
-        if self.rest:
-            rest = {name: raw for name, raw in _decode_fields(data).items() if name not in self.converters}
-            arguments |= self.rest.decode(msgspec.json.encode(rest))
+    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+        if self._rest:
+            kwargs, others = self._split(kwargs)
+        try:
+            bound = self._bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidValue(f"{self._named.what}: {error}") from None
+        data = self._named.encode(bound)
+        if self._rest:
+            objects = data, self._rest.encode(others)
+            data = b"{%b}" % b",".join(each[1:-1] for each in objects if each != b"{}")
+            check_length(data, self._rest.what)
+        return data
+
+    def _decode_all(self, data: Json) -> dict[str, Any]:
+        assert self._rest
+        arguments: dict[str, Any] = self._named.decode(data)
+        _, others = self._split(decode_fields(data))
+        arguments |= self._rest.decode(msgspec.json.encode(others))
         return arguments
+
+    def _split(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those that have a parameter of their own, and those for `**kwargs`."""
+        others = dict(arguments)
+        return {name: others.pop(name) for name in self._converters if name in others}, others
+
+    def as_json(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Some arguments by name, each in JSON's own types. One that is so already is left as it is."""
+        converted = dict(arguments)
+        for name, value in arguments.items():
+            if is_json(value):
+                continue
+            if converter := self._converters.get(name):
+                codec = Codec(converter, f"{self._named.what}, in `{name}`")
+                converted[name] = msgspec.json.decode(codec.encode(value))
+            elif self._rest:
+                converted |= msgspec.json.decode(self._rest.encode({name: value}))
+        return converted
 
 
 class Signature:
+    """Has the codecs of a handler's arguments, of its `result`, and for a finalizer of each `child`."""
+
     def __init__(self, name: str, function: Callable[..., Any], takes_results: bool, batched: bool) -> None:
         self._name = name
-        self._namespace = namespace = namespace_of(innermost(function))
+        self._namespace = namespace = annotations.namespace_of(innermost(function))
 
         def hint(annotation: Any) -> Any:
-            return Any if annotation is Parameter.empty else evaluated(annotation, namespace)
+            return Any if annotation is Parameter.empty else annotations.evaluated(annotation, namespace)
 
         with reading_annotations(repr(name)):
             signature = signature_of(function)
@@ -139,88 +165,28 @@ class Signature:
             else:
                 stored = stored_parameters(name, function, takes_results)
                 self._parameters = [p.replace(annotation=hint(p.annotation)) for p in stored]
-            self._returned = ResultCodec(
-                _result_type(returned, namespace), f"the result of {name!r}", namespace
-            )
-        self.result: Codec = self._returned
-        self.child = ResultCodec(
-            element if takes_results else Any, f"a child's result for {name!r}", namespace
-        )
-        self._arguments = arguments = self._read_parameters(for_variables=False)
-        # What every job needs is one attribute away.
-        self._bind, self._rest, self._named = arguments.bind, arguments.rest, arguments.named
-        self._parse, self._build = arguments.named.parse, arguments.named.build
+            self.result = ResultCodec(_result_type(returned, namespace), f"the result of {name!r}", namespace)
+        child = element if takes_results else Any
+        self.child = ResultCodec(child, f"a child's result for {name!r}", namespace)
+        arguments = self._read_parameters(for_variables=False)
+        self.encode_arguments, self.decode_arguments = arguments.encode, arguments.decode
+        self.as_json, self.names = arguments.as_json, arguments.names
 
     def _read_parameters(self, for_variables: bool) -> _Parameters:
         with reading_annotations(what := f"the arguments of {self._name!r}"):
             return _Parameters(what, self._parameters, Builder(self._namespace, for_variables))
 
-    def encode_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
-        if self._rest:
-            return self._encode_with_rest(args, kwargs, self._rest)
-        try:
-            bound = self._bind(*args, **kwargs)
-        except TypeError as error:
-            raise InvalidValue(f"{self._named.what}: {error}") from None
-        return self._named.encode(bound)
-
-    def _encode_with_rest(self, args: tuple[Any, ...], kwargs: dict[str, Any], rest: Codec) -> bytes:
-        known = self._arguments.converters
-        try:
-            bound = self._bind(*args, **{name: value for name, value in kwargs.items() if name in known})
-        except TypeError as error:
-            raise InvalidValue(f"{self._named.what}: {error}") from None
-        named = self._named.encode(bound)
-        others = rest.encode({name: value for name, value in kwargs.items() if name not in known})
-        if b"{}" in (named, others):
-            return others if named == b"{}" else named
-        data = b"%b,%b" % (named[:-1], others[1:])
-        rest.check_length(data)
-        return data
-
-    def decode_arguments(self, data: Json) -> dict[str, Any]:
-        if self._rest:
-            return self._arguments.decode(data)
-        try:
-            return self._build(self._parse(data))  # type: ignore[misc,no-any-return]
-        except Exception as error:
-            raise self._named.invalid(error) from None
-
-    def as_json(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Some arguments by name, each in JSON's own types. One that is so already is left as it is."""
-        converted = dict(arguments)
-        for name, value in arguments.items():
-            if is_json(value):
-                continue
-            if converter := self._arguments.converters.get(name):
-                converted[name] = msgspec.json.decode(
-                    Codec(Any, f"{self._named.what}, in `{name}`", converter).encode(value)
-                )
-            elif self._rest:
-                converted |= msgspec.json.decode(self._rest.encode({name: value}))
-        return converted
-
-    @property
-    def names(self) -> tuple[str, ...] | None:
-        """The parameters, or None if it takes any."""
-        return None if self._rest else self._bind.__struct_fields__
-
-    # A process's variables belong to its model, so they may have fields that a handler does not know.
+    @cached_property
+    def decode_variables(self) -> Callable[[Json], dict[str, Any]]:
+        """As `decode_arguments`, but ignores unknown variables and fields, which belong to the model."""
+        return self._read_parameters(for_variables=True).decode
 
     @cached_property
-    def _variables(self) -> _Parameters:
-        return self._read_parameters(for_variables=True)
-
-    @cached_property
-    def _any_as_variables(self) -> Codec:
-        return Codec(Any, self.result.what, Loose())
+    def _result_as_variables(self) -> Codec:
+        return Codec(Loose(), self.result.what)
 
     def encode_variables(self, result: Any) -> bytes:
         """The result of a model's task, whose fields become variables."""
         if self.result.annotation is not Any:
-            self._returned.for_variables.encode(result)
-        return self._any_as_variables.encode(result)
-
-    def decode_variables(self, data: Json) -> dict[str, Any]:
-        """As `decode_arguments`, but passes over the variables and the fields that it does not know."""
-        return self._variables.decode(data)
+            self.result.for_variables.encode(result)  # only to check it against the annotation
+        return self._result_as_variables.encode(result)

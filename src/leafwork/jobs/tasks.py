@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from leafwork.jobs.callables import callable_by_name, is_async
-from leafwork.jobs.codec import Work
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import (
     MAX_BACKOFF,
@@ -22,6 +21,7 @@ from leafwork.jobs.options import (
 from leafwork.jobs.results import Results
 from leafwork.jobs.signature import Signature, stored_parameters
 from leafwork.jobs.trees import FinalizerJob, PlainJob, Tree
+from leafwork.jobs.values.refusal import Work
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 import msgspec
 
 from leafwork.errors import InvalidValue
-from leafwork.jobs.codec import Work
 from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import OPTIONS, Duration, JobOptions, JobSpec, OnFailure, with_job_options
 from leafwork.jobs.raw_json import plain_value
+from leafwork.jobs.values.refusal import Work
 
 if TYPE_CHECKING:
     from leafwork.jobs.tasks import TaskDefinition

@@ -1,19 +1,18 @@
 """Python values as a model's variables. Unlike in a job's arguments, a Decimal is written as a number."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import msgspec
 
 from leafwork.errors import BpmnError, ConfigurationError, InvalidValue
 from leafwork.jobs.codec import Codec
 from leafwork.jobs.names import checked_name
-from leafwork.jobs.values.loose import Loose
+from leafwork.jobs.values.untyped import Loose
 
 # A job throws a BPMN error by completing with this as the only field of its result.
 THROWN = "leafwork:error"
 
-_VARIABLES = Codec(Any, "the variables", Loose())
+_VARIABLES = Codec(Loose(), "the variables")
 
 
 def encode_variables(variables: Mapping[str, object] | None) -> bytes:

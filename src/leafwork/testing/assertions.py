@@ -9,7 +9,7 @@ from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.results import LiveState, State
 from leafwork.jobs.tasks import TaskDefinition
 from leafwork.jobs.trees import Job
-from leafwork.jobs.values.loose import Loose
+from leafwork.jobs.values.untyped import dump_loosely
 from leafwork.store.jobs import status
 from leafwork.testing.draining import bound
 
@@ -51,7 +51,7 @@ def _search(
     exact = isinstance(wanted, Job)
     if not isinstance(wanted, Job):
         task = app.tasks.get(wanted) if isinstance(wanted, str) else wanted
-        args = task.signature.as_json(args) if task else Loose(decimals_as_text=True).dump(args)
+        args = task.signature.as_json(args) if task else dump_loosely(args)
         wanted = untyped_job(wanted if isinstance(wanted, str) else wanted.name, args)
     jobs, args = enqueued(app, conn), wanted.args
     found = [

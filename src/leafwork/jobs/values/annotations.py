@@ -73,15 +73,10 @@ def resolved(annotation: Any, namespace: Namespace) -> Any:
 
 def bare(annotation: Any, namespace: Namespace) -> Any:
     """The type itself, without aliases and metadata."""
-    while True:
-        inner = (
-            get_args(annotation)[0]
-            if get_origin(annotation) is Annotated
-            else resolved(annotation, namespace)
-        )
-        if inner is annotation:
-            return annotation
-        annotation = inner
+    if get_origin(annotation) is Annotated:
+        return bare(get_args(annotation)[0], namespace)
+    inner = resolved(annotation, namespace)
+    return annotation if inner is annotation else bare(inner, namespace)
 
 
 def substituted(annotation: Any, arguments: Mapping[Any, Any]) -> Any:

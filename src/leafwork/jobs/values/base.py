@@ -1,18 +1,23 @@
 """What every converter does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from leafwork.jobs.values.classes import is_model
-from leafwork.jobs.values.refusal import Refusal, refusal_of
+from leafwork.jobs.values.refusal import refusal_of
 from leafwork.jobs.values.source import predicate
 
-Build = Callable[[Any], Any]
+_KINDS = {b"{": "object", b"[": "array", b'"': "str", b"n": "null", b"t": "bool", b"f": "bool"}
 
-EVERY_KIND = frozenset({"null", "bool", "int", "float", "str", "array", "object"})
+decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def kind_of(data: bytes) -> str:
+    """The sort of value that JSON text holds."""
+    return _KINDS.get(data[:1]) or ("int" if data.lstrip(b"-").isdigit() else "float")
 
 
 def _write_other(value: Any) -> Any:
@@ -37,18 +42,19 @@ class Converter:
 
     name: str  # in errors
     classes: tuple[type, ...] = ()  # of the values that it reads
-    kinds = EVERY_KIND  # of the JSON that it writes
+    kinds = frozenset({*_KINDS.values(), "int", "float"})  # of the JSON that it writes
     keys: frozenset[str] | None = None  # of the object that it writes, if they are fixed
 
     # Reading has two steps: msgspec decodes the JSON as `wire`, and `build` makes the value from that.
     wire: Any = msgspec.Raw
-    build: Build | None = None
+    build: Callable[[Any], Any] | None = None
 
-    # Holds only for values that lose nothing if `encode` takes them as they are. It need not hold for all.
+    # A Python expression, with `$` for the value, that is true only if `encode` loses nothing of the value.
+    # It may be false for a good value, which then takes the slower way through `dump`.
     guard: str | None = None
 
     def dump(self, value: Any) -> Any:
-        """What `encode` is to take in place of the value."""
+        """Checks the value part by part, and returns what `encode` is to take in its place."""
         raise NotImplementedError
 
     def holds(self, value: Any) -> bool:
@@ -60,6 +66,7 @@ class Converter:
         return predicate(self.guard or "False")
 
     def write(self, value: Any) -> Any:
+        """As `dump`, but quick for a value that passes the guard."""
         try:
             if self.is_safe(value):
                 return msgspec.Raw(encode(value))
@@ -82,41 +89,23 @@ class Converter:
         return self.decode(encode(written))
 
 
-def convert_each(convert: Build, items: Iterable[Any]) -> list[Any]:
-    done: list[Any] = []
-    try:
-        for item in items:
-            done.append(convert(item))
-    except Refusal as refusal:
-        raise refusal.at(f"[{len(done)}]") from refusal.__cause__
-    return done
+class Wrapper(Converter):
+    """Has the values and the JSON of another converter."""
+
+    def wrap(self, inner: Converter) -> None:
+        self.inner = inner
+        self.name, self.classes, self.kinds, self.keys = inner.name, inner.classes, inner.kinds, inner.keys
+
+    def dump(self, value: Any) -> Any:
+        return self.inner.write(value)
+
+    def holds(self, value: Any) -> bool:
+        return self.inner.holds(value)
 
 
-def convert_at(step: str, convert: Build, value: Any) -> Any:
-    try:
-        return convert(value)
-    except Refusal as refusal:
-        raise refusal.at(step) from refusal.__cause__
-
-
-class Deferred(Converter):
-    """Stands for a type inside its own definition."""
+class Deferred(Wrapper):
+    """Stands for a type inside its own definition, and wraps that type's converter once there is one."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.build = lambda raw: self._target.decode(raw)
-
-    def complete(self, target: Converter) -> None:
-        self._target = target
-        self.name, self.classes, self.kinds, self.keys = (
-            target.name,
-            target.classes,
-            target.kinds,
-            target.keys,
-        )
-
-    def dump(self, value: Any) -> Any:
-        return self._target.write(value)
-
-    def holds(self, value: Any) -> bool:
-        return self._target.holds(value)
+        self.build = lambda raw: self.inner.decode(raw)

@@ -11,22 +11,17 @@ from typing import Annotated, Any, ForwardRef, Literal, Self, get_args, get_orig
 import msgspec
 
 from leafwork.jobs.values import annotations, classes, constraints, scalars
-from leafwork.jobs.values.annotations import Namespace
+from leafwork.jobs.values.annotations import Namespace, resolved
 from leafwork.jobs.values.base import Converter, Deferred
+from leafwork.jobs.values.choices import Choice
 from leafwork.jobs.values.containers import Array, Dictionary, Tuple, Unordered
-from leafwork.jobs.values.loose import Loose
 from leafwork.jobs.values.record_fields import is_record, record_converter
 from leafwork.jobs.values.unions import Union
-from leafwork.jobs.values.untyped import Unsupported, Untyped
+from leafwork.jobs.values.untyped import Loose, Unsupported, Untyped
 
+_SEQUENCES = list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, abc.Reversible
 # Each annotated class with the one that arrives for it.
-_ARRAYS: dict[Any, type] = {
-    **dict.fromkeys(
-        [list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, abc.Reversible], list
-    ),
-    tuple: tuple,
-    deque: deque,
-}
+_ARRAYS: dict[Any, type] = {**dict.fromkeys(_SEQUENCES, list), tuple: tuple, deque: deque}
 _SETS: dict[Any, type] = {set: set, abc.Set: set, abc.MutableSet: set, frozenset: frozenset}
 _DICTS: dict[Any, type] = {
     **dict.fromkeys([dict, abc.Mapping, abc.MutableMapping], dict),
@@ -52,12 +47,10 @@ class Builder:
     def converter(self, annotation: Any) -> Converter:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if isinstance(annotation, str | ForwardRef) or annotations.is_alias(annotation):
-            return self._named(
-                annotation, lambda: self.converter(annotations.resolved(annotation, self._namespace))
-            )
+            return self._named(annotation, lambda: self.converter(resolved(annotation, self._namespace)))
         if origin is Annotated:
             return self._annotated(annotation, arguments[0], list(constraints.flattened(arguments[1:])))
-        if (inner := annotations.resolved(annotation, self._namespace)) is not annotation:
+        if (inner := resolved(annotation, self._namespace)) is not annotation:
             return self.converter(inner)
         if annotation is Any or annotation is object:
             return Loose() if self.for_variables else Untyped(self._is_in_object)
@@ -67,12 +60,11 @@ class Builder:
         if annotation is Self and self._owners:
             return self.converter(self._owners[-1])
         if origin is Literal:
-            return scalars.choice_of_literal(annotation, arguments, _as_json)
+            return Choice(annotation, arguments)
         if not isinstance(cls := origin or annotation, type):
             return Unsupported(str(annotation), ())
-        if (
-            cls.__module__ == "pydantic.main" and cls.__name__ == "BaseModel"
-        ):  # it says of no model which it is
+        # The reader of a bare BaseModel could not know which model to make.
+        if cls.__module__ == "pydantic.main" and cls.__name__ == "BaseModel":
             return Unsupported(cls.__name__, cls)
         if classes.is_pydantic(cls):
             return self._by_pydantic(annotation)
@@ -88,7 +80,7 @@ class Builder:
         if key not in self._known:
             self._known[key] = deferred = Deferred(getattr(annotation, "__name__", str(annotation)))
             self._known[key] = make()
-            deferred.complete(self._known[key])
+            deferred.wrap(self._known[key])
         return self._known[key]
 
     def _annotated(self, annotation: Any, inner: Any, metadata: list[Any]) -> Converter:
@@ -109,20 +101,17 @@ class Builder:
         self._owners.append(annotation)
         outer, self._namespace = self._namespace, annotations.namespace_of(cls) | {cls.__name__: cls}
         try:
-            return record_converter(
-                cls, hints, lambda name: self.converter(hints.get(name, Any)), self.for_variables
-            )
+            return record_converter(cls, hints, self.converter, self.for_variables)
         finally:
             self._namespace = outer
             self._owners.pop()
 
     def _container(self, cls: type, annotation: Any) -> Converter | None:
         arguments = get_args(annotation)
-        padded: tuple[Any, ...] = *arguments, Any, Any
-        first, second = padded[:2]
+        first, second = (*arguments, Any, Any)[:2]
         if any(annotations.form_name(item) == "Unpack" for item in arguments):
             return Unsupported(str(annotation), (), "Annotate it without `*`, as in `tuple[int | str, ...]`.")
-        if cls is tuple and hasattr(annotation, "__args__") and second is not ...:
+        if cls is tuple and hasattr(annotation, "__args__") and ... not in arguments:
             return Tuple([self.converter(item) for item in arguments], self._is_in_object)
         if cls in _ARRAYS:
             return Array(_ARRAYS[cls], cls, self.converter(first), self._is_in_object)
@@ -134,15 +123,11 @@ class Builder:
         return None
 
 
-def _as_json(choice: Any) -> Any:
-    return Loose(decimals_as_text=True).dump(choice)
-
-
 def _scalar(cls: Any) -> Converter:
-    if cls in scalars.SCALAR_TYPES:
-        return scalars.Scalar(cls)
+    if cls in scalars.SCALARS:
+        return scalars.SCALARS[cls]
     if issubclass(cls, Enum):
-        return scalars.choice_of_enum(cls, _as_json)
+        return Choice(cls, cls.__members__.values())
     if cls is PathLike:
         return scalars.Constructed(Path, str)
     if issubclass(cls, scalars.TEXT_TYPES):

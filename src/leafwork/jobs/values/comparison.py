@@ -12,7 +12,7 @@ from enum import Enum
 from typing import Any
 
 from leafwork.jobs.values import classes
-from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, unequal
+from leafwork.jobs.values.refusal import Refusal, call_at, mismatch, unequal
 
 # Two values of one of these types are the same if they are equal.
 PLAIN_TYPES = frozenset({str, int, bool, bytes})
@@ -154,10 +154,7 @@ class _Comparison:
             given_extra, arrived_extra = given.__pydantic_extra__ or {}, arrived.__pydantic_extra__ or {}
             self._check_attributes(kind, given_extra, arrived_extra, stored)
         if kind.__private_attributes__:
-            given_private, arrived_private = (
-                getattr(model, "__pydantic_private__", None) or {} for model in (given, arrived)
-            )
-            self._check_attributes(kind, given_private, arrived_private, ())
+            self._check_attributes(kind, _private_state(given), _private_state(arrived), ())
 
     def _check_attributes(
         self, kind: type, given: dict[str, Any], arrived: dict[str, Any], stored: Collection[str]
@@ -165,11 +162,8 @@ class _Comparison:
         if given.keys() != arrived.keys():
             given, arrived = classes.without_caches(kind, given), classes.without_caches(kind, arrived)
             for name in given.keys() ^ arrived.keys():
-                raise Refusal(
-                    f"`{kind.__name__}` would come back with{'out' * (name in given)} this attribute",
-                    "Make it a field, or leave it out.",
-                    key_step(name),
-                )
+                reason = f"`{kind.__name__}` would come back with{'out' * (name in given)} this attribute"
+                raise Refusal(reason, "Make it a field, or leave it out.").at(name)
         for name, item in given.items():
             other = arrived[name]
             if item is other or (type(item) is type(other) in PLAIN_TYPES and item == other):
@@ -178,9 +172,9 @@ class _Comparison:
                 self.check(item, other)
             except Refusal as refusal:
                 if name in stored:
-                    raise refusal.at(key_step(name)) from None
+                    raise refusal.at(name) from None
                 if classes.without_caches(kind, {name: item}):
-                    raise _not_stored(kind).at(key_step(name)) from None
+                    raise _not_stored(kind).at(name) from None
 
     def _check_collection(self, given: Any, arrived: Any) -> None:
         if len(given) != len(arrived):
@@ -195,10 +189,7 @@ class _Comparison:
             self._check_items(given, arrived)
         for key, counterpart in self._pairs(given, arrived):
             if isinstance(given, Mapping):
-                try:
-                    self.check(given[key], arrived[counterpart])
-                except Refusal as refusal:
-                    raise refusal.at(key_step(key)) from None
+                call_at(key, self.check, given[key], arrived[counterpart])
         return None
 
     def _check_items(self, given: Collection[Any], arrived: Collection[Any]) -> None:
@@ -208,7 +199,7 @@ class _Comparison:
             try:
                 self.check(*pair)
             except Refusal as refusal:
-                raise refusal.at(f"[{position}]") from None
+                raise refusal.at(position) from None
 
     def _pairs(self, given: Collection[Any], arrived: Collection[Any]) -> Iterator[tuple[Any, Any]]:
         """Each key or member with the one that it came back as."""
@@ -231,6 +222,10 @@ def _is_named(cls: type) -> bool:
 
 def _unparametrized(model: Any) -> Any:
     return model.__pydantic_generic_metadata__["origin"] or model
+
+
+def _private_state(model: Any) -> dict[str, Any]:
+    return getattr(model, "__pydantic_private__", None) or {}
 
 
 def _record_state(value: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from leafwork.jobs.values.base import Converter
+from leafwork.jobs.values.base import Converter, Wrapper
 from leafwork.jobs.values.refusal import Refusal, refusal_of
 from leafwork.jobs.values.source import ref
 
@@ -69,19 +69,19 @@ def constrained(inner: Converter, metadata: list[Any]) -> Converter:
     return _Constrained(inner, metas, rules) if metas or rules else inner
 
 
-class _Constrained(Converter):
-    def __init__(
-        self, inner: Converter, metas: list[msgspec.Meta], rules: list[tuple[Any, Any, Any]]
-    ) -> None:
-        self._inner, self._rules = inner, rules
-        self.name, self.classes, self.kinds, self.keys = inner.name, inner.classes, inner.kinds, inner.keys
+class _Constrained(Wrapper):
+    """msgspec checks the `metas` as it decodes. Each rule is a constraint with its test and its bound."""
+
+    def __init__(self, inner: Converter, metas: list[Any], rules: list[tuple[Any, Any, Any]]) -> None:
+        self.wrap(inner)
+        self._rules = rules
         self.wire = Annotated[inner.wire, *metas] if metas else inner.wire
         self.build = self._build if rules else inner.build
         if inner.guard:
             self.guard = f"({inner.guard}) and {ref(self._is_met)}($)"
 
     def _build(self, parsed: Any) -> Any:
-        value = self._inner.build(parsed) if self._inner.build else parsed
+        value = self.inner.build(parsed) if self.inner.build else parsed
         for constraint, test, bound in () if value is None else self._rules:
             try:
                 is_met = test(value, bound)
@@ -98,10 +98,7 @@ class _Constrained(Converter):
             return False
         return True
 
-    def holds(self, value: Any) -> bool:
-        return self._inner.holds(value)
-
     def dump(self, value: Any) -> Any:
-        written = self._inner.write(value)
+        written = self.inner.write(value)
         self.read_back(written)
         return written

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from leafwork.jobs.values.base import Converter, convert_at, convert_each, encode
+from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.comparison import is_same, items_of
-from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of, unequal
+from leafwork.jobs.values.refusal import Refusal, call_at, convert_each, mismatch, refusal_of, unequal
 from leafwork.jobs.values.source import applied, for_all, type_is
 
 
@@ -130,7 +130,7 @@ class Dictionary(Converter):
 
     def _build(self, parsed: dict[Any, Any]) -> Any:
         if build := self._item.build:
-            parsed = {key: convert_at(key_step(key), build, item) for key, item in parsed.items()}
+            parsed = {key: call_at(key, build, item) for key, item in parsed.items()}
         if not self._has_plain_keys:
             count, parsed = len(parsed), {self._read_key(key): item for key, item in parsed.items()}
             if len(parsed) < count:
@@ -146,11 +146,11 @@ class Dictionary(Converter):
             try:
                 key = self._key.decode(text.encode())
             except Refusal:
-                raise refusal.at(key_step(text)) from None
+                raise refusal.at(text) from None
         try:
             hash(key)
         except TypeError as error:
-            raise refusal_of(error).at(key_step(text)) from None
+            raise refusal_of(error).at(text) from None
         return key
 
     def _write_key(self, key: Any) -> Any:
@@ -183,10 +183,14 @@ class Dictionary(Converter):
             raise mismatch(self.name, value)
         if self._cls is defaultdict and getattr(value, "default_factory", self._factory) is not self._factory:
             raise Refusal("its `default_factory` would be lost", "Annotate it as a `dict`.")
-        written = {
-            self._write_key(key): convert_at(key_step(key), self._item.write, item)
-            for key, item in items_of(value)
-        }
-        if len(written) < len(value):
-            raise Refusal("two keys that are one in JSON", "Use keys that stand for different values.")
-        return written
+        way_out = "Use keys that stand for different values."
+        return dump_mapping(value, self._write_key, self._item.write, way_out)
+
+
+def dump_mapping(
+    value: Mapping[Any, Any], write_key: Callable[[Any], Any], write_item: Callable[[Any], Any], way_out: str
+) -> dict[Any, Any]:
+    written = {write_key(key): call_at(key, write_item, item) for key, item in items_of(value)}
+    if len(written) < len(value):
+        raise Refusal("two keys that are one in JSON", way_out)
+    return written

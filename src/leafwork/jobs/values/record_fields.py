@@ -3,18 +3,17 @@
 import dataclasses
 import sys
 from collections.abc import Callable
-from dataclasses import MISSING, InitVar
+from dataclasses import MISSING, InitVar, replace
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
 
-from leafwork.jobs.values import records
 from leafwork.jobs.values.annotations import form_name
 from leafwork.jobs.values.base import Converter
 from leafwork.jobs.values.classes import field_names, is_named_tuple, is_typed_dict
-from leafwork.jobs.values.records import Field
+from leafwork.jobs.values.records import Field, Instance, NamedTuple, Struct, TypedDict
 
-Convert = Callable[[str], Converter]  # gives the converter of the named field
+Convert = Callable[[Any], Converter]
 
 
 def is_record(cls: type) -> bool:
@@ -22,24 +21,39 @@ def is_record(cls: type) -> bool:
 
 
 def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_variable: bool) -> Converter:
+    """`convert` gives the converter of an annotation."""
     # This is how a class that is not pydantic's tells pydantic the same.
     ignores_unknown = is_variable or getattr(cls, "__pydantic_config__", {}).get("extra") == "ignore"
+
+    def field(name: str, default: Any, factory: Any = MISSING, is_init: bool = True) -> Field:
+        is_required = is_init and default is MISSING and factory is MISSING
+        made = Field(name, name, convert(hints.get(name, Any)), is_required, is_init=is_init)
+        if factory is not MISSING:
+            made.default, made.constant = lambda _: factory(), () if factory is tuple else msgspec.UNSET
+        elif default is not MISSING and default is not msgspec.UNSET:
+            made.default, made.constant = lambda _: default, default
+        return made
+
     if issubclass(cls, msgspec.Struct):
-        fields = [_struct_field(field, convert) for field in msgspec.structs.fields(cls)]
-        return records.Struct(cls, fields, ignores_unknown)
+        fields = [
+            replace(field(info.name, *_struct_defaults(info)), key=info.encode_name)
+            for info in msgspec.structs.fields(cls)
+        ]
+        return Struct(cls, fields, ignores_unknown)
     if is_named_tuple(cls):
-        fields = [_field(name, convert, cls._field_defaults.get(name, MISSING)) for name in cls._fields]
-        return records.NamedTuple(cls, fields, ignores_unknown)
+        fields = [field(name, cls._field_defaults.get(name, MISSING)) for name in cls._fields]
+        return NamedTuple(cls, fields, ignores_unknown)
     if is_typed_dict(cls):
         fields = [
-            Field(name, name, convert(name), _is_required(hint, name in cls.__required_keys__))
+            Field(name, name, convert(hint), _is_required(hint, name in cls.__required_keys__))
             for name, hint in hints.items()
         ]
-        return records.TypedDict(cls, fields, ignores_unknown)
-    if dataclasses.is_dataclass(cls):
-        return _dataclass(cls, hints, convert, ignores_unknown)
-    fields = [_attrs_field(field, convert) for field in cls.__attrs_attrs__]
-    return records.Instance(cls, fields, ignores_unknown, _attrs_hooks(cls))
+        return TypedDict(cls, fields, ignores_unknown)
+    if hasattr(cls, "__dataclass_fields__"):
+        fields = [field(f.name, f.default, f.default_factory, f.init) for f in dataclasses.fields(cls)]
+        return Instance(cls, fields, ignores_unknown, _dataclass_hooks(cls, hints))
+    fields = [_attrs_field(info, convert(hints[info.name])) for info in cls.__attrs_attrs__]
+    return Instance(cls, fields, ignores_unknown, _attrs_hooks(cls))
 
 
 def _is_required(hint: Any, by_default: bool) -> bool:
@@ -51,55 +65,34 @@ def _is_required(hint: Any, by_default: bool) -> bool:
     return _is_required(get_args(hint)[0], by_default) if is_wrapped else by_default
 
 
-def _field(name: str, convert: Convert, default: Any, factory: Any = MISSING) -> Field:
-    if factory is not MISSING:
-        constant = () if factory is tuple else msgspec.UNSET
-        return Field(name, name, convert(name), False, lambda _: factory(), constant=constant)
-    if default is MISSING or default is msgspec.UNSET:
-        return Field(name, name, convert(name), default is MISSING)
-    return Field(name, name, convert(name), False, lambda _: default, constant=default)
+def _struct_defaults(info: msgspec.structs.FieldInfo) -> list[Any]:
+    return [MISSING if each is msgspec.NODEFAULT else each for each in (info.default, info.default_factory)]
 
 
-def _struct_field(info: msgspec.structs.FieldInfo, convert: Convert) -> Field:
-    defaults = (
-        MISSING if each is msgspec.NODEFAULT else each for each in (info.default, info.default_factory)
-    )
-    return dataclasses.replace(_field(info.name, convert, *defaults), key=info.encode_name)
-
-
-def _dataclass(cls: Any, hints: dict[str, Any], convert: Convert, ignores_unknown: bool) -> Converter:
-    # An InitVar is not stored, so `__post_init__` gets its default, and is not run if there is none.
+def _dataclass_hooks(cls: Any, hints: dict[str, Any]) -> list[Callable[[Any], Any]]:
+    """An InitVar is not stored, so `__post_init__` gets its default, and is not run if there is none."""
     given = [
         info.default
         for name, info in cls.__dataclass_fields__.items()
         if hints.get(name) is InitVar or isinstance(hints.get(name), InitVar)
     ]
     has_hook = hasattr(cls, "__post_init__") and all(default is not MISSING for default in given)
-    fields = []
-    for info in dataclasses.fields(cls):
-        fields.append(field := _field(info.name, convert, info.default, info.default_factory))
-        field.is_init, field.is_required = info.init, field.is_required and info.init
-    hooks = [lambda made: made.__post_init__(*given)] if has_hook else []
-    return records.Instance(cls, fields, ignores_unknown, hooks)
+    return [lambda made: made.__post_init__(*given)] if has_hook else []
 
 
-def _attrs_field(field: Any, convert: Convert) -> Field:
+def _attrs_field(info: Any, converter: Converter) -> Field:
     def default(made: Any) -> Any:
-        value = field.default
-        if hasattr(value, "takes_self"):
+        value = info.default
+        if hasattr(value, "takes_self"):  # an attrs.Factory
             value = value.factory(made) if value.takes_self else value.factory()
-        return (
-            field.converter(value)
-            if field.converter and not hasattr(field.converter, "takes_self")
-            else value
-        )
+        if hasattr(info.converter, "takes_self"):  # an attrs.Converter
+            return value
+        return info.converter(value) if info.converter else value
 
-    has_default = field.default is not sys.modules["attr"].NOTHING
-    is_required = field.init and not has_default
-    made = Field(field.name, field.name, convert(field.name), is_required, is_init=field.init)
-    if has_default:
-        made.default, made.constant = default, msgspec.UNSET if field.converter else field.default
-    return made
+    if info.default is sys.modules["attr"].NOTHING:
+        return Field(info.name, info.name, converter, is_required=info.init, is_init=info.init)
+    constant = msgspec.UNSET if info.converter else info.default
+    return Field(info.name, info.name, converter, False, default, info.init, constant)
 
 
 def _attrs_hooks(cls: Any) -> list[Callable[[Any], Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec import UNSET
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import attributes_of, without_caches
 from leafwork.jobs.values.comparison import PLAIN_TYPES, check_same, is_same, items_of
-from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, key_step, mismatch, refusal_of
+from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, mismatch, refusal_of
 from leafwork.jobs.values.source import applied, compiled, ref, shortened, type_is
 
 # Whether an object that holds the one being written will be read back and compared as a whole.
@@ -28,29 +28,49 @@ class Field:
     is_init: bool = True
     constant: Any = UNSET  # the default, if it is always the same object
 
+    def reading_lines(self, n: int, store: str) -> list[str]:
+        """Lines that convert the nth field of the parsed `value`, and put it in for the `%s` of `store`."""
+        parsed = f"value.f{n}"
+        lines = [store % parsed]
+        if build := self.converter.build:
+            lines = [
+                f"try: {store % f'{ref(build)}({parsed})'}",
+                f"except {ref(Refusal)} as refusal: refusal.at({ref(self.key)}); raise",
+            ]
+        if self.is_required:
+            return lines
+        lines = [f"if {parsed} is not {ref(UNSET)}:", *(f"    {line}" for line in lines)]
+        return [*lines, f"else: {store % f'{ref(self.default)}(made)'}"] if self.default else lines
+
 
 class Record(Converter):
-    """Reads a struct that has the same fields, since only a struct can have msgspec refuse unknown ones."""
+    """Parses the JSON as a generated struct, since msgspec refuses unknown fields only for structs.
+
+    That struct calls its fields `f0`, `f1` and so on. `layout` has its `array_like`, `tag` and `tag_field`.
+    """
 
     kinds = frozenset({"object"})
 
     def __init__(self, cls: type, fields: Sequence[Field], ignores_unknown: bool, **layout: Any) -> None:
         self.cls, self.fields = cls, fields
         self.name, self.classes = cls.__name__, (cls,)
-        self.keys = frozenset(field.key for field in fields)
+        self._names = frozenset(field.name for field in fields)
+        self._tag = {layout["tag_field"]: layout["tag"]} if layout.get("tag_field") else {}
+        self._is_array = is_array = layout.get("array_like", False)
+        if is_array:
+            self.kinds = frozenset({"array"})
+        else:
+            self.keys = frozenset(field.key for field in fields).union(self._tag)
         specs: list[Any] = [
             (f"f{n}", field.converter.wire, msgspec.NODEFAULT if field.is_required else UNSET)
             for n, field in enumerate(fields)
         ]
         lines = self._reading_lines()
-        if is_array := layout.get("array_like"):
-            self.kinds, self.keys = frozenset({"array"}), None
         if is_array and not ignores_unknown:  # msgspec's own error for a long array does not give its place
             specs.append(("unknown", msgspec.Raw, UNSET))
-            refusal = ref(
-                lambda: Refusal(f"`{self.name}` has fewer fields than the array has items", UNKNOWN_FIELD)
-            )
-            lines.insert(0, f"if value.unknown is not {ref(UNSET)}: raise {refusal}()")
+            reason = f"`{self.name}` has fewer fields than the array has items"
+            refusal = f"{ref(Refusal)}({ref(reason)}, {ref(UNKNOWN_FIELD)})"
+            lines.insert(0, f"if value.unknown is not {ref(UNSET)}: raise {refusal}")
         self.wire = msgspec.defstruct(
             cls.__name__,
             specs,
@@ -63,27 +83,24 @@ class Record(Converter):
         self.build = compiled(*lines)
 
     def _reading_lines(self) -> list[str]:
-        """The body of `build`. By default it makes a dict, which lacks the fields that the JSON lacks."""
-        return [*self._lines_for_dict(), "return made"]
+        """The body of `build`. By default it calls the class with the fields."""
+        if self._is_read_as_parsed():
+            arguments = ", ".join(f"{field.name}=value.f{n}" for n, field in enumerate(self.fields))
+            return _calling(f"return {ref(self.cls)}({arguments})")
+        return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
+
+    def _is_read_as_parsed(self) -> bool:
+        return all(field.is_required and not field.converter.build for field in self.fields)
 
     def _lines_for_dict(self) -> list[str]:
+        """Lines that put the fields in the dict `made`. One that has no value and no default is left out."""
+        if self._is_read_as_parsed():
+            items = (f"{ref(field.name)}: value.f{n}" for n, field in enumerate(self.fields))
+            return [f"made = {{{', '.join(items)}}}"]
         lines = ["made = {}"]
         for n, field in enumerate(self.fields):
-            lines += self._lines_for_field(n, f"made[{ref(field.name)}] = %s")
+            lines += field.reading_lines(n, f"made[{ref(field.name)}] = %s")
         return lines
-
-    def _lines_for_field(self, n: int, store: str) -> list[str]:
-        field, parsed = self.fields[n], f"value.f{n}"
-        lines = [store % parsed]
-        if build := field.converter.build:
-            lines = [
-                f"try: {store % f'{ref(build)}({parsed})'}",
-                f"except {ref(Refusal)} as refusal: refusal.at({ref(key_step(field.key))}); raise",
-            ]
-        if field.is_required:
-            return lines
-        lines = [f"if {parsed} is not {ref(UNSET)}:", *(f"    {line}" for line in lines)]
-        return [*lines, f"else: {store % f'{ref(field.default)}(made)'}"] if field.default else lines
 
     def _guard_of_fields(self, *conditions: str, may_be_unset: bool = False) -> str | None:
         guards = [type_is(self.cls), *conditions]
@@ -113,10 +130,7 @@ class Record(Converter):
             except Refusal as refusal:
                 # A default such as `()` for a Sequence arrives as it is by being left out.
                 if item is not field.constant:
-                    raise refusal.at(key_step(field.name)) from refusal.__cause__
-        return written
-
-    def _lay_out(self, written: dict[str, Any]) -> Any:
+                    raise refusal.at(field.name) from refusal.__cause__
         return written
 
     def _dump_object(self, value: Any, values: Mapping[str, Any], may_change: bool) -> Any:
@@ -128,8 +142,9 @@ class Record(Converter):
         finally:
             _is_owner_compared.reset(token)
         # In an array, a field that is left out would move those after it.
-        may_change |= self.keys is None and len(fields) < len(self.fields)
-        written = self._lay_out(fields)
+        may_change |= self._is_array and len(fields) < len(self.fields)
+        fields = self._tag | fields if self._tag else fields
+        written = list(fields.values()) if self._is_array else fields
         if may_change and is_outermost:
             check_same(value, self.read_back(written))
         return written
@@ -152,14 +167,12 @@ class Instance(Record):
     ) -> None:
         self._hooks = hooks
         super().__init__(cls, fields, ignores_unknown)
-        self._names = {field.name for field in fields}
         slots = {name for base in cls.__mro__ for name in vars(base).get("__slots__", ())} - {"__weakref__"}
         # msgspec leaves out an attrs field whose name is private.
         is_whole = all(field.is_init and not field.name.startswith("_") for field in fields)
         if is_whole and slots <= self._names:
-            has_only_fields = (
-                f"len($.__dict__) == {len(self._names - slots)}" if cls.__dictoffset__ else "True"
-            )
+            in_dict = self._names - slots
+            has_only_fields = f"len($.__dict__) == {len(in_dict)}" if cls.__dictoffset__ else "True"
             self.guard = self._guard_of_fields(has_only_fields)
             if self.guard and hooks:
                 self.guard += f" and {ref(self._hooks_change_nothing(has_only_fields))}($)"
@@ -185,13 +198,12 @@ class Instance(Record):
 
         lines = [f"made = {ref(self.cls.__new__)}({ref(self.cls)})"]
         for n, field in enumerate(self.fields):
-            lines += self._lines_for_field(n, store(field))
+            lines += field.reading_lines(n, store(field))
         for hook in self._hooks:
             lines += _calling(f"{ref(hook)}(made)")
         for n, field in enumerate(self.fields):
             if self._hooks and not field.is_init:  # a hook may have given it a new id or time
-                restore = [line for line in self._lines_for_field(n, store(field)) if line[:5] != "else:"]
-                lines += restore
+                lines += replace(field, default=None).reading_lines(n, store(field))
         return [*lines, "return made"]
 
     def dump(self, value: Any) -> Any:
@@ -206,25 +218,12 @@ class Struct(Record):
     """A msgspec struct. A field has a `default` unless that is UNSET."""
 
     def __init__(self, cls: type[msgspec.Struct], fields: Sequence[Field], ignores_unknown: bool) -> None:
-        self._config = config = cls.__struct_config__
+        config = cls.__struct_config__
         layout = {"tag": config.tag, "tag_field": config.tag_field, "array_like": config.array_like}
         super().__init__(cls, fields, ignores_unknown, **layout)
-        if self.keys is not None and config.tag_field:
-            self.keys |= {config.tag_field}
         self._is_plain = not hasattr(cls, "__post_init__") and not config.dict
         if self._is_plain:
             self.guard = self._guard_of_fields(may_be_unset=not config.array_like)
-
-    def _reading_lines(self) -> list[str]:
-        if all(field.is_required and not field.converter.build for field in self.fields):
-            arguments = ", ".join(f"{field.name}=value.f{n}" for n, field in enumerate(self.fields))
-            return _calling(f"return {ref(self.cls)}({arguments})")
-        return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
-
-    def _lay_out(self, written: dict[str, Any]) -> Any:
-        if self._config.tag_field:
-            written = {self._config.tag_field: self._config.tag, **written}
-        return list(written.values()) if self._config.array_like else written
 
     def dump(self, value: Any) -> Any:
         self._check_class(value)
@@ -240,12 +239,6 @@ class NamedTuple(Record):
         if self._is_plain:
             self.guard = self._guard_of_fields()
 
-    def _reading_lines(self) -> list[str]:
-        return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
-
-    def _lay_out(self, written: dict[str, Any]) -> Any:
-        return list(written.values())
-
     def dump(self, value: Any) -> Any:
         if type(value) is not tuple or len(value) != len(self.fields):
             self._check_class(value)
@@ -253,10 +246,15 @@ class NamedTuple(Record):
         return self._dump_object(value, values, not self._is_plain)
 
 
-class TypedDict(Record):
+class _ReadAsDict(Record):
+    def _reading_lines(self) -> list[str]:
+        return [*self._lines_for_dict(), "return made"]
+
+
+class TypedDict(_ReadAsDict):
     def __init__(self, cls: type, fields: Sequence[Field], ignores_unknown: bool) -> None:
         super().__init__(cls, fields, ignores_unknown)
-        self.classes, self._names = (dict,), frozenset(field.name for field in fields)
+        self.classes = (dict,)
         guards = [type_is(dict), f"$.keys() <= {ref(self._names)}"]
         for field in fields:
             key = ref(field.name)
@@ -279,18 +277,12 @@ class TypedDict(Record):
         return self._dump_fields(items)
 
 
-class Arguments(Record):
+class Arguments(_ReadAsDict):
     """A handler's arguments. They are given in a struct, and are read as a dict to call it with."""
 
     def __init__(self, cls: type[msgspec.Struct], fields: Sequence[Field], ignores_unknown: bool) -> None:
         super().__init__(cls, fields, ignores_unknown)
         self.guard = self._guard_of_fields(may_be_unset=True)
-
-    def _reading_lines(self) -> list[str]:
-        if all(field.is_required and not field.converter.build for field in self.fields):
-            items = (f"{ref(field.name)}: value.f{n}" for n, field in enumerate(self.fields))
-            return [f"return {{{', '.join(items)}}}"]
-        return super()._reading_lines()
 
     def dump(self, value: Any) -> Any:
         return self._dump_fields(msgspec.structs.asdict(value))

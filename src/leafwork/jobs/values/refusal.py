@@ -1,6 +1,7 @@
 """Why a value cannot be written or read, and where in it."""
 
-from typing import Self
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 
@@ -14,13 +15,17 @@ class Work:
 
 
 class Refusal(Exception):
-    """Gathers its place on the way out. It names types and seldom contents, which may be secret."""
+    """Each container that it is raised through adds its own step to `path`.
+
+    The text names types and seldom contents, which may be secret.
+    """
 
     def __init__(self, reason: str, way_out: str = "", path: str = "") -> None:
         self.reason, self.way_out, self.path = reason, way_out, path
 
-    def at(self, step: str) -> Self:
-        self.path = step + self.path
+    def at(self, key: object) -> Self:
+        """Adds the name, the key or the position of the part that was refused."""
+        self.path = key_step(key) + self.path
         return self
 
     def of_key(self) -> "Refusal":
@@ -29,9 +34,8 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         path = self.path if len(self.path) < 200 else f"{self.path[:200]}..."
-        text = (
-            self.reason + (f" - at `${path}`" if path else "") + (f". {self.way_out}" if self.way_out else "")
-        )
+        place = f" - at `${path}`" if path else ""
+        text = f"{self.reason}{place}. {self.way_out}" if self.way_out else self.reason + place
         return text.encode(errors="backslashreplace").decode()
 
 
@@ -81,3 +85,24 @@ def mismatch(expected: str, value: object, way_out: str = "") -> Refusal:
 
 def key_step(key: object) -> str:
     return f".{key:.80}" if type(key) is str else f"[{key!r:.80}]"
+
+
+def call_at(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function on the part of a value that is under `key`, which a refusal then names."""
+    try:
+        return function(*arguments)
+    except Refusal as refusal:
+        refusal.at(key)
+        raise
+
+
+def convert_each(convert: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """A refusal names the position of its item."""
+    done: list[Any] = []
+    try:
+        for item in items:
+            done.append(convert(item))
+    except Refusal as refusal:
+        refusal.at(len(done))
+        raise
+    return done

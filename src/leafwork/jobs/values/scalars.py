@@ -2,10 +2,9 @@
 
 import ipaddress
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
 from typing import Any
@@ -16,7 +15,7 @@ import msgspec
 
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import attributes_of, plain_scalar
-from leafwork.jobs.values.comparison import check_same, is_same
+from leafwork.jobs.values.comparison import check_same
 from leafwork.jobs.values.refusal import Refusal, mismatch, refusal_of
 from leafwork.jobs.values.source import ref, type_is
 
@@ -51,7 +50,6 @@ _ACCEPTED: dict[type, tuple[Any, Callable[[Any], Any]]] = {
     time: (time, _from_parts(time, *_TIME)),
     timedelta: (timedelta, _from_parts(timedelta, "days", "seconds", "microseconds")),
 }
-SCALAR_TYPES = tuple(_ACCEPTED)
 _KINDS = {type(None): "null", bool: "bool", int: "int", float: "float"}
 
 # These are stored as `str(value)`, and read by calling the class.
@@ -79,7 +77,7 @@ def _guard(cls: type) -> str | None:
 
 
 class Scalar(Converter):
-    """One of `SCALAR_TYPES`. An instance of a subclass arrives as the type itself, if that is equal."""
+    """A type that msgspec reads itself. An instance of a subclass arrives as the type, if that is equal."""
 
     def __init__(self, cls: type) -> None:
         self.name = "None" if cls is type(None) else cls.__name__
@@ -105,6 +103,9 @@ class Scalar(Converter):
         return plain
 
 
+SCALARS = {cls: Scalar(cls) for cls in _ACCEPTED}
+
+
 def _check_writable(value: Any) -> None:
     try:
         msgspec.json.decode(encode(value))
@@ -118,7 +119,7 @@ class Constructed(Converter):
     """A class that is called with the scalar that it is stored as, such as a path or a subclass of str."""
 
     def __init__(self, cls: type, stored_as: type) -> None:
-        self._cls, self._stored = cls, Scalar(stored_as)
+        self._cls, self._stored = cls, SCALARS[stored_as]
         self.name, self.classes = cls.__name__, (cls,)
         self.wire, self.kinds, self.build = stored_as, self._stored.kinds, self._construct
         if cls.__module__.startswith("pathlib"):
@@ -131,75 +132,16 @@ class Constructed(Converter):
             raise refusal_of(error) from error
 
     def dump(self, value: Any) -> Any:
-        if isinstance(value, TEXT_TYPES) and not isinstance(value, self._cls):
+        is_text_type = isinstance(value, TEXT_TYPES)
+        if is_text_type and not self.holds(value):
             raise mismatch(self.name, value)
-        written = self._stored.dump(str(value) if isinstance(value, TEXT_TYPES) else value)
+        written = self._stored.dump(str(value) if is_text_type else value)
         arrived = self._construct(written)
         if arrived != value:
             raise mismatch(self.name, value)
-        if not isinstance(value, TEXT_TYPES) and isinstance(value, self._cls):
+        if not is_text_type and self.holds(value):
             check_same(attributes_of(value), attributes_of(arrived))
         return written
-
-
-class Choice(Converter):
-    """One of a fixed set of values: the members of an enum, or those of a Literal."""
-
-    def __init__(self, name: str, choices: Iterable[Any], as_json: Callable[[Any], Any]) -> None:
-        self.name = name
-        self._choices = [(choice, msgspec.json.decode(encode(as_json(choice)))) for choice in choices]
-        self.classes = tuple({type(choice) for choice, _ in self._choices})
-        self.kinds = frozenset(kind_of(encode(stored)) for _, stored in self._choices)
-        self.wire, self.build = Any, self._find
-
-    def _find(self, stored: Any) -> Any:
-        exact = (choice for choice, each in self._choices if type(each) is type(stored) and each == stored)
-        widened = (choice for choice, each in self._choices if type(each) is float and is_same(stored, each))
-        for choice in (*exact, *widened):
-            return choice
-        raise Refusal(f"Invalid value {stored!r:.80} for `{self.name}`")
-
-    def holds(self, value: Any) -> bool:
-        if self.guard:  # it also knows the combinations of flags
-            return bool(self.is_safe(value))
-        return any(type(choice) is type(value) and choice == value for choice, _ in self._choices)
-
-    def dump(self, value: Any) -> Any:
-        is_exact = self.holds(value)
-        given = value if is_exact else plain_scalar(value)
-        for choice, stored in self._choices:
-            is_equal = isinstance(given, str | int | float) and bool not in (type(given), type(choice))
-            if (type(choice) is type(given) if is_exact else is_equal) and choice == given:
-                if self._find(stored) is not choice:
-                    raise Refusal(f"two values of `{self.name}` are one in JSON", "Give each its own.")
-                return stored
-        raise mismatch(self.name, value, "Pass one of its values.")
-
-    def read_natively(self, annotation: Any, guard: str) -> None:
-        """For choices that are all text or all integers, which msgspec reads itself."""
-        self.wire, self.build, self.guard = annotation, None, guard
-
-
-def choice_of_enum(cls: type[Enum], as_json: Callable[[Any], Any]) -> Choice:
-    choice = Choice(cls.__name__, cls.__members__.values(), as_json)
-    if {type(member.value) for member in cls.__members__.values()} in ({str}, {int}):
-        choice.read_natively(cls, type_is(cls))
-    return choice
-
-
-def choice_of_literal(annotation: Any, values: tuple[Any, ...], as_json: Callable[[Any], Any]) -> Choice:
-    choice = Choice(f"Literal{list(values)}", values, as_json)
-    if (kinds := {type(value) for value in values}) in ({str}, {int}):
-        choice.read_natively(annotation, f"{type_is(*kinds)} and $ in {ref(frozenset(values))}")
-    return choice
-
-
-def kind_of(data: bytes) -> str:
-    """The sort of value that JSON text holds."""
-    kind = {b"{": "object", b"[": "array", b'"': "str", b"n": "null", b"t": "bool", b"f": "bool"}.get(
-        data[:1]
-    )
-    return kind or ("int" if data.lstrip(b"-").isdigit() else "float")
 
 
 class Verbatim(Converter):

@@ -1,22 +1,20 @@
 """Converts unions. The JSON has no tag for the member, so it is read as the first that fits."""
 
 import math
-import typing
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import msgspec
 
-from leafwork.jobs.values.base import Converter, encode
+from leafwork.jobs.values.annotations import union_of
+from leafwork.jobs.values.base import Converter, decode_fields, encode, kind_of
 from leafwork.jobs.values.comparison import is_same
 from leafwork.jobs.values.pydantic.unset import with_fewest_unset_fields
 from leafwork.jobs.values.refusal import Refusal, mismatch
-from leafwork.jobs.values.scalars import kind_of
 
 _NONE = type(None)
 _JSON_SCALARS = _NONE, bool, int, float, str
-
-_fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ADD_A_TAG = "Give each class a field whose type is a Literal of its own, or use only one of the two."
 
 
 class Union(Converter):
@@ -28,7 +26,7 @@ class Union(Converter):
         self.classes = tuple(cls for member in members for cls in member.classes)
         self.kinds = frozenset().union(*(member.kinds for member in members))
         if self._is_read_by_msgspec():
-            self.wire = typing.Union[tuple(member.wire for member in members)]  # noqa: UP007 (built at run time)
+            self.wire = union_of([member.wire for member in members])
             if build := others[0].build:
                 self.build = lambda parsed: None if parsed is None else build(parsed)
         else:
@@ -53,21 +51,16 @@ class Union(Converter):
         kind = kind_of(data)
         members = sorted(self._members, key=lambda member: kind not in member.kinds)
         if kind == "object" and len(self._others) > 1:
-            keys = _fields_of(data).keys()
+            keys = decode_fields(data).keys()
             members.sort(key=lambda member: (kind not in member.kinds, _distance(member.keys, keys)))
         refusals = []
         for member in members:
             try:
                 return member, member.decode(data)
             except Refusal as refusal:
-                refusals.append((member, refusal))
-        raise self._best([refusal for member, refusal in refusals if kind in member.kinds]) or Refusal(
-            f"Expected `{self.name}`, got `{kind}`"
-        )
-
-    def _best(self, refusals: list[Refusal]) -> Refusal | None:
-        """The refusal of the member that got furthest."""
-        return max(refusals, key=lambda refusal: bool(refusal.path), default=None)
+                if kind in member.kinds:
+                    refusals.append(refusal)
+        raise _furthest(refusals) or Refusal(f"Expected `{self.name}`, got `{kind}`")
 
     def holds(self, value: Any) -> bool:
         return any(member.holds(value) for member in self._members)
@@ -83,7 +76,7 @@ class Union(Converter):
                 refusals.append(refusal)
                 continue
             return self._distinct(member, value, written) if self._has_rival(member) else written
-        best = self._best(refusals)
+        best = _furthest(refusals)
         if best and (holding or best.path or not best.reason.startswith("Expected")):
             raise best
         raise mismatch(self.name, value)
@@ -103,15 +96,18 @@ class Union(Converter):
             return written
         way_out = f"Put `{member.name}` first in the union, or use only one of the two."
         if kind_of(data) == "object":
-            way_out = (
-                "Give each class a field whose type is a Literal of its own, or use only one of the two."
-            )
+            way_out = _ADD_A_TAG
         raise Refusal(
             f"`{type(value).__name__}` would come back as `{reader.name}`, since their JSON is the same",
             "Use only one of the two." if data == b"null" else way_out,
         )
 
 
-def _distance(known: frozenset[str] | None, given: typing.AbstractSet[str]) -> tuple[float, float]:
+def _furthest(refusals: list[Refusal]) -> Refusal | None:
+    """Prefers the refusal of a member that got as far as a part of the value."""
+    return max(refusals, key=lambda refusal: bool(refusal.path), default=None)
+
+
+def _distance(known: frozenset[str] | None, given: Set[str]) -> tuple[float, float]:
     """Puts a class first that has just the given fields, and a dict after every class that has them all."""
     return (0, math.inf) if known is None else (len(given - known), len(known - given))

@@ -1,21 +1,27 @@
 """Converters for where no annotation says what a value is."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
-from leafwork.jobs.values.base import Converter, convert_at, convert_each
-from leafwork.jobs.values.classes import field_names, is_model, is_named_tuple, plain_scalar
-from leafwork.jobs.values.comparison import items_of
-from leafwork.jobs.values.refusal import Refusal, Work, key_step, unequal, unwritable
-from leafwork.jobs.values.scalars import SCALAR_TYPES, TEXT_TYPES, Scalar
+import msgspec
+
+from leafwork.jobs.limits import MAX_EXPONENT, MAX_NUMBER_LENGTH
+from leafwork.jobs.raw_json import is_in_range
+from leafwork.jobs.values.base import Converter, encode
+from leafwork.jobs.values.classes import field_names, is_model, is_named_tuple, is_pydantic, plain_scalar
+from leafwork.jobs.values.containers import dump_mapping
+from leafwork.jobs.values.refusal import Refusal, Work, convert_each, unequal, unwritable
+from leafwork.jobs.values.scalars import SCALARS, TEXT_TYPES
 from leafwork.jobs.values.source import ref
 
 _ALWAYS_JSON = frozenset({str, int, bool, type(None)})
-_SCALARS = [Scalar(cls) for cls in (type(None), bool, int, float, str)]
+_JSON_SCALARS = [SCALARS[cls] for cls in (type(None), bool, int, float, str)]
 _USE_OWN_CLASS = "Annotate it as a dataclass, a model or a struct of your own, or pass an id in its place."
-_ANNOTATABLE = (*SCALAR_TYPES, *TEXT_TYPES, Enum, tuple, set, frozenset, deque)
+_ANNOTATABLE = (*SCALARS, *TEXT_TYPES, Enum, tuple, set, frozenset, deque)
 
 
 def is_json(value: Any, levels: int = 40, tuples: bool = True) -> bool:
@@ -48,7 +54,7 @@ class Untyped(Converter):
             self.guard = f"type($) in {ref(_ALWAYS_JSON)} or {ref(is_json)}($, tuples=False)"
 
     def write(self, value: Any) -> Any:
-        return self.dump(value)  # it is here because the guard of the whole has failed
+        return self.dump(value)  # the guard has failed for the container, so it would only be tried again
 
     def dump(self, value: Any) -> Any:
         value = plain_scalar(value)
@@ -59,27 +65,20 @@ class Untyped(Converter):
         if isinstance(value, list | tuple):
             return convert_each(self.dump, value)
         if isinstance(value, Mapping):
-            written = {
-                self._dump_key(key): convert_at(key_step(key), self.dump, item)
-                for key, item in items_of(value)
-            }
-            if len(written) < len(value):
-                raise Refusal("two keys that are one in JSON", "Make the keys differ as text.")
-            return written
-        for scalar in _SCALARS:
+            return dump_mapping(value, self._dump_key, self.dump, "Make the keys differ as text.")
+        for scalar in _JSON_SCALARS:
             if scalar.holds(value):
                 return scalar.dump(value)
         return self._dump_other(value)
 
-    def _dump_key(self, key: Any) -> str:
+    def _dump_key(self, key: Any) -> Any:
         if not isinstance(plain_scalar(key), str):
             name = type(key).__name__
             raise Refusal(
                 f"a key of type `{name}` would arrive as text, since no annotation says what it is",
                 f"Annotate the dict as `dict[{name}, ...]`, or make its keys text.",
             )
-        text: str = self.dump(key)
-        return text
+        return self.dump(key)
 
     def _dump_other(self, value: Any) -> Any:
         name = type(value).__name__
@@ -91,6 +90,70 @@ class Untyped(Converter):
                 f"Annotate it as `{name}`, or convert it{how}.",
             )
         raise unwritable(value)
+
+
+class Loose(Untyped):
+    """Writes for readers that have only JSON's own types, as a process has for its variables.
+
+    A date becomes text, a Decimal a number and a class an object. What would be lost is still refused.
+    """
+
+    def __init__(self, decimals_as_text: bool = False) -> None:
+        self._decimals_as_text = decimals_as_text
+
+    def _dump_key(self, key: Any) -> Any:
+        data = encode(dump_loosely(key))
+        return msgspec.json.decode(data) if data.startswith(b'"') else data.decode()
+
+    def _dump_other(self, value: Any) -> Any:
+        if isinstance(value, Work):
+            raise unwritable(value)
+        if isinstance(value, Enum):
+            return self.dump(value.value)
+        if isinstance(value, Decimal) and not self._decimals_as_text:
+            return _number(value)
+        if isinstance(value, tuple | Set | deque):
+            return convert_each(self.dump, value)
+        if is_pydantic(type(value)):
+            return _pydantic_converter(value.__class__).dump_variable(value, self.dump)
+        if (names := field_names(type(value))) is not None:
+            return self._dump_record(value, names)
+        for scalar in SCALARS.values():
+            if scalar.holds(value):
+                return scalar.dump(value)
+        if isinstance(value, TEXT_TYPES):
+            return self.dump(str(value))
+        raise unwritable(value)
+
+    def _dump_record(self, value: Any, names: tuple[str, ...]) -> Any:
+        keys = getattr(value, "__struct_encode_fields__", names)
+        fields = {key: getattr(value, name, msgspec.UNSET) for key, name in zip(keys, names, strict=True)}
+        config = getattr(value, "__struct_config__", None)
+        if config and config.tag_field:
+            fields = {config.tag_field: config.tag, **fields}
+        written = self.dump({key: item for key, item in fields.items() if item is not msgspec.UNSET})
+        return list(written.values()) if config and config.array_like else written
+
+
+dump_loosely = Loose(decimals_as_text=True).dump
+
+
+def _number(value: Decimal) -> msgspec.Raw:
+    if not value.is_finite():
+        raise Refusal("JSON has no Decimal that is not finite", "Use None in its place.")
+    if not is_in_range(text := str(value)):
+        raise Refusal(
+            f"a number is limited to {MAX_NUMBER_LENGTH} characters and an exponent of {MAX_EXPONENT}",
+            "Send it as text.",
+        )
+    return msgspec.Raw(text)
+
+
+@lru_cache(maxsize=1024)
+def _pydantic_converter(cls: Any) -> Any:
+    from leafwork.jobs.values.pydantic.converter import Pydantic
+
+    return Pydantic(cls, for_variables=True)
 
 
 class Unsupported(Untyped):

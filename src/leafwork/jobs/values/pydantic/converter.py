@@ -1,5 +1,6 @@
 """The converter of models, of pydantic's dataclasses, and of whatever has its validators or constraints."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -10,19 +11,14 @@ import msgspec
 import pydantic
 from pydantic import BaseModel, TypeAdapter
 
-from leafwork.jobs.values.base import Build, Converter, encode
+from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass, parts_of, plain_scalar
 from leafwork.jobs.values.comparison import check_same
+from leafwork.jobs.values.pydantic import unset
 from leafwork.jobs.values.pydantic.guards import guard_of
 from leafwork.jobs.values.pydantic.reading import Reader
 from leafwork.jobs.values.pydantic.schemas import Survey
-from leafwork.jobs.values.pydantic.unset import (
-    is_always_written,
-    unset_fields,
-    with_fewest_unset_fields,
-    with_needed_fields,
-)
-from leafwork.jobs.values.refusal import Refusal, key_step, mismatch, refusal_of
+from leafwork.jobs.values.refusal import Refusal, mismatch, refusal_of
 from leafwork.jobs.values.untyped import Untyped
 
 
@@ -37,17 +33,15 @@ class Pydantic(Converter):
         is_record = isinstance(cls, type) and (is_model(cls) or is_pydantic_dataclass(cls))
         self._adapter = _adapter(annotation, is_record)
         self._survey = survey = Survey(self._adapter.core_schema)
-        self._converts_sequences = for_variables or not (
-            is_in_object or survey.types & {"model", "dataclass"}
-        )
+        has_objects = is_in_object or survey.types & {"model", "dataclass"}
+        self._converts_sequences = for_variables or not has_objects
         self.name = inner.__name__ if isinstance(inner, type) else str(inner)
         self.build = Reader(self._adapter, survey, for_variables).read
         if is_record:
             self.classes = (cls,)
         if is_record and is_model(cls) and not cls.__pydantic_root_model__:
-            self.kinds = (
-                frozenset({"object"}) if not cls.__pydantic_decorators__.model_serializers else self.kinds
-            )
+            if not cls.__pydantic_decorators__.model_serializers:
+                self.kinds = frozenset({"object"})
             self.keys = frozenset(
                 (field.serialization_alias if survey.reads_its_aliases else None) or name
                 for name, field in cls.__pydantic_fields__.items()
@@ -70,12 +64,12 @@ class Pydantic(Converter):
         try:
             return self._dump(value)
         except Refusal as refusal:
-            return with_fewest_unset_fields(value, self._dump, _located(value) or refusal)
+            return unset.with_fewest_unset_fields(value, self._dump, _located(value) or refusal)
 
     def _dump(self, value: Any) -> msgspec.Raw:
-        return self._checked(value, self._to_json(with_needed_fields(value), exclude_unset=True))
+        return self._checked(value, self._to_json(unset.with_needed_fields(value), exclude_unset=True))
 
-    def dump_variable(self, value: Any, dump_scalar: Build) -> Any:
+    def dump_variable(self, value: Any, dump_scalar: Callable[[Any], Any]) -> Any:
         """Has the unset and the computed fields too, and Decimals as numbers, for a process's expressions.
 
         If that is not read back equal, the computed fields are left out. If it still is not, the value is
@@ -92,9 +86,9 @@ class Pydantic(Converter):
                 return self._checked(value, data)
         written = self.dump(value)
         writable: list[tuple[type, str]] = []
-        for field in unset_fields(value):
+        for field in unset.unset_fields(value):
             with suppress(Refusal):
-                written = self._dump(with_needed_fields(value, [*writable, field]))
+                written = self._dump(unset.with_needed_fields(value, [*writable, field]))
                 writable.append(field)
         return written
 
@@ -121,7 +115,7 @@ class Pydantic(Converter):
         return msgspec.Raw(data)
 
 
-def _with_scalars(plain: Any, python: Any, dump_scalar: Build) -> Any:
+def _with_scalars(plain: Any, python: Any, dump_scalar: Callable[[Any], Any]) -> Any:
     """`plain` and `python` are dumps of one value. Takes the Decimals and the durations from the second."""
     if isinstance(python, Decimal | timedelta) and isinstance(plain, str):
         return dump_scalar(python)
@@ -164,7 +158,7 @@ def _located(value: Any) -> Refusal | None:
         )
     for key, part in parts_of(value).items():
         if found := _located(part):
-            return found.at(key_step(key))
+            return found.at(key)
     return None
 
 
@@ -172,11 +166,11 @@ def _located(value: Any) -> Refusal | None:
 def _has_needed_fields(cls: type[BaseModel]) -> bool:
     models = Survey(cls.__pydantic_core_schema__).models
     fields = [field for model in models for field in model.__pydantic_fields__.values()]
-    return any(is_always_written(field) and not field.is_required() for field in fields)
+    return any(unset.is_always_written(field) and not field.is_required() for field in fields)
 
 
 def write_guarded(model: BaseModel) -> msgspec.Raw:
     """Writes a model that has passed its guard."""
     if _has_needed_fields(type(model)):
-        model = with_needed_fields(model)
+        model = unset.with_needed_fields(model)
     return msgspec.Raw(model.__pydantic_serializer__.to_json(model, by_alias=True, exclude_unset=True))

@@ -10,10 +10,10 @@ from uuid import UUID
 
 from leafwork.jobs.values.pydantic.schemas import Schema, Survey
 from leafwork.jobs.values.pydantic.unset import is_always_written
-from leafwork.jobs.values.scalars import Scalar
+from leafwork.jobs.values.scalars import SCALARS
 from leafwork.jobs.values.source import applied, compiled, for_all, ref, type_is
 
-_SCALARS = {
+_SCALAR_TYPES: dict[str, type] = {
     "none": type(None),
     "bool": bool,
     "int": int,
@@ -32,7 +32,12 @@ _BOUNDS = {
     "min_length": "len($) >= %s",
     "max_length": "len($) <= %s",
 }
-_HARMLESS_KEYS = {"type", "ref", "metadata", "strict", "frozen", "microseconds_precision", *_BOUNDS}
+_HARMLESS_KEYS = {
+    *("type", "ref", "metadata", "strict", "frozen", "microseconds_precision", *_BOUNDS),
+    *("schema", "definitions", "schema_ref", "items_schema", "keys_schema", "values_schema"),
+    *("expected", "cls", "members", "sub_type", "config", "generic_origin", "fields", "model_name"),
+    *("validation_alias", "serialization_alias", "default", "default_factory"),
+}
 _HARMLESS_SETTINGS = {
     *("title", "strict", "from_attributes", "hide_input_in_errors", "loc_by_alias"),
     *("validate_by_name", "validate_by_alias", "serialize_by_alias", "extra_fields_behavior"),
@@ -45,6 +50,7 @@ class _Unguarded(Exception):
 
 def guard_of(survey: Survey) -> str | None:
     try:
+        _require(all(key in _HARMLESS_KEYS or not node[key] for node in survey.nodes for key in node))
         return _Guards(survey).of(survey.root)
     except _Unguarded:
         return None
@@ -53,10 +59,6 @@ def guard_of(survey: Survey) -> str | None:
 def _require(condition: object) -> None:
     if not condition:
         raise _Unguarded
-
-
-def _has_only(schema: Schema, *keys: str) -> None:
-    _require(all(key in _HARMLESS_KEYS or key in keys or not value for key, value in schema.items()))
 
 
 class _Guards:
@@ -74,25 +76,19 @@ class _Guards:
             case "definitions":
                 return self.of(schema["schema"])
             case "definition-ref":
-                _has_only(schema, "schema_ref")
                 return self.of(self._definitions[schema["schema_ref"]])
             case "nullable":
-                _has_only(schema, "schema")
                 return f"$ is None or ({self.of(schema['schema'])})"
             case "list":
-                _has_only(schema, "items_schema")
                 return f"{type_is(list)} and {for_all(self.of(schema['items_schema']))}"
             case "dict":
-                _has_only(schema, "keys_schema", "values_schema")
                 _require(schema["keys_schema"]["type"] == "str")
                 keys, items = self.of(schema["keys_schema"]), self.of(schema["values_schema"])
                 return f"{type_is(dict)} and {for_all(keys)} and {for_all(items, '$.values()')}"
             case "literal":
-                _has_only(schema, "expected")
                 _require(all(type(choice) is str for choice in schema["expected"]))
                 return f"{type_is(str)} and $ in {ref(frozenset(schema['expected']))}"
             case "enum":
-                _has_only(schema, "cls", "members", "sub_type")
                 _require({type(member.value) for member in schema["members"]} in ({str}, {int}))
                 return f"{type_is(schema['cls'])} and $ in {ref(frozenset(schema['members']))}"
             case "model":
@@ -109,10 +105,8 @@ class _Guards:
 
     def _model_lines(self, schema: Schema) -> list[str]:
         cls, settings, inner = schema["cls"], schema.get("config", {}), schema["schema"]
-        _has_only(schema, "cls", "schema", "config", "generic_origin")
         _require(settings.keys() <= _HARMLESS_SETTINGS and settings.get("extra_fields_behavior") != "allow")
         _require(inner["type"] == "model-fields" and not cls.__private_attributes__)
-        _has_only(inner, "fields", "model_name")
         fields = inner["fields"]
         keys = {name: field.get("serialization_alias", name) for name, field in fields.items()}
         _require(len(set(keys.values())) == len(keys))
@@ -123,7 +117,6 @@ class _Guards:
             f"if len(fields) != {len(fields)}: return False",
         ]
         for name, field in fields.items():
-            _has_only(field, "schema", "validation_alias", "serialization_alias")
             _require(field.get("validation_alias", name) == keys[name])
             guard = self._of_field(field["schema"], cls.__pydantic_fields__[name], ref(name))
             lines += [f"item = fields[{ref(name)}]", f"if not {applied(guard, 'item')}: return False"]
@@ -132,7 +125,6 @@ class _Guards:
     def _of_field(self, schema: Schema, field: Any, name: str) -> str:
         if schema["type"] != "default":
             return f"({self.of(schema)}) and {name} in given"
-        _has_only(schema, "schema", "default", "default_factory")
         guard = self.of(schema["schema"])
         if is_always_written(field):
             return guard  # it is written whether or not it is set
@@ -143,12 +135,12 @@ class _Guards:
 
 
 def _of_scalar(schema: Schema) -> str:
-    _require(cls := _SCALARS.get(schema["type"]))
-    _require(all(key in _HARMLESS_KEYS for key in schema))
+    _require(schema["type"] in _SCALAR_TYPES and schema.keys() <= _HARMLESS_KEYS)
+    cls = _SCALAR_TYPES[schema["type"]]
     if cls is Decimal:
         return f"{type_is(Decimal)} and $.is_finite()"
     if cls is int:  # longer ones are read back, since there is a limit on their digits
         return f"{type_is(int)} and $.bit_length() < 256"
     if cls is datetime:  # pydantic compares an aware one with a bound in ways of its own
         _require(not schema.keys() & _BOUNDS.keys())
-    return str(Scalar(cls).guard)  # type: ignore[arg-type]
+    return str(SCALARS[cls].guard)

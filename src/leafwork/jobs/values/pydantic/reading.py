@@ -2,15 +2,15 @@
 
 import re
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 from pydantic import AliasPath, BaseModel, RootModel, TypeAdapter, ValidationError
 
+from leafwork.jobs.raw_json import exact_number
 from leafwork.jobs.values.classes import descendants, parts_of
 from leafwork.jobs.values.pydantic.schemas import Survey
-from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, key_step, refusal_of
+from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, call_at, key_step, refusal_of
 
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
 
@@ -62,7 +62,7 @@ class Reader:
         quoted: set[str] = set()
 
         def number(text: str) -> Any:
-            if Decimal(repr(float(text))) == Decimal(text):
+            if isinstance(exact_number(text), float):
                 return msgspec.Raw(text)
             quoted.add(text)
             return text
@@ -79,18 +79,14 @@ def _check_known(everything: Any, kept: Any, is_open: bool) -> None:
     """`everything` was read with unknown fields allowed. A class with no settings has those of its owner."""
     if type(everything) is not type(kept) or isinstance(kept, set | frozenset):
         return
-    settings = (
-        kept.model_config if isinstance(kept, BaseModel) else getattr(kept, "__pydantic_config__", None)
-    )
+    is_model = isinstance(kept, BaseModel)
+    settings = kept.model_config if is_model else getattr(kept, "__pydantic_config__", None)
     if settings is not None:
         is_open = bool(settings.get("extra"))
     known = parts_of(kept)
     for key, part in parts_of(everything).items():
         if key in known:
-            try:
-                _check_known(part, known[key], is_open)
-            except Refusal as refusal:
-                raise refusal.at(key_step(key)) from None
+            call_at(key, _check_known, part, known[key], is_open)
         elif not is_open and not _is_written_by(kept, key, part):
             raise _unknown(key)
 
@@ -107,18 +103,14 @@ def _check_keys(plain: Any, kept: Any, is_behind_init: bool) -> None:
         for name, field in type(kept).__pydantic_fields__.items():
             alias = field.validation_alias
             for choice in getattr(alias, "choices", [alias]):
-                known |= (
-                    {choice.path[0]: None} if isinstance(choice, AliasPath) else {choice: known.get(name)}
-                )
+                is_path = isinstance(choice, AliasPath)
+                known |= {choice.path[0]: None} if is_path else {choice: known.get(name)}
         if is_behind_init and not kept.model_config.get("extra"):
             for key in given.keys() - known.keys():
                 if not _is_written_by(kept, key, given[key]):
                     raise _unknown(key)
     for key in given.keys() & known.keys():
-        try:
-            _check_keys(given[key], known[key], is_behind_init)
-        except Refusal as refusal:
-            raise refusal.at(key_step(key)) from None
+        call_at(key, _check_keys, given[key], known[key], is_behind_init)
     return None
 
 

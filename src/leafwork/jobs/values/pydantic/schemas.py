@@ -26,11 +26,11 @@ def nodes_of(part: Any) -> Iterator[Schema]:
 class Survey:
     def __init__(self, schema: Any) -> None:
         self.root: Schema = schema
-        self._nodes = list(nodes_of(schema))
-        self.definitions = {node["ref"]: node for node in self._nodes if "ref" in node}
-        self.types = {node["type"] for node in self._nodes}
-        self.models = {node["cls"] for node in self._nodes if node["type"] == "model"}
-        records = [node for node in self._nodes if node["type"] in ("model", "dataclass", "typed-dict")]
+        self.nodes = list(nodes_of(schema))
+        self.definitions = {node["ref"]: node for node in self.nodes if "ref" in node}
+        self.types = {node["type"] for node in self.nodes}
+        self.models = {node["cls"] for node in self.nodes if node["type"] == "model"}
+        records = [node for node in self.nodes if node["type"] in ("model", "dataclass", "typed-dict")]
         # For each class, whether it says itself what is to become of unknown fields.
         self.states_extra = {
             "extra_fields_behavior" in node.get("config", {})
@@ -38,7 +38,7 @@ class Survey:
             if not node.get("root_model")
         }
         self.has_custom_init = any(node.get("custom_init") for node in records)
-        self.reads_its_aliases = all(map(_reads_its_alias, self._nodes))
+        self.reads_its_aliases = all(map(_reads_its_alias, self.nodes))
 
 
 def _reads_its_alias(field: Schema) -> bool:
