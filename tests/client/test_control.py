@@ -343,12 +343,11 @@ def test_cancels_of_neighbouring_trees_do_not_deadlock(app):
         assert sum(pool.map(cancel, [handles[n::6] for n in range(6)])) == 2400
 
 
-def test_no_job_starts_after_its_deadline_has_passed(app, move_clock):
+def test_no_job_starts_after_its_deadline_has_passed(app):
     ran = []
     late = app.task("late")(lambda: ran.append(1))
-    nested = [rollup(describe.job(), [late.job() >> late.job()], deadline=60) for _ in range(20)]
+    nested = [rollup(describe.job(), [late.job() >> late.job()], deadline=0) for _ in range(20)]
     handles = app.enqueue_many([*nested, describe.job() << [double.job(1)]])
-    move_clock("2 minutes")
     testing.drain(app, ahead=0)
     assert ran == []
     assert [handle.result(0)[0].split(":")[0] for handle in handles] == ["cancelled"] * 20 + ["2"]

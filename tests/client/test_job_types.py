@@ -221,7 +221,7 @@ def test_a_contested_index_is_reported_and_unused_until_the_repair(app, sql, res
 
     [move] = app.job_types.repair()
     assert (move.new_name, move.new_index > 1000, app.job_types.dropped()) == ("double", True, [])
-    assert app.enqueue(double.job(1).options(unique="k")).duplicate
+    assert app.enqueue(double.job(1).options(unique="k", on_duplicate="ignore")).duplicate
     built_in = app.enqueue(app.job("one"))
     app.work(drain=True)
     assert (waiting.result(), built_in.status().state) == (6, "ready")

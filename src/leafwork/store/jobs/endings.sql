@@ -196,7 +196,8 @@ begin
   end loop;
 end $$;
 
--- Those of these jobs that have an ancestor whose deadline has passed.
+-- Those of these jobs that have an ancestor whose deadline has passed. It goes by the real time: a test that has
+-- skipped ahead still sets its deadlines by that, and its trees must get to start.
 -- Locks: none.
 create or replace function past_their_deadline(jobs bigint[]) returns bigint[] language plpgsql stable as $$
 begin
@@ -206,7 +207,7 @@ begin
       union all
       select above.parent, (select job.parent from job where id = ancestor) from above where ancestor is not null)
     select id from job where id = any(jobs) and parent + 0 in (
-      select parent from above where (select deadline from waiting where job = ancestor) <= (select clock())));
+      select parent from above where (select deadline from waiting where job = ancestor) <= statement_timestamp()));
 end $$;
 
 -- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
