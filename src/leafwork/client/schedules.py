@@ -16,7 +16,7 @@ from leafwork.store.operation import Plan
 def _act(action: Literal["pause", "resume", "fire", "delete"], name: str) -> Plan[int]:
     started = yield store.act(action, checked_name(name, "a schedule's name"))
     if started is None:
-        known = [schedule.name for schedule in (yield store.read()).schedules]
+        known = [schedule.name for schedule in (yield store.read())]
         raise NotFound(
             f"there is no schedule {name!r}. One is stored when a worker that declares it starts. "
             + nearest(name, known)
@@ -32,10 +32,10 @@ class Schedules:
         self._database = client.database
 
     def list(self) -> builtins.list[Schedule]:
-        return self._database.run(store.read()).schedules
+        return self._database.run(store.read())
 
     async def alist(self) -> builtins.list[Schedule]:
-        return (await self._database.arun(store.read())).schedules
+        return await self._database.arun(store.read())
 
     def pause(self, name: str, conn: object = None) -> None:
         """Leaves out its runs until it is resumed, whatever is deployed meanwhile."""

@@ -1,14 +1,12 @@
 """The Workers view: every job type with who serves it, and every worker."""
 
-from datetime import datetime
-
-import msgspec
-
 from leafwork.jobs import built_in
-from leafwork.store.job_types import Collision, Orphan
+from leafwork.store.job_types import Orphan
 from leafwork.store.monitoring import stats as store
-from leafwork.store.monitoring.stats import TypeStats, WorkerStats
+from leafwork.store.monitoring.stats import Stats, TypeStats
 from leafwork.store.operation import Plan
+
+__all__ = ["Stats", "limits_in_words", "read_stats", "span"]
 
 _NO_WORKER_REASONS = {
     **dict.fromkeys(built_in.ENGINE, "no worker of the default queue has the extra for models"),
@@ -18,20 +16,10 @@ _NO_WORKER_REASONS = {
 }
 
 
-class Stats(msgspec.Struct):
-    """The job types in index order, what is wrong with their table, and the workers."""
-
-    taken_at: datetime
-    collisions: list[Collision]
-    orphans: list[Orphan]
-    types: list[TypeStats]
-    workers: list[WorkerStats]
-
-
 def read_stats() -> Plan[Stats]:
-    count: store.Count = yield store.count()
-    named = {type.name: type for type in count.types if type.name is not None}
-    for worker in count.workers:
+    stats: Stats = yield store.count()
+    named = {type.name: type for type in stats.types if type.name is not None}
+    for worker in stats.workers:
         # Built-in types go last, so that a shortened list still shows the worker's own.
         worker.types.sort(key=lambda name: name in named and named[name].reserved)
         for name in worker.types:
@@ -39,8 +27,9 @@ def read_stats() -> Plan[Stats]:
                 named[name].served_by.append(worker.name)
     for type in named.values():
         type.waits_because = _reason_to_wait(type)
-    orphans = [Orphan(type.index, type.live) for type in count.types if type.name is None and type.live]
-    return Stats(count.now, count.collisions, orphans, list(named.values()), count.workers)
+    stats.orphans = [Orphan(type.index, type.live) for type in stats.types if type.name is None and type.live]
+    stats.types = list(named.values())
+    return stats
 
 
 def _reason_to_wait(type: TypeStats) -> str | None:

@@ -5,36 +5,25 @@ from typing import NamedTuple
 
 import msgspec
 
-from leafwork.jobs.records import Progress
+from leafwork.jobs.records import FailedAttempt, JobSummary, Progress
 from leafwork.jobs.results import State
 from leafwork.store.operation import Operation, call
 
 
-class Node(msgspec.Struct, frozen=True):
+class Node(JobSummary, frozen=True):
     """A job as a row of a list or a tree."""
 
-    id: int
-    type: str | None
     name: str | None
-    state: State
-    paused: bool
-    parent_id: int | None
-    root_id: int
-    tenant: str | None
-    unique: str | None
     attempt: int  # how many have begun
     max_attempts: int
-    error: str | None
     progress: Progress | None
     args: str  # the first characters of their JSON
     children: int
     uncounted: bool  # counting stopped early, so there may be more children
     pending: int | None  # of the children, while the job waits
     failed: int | None
-    created_at: datetime
     run_at: datetime
     started_at: datetime | None
-    finished_at: datetime | None
     worker: str | None
 
 
@@ -48,13 +37,9 @@ class Ancestor(NamedTuple):
     type: str | None
 
 
-class Attempt(msgspec.Struct, frozen=True):
-    attempt: int
+class Attempt(FailedAttempt, frozen=True):
     started_at: datetime | None
-    failed_at: datetime
     worker: str | None
-    error: str
-    traceback: str | None
 
 
 class JobHistory(msgspec.Struct, frozen=True):

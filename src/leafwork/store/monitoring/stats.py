@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from leafwork.jobs import built_in
-from leafwork.store.job_types import Collision
+from leafwork.store.job_types import Collision, Orphan
 from leafwork.store.operation import Operation, call
 
 
@@ -71,11 +71,14 @@ class WorkerStats(msgspec.Struct):
     silent_for: float
 
 
-class Count(msgspec.Struct):
-    now: datetime
+class Stats(msgspec.Struct, kw_only=True):
+    """The job types in index order, what is wrong with their table, and the workers."""
+
+    taken_at: datetime
+    collisions: list[Collision]
+    orphans: list[Orphan] = []
     types: list[TypeStats]
     workers: list[WorkerStats]
-    collisions: list[Collision]
 
 
 class Period(NamedTuple):
@@ -100,8 +103,9 @@ class Totals(msgspec.Struct):
     totals: list[Total]
 
 
-def count() -> Operation[Count]:
-    return call("read_stats", returns=Count)
+def count() -> Operation[Stats]:
+    """An orphaned index is listed among the types, without a name."""
+    return call("read_stats", returns=Stats)
 
 
 def workers() -> Operation[list[WorkerStats]]:

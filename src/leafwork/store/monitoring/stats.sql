@@ -89,6 +89,6 @@ end $$;
 -- The types, the workers and the collisions of job types, with the database's time.
 -- Locks: none.
 create or replace function read_stats() returns json language sql stable {{entry}} as $$
-  select json_build_object('now', clock(), 'types', read_types(), 'workers', read_workers(), 'collisions', array(
+  select json_build_object('taken_at', clock(), 'types', read_types(), 'workers', read_workers(), 'collisions', array(
     select collision from collision order by index))
 $$;

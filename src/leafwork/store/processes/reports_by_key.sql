@@ -74,7 +74,7 @@ end $$;
 create or replace function read_job_lease(job_id bigint) returns json language plpgsql {{entry}} as $$
 begin
   return (
-    select json_build_object('state', state, 'lease', held, 'needs_token', needs_token(held), 'element_key', (
+    select json_build_object('state', state, 'lease', held, 'element_key', (
       select element_key(owner, scopes[1]) from waits_of(array[job_id]) where takes_variables))
     from job_status, pulled_lease(job_id) held where id = job_id);
 end $$;

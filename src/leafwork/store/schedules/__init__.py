@@ -12,11 +12,6 @@ from leafwork.store.enqueue.inserts import FOREST, forest_parameters
 from leafwork.store.operation import Operation, call, json, select
 
 
-class Timetable(msgspec.Struct):
-    now: datetime
-    schedules: list[Schedule]
-
-
 class Position(msgspec.Struct):
     """What a worker needs to know of a stored schedule."""
 
@@ -48,8 +43,8 @@ def digest(cron: Cron) -> str:
     return hashlib.sha256(json(definition).encode()).hexdigest()[:32]
 
 
-def read() -> Operation[Timetable]:
-    return call("read_schedules", returns=Timetable)
+def read() -> Operation[list[Schedule]]:
+    return call("read_schedules", returns=list[Schedule])
 
 
 def positions(names: list[str]) -> Operation[tuple[datetime, dict[str, Position]]]:

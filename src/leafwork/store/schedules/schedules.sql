@@ -9,7 +9,7 @@ create or replace view schedule_status as
 -- The present time and every schedule, as the fields of Timetable (__init__.py).
 -- Locks: none.
 create or replace function read_schedules() returns json language sql stable {{entry}} as $$
-  select json_build_object('now', clock(), 'schedules', array(select s from schedule_status s order by name))
+  select to_json(array(select s from schedule_status s order by name))
 $$;
 
 -- The present time, and by name what a worker needs to work out the due runs: the fields of Position (__init__.py).
