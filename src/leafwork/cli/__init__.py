@@ -22,7 +22,7 @@ from leafwork.cli import (
     worker,
     workers,
 )
-from leafwork.cli.output import escape_unencodable_output, print_stderr
+from leafwork.cli.output import escape_unencodable_output, print_error, print_stderr
 from leafwork.errors import LeafworkError
 
 commands = cyclopts.App(
@@ -78,7 +78,7 @@ def main(tokens: list[str] | None = None) -> None:
         print_stderr(f"error: {' '.join(str(error).split())} See --help.")
         sys.exit(2)
     except LeafworkError as error:
-        print_stderr(f"error: {error}")
+        print_error(error)
         sys.exit(1)
     except BrokenPipeError:  # as with `| head`
         os._exit(141)

@@ -2,7 +2,7 @@
 
 from leafwork.app import client_of
 from leafwork.cli.output import print_json, print_type_warnings, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.doctor import Finding
 from leafwork.errors import DatabaseError, SchemaError
 
@@ -23,14 +23,8 @@ def migrate(*, sql: bool = False, target: Target = ENVIRONMENT) -> None:
         print_type_warnings(app.job_types.dropped())
 
 
-def doctor(*, json: bool = False, target: Target = ENVIRONMENT) -> int:
-    """Check the database and the jobs in it, and say what to do. Exits with 1 if it finds anything.
-
-    Parameters
-    ----------
-    json
-        Print JSON.
-    """
+def doctor(*, json: Json = False, target: Target = ENVIRONMENT) -> int:
+    """Check the database and the jobs in it, and say what to do. Exits with 1 if it finds anything."""
     with target.open() as app:
         try:
             findings = app.diagnose()

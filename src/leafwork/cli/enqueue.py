@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from leafwork.cli.output import print_json
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.handles import Handle, stored_detail
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.documents import tree_from_document
@@ -54,7 +54,7 @@ def enqueue(
     tenant: str | None = None,
     wait: bool = False,
     timeout: float | None = None,
-    json: bool = False,
+    json: Json = False,
     target: Target = ENVIRONMENT,
 ) -> None:
     """Enqueue a job or a tree, and print its id.
@@ -81,8 +81,6 @@ def enqueue(
         Wait for the job, and print its result as JSON. Exit with 1 if it has none.
     timeout
         The seconds to wait at most.
-    json
-        Print JSON.
     """
     if (type is None) == (file is None):
         raise ConfigurationError("give either a job type or --file.")

@@ -6,14 +6,14 @@ from cyclopts import Group, Parameter, validators
 
 from leafwork.app import App
 from leafwork.cli.output import print_json, print_table, print_type_warnings, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.job_types import collisions
 
 Mode = Annotated[bool, Parameter(group=Group("Modes", validator=validators.MutuallyExclusive()))]
 
 
 def types(
-    *, check: Mode = False, repair: Mode = False, json: bool = False, target: Target = ENVIRONMENT
+    *, check: Mode = False, repair: Mode = False, json: Json = False, target: Target = ENVIRONMENT
 ) -> int:
     """List the job types, in index order.
 
@@ -24,8 +24,6 @@ def types(
         Writes nothing, and works before a migration.
     repair
         Move each colliding type, with its jobs, to a fresh index.
-    json
-        Print JSON.
     """
     with target.open() as app:
         if check:

@@ -8,8 +8,8 @@ from typing import Annotated, cast
 from cyclopts import Parameter
 
 from leafwork.app import App, client_of
-from leafwork.cli.output import print_json, print_stderr, print_table, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.output import local_time, print_json, print_stderr, print_table, printable
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client import bulk, selection
 from leafwork.client.confirmation import jobs_in_words
 from leafwork.client.selection import JobFilter
@@ -56,7 +56,7 @@ def _table(found: list[JobSummary]) -> None:
             f"{job.state}, paused" if job.paused else job.state,
             job.parent_id or "",
             *[job.unique or ""] * keyed,
-            f"{job.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
+            local_time(job.created_at),
             (job.error or "").partition("\n")[0][:80],
         )
         for job in found
@@ -68,7 +68,7 @@ def jobs(
     *,
     limit: int = 30,
     before: int | None = None,
-    json: bool = False,
+    json: Json = False,
     filters: Filters = NONE,
     target: Target = ENVIRONMENT,
 ) -> None:
@@ -78,8 +78,6 @@ def jobs(
     ----------
     before
         Only jobs older than the one with this id, for the next page.
-    json
-        Print JSON.
     """
     with target.open() as app:
         found = app.jobs(**filters.given()).list(limit, before)
@@ -130,7 +128,7 @@ def _command(action: Action, summary: str) -> Callable[..., int]:
         yes: Annotated[
             bool, Parameter(("--yes", "-y"), help="Do not ask before acting on what filters match.")
         ] = False,
-        json: Annotated[bool, Parameter(help="Print JSON.")] = False,
+        json: Json = False,
         filters: Filters = NONE,
         target: Target = ENVIRONMENT,
     ) -> int:
@@ -146,9 +144,8 @@ def _command(action: Action, summary: str) -> Callable[..., int]:
                 print_json(paused) if json else print(printable(f"{_DONE[action]} the type {filters.type}."))
                 return 0
             among = None if yes else _confirm(app, action, filters.given())
-            return _report(
-                action, client_of(app).database.follow(selection.act(action, filters.given(), among)), json
-            )
+            plan = selection.act(action, filters.given(), among)
+            return _report(action, client_of(app).database.follow(plan), json)
 
     command.__name__, command.__doc__ = action, summary
     return command

@@ -8,28 +8,22 @@ import msgspec
 
 from leafwork.cli.enqueue import print_enqueued, utf8_json
 from leafwork.cli.output import print_json, print_stderr, print_table
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.errors import InvalidValue
 from leafwork.jobs.raw_json import check_document
 
 
-def inspect(*files: Path, json: bool = False) -> int:
+def inspect(*files: Path, json: Json = False) -> None:
     """Check models without a database, and list their job types.
 
     Parameters
     ----------
     files
         BPMN, DMN and form files.
-    json
-        Print JSON.
     """
-    from leafwork.dmn import InvalidModel
     from leafwork.processes.files import read
 
-    try:
-        bundle = read(files)
-    except InvalidModel as error:
-        return _refuse(error)
+    bundle = read(files)
     _warn(bundle.warnings)
     fields = "kind", "id", "name", "filename", "job_types"
     if json:
@@ -37,36 +31,27 @@ def inspect(*files: Path, json: bool = False) -> int:
     else:
         rows = [(each.filename, each.kind, each.id, ", ".join(each.job_types)) for each in bundle.candidates]
         print_table(["File", "Kind", "Id", "Job types"], rows)
-    return 0
 
 
-def deploy(*files: Path, json: bool = False, target: Target = ENVIRONMENT) -> int:
+def deploy(*files: Path, json: Json = False, target: Target = ENVIRONMENT) -> None:
     """Deploy models, all or none.
 
     Parameters
     ----------
     files
         BPMN, DMN and form files.
-    json
-        Print JSON.
     """
-    from leafwork.dmn import InvalidModel
-
-    try:
-        with target.open() as app:
-            done = app.deploy(*files)
-    except InvalidModel as error:
-        return _refuse(error)
+    with target.open() as app:
+        done = app.deploy(*files)
     _warn(done.warnings)
     if json:
         print_json(done)
-        return 0
+        return
     rows = [
         (d.kind, d.id, d.version, "new" if d.deployment == done.key else "unchanged", ", ".join(d.job_types))
         for d in (*done.processes, *done.decisions, *done.forms)
     ]
     print_table(["Kind", "Id", ">Version", "Status", "Job types"], rows)
-    return 0
 
 
 def start(
@@ -77,7 +62,7 @@ def start(
     unique: str | None = None,
     wait: bool = False,
     timeout: float | None = None,
-    json: bool = False,
+    json: Json = False,
     target: Target = ENVIRONMENT,
 ) -> None:
     """Start an instance of a deployed process, and print its id.
@@ -96,8 +81,6 @@ def start(
         Wait for its end, and print its final variables.
     timeout
         The seconds to wait at most.
-    json
-        Print JSON.
     """
     with target.open() as app:
         handle = app.start(process, _object(variables), version=at_version, unique=unique)
@@ -113,12 +96,6 @@ def _object(text: str) -> dict[str, Any]:
         raise InvalidValue(
             f"""the variables must be a JSON object, such as '{{"id": 7}}': {error}"""
         ) from None
-
-
-def _refuse(error: Exception) -> int:
-    for line in str(error).splitlines():
-        print_stderr(line if line.startswith(" ") else f"error: {line}")
-    return 1
 
 
 def _warn(warnings: list[str]) -> None:

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
 from typing import Any
 
 import msgspec
@@ -32,9 +33,20 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def local_time(time: datetime | None, zone: tzinfo | None = None) -> str:
+    """In this machine's zone, unless another is given."""
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}" if time else ""
+
+
 def print_stderr(message: str) -> None:
     """Masks passwords, since an error may quote a mistyped command line with a database's address in it."""
     print(printable(_PASSWORD.sub(r"\1\2***", message)), file=sys.stderr)
+
+
+def print_error(error: Exception) -> None:
+    """An invalid model has `problems`, which get a line each. Any other error stays on one line."""
+    for line in str(error).splitlines() if hasattr(error, "problems") else [str(error)]:
+        print_stderr(line if line.startswith(" ") else f"error: {line}")
 
 
 def print_json(value: object) -> None:

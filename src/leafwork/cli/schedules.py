@@ -1,43 +1,26 @@
 """`leafwork schedules`."""
 
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import cyclopts
 
-from leafwork.cli.output import print_json, print_table, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.output import local_time, print_json, print_table, printable
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.jobs.records import Schedule
 
 schedules = cyclopts.App(name="schedules", help="List the cron schedules, or act on one.")
 
 
 def _row(schedule: Schedule) -> list[object]:
-    def local(time: datetime | None) -> str:
-        return f"{time.astimezone(ZoneInfo(schedule.tz)):%Y-%m-%d %H:%M:%S}" if time else ""
-
     state = "paused" if schedule.paused else "active" if schedule.active else "no worker"
-    next_at = local(schedule.next_at) if state == "active" else ""
-    return [
-        schedule.name,
-        schedule.expression,
-        schedule.tz,
-        state,
-        next_at,
-        local(schedule.last_at),
-        schedule.last_job or "",
-    ]
+    runs = schedule.next_at if state == "active" else None, schedule.last_at
+    times = [local_time(run, ZoneInfo(schedule.tz)) for run in runs]
+    return [schedule.name, schedule.expression, schedule.tz, state, *times, schedule.last_job or ""]
 
 
 @schedules.default
-def show(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
-    """List the cron schedules.
-
-    Parameters
-    ----------
-    json
-        Print JSON.
-    """
+def show(*, json: Json = False, target: Target = ENVIRONMENT) -> None:
+    """List the cron schedules."""
     with target.open() as app:
         stored = app.schedules.list()
     if json:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from leafwork.app import App
-from leafwork.cli.output import print_json, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.output import local_time, print_json, printable
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.handles import stored_detail
 from leafwork.jobs.records import ChildSummary, Status
 from leafwork.jobs.results import FinalState
@@ -76,9 +76,9 @@ def _view(app: App, status: Status, most: int) -> RenderableType:
         "Options": " ".join(f"{name}={value}" for name, value in detail.options.items()),
         "Parent": detail.parent_id and f"{detail.parent_id}, in the tree of {detail.root_id}",
         "Attempts": status.attempt,
-        "Created": f"{detail.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
-        "Due": status.state == "scheduled" and f"{detail.run_at.astimezone():%Y-%m-%d %H:%M:%S}",
-        "Finished": detail.finished_at and f"{detail.finished_at.astimezone():%Y-%m-%d %H:%M:%S}",
+        "Created": local_time(detail.created_at),
+        "Due": status.state == "scheduled" and local_time(detail.run_at),
+        "Finished": local_time(detail.finished_at),
         "Jobs": sum(status.counts.values()) > 1
         and ", ".join(f"{n:,} {state}" for state, n in status.counts.items()),
     }
@@ -87,7 +87,7 @@ def _view(app: App, status: Status, most: int) -> RenderableType:
         if value:
             grid.add_row(Text(label, "dim"), Text(printable(value), overflow="fold"))
     trace = status.failures[-1].traceback if status.failures and status.state != "succeeded" else None
-    lines = ["", *(trace or "").splitlines()] if trace else []
+    lines = ["", *trace.splitlines()] if trace else []
     return Group(_tree(app, status, most), "", grid, *(Text(printable(line)) for line in lines))
 
 
@@ -101,7 +101,7 @@ def _document(app: App, status: Status) -> dict[str, Any]:
 
 
 def show(
-    id: int, /, *, follow: bool = False, lines: int = 40, json: bool = False, target: Target = ENVIRONMENT
+    id: int, /, *, follow: bool = False, lines: int = 40, json: Json = False, target: Target = ENVIRONMENT
 ) -> int:
     """Show a job and draw its tree.
 
@@ -111,8 +111,6 @@ def show(
         Keep it up to date until the job ends, and exit with 1 unless it succeeded.
     lines
         About how many jobs to draw.
-    json
-        Print JSON.
     """
     from rich.console import Console
     from rich.live import Live

@@ -1,14 +1,17 @@
-"""The options by which every command finds its database."""
+"""The options that commands share: how to find the database, and whether to print JSON."""
 
 import importlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from leafwork.app import App
 from leafwork.errors import ConfigurationError
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
 
 
 def load_app(reference: str) -> App:

@@ -12,7 +12,7 @@ import uvloop
 
 from leafwork.app import client_of
 from leafwork.builtins import PLUGINS
-from leafwork.cli.output import print_stderr
+from leafwork.cli.output import print_error
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
 from leafwork.worker.supervision.process import ProcessConfig
@@ -54,5 +54,5 @@ if __name__ == "__main__":
     try:
         main()
     except LeafworkError as error:
-        print_stderr(f"error: {error}")
+        print_error(error)
         sys.exit(1)

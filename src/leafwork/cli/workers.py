@@ -2,18 +2,12 @@
 
 from leafwork.app import client_of
 from leafwork.cli.output import print_json, print_table, print_type_warnings, printable
-from leafwork.cli.target import ENVIRONMENT, Target
+from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.stats import Stats, limits_in_words, read_stats, span
 
 
-def workers(*, json: bool = False, target: Target = ENVIRONMENT) -> None:
-    """Show every job type with who serves it and its backlog, and then every worker.
-
-    Parameters
-    ----------
-    json
-        Print JSON.
-    """
+def workers(*, json: Json = False, target: Target = ENVIRONMENT) -> None:
+    """Show every job type with who serves it and its backlog, and then every worker."""
     with target.open() as app:
         stats = client_of(app).database.follow(read_stats())
     if json:
