@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +30,7 @@ from leafwork.store.actions import control
 from leafwork.store.connections.database import Database
 from leafwork.store.jobs import status as store
 from leafwork.store.jobs.status import StoredOutcome
+from leafwork.store.operation import Operation
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -111,25 +114,25 @@ class Handle(Generic[T_co]):
         """The job and its descendants in pre-order: as inserted, or for a handle found again, as stored."""
         if self._inserted_trees:
             return self._inserted_trees.jobs(self._position)
-        return _pre_order(self._found(self._client.database.run(store.subtree(self.id))))
+        return _pre_order(self._read(store.subtree))
 
     async def ajobs(self) -> list[JobRef]:
         if self._inserted_trees:
             return self.jobs
-        return _pre_order(self._found(await self._client.database.arun(store.subtree(self.id))))
+        return _pre_order(await self._aread(store.subtree))
 
     def status(self) -> Status:
-        return self._found(self._client.database.run(store.status(self.id)))
+        return self._read(store.status)
 
     async def astatus(self) -> Status:
-        return self._found(await self._client.database.arun(store.status(self.id)))
+        return await self._aread(store.status)
 
     def detail(self) -> Detail[Any]:
         """What the job was given and what it gave, as plain values, and its times."""
         return _decoded(stored_detail(self))
 
     async def adetail(self) -> Detail[Any]:
-        return _decoded(self._found(await self._client.database.arun(store.detail(self.id))))
+        return _decoded(await self._aread(store.detail))
 
     def children(self, limit: int = 100, after: int = 0) -> list[ChildSummary]:
         """A page of the job's children with their states, in order."""
@@ -141,7 +144,7 @@ class Handle(Generic[T_co]):
     def result(self, timeout: Duration | None = None) -> T_co:
         """Waits for the job to end. Raises JobFailed, JobCancelled, ResultReleased or TimeoutError."""
         deadline = _deadline(timeout)
-        while not (outcome := self._found(self._client.database.run(store.outcome(self.id)))).final:
+        while not (outcome := self._read(store.outcome)).final:
             time_left = self._time_left(deadline, outcome)
             end = self._client.watcher.end_of(self.id)
             try:
@@ -154,14 +157,11 @@ class Handle(Generic[T_co]):
 
     async def aresult(self, timeout: Duration | None = None) -> T_co:
         deadline = _deadline(timeout)
-        while not (outcome := self._found(await self._client.database.arun(store.outcome(self.id)))).final:
-            try:
-                async with asyncio.timeout(self._time_left(deadline, outcome)):
+        while not (outcome := await self._aread(store.outcome)).final:
+            time_left = self._time_left(deadline, outcome)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(time_left):
                     await asyncio.wrap_future(self._client.watcher.end_of(self.id))
-            except ResultTimeout:
-                raise
-            except TimeoutError:
-                continue
         return self._value(outcome)
 
     def cancel(self, conn: object = None) -> int:
@@ -198,10 +198,14 @@ class Handle(Generic[T_co]):
     async def adelete(self, conn: object = None) -> int:
         return self._changed(await self._client.database.arun(control.act("delete", [self.id]), conn))
 
+    def _read(self, operation: Callable[[int], Operation[T | None]]) -> T:
+        return found(self._client.database.run(operation(self.id)), self.id)
+
+    async def _aread(self, operation: Callable[[int], Operation[T | None]]) -> T:
+        return found(await self._client.database.arun(operation(self.id)), self.id)
+
     def _changed(self, effect: Effect) -> int:
-        if effect.refusals:
-            raise ActionRefused(effect.refusals[0])
-        return self._found(effect if effect.found else None).changed
+        return applied(effect, self.id).changed
 
     def _time_left(self, deadline: float | None, outcome: StoredOutcome) -> float | None:
         if deadline is None:
@@ -210,11 +214,6 @@ class Handle(Generic[T_co]):
             hint = " Does a worker serve that type?" if outcome.state == "ready" else ""
             raise ResultTimeout(f"job {self.id} ({outcome.type}) is still {outcome.state}.{hint}")
         return left
-
-    def _found(self, answer: T | None) -> T:
-        if answer is None:
-            raise missing_job(self.id)
-        return answer
 
     def _value(self, outcome: StoredOutcome) -> T_co:
         job = f"job {self.id} ({outcome.type})"
@@ -246,7 +245,7 @@ class DuplicateJob(LeafworkError):
 
 def stored_detail(handle: Handle[Any]) -> Detail[msgspec.Raw]:
     """As `handle.detail()`, with the arguments and the result as the stored JSON."""
-    return handle._found(handle._client.database.run(store.detail(handle.id)))
+    return handle._read(store.detail)
 
 
 def _decoded(stored: Detail[msgspec.Raw]) -> Detail[Any]:
@@ -255,6 +254,20 @@ def _decoded(stored: Detail[msgspec.Raw]) -> Detail[Any]:
 
 def missing_job(id: int) -> JobNotFound:
     return JobNotFound(f"there is no job {id}. It is not committed yet, or its tree was pruned or deleted.")
+
+
+def found(answer: T | None, id: int) -> T:
+    """The store's answer about a job, which is None if there is no such job."""
+    if answer is None:
+        raise missing_job(id)
+    return answer
+
+
+def applied(effect: Effect, id: int) -> Effect:
+    """The effect of an action on one job. Raises if the action was refused or the job is missing."""
+    if effect.refusals:
+        raise ActionRefused(effect.refusals[0])
+    return found(effect if effect.found else None, id)
 
 
 def _deadline(timeout: Duration | None) -> float | None:

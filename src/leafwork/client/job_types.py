@@ -7,6 +7,8 @@ from leafwork.store.connections.database import Database
 from leafwork.store.job_types import Collision, JobType, Move, Orphan
 from leafwork.store.operation import Plan
 
+__all__ = ["Collision", "JobTypes", "Move", "Orphan", "collisions", "unknown_type"]
+
 
 def _assigned(name: str, index: int | None) -> int:
     if index is None:

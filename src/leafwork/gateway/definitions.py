@@ -13,7 +13,7 @@ from leafwork.processes import library
 from leafwork.processes.instances import scopes_of
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Plan
-from leafwork.store.processes.definitions import Definition
+from leafwork.store.processes.definitions import Definition, content
 from leafwork.store.processes.elements import element_key
 from leafwork.store.processes.process_records import ListedDefinition, Search, Variable
 
@@ -59,7 +59,7 @@ class Definitions:
 
     async def process_xml(self, key: int) -> str:
         definition = await self._database.afollow(library.find("process", key))
-        return as_text(await self._database.afollow(library.content(definition)), definition.filename)
+        return as_text(await self._database.arun(content(definition.digest)), definition.filename)
 
     async def evaluate_decision(self, decision: str | int, variables: dict[str, Any]) -> DecisionResult:
         """`decision` is an id or a key. A decision that fails is a result, not an error."""

@@ -1,28 +1,18 @@
 """Reading stored jobs, waiting for them, and an operator's actions on them."""
 
 import asyncio
-from typing import TypeVar
 
 from msgspec import Raw
 
 from leafwork.client import selection
 from leafwork.client.confirmation import Confirmation
-from leafwork.client.handles import Client, missing_job
+from leafwork.client.handles import Client, applied, found
 from leafwork.client.selection import JobFilter
-from leafwork.errors import ActionRefused
 from leafwork.gateway.long_poll import Disconnected
 from leafwork.jobs.records import Action, ChildSummary, Detail, Effect, Record
 from leafwork.store.actions import control
 from leafwork.store.actions.control import NEWEST, Page
 from leafwork.store.jobs import status
-
-T = TypeVar("T")
-
-
-def found(record: T | None, id: int) -> T:
-    if record is None:
-        raise missing_job(id)
-    return record
 
 
 class Jobs:
@@ -52,9 +42,7 @@ class Jobs:
     async def act(self, action: Action, id: int, args: bytes | None = None) -> Effect:
         """Acts on one job, or raises. A retry may give it other `args`."""
         operation = control.act(action, [id]) if args is None else control.retry_edited(id, args)
-        if (effect := await self._database.arun(operation)).refusals:
-            raise ActionRefused(effect.refusals[0])
-        return found(effect if effect.found else None, id)
+        return applied(await self._database.arun(operation), id)
 
     async def act_on_many(self, action: Action, jobs: list[int] | JobFilter, among: str | None) -> Effect:
         """With the `among` of a preview, a filter takes only the jobs that matched then."""

@@ -4,30 +4,18 @@ import asyncio
 import time
 from datetime import datetime
 
+from leafwork.client.handles import found
 from leafwork.client.stats import Stats, read_stats
-from leafwork.gateway.jobs import found
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.results import State
 from leafwork.store.actions.control import NEWEST
 from leafwork.store.connections.database import Database
-from leafwork.store.job_types import Collision, Move, Orphan
 from leafwork.store.monitoring import inspection, stats
 from leafwork.store.monitoring.inspection import Branch, Causes, JobHistory, Node, Nodes
 from leafwork.store.monitoring.stats import Period, Totals, TypeStats, WorkerStats
 from leafwork.store.processes.instances import now
 
-__all__ = [
-    "Branch",
-    "Collision",
-    "Monitoring",
-    "Move",
-    "Node",
-    "Orphan",
-    "Period",
-    "Totals",
-    "TypeStats",
-    "WorkerStats",
-]
+__all__ = ["Branch", "Monitoring", "Node", "Period", "Totals", "TypeStats", "WorkerStats"]
 
 FRESH_STATS_TIMEOUT = 0.08  # how long `recent_stats` waits for a new count if it has an old one
 SLOW_COUNT = 0.25  # after a count that took longer than this,

@@ -5,7 +5,7 @@ It needs none of the model packages, so the dashboard can show its empty lists w
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Raw
 
@@ -32,11 +32,6 @@ R = TypeVar("R", Instance, Incident, UserTask, Variable)
 MAX_VARIABLE_MATCHES = 10_000
 
 
-class Page(NamedTuple, Generic[T]):
-    records: list[T]
-    total: int  # on all pages
-
-
 class Records:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -44,8 +39,8 @@ class Records:
     async def find(self, search: Search[T]) -> list[T]:
         return await self._database.arun(search.page())
 
-    async def page(self, search: Search[T]) -> Page[T]:
-        """The records are in the search's order, even if it reads `backwards`."""
+    async def page(self, search: Search[T]) -> tuple[list[T], int]:
+        """A page, in the search's order even if it reads `backwards`, and the total on all pages."""
         if search.after is not None and search.order:
             # The page starts after that record's values, so they must still be there.
             cursor = replace(search, where={"id": search.after})
@@ -53,7 +48,7 @@ class Records:
                 raise InvalidValue(f"the cursor's {search.noun} is gone. Start again from the first page.")
         found = (await self.find(search))[:: -1 if search.backwards else 1]
         is_all = search.after is None and not search.offset and len(found) < (search.limit or 0)
-        return Page(found, len(found) if is_all else await self._database.arun(search.count()))
+        return found, len(found) if is_all else await self._database.arun(search.count())
 
     async def get(self, record: type[R], id: int) -> tuple[R, Lineage]:
         while True:  # if the record is pruned between the two reads, the next round raises NotFound
@@ -63,9 +58,8 @@ class Records:
     async def with_lineages(self, records: Sequence[R]) -> list[tuple[R, Lineage]]:
         """Pairs each record with its instance's lineage, and leaves out those that were pruned meanwhile."""
         ids = [record.id if isinstance(record, Instance) else record.instance for record in records]
-        found = (
-            {each.job: each for each in await self._database.arun(lineages(list(set(ids))))} if ids else {}
-        )
+        known = await self._database.arun(lineages(list(set(ids)))) if ids else []
+        found = {each.job: each for each in known}
         return [(record, found[id]) for record, id in zip(records, ids, strict=True) if id in found]
 
     async def instances_with_variable(self, name: object, where: Mapping[str, Any]) -> set[int]:

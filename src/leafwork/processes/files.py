@@ -41,9 +41,8 @@ class Bundle:
     contents: dict[str, bytes] = field(default_factory=dict)  # by digest
     candidates: list[Candidate] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    bindings: list[tuple[Candidate, Reference]] = field(
-        default_factory=list
-    )  # references bound to the deployment
+    # The references that are bound to the deployment.
+    bindings: list[tuple[Candidate, Reference]] = field(default_factory=list)
 
 
 def read(files: Iterable[File]) -> Bundle:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import builtins
 
 from leafwork.client.handles import job_id
-from leafwork.errors import ActionRefused, JobNotFound, NotFound
+from leafwork.errors import JobNotFound
 from leafwork.jobs.options import whole_number
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances
-from leafwork.store.processes.process_records import Incident, Search, given, one
+from leafwork.store.processes.process_records import Incident, Search, check_refusal, given, one
 
 Id = int | str
 
@@ -56,8 +56,4 @@ def _resolve(id: int, retries: int | None) -> Plan[None]:
         incident = yield from one(Incident, id)
         if incident.job and incident.state == "open":
             yield from set_retries(incident.job, retries)
-    refusal = yield instances.resolve_incident(id)
-    if refusal == "missing":
-        raise NotFound(f"there is no incident {id}.")
-    if refusal:
-        raise ActionRefused(f"incident {id} is resolved already.")
+    check_refusal("incident", id, (yield instances.resolve_incident(id)))

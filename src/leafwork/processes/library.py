@@ -92,9 +92,3 @@ def decisions(definition: Definition) -> Plan[dmn.Model]:
 def evaluate(decision: str | int, variables: Mapping[str, object] | None) -> Plan[Any]:
     definition = yield from find("decision", decision)
     return (yield from decisions(definition)).evaluate(definition.id, variables or {})
-
-
-def content(definition: Definition) -> Plan[bytes]:
-    """The file as it was deployed."""
-    file: bytes = yield store.content(definition.digest)
-    return file

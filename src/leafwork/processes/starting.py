@@ -54,10 +54,7 @@ def job(
 def encoded_job(
     process: str, variables: bytes, definition: int | None, event: str | None = None
 ) -> ProcessJob:
-    start = {
-        "process": checked_name(process, "a process's id"),
-        "variables": msgspec.Raw(variables),
-    }
+    start = {"process": checked_name(process, "a process's id"), "variables": msgspec.Raw(variables)}
     pinned = {"definition": definition, "event": event} if definition else {}
     return ProcessJob(_SPEC, msgspec.json.encode({**start, **pinned}), None)
 

@@ -9,15 +9,14 @@ from typing import Any
 import msgspec
 
 from leafwork.client.handles import job_id
-from leafwork.errors import ActionRefused, NotFound
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.variables import encode_variables
 from leafwork.processes import library
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
-from leafwork.store.processes import instances
-from leafwork.store.processes.process_records import Search, UserTask, given, one
+from leafwork.store.processes import definitions, instances
+from leafwork.store.processes.process_records import Search, UserTask, check_refusal, given, one
 from leafwork.store.workers import claims
 
 Id = int | str
@@ -106,9 +105,8 @@ def _variables(id: int) -> Plan[dict[str, Any]]:
 def _form(id: int) -> Plan[dict[str, Any] | None]:
     task = yield from one(UserTask, id)
     if task.form_key:
-        text = (yield from library.content((yield from library.find("form", task.form_key)))).decode(
-            "utf-8-sig"
-        )
+        form = yield from library.find("form", task.form_key)
+        text = (yield definitions.content(form.digest)).decode("utf-8-sig")
     else:
         text = yield instances.embedded_form(id)
     return msgspec.json.decode(text, type=dict[str, Any]) if text else None
@@ -116,15 +114,8 @@ def _form(id: int) -> Plan[dict[str, Any] | None]:
 
 def _assign(id: int, who: str | None, override: bool) -> Plan[None]:
     who = None if who is None else checked_name(who, "an assignee")
-    _check(id, (yield instances.assign_user_task(id, who, override)))
+    check_refusal("user task", id, (yield instances.assign_user_task(id, who, override)))
 
 
 def _complete(id: int, variables: Mapping[str, object] | None) -> Plan[None]:
-    _check(id, (yield instances.complete_user_task(id, encode_variables(variables))))
-
-
-def _check(id: int, refusal: str | None) -> None:
-    if refusal == "missing":
-        raise NotFound(f"there is no user task {id}.")
-    if refusal:
-        raise ActionRefused(f"user task {id} is {refusal} already.")
+    check_refusal("user task", id, (yield instances.complete_user_task(id, encode_variables(variables))))

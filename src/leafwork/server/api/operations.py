@@ -8,10 +8,11 @@ from starlette.requests import Request
 
 from leafwork.client.confirmation import Confirmation
 from leafwork.client.doctor import Finding
+from leafwork.client.job_types import Collision, Move, Orphan
 from leafwork.client.selection import JobFilter
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
-from leafwork.gateway.monitoring import Collision, Move, Orphan, TypeStats, WorkerStats
+from leafwork.gateway.monitoring import TypeStats, WorkerStats
 from leafwork.jobs.documents import document_arguments
 from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.records import Action, Effect

@@ -1,17 +1,14 @@
 """Messages and signals."""
 
-from typing import Any
-
 from leafwork.gateway import Gateway
-from leafwork.server.camunda.shapes import TENANT, Document, Milliseconds, TenantBody, Variables
+from leafwork.server.camunda.shapes import TENANT, Document, Milliseconds, TenantBody, Unsupported, Variables
 
 
 class Message(TenantBody, kw_only=True):
-    unsupported_fields = ("business_id",)
     name: str
     correlation_key: str | None = None
     variables: Variables = None
-    business_id: Any = None
+    business_id: Unsupported = None
 
 
 class Publication(Message):

@@ -3,7 +3,7 @@
 from leafwork.gateway import Gateway
 from leafwork.gateway.records import Incident
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.searching import RecordMapping
+from leafwork.server.camunda.searching import ELEMENT_FIELDS, RecordMapping
 from leafwork.server.camunda.shapes import Body
 
 INCIDENTS = RecordMapping(
@@ -15,13 +15,8 @@ INCIDENTS = RecordMapping(
         "errorMessage": filters.text("message"),
         "creationTime": filters.time("created_at"),
         "jobKey": filters.key("job"),
-        "elementId": filters.text("element"),
-        "elementInstanceKey": filters.key("element_key"),
-        "processInstanceKey": filters.key("instance"),
-        "processDefinitionKey": filters.key("definition_key"),
-        "processDefinitionId": filters.text("process"),
+        **ELEMENT_FIELDS,
     },
-    lambda incident, lineage: {},
 )
 
 

@@ -1,7 +1,5 @@
 """Starting, finding and cancelling process instances."""
 
-from typing import Any
-
 from starlette.requests import Request
 
 from leafwork.errors import InvalidValue
@@ -17,6 +15,7 @@ from leafwork.server.camunda.shapes import (
     Document,
     RequestTimeout,
     TenantBody,
+    Unsupported,
     Variables,
     id_or_key,
 )
@@ -48,7 +47,6 @@ INSTANCES = RecordMapping(
 
 
 class Creation(TenantBody):
-    unsupported_fields = ("start_instructions", "runtime_instructions", "tags", "business_id")
     process_definition_id: str | None = None
     process_definition_key: str | None = None
     process_definition_version: int | None = None
@@ -57,10 +55,10 @@ class Creation(TenantBody):
     await_completion: bool | None = None
     fetch_variables: list[str] | None = None
     request_timeout: RequestTimeout | None = None
-    start_instructions: Any = None
-    runtime_instructions: Any = None
-    tags: Any = None
-    business_id: Any = None
+    start_instructions: Unsupported = None
+    runtime_instructions: Unsupported = None
+    tags: Unsupported = None
+    business_id: Unsupported = None
 
 
 async def start(gateway: Gateway, request: Request, body: Creation) -> Document:

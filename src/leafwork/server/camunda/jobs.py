@@ -1,6 +1,6 @@
 """What a job worker calls."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 from starlette.requests import Request
@@ -16,6 +16,7 @@ from leafwork.server.camunda.shapes import (
     Document,
     Milliseconds,
     RequestTimeout,
+    Unsupported,
     Variables,
     check_tenant,
 )
@@ -52,10 +53,9 @@ class Report(Body, kw_only=True):
 
 
 class Completion(Report):
-    unsupported_fields = ("result", "business_id")
     variables: Variables = None
-    result: Any = None
-    business_id: Any = None
+    result: Unsupported = None
+    business_id: Unsupported = None
 
 
 class Failure(Report):
@@ -72,10 +72,9 @@ class Error(Report):
 
 
 class Changes(Body):
-    unsupported_fields = ("priority",)
     retries: Annotated[int, Meta(ge=1, le=MAX_RETRIES)] | None = None
     timeout: Milliseconds | None = None
-    priority: Any = None
+    priority: Unsupported = None
 
 
 class Update(Report):

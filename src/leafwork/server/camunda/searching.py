@@ -11,6 +11,7 @@ from msgspec import Meta
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.records import Incident, Instance, Lineage, Search, UserTask, Variable
+from leafwork.server.bodies import read_value
 from leafwork.server.camunda import filters
 from leafwork.server.camunda.filters import Field
 from leafwork.server.camunda.shapes import TENANT, Body, Document, check_tenant, unsupported
@@ -18,6 +19,15 @@ from leafwork.server.camunda.shapes import TENANT, Body, Document, check_tenant,
 R = TypeVar("R", Instance, Incident, UserTask, Variable)
 
 MAX_PAGE = 10_000
+
+# The fields of a record that belongs to one element of an instance.
+ELEMENT_FIELDS = {
+    "elementId": filters.text("element"),
+    "elementInstanceKey": filters.key("element_key"),
+    "processInstanceKey": filters.key("instance"),
+    "processDefinitionKey": filters.key("definition_key"),
+    "processDefinitionId": filters.text("process"),
+}
 
 
 class Sort(Body):
@@ -51,7 +61,7 @@ class VariableFilter(Body):
 class RecordMapping(Generic[R]):
     record: type[R]
     fields: Mapping[str, Field]  # each is written, and can be filtered and sorted by
-    extra_fields: Callable[[R, Lineage], Document]  # these are only written
+    extra_fields: Callable[[R, Lineage], Document] = lambda record, lineage: {}  # these are only written
     filters: Mapping[str, Field] = field(default_factory=dict)  # these can only be filtered by
     by_variables: str | None = None  # the filter on the variables of a record's instance
 
@@ -97,7 +107,8 @@ class RecordMapping(Generic[R]):
                 where[known[name].column] = known[name].conditions(name, wanted)
             else:
                 raise unsupported(f"the filter `{name}`", f"Use one of {', '.join(known)}.")
-        for wanted in _variable_filters(filter.get(self.by_variables or "") or []):
+        by_variables = filter.get(self.by_variables or "") or []
+        for wanted in read_value(by_variables, list[VariableFilter], "the filter on variables"):
             conditions = where.setdefault(self.fields["processInstanceKey"].column, {})
             variable = {
                 part: filters.text(part).conditions(part, getattr(wanted, part)) for part in ("name", "value")
@@ -110,13 +121,6 @@ class RecordMapping(Generic[R]):
         fields = {name: each.write(getattr(record, each.column)) for name, each in self.fields.items()}
         shared = {"tenantId": TENANT, "rootProcessInstanceKey": str(lineage.root)}
         return fields | shared | self.extra_fields(record, lineage)
-
-
-def _variable_filters(given: object) -> list[VariableFilter]:
-    try:
-        return msgspec.convert(given, list[VariableFilter])
-    except msgspec.ValidationError as error:
-        raise InvalidValue(f"in the filter on variables: {error}") from None
 
 
 def _cursor(id: int) -> str:

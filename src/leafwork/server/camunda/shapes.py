@@ -1,7 +1,8 @@
 """What the requests and responses of several routes share. Keys are strings, and durations milliseconds."""
 
 import re
-from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,16 +19,20 @@ Document: TypeAlias = dict[str, Any]
 Variables: TypeAlias = dict[str, Any] | None
 Milliseconds = Annotated[int, Meta(ge=0, le=MAX_SECONDS * 1000)]
 RequestTimeout = Annotated[int, Meta(le=MAX_SECONDS * 1000)]  # 0 means the default, and less no wait
+# A field for a feature that Leafwork lacks. Some clients always send it, so an empty value is accepted.
+Unsupported = Annotated[Any, "unsupported"]
 
 
 class Body(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
-    # Fields for features that Leafwork lacks. Some clients always send them, so an empty value is accepted.
-    unsupported_fields: ClassVar[tuple[str, ...]] = ()
-
     def __post_init__(self) -> None:
-        for name in self.unsupported_fields:
-            if getattr(self, name):
-                raise unsupported(f"the field `{re.sub('_(.)', lambda part: part[1].upper(), name)}`")
+        for field in _unsupported_fields(type(self)):
+            if getattr(self, field.name):
+                raise unsupported(f"the field `{field.encode_name}`")
+
+
+@cache
+def _unsupported_fields(body: type[Body]) -> list[msgspec.structs.FieldInfo]:
+    return [field for field in msgspec.structs.fields(body) if field.type == Unsupported]
 
 
 class TenantBody(Body, kw_only=True):

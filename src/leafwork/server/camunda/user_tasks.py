@@ -1,14 +1,13 @@
 """Finding, assigning and completing user tasks."""
 
 from collections.abc import Awaitable
-from typing import Any
 
 from leafwork.errors import ActionRefused, NotFound
 from leafwork.gateway import Gateway
 from leafwork.gateway.records import UserTask
 from leafwork.server.camunda import filters
-from leafwork.server.camunda.searching import RecordMapping
-from leafwork.server.camunda.shapes import Body, Variables
+from leafwork.server.camunda.searching import ELEMENT_FIELDS, RecordMapping
+from leafwork.server.camunda.shapes import Body, Unsupported, Variables
 
 USER_TASKS = RecordMapping(
     UserTask,
@@ -21,11 +20,7 @@ USER_TASKS = RecordMapping(
         ),
         "assignee": filters.text("assignee"),
         "priority": filters.number("priority"),
-        "elementId": filters.text("element"),
-        "elementInstanceKey": filters.key("element_key"),
-        "processInstanceKey": filters.key("instance"),
-        "processDefinitionKey": filters.key("definition_key"),
-        "processDefinitionId": filters.text("process"),
+        **ELEMENT_FIELDS,
         "processDefinitionVersion": filters.number("version"),
         "formKey": filters.key("form_key"),
         "creationDate": filters.time("created_at"),
@@ -51,8 +46,7 @@ USER_TASKS = RecordMapping(
 
 
 class Action(Body, kw_only=True):
-    unsupported_fields = ("action",)  # it is for task listeners
-    action: Any = None
+    action: Unsupported = None  # it is for task listeners
 
 
 class Assignment(Action):

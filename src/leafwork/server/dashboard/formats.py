@@ -43,9 +43,9 @@ class ShownJson(NamedTuple):
 
 def shown_json(value: msgspec.Raw) -> ShownJson:
     """Indented without being parsed, so that numbers of any size stay as they are."""
-    data = msgspec.json.format(value) if len(value) <= SHOWN_BYTES else bytes(value)
     whole = len(value) <= SHOWN_BYTES
-    return ShownJson((data if whole else data[:SHOWN_BYTES]).decode(errors="ignore"), len(value), whole)
+    data = msgspec.json.format(value) if whole else bytes(value)[:SHOWN_BYTES]
+    return ShownJson(data.decode(errors="ignore"), len(value), whole)
 
 
 def coloured(json: str) -> Markup:

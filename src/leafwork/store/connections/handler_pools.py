@@ -22,7 +22,7 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.store.connections import driver
 from leafwork.store.connections.database import Database
-from leafwork.store.connections.pool import RETRY_INTERVAL, take, was_closed
+from leafwork.store.connections.pool import POOL_OPTIONS, take, was_closed
 from leafwork.store.schema import Schema
 
 
@@ -55,13 +55,7 @@ class HandlerPools:
         self._lock = threading.Lock()
         self._sync: ConnectionPool[Any] | None = None
         self._async: AsyncConnectionPool[Any] | None = None
-        self._options: dict[str, Any] = {
-            "kwargs": driver.SETTINGS,
-            "min_size": 0,
-            "max_size": database.pool_size,
-            "timeout": RETRY_INTERVAL,
-            "reconnect_timeout": RETRY_INTERVAL,
-        }
+        self._options = {**POOL_OPTIONS, "max_size": database.pool_size}
 
     def _dsn(self) -> str:
         return driver.with_defaults(self._database.dsn())

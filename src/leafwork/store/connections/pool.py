@@ -21,6 +21,13 @@ CHECKOUT_TIMEOUT = 10.0
 # this long and is then asked again, which resets the delay.
 RETRY_INTERVAL = 2.0
 
+POOL_OPTIONS: dict[str, Any] = {
+    "kwargs": driver.SETTINGS,
+    "min_size": 0,
+    "timeout": RETRY_INTERVAL,
+    "reconnect_timeout": RETRY_INTERVAL,
+}
+
 
 def was_closed(conn: psycopg.BaseConnection[Any]) -> bool:
     """Needs no round trip: an idle connection's socket becomes readable only when the server closes it."""
@@ -57,16 +64,13 @@ class Pool:
         self._dsn = dsn
         self._schema = schema
         self._probe()
-        self._pool = ConnectionPool(
+        self._pool: ConnectionPool[psycopg.Connection[Any]] = ConnectionPool(
             lambda: driver.with_defaults(dsn()),
-            kwargs=driver.SETTINGS,
             configure=driver.set_up,
-            min_size=0,
             max_size=size,
-            timeout=RETRY_INTERVAL,
-            reconnect_timeout=RETRY_INTERVAL,
             name="leafwork",
             open=True,
+            **POOL_OPTIONS,
         )
 
     def _probe(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from leafwork.errors import ConfigurationError, NotFound
+from leafwork.errors import ActionRefused, ConfigurationError, NotFound
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import whole_number
 from leafwork.store.operation import Operation, Plan, json, select
@@ -194,6 +194,14 @@ def one(record: type[T], id: int) -> Plan[T]:
     if not found:
         raise NotFound(f"there is no {search.noun} {id}.")
     return found[0]
+
+
+def check_refusal(noun: str, id: int, refusal: str | None) -> None:
+    """Raises if a change to a record was refused, because it is "missing" or for the state that it is in."""
+    if refusal == "missing":
+        raise NotFound(f"there is no {noun} {id}.")
+    if refusal:
+        raise ActionRefused(f"{noun} {id} is {refusal} already.")
 
 
 def given(**filters: object) -> dict[str, object]:
