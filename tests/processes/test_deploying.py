@@ -70,6 +70,14 @@ def test_a_deployment_with_a_bad_file_deploys_nothing_and_names_every_problem(ap
         app.start("p")
 
 
+def test_a_missing_version_is_told_from_a_missing_process_among_many(app):
+    app.deploy(*(model("start > end", id=f"p{n}") for n in range(101)), model("start > end", id="zebra"))
+    with pytest.raises(NotFound, match="has no version 2"):
+        app.start("zebra", version=2)
+    with pytest.raises(NotFound, match="Did you mean 'zebra'"):
+        app.start("zebar")
+
+
 def test_a_mistaken_start_is_refused_with_the_reason(app):
     app.deploy(model("start > end", id="order"))
     with pytest.raises(NotFound, match="Did you mean 'order'"):

@@ -60,7 +60,8 @@ def find(
         return cast(Definition, found)
     if isinstance(which, int):
         raise NotFound(f"no {kind} has the key {which}.")
-    known = [each.id for each in (yield Search(ListedDefinition, {"kind": kind, "latest": True}).page())]
+    latest = Search(ListedDefinition, {"kind": kind, "latest": True}, limit=None)
+    known = [each.id for each in (yield latest.page())]
     if which in known:
         raise NotFound(f"the {kind} {which!r} has no version {version or version_tag!r}.")
     raise NotFound(
