@@ -22,17 +22,17 @@ from leafwork.worker.runners.task import TaskRunner
 
 class ModelTaskRunner(TaskRunner):
     def needs_loading(self, job: ClaimedJob) -> bool:
-        return lacks_args(job, self.task.signature.names)
+        return lacks_args(job, self.task.signature.arguments.names)
 
     def load(self, job: ClaimedJob) -> Plan[None]:
         if self.needs_loading(job):
-            job.args = yield claims.load_args(job.id, self.task.signature.names)
+            job.args = yield claims.load_args(job.id, self.task.signature.arguments.names)
 
     def headers(self, job: ClaimedJob) -> Mapping[str, str]:
         return element.headers if (element := element_of(job)) else {}
 
     def arguments(self, job: ClaimedJob) -> dict[str, Any]:
-        return self.task.signature.decode_variables(job.args)
+        return self.task.signature.variables.decode(job.args)
 
     def invoke(self, call: Call) -> Any:
         if self.task.takes_results:  # a finalizer, whose job has no children here

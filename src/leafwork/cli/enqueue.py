@@ -91,7 +91,7 @@ def enqueue(
     tree = tree_from_document(document)
     with target.open() as app:
         if task := app.tasks.get(tree.job.type):
-            task.signature.decode_arguments(tree._args)
+            task.signature.arguments.decode(tree._args)
         elif app.job_types.index(tree.job.type) is None and app.tasks:
             raise ConfigurationError(
                 f"there is no job type {tree.job.type!r}. {nearest(tree.job.type, app.tasks)}"

@@ -96,7 +96,7 @@ class Catalog:
 
     def job(self, type: str, args: dict[str, Any]) -> PlainJob[Any]:
         if task := self.tasks.get(type):
-            args = task.signature.as_json(args)
+            args = task.signature.arguments.as_json(args)
         try:
             return untyped_job(type, args)
         except InvalidValue as error:

@@ -52,6 +52,7 @@ class Codec:
             raise InvalidValue(f"{self.what}: {refusal_of(error)}") from None
 
     def encode(self, value: Any) -> bytes:
+        """A short value that passes the guard costs one call of msgspec, and is within every limit."""
         try:
             data = encode(value) if self._is_safe(value) else None
         except Exception:  # `dump` finds the place
@@ -72,7 +73,7 @@ class Codec:
 
 
 class ResultCodec(Codec):
-    """Passes over a field that the annotated class lacks, since no retry would read a result better."""
+    """Ignores a field that the annotated class lacks, since no retry would read a result better."""
 
     def __init__(self, annotation: Any, what: str, namespace: Namespace) -> None:
         with reading_annotations(what):

@@ -15,7 +15,7 @@ from leafwork.jobs.raw_json import check_length
 from leafwork.jobs.trees import Tree
 from leafwork.jobs.values import annotations
 from leafwork.jobs.values.annotations import Namespace, bare, is_union, union_of
-from leafwork.jobs.values.base import decode_fields
+from leafwork.jobs.values.base import decode_fields, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.records import Arguments, Field
 from leafwork.jobs.values.untyped import Loose, is_json
@@ -87,64 +87,68 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
     return parameters
 
 
-class _Parameters:
-    """Writes and reads the arguments of one handler. Those for `**kwargs` are stored beside the others."""
+class Parameters(Codec):
+    """Writes and reads the arguments of one handler. `decode` gives a dict to call it with."""
 
-    def __init__(self, what: str, parameters: list[Parameter], builder: Builder) -> None:
-        named = [p for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
-        self._bind, self._rest = _struct_of(named), None
-        if len(named) < len(parameters):
-            hint = parameters[-1].annotation
-            hint = get_args(hint)[0] if annotations.form_name(hint) == "Unpack" else dict[str, hint]  # type: ignore[valid-type]
-            self._rest = Codec(builder.converter(hint), what)
-        fields = [Field(p.name, p.name, builder.converter(p.annotation), p.default is p.empty) for p in named]
+    decode: Callable[[Json], dict[str, Any]]
+
+    def __init__(self, parameters: list[Parameter], builder: Builder, what: str, has_kwargs: bool) -> None:
+        fields = [
+            Field(p.name, p.name, builder.converter(p.annotation), p.default is p.empty) for p in parameters
+        ]
+        self._bind = _struct_of(parameters)
         self._converters = {field.name: field.converter for field in fields}
-        self._named = Codec(Arguments(self._bind, fields, bool(self._rest) or builder.for_variables), what)
-        self.names = None if self._rest else tuple(self._converters)  # None if it takes any
-        self.decode: Callable[[Json], dict[str, Any]] = self._decode_all if self._rest else self._named.decode
+        self.names = None if has_kwargs else tuple(self._converters)
+        super().__init__(Arguments(self._bind, fields, has_kwargs or builder.for_variables), what)
 
-    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
-        if self._rest:
-            kwargs, others = self._split(kwargs)
+    def encode_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         try:
             bound = self._bind(*args, **kwargs)
         except TypeError as error:
-            raise InvalidValue(f"{self._named.what}: {error}") from None
-        data = self._named.encode(bound)
-        if self._rest:
-            objects = data, self._rest.encode(others)
-            data = b"{%b}" % b",".join(each[1:-1] for each in objects if each != b"{}")
-            check_length(data, self._rest.what)
-        return data
-
-    def _decode_all(self, data: Json) -> dict[str, Any]:
-        assert self._rest
-        arguments: dict[str, Any] = self._named.decode(data)
-        _, others = self._split(decode_fields(data))
-        arguments |= self._rest.decode(msgspec.json.encode(others))
-        return arguments
-
-    def _split(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Those that have a parameter of their own, and those for `**kwargs`."""
-        others = dict(arguments)
-        return {name: others.pop(name) for name in self._converters if name in others}, others
+            raise InvalidValue(f"{self.what}: {error}") from None
+        return self.encode(bound)
 
     def as_json(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Some arguments by name, each in JSON's own types. One that is so already is left as it is."""
-        converted = dict(arguments)
-        for name, value in arguments.items():
-            if is_json(value):
-                continue
-            if converter := self._converters.get(name):
-                codec = Codec(converter, f"{self._named.what}, in `{name}`")
-                converted[name] = msgspec.json.decode(codec.encode(value))
-            elif self._rest:
-                converted |= msgspec.json.decode(self._rest.encode({name: value}))
-        return converted
+        converted = {name: self._as_json(name, item) for name, item in arguments.items() if not is_json(item)}
+        return {**arguments, **converted}
+
+    def _as_json(self, name: str, value: Any) -> Any:
+        if name not in self._converters:
+            return value
+        return msgspec.json.decode(Codec(self._converters[name], f"{self.what}, in `{name}`").encode(value))
+
+
+class _ParametersWithKwargs(Parameters):
+    """The last parameter is `**kwargs`. Its arguments are stored in the same object as the others."""
+
+    def __init__(self, parameters: list[Parameter], builder: Builder, what: str) -> None:
+        hint = parameters[-1].annotation
+        hint = get_args(hint)[0] if annotations.form_name(hint) == "Unpack" else dict[str, hint]  # type: ignore[valid-type]
+        self._rest = Codec(builder.converter(hint), what)
+        super().__init__(parameters[:-1], builder, what, has_kwargs=True)
+
+    def _others(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {name: item for name, item in arguments.items() if name not in self._converters}
+
+    def encode_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+        named = {name: item for name, item in kwargs.items() if name in self._converters}
+        objects = super().encode_call(args, named), self._rest.encode(self._others(kwargs))
+        data = b"{%b}" % b",".join([each[1:-1] for each in objects if each != b"{}"])
+        check_length(data, self.what)
+        return data
+
+    def decode(self, data: Json) -> Any:
+        return super().decode(data) | self._rest.decode(encode(self._others(decode_fields(data))))
+
+    def _as_json(self, name: str, value: Any) -> Any:
+        if name in self._converters:
+            return super()._as_json(name, value)
+        return msgspec.json.decode(self._rest.encode({name: value})).get(name, value)
 
 
 class Signature:
-    """Has the codecs of a handler's arguments, of its `result`, and for a finalizer of each `child`."""
+    """Has the codecs of a handler's `arguments`, of its `result`, and for a finalizer of each `child`."""
 
     def __init__(self, name: str, function: Callable[..., Any], takes_results: bool, batched: bool) -> None:
         self._name = name
@@ -168,18 +172,19 @@ class Signature:
             self.result = ResultCodec(_result_type(returned, namespace), f"the result of {name!r}", namespace)
         child = element if takes_results else Any
         self.child = ResultCodec(child, f"a child's result for {name!r}", namespace)
-        arguments = self._read_parameters(for_variables=False)
-        self.encode_arguments, self.decode_arguments = arguments.encode, arguments.decode
-        self.as_json, self.names = arguments.as_json, arguments.names
-
-    def _read_parameters(self, for_variables: bool) -> _Parameters:
-        with reading_annotations(what := f"the arguments of {self._name!r}"):
-            return _Parameters(what, self._parameters, Builder(self._namespace, for_variables))
+        self.arguments = self._read_parameters(for_variables=False)
 
     @cached_property
-    def decode_variables(self) -> Callable[[Json], dict[str, Any]]:
-        """As `decode_arguments`, but ignores unknown variables and fields, which belong to the model."""
-        return self._read_parameters(for_variables=True).decode
+    def variables(self) -> Parameters:
+        """As `arguments`, but ignores unknown variables and fields, which belong to the process."""
+        return self._read_parameters(for_variables=True)
+
+    def _read_parameters(self, for_variables: bool) -> Parameters:
+        builder = Builder(self._namespace, for_variables)
+        with reading_annotations(what := f"the arguments of {self._name!r}"):
+            if any(p.kind is Parameter.VAR_KEYWORD for p in self._parameters):
+                return _ParametersWithKwargs(self._parameters, builder, what)
+            return Parameters(self._parameters, builder, what, has_kwargs=False)
 
     @cached_property
     def _result_as_variables(self) -> Codec:

@@ -103,7 +103,7 @@ class Task(TaskDefinition, Generic[P, Returns_co]):
     def job(self: Task[P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> PlainJob[R]: ...
     def job(self, /, *args: Any, **kwargs: Any) -> PlainJob[Any]:
         """A job that calls this task with these arguments, which are checked here."""
-        return PlainJob(self.spec, self.signature.encode_arguments(args, kwargs), self)
+        return PlainJob(self.spec, self.signature.arguments.encode_call(args, kwargs), self)
 
 
 class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
@@ -135,7 +135,7 @@ class Finalizer(TaskDefinition, Generic[T, P, Returns_co]):
     def job(self: Finalizer[T, P, R | Tree[R]], /, *a: P.args, **k: P.kwargs) -> FinalizerJob[T, R]: ...
     def job(self, /, *args: Any, **kwargs: Any) -> FinalizerJob[Any, Any]:
         """A job that calls this finalizer with its children's results and these arguments."""
-        return FinalizerJob(self.spec, self.signature.encode_arguments(args, kwargs), self)
+        return FinalizerJob(self.spec, self.signature.arguments.encode_call(args, kwargs), self)
 
 
 class BatchTask(TaskDefinition, Generic[T, Returns_co]):
@@ -153,4 +153,4 @@ class BatchTask(TaskDefinition, Generic[T, Returns_co]):
     def job(self: BatchTask[T, Async[None] | None], item: T) -> PlainJob[None]: ...
     def job(self, item: T) -> PlainJob[Any]:
         """A job for one item, which is checked here."""
-        return PlainJob(self.spec, self.signature.encode_arguments((item,), {}), self)
+        return PlainJob(self.spec, self.signature.arguments.encode_call((item,), {}), self)

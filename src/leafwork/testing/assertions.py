@@ -51,7 +51,7 @@ def _search(
     exact = isinstance(wanted, Job)
     if not isinstance(wanted, Job):
         task = app.tasks.get(wanted) if isinstance(wanted, str) else wanted
-        args = task.signature.as_json(args) if task else dump_loosely(args)
+        args = task.signature.arguments.as_json(args) if task else dump_loosely(args)
         wanted = untyped_job(wanted if isinstance(wanted, str) else wanted.name, args)
     jobs, args = enqueued(app, conn), wanted.args
     found = [

@@ -31,7 +31,7 @@ _NUMPY_KINDS = {"b": bool, "i": int, "u": int, "f": float, "U": str}
 
 
 class Builder:
-    """With `for_variables`, unknown fields are passed over, and `Any` takes what a process variable does."""
+    """With `for_variables`, unknown fields are ignored, and `Any` takes what a process variable does."""
 
     def __init__(self, namespace: Namespace, for_variables: bool = False) -> None:
         self._namespace, self.for_variables = namespace, for_variables

@@ -103,6 +103,7 @@ class Record(Converter):
         return lines
 
     def _guard_of_fields(self, *conditions: str, may_be_unset: bool = False) -> str | None:
+        """Holds for an instance of this very class that meets the conditions, if its fields pass too."""
         guards = [type_is(self.cls), *conditions]
         for field in self.fields:
             if not (guard := field.converter.guard):
@@ -134,7 +135,10 @@ class Record(Converter):
         return written
 
     def _dump_object(self, value: Any, values: Mapping[str, Any], may_change: bool) -> Any:
-        """Only the outermost object that may change is compared, which covers those inside it once."""
+        """An object that may change on the way, as by its `__post_init__`, is read back and compared.
+
+        Only the outermost such object is, since that covers the ones inside it.
+        """
         is_outermost = not _is_owner_compared.get()
         token = _is_owner_compared.set(may_change or not is_outermost)
         try:
@@ -158,7 +162,7 @@ def _calling(hook: str) -> list[str]:
 class Instance(Record):
     """A dataclass or an attrs class.
 
-    `__init__` is passed over, since what is stored is its outcome. The `hooks`, such as `__post_init__`, do
+    `__init__` is not called, since what is stored is its outcome. The `hooks`, such as `__post_init__`, do
     run: they may check the fields, and set attributes that are not stored.
     """
 
@@ -178,6 +182,7 @@ class Instance(Record):
                 self.guard += f" and {ref(self._hooks_change_nothing(has_only_fields))}($)"
 
     def _hooks_change_nothing(self, has_only_fields: str) -> Callable[[Any], Any]:
+        """A quick form of the read-back in `_dump_object`, for a guard to call."""
         lines = [
             f"try: made = {ref(self.build)}({ref(self.parse)}({ref(encode)}(value)))",
             "except Exception: return False",

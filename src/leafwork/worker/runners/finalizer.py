@@ -26,7 +26,7 @@ class FinalizerRunner(TaskRunner):
     def invoke(self, call: Call) -> Any:
         job = call.attempts[0].job
         results = self._results(job.family.children if job.family else [])
-        return self.task.function(results, **self.task.signature.decode_arguments(job.args))
+        return self.task.function(results, **self.task.signature.arguments.decode(job.args))
 
     def _results(self, children: list[Child]) -> Results[Any]:
         outcomes: list[Outcome[Any]] = []

@@ -90,7 +90,7 @@ class TaskRunner:
     def arguments(self, job: ClaimedJob) -> dict[str, Any]:
         if job.family:
             job.require_children_succeeded()
-        return self.task.signature.decode_arguments(job.args)
+        return self.task.signature.arguments.decode(job.args)
 
     def invoke(self, call: Call) -> Any:
         """Gives the handler's value, or its coroutine."""
