@@ -347,3 +347,50 @@ class Embedded(BaseModel):
 class Legacy(BaseModel):
     limit: int = None
     page: int = 1
+
+
+@dataclass
+class Parcel:
+    class Size(enum.Enum):
+        SMALL = "small"
+
+    size: "Size"
+
+
+@dataclass
+class TrackedParcel(Parcel):
+    code: str
+
+
+class Cents:
+    """A descriptor that is given euros."""
+
+    def __set_name__(self, owner, name):
+        self.name = name
+
+    def __get__(self, instance, owner):
+        return 0 if instance is None else instance.__dict__[self.name]
+
+    def __set__(self, instance, euros):
+        instance.__dict__[self.name] = euros * 100
+
+
+@dataclass
+class Fee:
+    amount: int = Cents()
+
+
+@attrs.define
+class Limits:
+    ports: tuple[int, ...] = attrs.field(default=[80], converter=attrs.Converter(tuple))
+    first: str = attrs.field(
+        default="port",
+        converter=attrs.Converter(
+            lambda text, self, field: f"{field.name} {text} {self.ports[0]}",
+            takes_self=True,
+            takes_field=True,
+        ),
+    )
+
+
+Envelope = msgspec.defstruct("Envelope", [("from", str), ("to", str)])

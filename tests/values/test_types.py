@@ -37,6 +37,9 @@ def changed(value, **attributes):
 
 
 UNCHANGED = [
+    (c.TrackedParcel, c.TrackedParcel(c.Parcel.Size.SMALL, "a")),
+    (c.Envelope, c.Envelope("a", "b")),
+    (c.Fee, c.Fee(0)),
     (c.Sms | c.Mail, c.Mail("a")),
     (c.Letter | c.Mail, c.Mail("a")),
     (c.Mail | c.Letter, c.Letter("a")),
@@ -132,6 +135,7 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
 @pytest.mark.parametrize(
     ("annotation", "value", "place", "message"),
     [
+        (c.Fee, c.Fee(2), ".amount", "200 would come back as 20000"),
         (c.Login, c.Login(user="a", token="hunter2"), ".token", "not excluded"),
         (c.Order, c.Order(item=c.GiftItem(sku=1, note="a")), ".item", "Annotate it as `GiftItem`"),
         (c.Item, changed(c.Item(sku=1), sku="1"), ".sku", "`str` would come back as `int`"),
@@ -206,6 +210,12 @@ def test_unset_fields_stay_unset_unless_their_default_would_give_another_value(a
     assert jobs[0].args == {"value": written}
     assert (events.result().id, events.result().at) == (event.id, event.at)
     assert event.model_fields_set == grown.model_fields_set == set()
+
+
+def test_a_missing_attrs_field_gets_its_converted_default(app, echo):
+    app.enqueue(app.job(echo(c.Limits).name, value={}))
+    app.work(drain=True)
+    assert [(seen.ports, seen.first) for seen in echo.seen] == [((80,), "first port 80")]
 
 
 def test_a_union_gets_only_the_unset_fields_that_tell_its_members_apart(echo):

@@ -93,13 +93,18 @@ def substituted(annotation: Any, arguments: Mapping[Any, Any]) -> Any:
 
 def field_hints(cls: type, arguments: tuple[Any, ...]) -> dict[str, Any]:
     """The annotations of a class and its bases, with their type variables filled in."""
-    try:
-        hints = get_type_hints(cls, include_extras=True)
-    except NameError:  # a class that a function defines can still name itself
-        hints = get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
+    hints = _hints_of(cls)
     for field in getattr(cls, "__attrs_attrs__", ()):
         hints.setdefault(field.name, field.type or Any)
     return _filled(cls, arguments, hints)
+
+
+def _hints_of(cls: type) -> dict[str, Any]:
+    try:
+        return get_type_hints(cls, include_extras=True)
+    except NameError:  # a class that a function defines can still name itself and its bases
+        names = {each.__name__: each for each in reversed(cls.__mro__)}
+        return get_type_hints(cls, localns=names, include_extras=True)
 
 
 def _filled(cls: type, arguments: tuple[Any, ...], hints: dict[str, Any]) -> dict[str, Any]:
@@ -108,8 +113,7 @@ def _filled(cls: type, arguments: tuple[Any, ...], hints: dict[str, Any]) -> dic
     for base in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
         origin = get_origin(base) or base
         if isinstance(origin, type) and origin not in (object, typing.Generic):
-            inherited = get_type_hints(origin, localns={origin.__name__: origin}, include_extras=True)
-            same = {name: hint for name, hint in inherited.items() if hints.get(name) == hint}
+            same = {name: hint for name, hint in _hints_of(origin).items() if hints.get(name) == hint}
             filled |= _filled(origin, get_args(base), same)
     own = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
     return {name: substituted(hint, own) for name, hint in filled.items()}

@@ -4,6 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable
 from dataclasses import MISSING, InitVar, replace
+from itertools import compress
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
@@ -85,9 +86,10 @@ def _attrs_field(info: Any, converter: Converter) -> Field:
         value = info.default
         if hasattr(value, "takes_self"):  # an attrs.Factory
             value = value.factory(made) if value.takes_self else value.factory()
-        if hasattr(info.converter, "takes_self"):  # an attrs.Converter
-            return value
-        return info.converter(value) if info.converter else value
+        if hasattr(convert := info.converter, "takes_self"):  # an attrs.Converter
+            others = compress([made, info], [convert.takes_self, convert.takes_field])
+            return convert.converter(value, *others)
+        return convert(value) if convert else value
 
     if info.default is sys.modules["attr"].NOTHING:
         return Field(info.name, info.name, converter, is_required=info.init, is_init=info.init)

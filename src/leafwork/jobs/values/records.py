@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from inspect import getattr_static, isdatadescriptor, ismemberdescriptor
+from keyword import iskeyword
 from typing import Any
 
 import msgspec
@@ -84,7 +86,7 @@ class Record(Converter):
 
     def _reading_lines(self) -> list[str]:
         """The body of `build`. By default it calls the class with the fields."""
-        if self._is_read_as_parsed():
+        if self._is_read_as_parsed() and not any(map(iskeyword, self._names)):
             arguments = ", ".join(f"{field.name}=value.f{n}" for n, field in enumerate(self.fields))
             return _calling(f"return {ref(self.cls)}({arguments})")
         return [*self._lines_for_dict(), *_calling(f"return {ref(self.cls)}(**made)")]
@@ -106,7 +108,7 @@ class Record(Converter):
         """Holds for an instance of this very class that meets the conditions, if its fields pass too."""
         guards = [type_is(self.cls), *conditions]
         for field in self.fields:
-            if not (guard := field.converter.guard):
+            if not (guard := field.converter.guard) or iskeyword(field.name):
                 return None
             if may_be_unset and not field.is_required and not field.default:
                 guard = f"{guard} or $ is {ref(UNSET)}"
@@ -172,9 +174,12 @@ class Instance(Record):
         self._hooks = hooks
         super().__init__(cls, fields, ignores_unknown)
         slots = {name for base in cls.__mro__ for name in vars(base).get("__slots__", ())} - {"__weakref__"}
+        # A descriptor other than a slot may change what is assigned to its field.
+        members = [getattr_static(cls, name, None) for name in self._names]
+        self._has_setters = any(isdatadescriptor(each) and not ismemberdescriptor(each) for each in members)
         # msgspec leaves out an attrs field whose name is private.
         is_whole = all(field.is_init and not field.name.startswith("_") for field in fields)
-        if is_whole and slots <= self._names:
+        if is_whole and slots <= self._names and not self._has_setters:
             in_dict = self._names - slots
             has_only_fields = f"len($.__dict__) == {len(in_dict)}" if cls.__dictoffset__ else "True"
             self.guard = self._guard_of_fields(has_only_fields)
@@ -216,7 +221,7 @@ class Instance(Record):
         values = {name: item for name in self._names if (item := getattr(value, name, UNSET)) is not UNSET}
         others = {name: item for name, item in attributes_of(value).items() if name not in self._names}
         may_change = self._hooks or len(values) < len(self.fields) or without_caches(self.cls, others)
-        return self._dump_object(value, values, bool(may_change))
+        return self._dump_object(value, values, self._has_setters or bool(may_change))
 
 
 class Struct(Record):
