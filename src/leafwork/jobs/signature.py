@@ -90,7 +90,7 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
 class Parameters(Codec):
     """Writes and reads the arguments of one handler. `decode` gives a dict to call it with."""
 
-    decode: Callable[[Json], dict[str, Any]]
+    decode: Callable[[Json], dict[str, Any]]  # type: ignore[assignment]
 
     def __init__(self, parameters: list[Parameter], builder: Builder, what: str, has_kwargs: bool) -> None:
         fields = [
