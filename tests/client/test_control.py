@@ -23,7 +23,7 @@ from leafwork import (
     testing,
 )
 from leafwork.app import client_of
-from leafwork.store.workers import registry
+from leafwork.store.jobs import upkeep
 from leafwork.testing import drain
 
 
@@ -167,7 +167,7 @@ def test_a_dead_finalizer_gets_the_same_results_a_week_later(app, move_clock):
     handle = app.enqueue(report.job() << [double.job(1).options(keep=0), fibonacci.job(5)])
     app.work(drain=True)
     move_clock("7 days")
-    client_of(app).database.run(registry.prune(5000))
+    client_of(app).database.run(upkeep.prune(5000))
     assert handle.retry() == 1
     app.work(drain=True)
     assert (seen, handle.status().state) == ([[2, 5]] * 2, "succeeded")
@@ -178,7 +178,7 @@ def test_a_retried_root_is_not_pruned_by_its_old_time(app, move_clock):
     handle.cancel()
     handle.retry()
     move_clock("2 days")
-    client_of(app).database.run(registry.prune(5000))
+    client_of(app).database.run(upkeep.prune(5000))
     assert handle.status().state == "ready"
 
 

@@ -53,7 +53,7 @@ TREES = st.recursive(
 @pytest.mark.parametrize("reports_carry_claims", [True, False])
 def test_random_trees_give_what_recursion_gives(app, serve, sql, monkeypatch, reports_carry_claims):
     if not reports_carry_claims:
-        monkeypatch.setattr("leafwork.worker.reporting.reporter.MAX_CARRIED", 0)
+        monkeypatch.setattr("leafwork.worker.reporting.reporter.MAX_REPORTS_WITH_CLAIM", 0)
 
     def act(value, failures, returns, results):
         if current().attempt <= failures:

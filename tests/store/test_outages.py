@@ -137,7 +137,7 @@ def test_connections_that_go_silent_are_replaced(app, new_app, serve, relay, wai
 def test_an_answer_that_is_lost_after_its_commit_strands_nothing(
     app, new_app, serve, relay, monkeypatch, answer, carried
 ):
-    monkeypatch.setattr(reporter, "MAX_CARRIED", carried)
+    monkeypatch.setattr(reporter, "MAX_REPORTS_WITH_CLAIM", carried)
     runs, far = [], new_app(relay.dsn, app.schema)
     far.task("once")(lambda: runs.append(1))
     relay.lose_answer_to = answer

@@ -10,6 +10,7 @@ from leafwork import rollup
 from leafwork.app import client_of
 from leafwork.jobs.forest import Forest
 from leafwork.store import job_types
+from leafwork.store.jobs import upkeep
 from leafwork.store.workers import claims, registry
 
 ROWS_READ = (
@@ -22,15 +23,15 @@ class Meter:
 
     def __init__(self, app, conn):
         self.app, self.conn = app, conn
-        self.id, self.marks = uuid.uuid4(), claims.ClaimCursor()
+        self.id, self.cursor = uuid.uuid4(), claims.ClaimCursor()
         self.run(registry.heartbeat(registry.Registration(self.id, "meter", [], [], 1, 30)))
 
     def run(self, operation):
         return client_of(self.app).database.run(operation, self.conn)
 
-    def work(self, types, most, keep_marks=False):
-        claim = self.run(claims.claim(self.id, types, [1] * len(types), most, self.marks))
-        self.marks = claim.marks if keep_marks else claim.marks.from_the_start()
+    def work(self, types, most, keep_cursor=False):
+        claim = self.run(claims.claim(self.id, types, [1] * len(types), most, self.cursor))
+        self.cursor = claim.cursor if keep_cursor else claim.cursor.from_the_start()
         taken = [(share.lease, job.id) for share in claim.shares for job in share.jobs]
         if taken:
             self.run(claims.complete(*map(list, zip(*taken, strict=True)), [b"1"] * len(taken), Forest()))
@@ -73,8 +74,8 @@ def test_no_plan_turns_into_a_scan_when_statistics_are_wrong(app, sql, meter, st
         first, second, *_ = app.enqueue_many(urgent, conn=meter.conn)
         for act in first.pause, first.resume, first.cancel, first.retry, second.cancel, second.delete:
             act(conn=meter.conn)
-        meter.run(registry.prune(100))
-        meter.run(registry.enforce_deadlines())
+        meter.run(upkeep.prune(100))
+        meter.run(upkeep.enforce_deadlines())
         return [meter.work(["double", "total"], most) for most in (18, 9)]
 
     app.enqueue(total.job() << [double.job(1)]).cancel()
@@ -114,8 +115,8 @@ def test_an_old_snapshot_does_not_make_claims_wade_through_finished_jobs(app, sq
         # Jobs of two types by turns make a row of `ready` for each, as single inserts do.
         app.enqueue_many([double.job(1), explode.job()] * 10_000)
         for _ in range(9):
-            meter.work(["double"], 1000, keep_marks=True)
-        done, rows = meter.rows_read_by(lambda: meter.work(["double"], 10, keep_marks=True))
+            meter.work(["double"], 1000, keep_cursor=True)
+        done, rows = meter.rows_read_by(lambda: meter.work(["double"], 10, keep_cursor=True))
     assert (done, rows < 200) == (10, True), rows
 
 

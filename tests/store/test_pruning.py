@@ -3,14 +3,13 @@ from sample import describe, double, explode, total
 
 from leafwork import JobNotFound
 from leafwork.app import client_of
-from leafwork.store.jobs import status
-from leafwork.store.workers import registry
+from leafwork.store.jobs import status, upkeep
 
 
 @pytest.fixture
 def prune(app):
     def run():
-        while client_of(app).database.run(registry.prune(5000)):
+        while client_of(app).database.run(upkeep.prune(5000)):
             pass
 
     return run
@@ -24,7 +23,7 @@ def test_a_finished_tree_is_pruned_whole_by_its_roots_keep(app, sql, move_clock,
     prune()
     assert day.status().counts == {"succeeded": 3003, "dead": 1}
     move_clock("25 hours")
-    client_of(app).database.run(registry.prune(1))
+    client_of(app).database.run(upkeep.prune(1))
     for job in day.jobs[:4]:
         with pytest.raises(JobNotFound):
             app.handle(job.id).status()

@@ -38,7 +38,7 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
 
 
 def advance(instance: Instance, events: list[Event]) -> Effects:
-    """An event is taken only when all that came before has been carried out, if need be in a later step."""
+    """Applies an event only after all earlier token moves are done, in a later step if necessary."""
     instance.variables.before_read = partial(loops.refresh, instance)
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])

@@ -128,7 +128,7 @@ class Activation:
         types = request.types
         claim = await self._database.arun(store.pull(request, [self._last_tenants.get(t) for t in types]))
         for share in claim.shares:
-            self._last_tenants[types[share.position]] = (claim.marks.turns or [])[share.position] or ""
+            self._last_tenants[types[share.position]] = (claim.cursor.tenants or [])[share.position] or ""
         return [ActivatedJob(s.lease, types[s.position], job) for s in claim.shares for job in s.jobs]
 
     async def _load_large_parts(self, jobs: list[ActivatedJob], variables: Names) -> list[ActivatedJob]:
@@ -137,21 +137,22 @@ class Activation:
         loaded, surplus, size = [], [], 0
         for each in jobs:
             job = each.job
-            if (needs_args := lacks_args(job, variables)) or (job.family and job.family.more):
+            if (needs_args := lacks_args(job, variables)) or (job.child_page and job.child_page.more):
                 if size > MAX_LOADED_BYTES:
                     surplus.append(each)
                     continue
                 if needs_args:
                     job.args = await self._database.arun(claims.load_args(job.id, variables))
                     size += len(job.args)
-                size += await self._database.afollow(claims.load_family(job))
+                size += await self._database.afollow(claims.load_children(job))
             loaded.append(each)
         await self._release(surplus)
         return loaded
 
     async def _release(self, jobs: list[ActivatedJob]) -> None:
         if jobs:
-            await self._database.arun(claims.release([j.lease for j in jobs], [j.job.id for j in jobs]))
+            ids = [each.job.id for each in jobs]
+            await self._database.arun(claims.release([each.lease for each in jobs], ids, unstarted=ids))
 
 
 def only_variables(variables: Raw, wanted: Sequence[str] | None) -> Raw | dict[str, Raw]:

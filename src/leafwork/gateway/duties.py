@@ -21,13 +21,7 @@ DEPLOYMENT_POLL_INTERVAL = 0.5
 
 
 async def maintain(database: Database) -> None:
-    duties = [
-        maintenance.reaper(REAPER_LEASE),
-        maintenance.prune,
-        maintenance.roll_up,
-        maintenance.enforce_deadlines,
-        maintenance.log_unserved_deaths,
-    ]
+    duties = [*maintenance.shared_duties(REAPER_LEASE), maintenance.log_unserved_deaths]
     await maintenance.run_duties(duties, database, STATEMENT_LEASE)
 
 

@@ -29,7 +29,7 @@ _REFUSAL_REASONS = {
 
 class Token(msgspec.Struct, frozen=True, gc=False):
     """A job, and the lease that a report is made under. Zeebe's workers may know no lease. A completion or
-    a single job's report then counts for whichever lease holds the job, unless its worker was given it."""
+    a single job's report then applies to the current lease, but only if its worker was given no token."""
 
     lease: int | None
     job: int
@@ -51,7 +51,9 @@ class FailureReport(NamedTuple):
     def stored(self) -> Failure:
         error = None if self.error is None else reported_error(self.error)
         traceback = self.traceback and storable(self.traceback, MAX_TRACEBACK)
-        return Failure(error, traceback, None if self.permanent else self.delay)
+        if self.permanent:
+            return Failure(error, traceback, None)
+        return Failure(error, traceback, self.delay, backs_off=self.delay is None)
 
 
 class LeaseExtension(NamedTuple):
@@ -80,8 +82,7 @@ class Reports:
 
     async def fail(self, reports: Mapping[Token, FailureReport]) -> set[Token]:
         failures = [report.stored() for report in reports.values()]
-        backs_off = [report.delay is None and not report.permanent for report in reports.values()]
-        refused = await self._database.arun(pulling.fail(*_columns(reports), failures, backs_off))
+        refused, _ = await self._database.arun(claims.fail(*_columns(reports), failures))
         self._long_poll.slot_freed()
         return _at_positions(refused, reports)
 

@@ -13,6 +13,7 @@ from leafwork.builtins import PLUGINS
 from leafwork.jobs.options import Duration, seconds
 from leafwork.store import job_types
 from leafwork.store.connections.shared import SharedConnection, set_clock_ahead
+from leafwork.store.jobs import upkeep
 from leafwork.store.workers import claims, registry
 from leafwork.worker.duties.deaths import DeathNotifier
 from leafwork.worker.execution import calling
@@ -74,16 +75,16 @@ class InlineWorker:
 
     def _calls(self) -> Iterator[Call]:
         """Run each call before asking for the next. When no job is ready, it moves the clock forward."""
-        database, skips, marks = self._database, 0, claims.ClaimCursor()
+        database, skips, cursor = self._database, 0, claims.ClaimCursor()
         sizes = [runner.task.batch_size for runner in self._runners]
         while True:
-            claim = database.run(claims.claim(self._id, self._types, sizes, SLOTS, marks))
-            marks = claim.marks.from_the_start()
+            claim = database.run(claims.claim(self._id, self._types, sizes, SLOTS, cursor))
+            cursor = claim.cursor.from_the_start()
             for share in claim.shares:
                 yield from self._work_through(share)
             if claim.shares or (claim.next_due is not None and claim.next_due <= 0):
                 continue
-            passed, deadline = database.run(registry.enforce_deadlines())
+            passed, deadline = database.run(upkeep.enforce_deadlines())
             if passed:
                 continue
             due = self._client.clock_ahead + min(
@@ -96,7 +97,7 @@ class InlineWorker:
         if self._limit < math.inf:
             self._set_clock(self._limit)
 
-    def _work_through(self, share: claims.Share) -> Iterator[Call]:
+    def _work_through(self, share: claims.ClaimedJobs) -> Iterator[Call]:
         database, runner = self._database, self._runners[share.position]
         attempts = runner.attempts(share.jobs, share.lease)
         for attempt in attempts:

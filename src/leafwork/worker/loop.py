@@ -98,7 +98,7 @@ class WorkerLoop:
         def all_reported() -> bool:
             return not self._in_flight and not self._claimer.claiming
 
-        if not self._stops():  # it has drained
+        if not self._stops():  # it has drained, or one of its parts has failed
             self._parts.append(delivery := asyncio.create_task(self._deaths.deliver()))
             while not (delivery.done() or self._stops()):  # a hook may hang
                 await self.wakeup.wait(0.005)

@@ -16,13 +16,12 @@ class Wakeup:
             with suppress(RuntimeError):  # a handler's thread may outlive the loop
                 self._loop.call_soon_threadsafe(self._event.set)
 
-    async def wait(self, timeout: float | None = None) -> bool:
-        """Returns whether it was set since the last wait, at once if it already is."""
+    async def wait(self, timeout: float | None = None) -> None:
+        """Returns at once if it has been set since the last wait."""
         if not self._is_set:
             self._event.clear()
             timer = None if timeout is None else self._loop.call_later(timeout, self._event.set)
             await self._event.wait()
             if timer:
                 timer.cancel()
-        was_set, self._is_set = self._is_set, False
-        return was_set
+        self._is_set = False

@@ -158,11 +158,4 @@ class Worker:
             log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
         log.info("worker %s serves %s", self._registration.name, ", ".join(self._registration.types))
         crons = [self._scheduler.tick] if self._scheduler.crons else []
-        return [
-            heartbeat,
-            maintenance.reaper(self._settings.lease),
-            maintenance.prune,
-            maintenance.roll_up,
-            maintenance.enforce_deadlines,
-            *crons,
-        ]
+        return [heartbeat, *maintenance.shared_duties(self._settings.lease), *crons]

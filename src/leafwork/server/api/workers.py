@@ -145,7 +145,7 @@ async def activate_jobs(gateway: Gateway, request: Request, body: Activation) ->
 
 def _active(activated: ActivatedJob) -> ActiveJob:
     job, element, children, type = activated.job, activated.element, [], ""
-    for child in job.family.children if job.family else ():
+    for child in job.child_page.children if job.child_page else ():
         type = type if child.type is None else child.type  # None repeats the type of the child before
         children.append(ChildOutcome(str(child.id), type, child.name, child.state, child.result, child.error))
     token, headers = str(activated.lease), element.headers if element else {}

@@ -21,7 +21,7 @@ create or replace view jobs as
     root as root_id,
     name,
     full_args::json as args,
-    case when not is_released then full_result::json end as result,
+    case when not result_is_released then full_result::json end as result,
     last_error as error,
     attempts_begun(found.state, attempts, returned) as attempt,
     priority,

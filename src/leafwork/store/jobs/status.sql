@@ -30,7 +30,7 @@ create or replace view job_summary as
     case when finished_at is not null then error
       else (select error from failure where failure.job = job.id order by failure.id desc limit 1) end as last_error,
     -- A job's result is released, and no longer shown, once its parent has succeeded.
-    (select state = 'succeeded' from outcome where outcome.job = parent) is true as is_released,
+    (select state = 'succeeded' from outcome where outcome.job = parent) is true as result_is_released,
     -- The key as it was given, without its tenant.
     case when has_key_prefix(job.type) then without_key_prefix(split_part(unique_key, chr(31), -1), args)
       else split_part(unique_key, chr(31), -1) end as given_key,
@@ -75,7 +75,7 @@ create or replace function read_outcome(job_id bigint) returns json language plp
 begin
   return (
     select json_build_object(
-      'type', type_name, 'state', state, 'error', error, 'result', full_result::json, 'released', is_released)
+      'type', type_name, 'state', state, 'error', error, 'result', full_result::json, 'released', result_is_released)
     from job_summary where id = job_id);
 end $$;
 
@@ -103,7 +103,7 @@ begin
   return (
     select json_build_object(
       'id', id, 'root_id', root, 'parent_id', parent, 'name', name, 'args', full_args::json,
-      'result', case when not is_released then full_result::json end, 'released', is_released and state = 'succeeded',
+      'result', case when not result_is_released then full_result::json end, 'released', result_is_released and state = 'succeeded',
       'created_at', created_at, 'run_at', run_at, 'finished_at', finished_at,
       'options', json_strip_nulls(json_build_object(
         'priority', nullif(priority, 0), 'max_attempts', max_attempts, 'timeout', timeout, 'keep', keep,

@@ -266,4 +266,5 @@ alter table job rename is_instance to resumable;
 alter table wait rename instance to owner;
 alter table event rename instance to owner;
 -- Only the waits of an instance have these.
-alter table wait alter scopes drop not null, alter element drop not null;
+alter table wait alter scopes drop not null, alter element drop not null,
+  alter repeats set default false, alter takes_variables set default false;

@@ -170,12 +170,8 @@ create or replace function claimed_step_json(claimed job) returns table (describ
   left join lateral (select * from visible_variables(owner, scopes, null, 8192) where takes_variables offset 0) seen on true
 $$;
 
--- A job's arguments, for a worker whose claim left them out. For a model's task they are its variables, or those of
--- them that are named.
+-- The arguments of a model's task, which are its variables or those of them that are named. Null for other jobs.
 -- Locks: none.
-create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
-begin
-  return coalesce(
-    (select variables from waits_of(array[job_id]), visible_variables(owner, scopes, names, 1 << 30) where takes_variables),
-    (select args from job where id = job_id));
-end $$;
+create or replace function awaited_job_args(job_id bigint, names text[]) returns text language sql stable as $$
+  select variables from waits_of(array[job_id]), visible_variables(owner, scopes, names, 1 << 30) where takes_variables
+$$;

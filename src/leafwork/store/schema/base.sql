@@ -8,7 +8,7 @@
 --   scheduled     it is not due yet
 --   limit_queue   it waits for a permit of its limit key
 --   ready         it can be claimed; a row lists up to 64 jobs
---   lease         it is running; a row lists the jobs of one claim, and its id is their fencing token
+--   lease         it is running; a row lists jobs that were claimed together, and its id is their fencing token
 --   outcome       it has succeeded, is dead or was cancelled
 -- The others, by the folder that explains them:
 --   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review
@@ -41,8 +41,8 @@
 --   3. Leases, by id.
 --   4. Unique keys, by type and key, and rows of `unstarted`.
 --   5. The state tables, in the order above.
--- A claim takes only locks that are free and skips whatever is locked, so it never waits, and may be waited for. That
--- is why one may follow a report in its transaction, and a report may never follow a claim.
+-- A claim takes only locks that are free and skips whatever is locked, so it never waits, though others may wait for
+-- it. That is why one may follow a report in its transaction, and a report may never follow a claim.
 --
 -- Each function's comment ends with the locks that its caller must hold and those that it takes or waits for. All last
 -- until the transaction ends. To "hold a tree" is to have locked its root. Left unsaid are the locks on rows that a

@@ -1,8 +1,9 @@
 -- Resumable jobs: jobs that are claimed many times, once for each step, and wait for events in between.
 --
 -- A step opens *waits*. A wait may start a job, which is a child of the wait's owner and has the wait's id in
--- `job.wait`. Such children are not counted in `waiting`. The end of each adds an *event* for the owner instead,
--- and makes it ready for its next step. A step is reported behind the same fence as any completion (fence_reports),
+-- `job.wait`. Such children are not counted in `waiting`. The success of each adds an *event* for the owner
+-- instead, and makes it ready for its next step. What a failure does is up to the hook `on_awaited_jobs_failed`.
+-- A step is reported behind the same fence as any completion (fence_reports),
 -- and ends with `end_jobs` or `end_steps`. Everything here changes under the lock on the owner's tree.
 --
 -- What a step does, and what else it stores, is up to an *engine*. The job core knows no engine: it calls the
@@ -14,7 +15,7 @@
 --   on_retry, may_run_again    such jobs are to be retried, which the engine may refuse
 --   ended_as_of                the time that the event for a job's end carries
 --   is_failure_recorded        whether the engine has noted the failure of a wait's job, for `doctor`
---   claimed_step_json, load_args            what a worker is given for such a job
+--   claimed_step_json, awaited_job_args     what a worker is given for such a job
 --   awaited_job_values, has_key_prefix, without_key_prefix   what readers are shown of it
 --   prune_engine_records       deletes a batch of whatever else the engine no longer needs
 

@@ -64,7 +64,7 @@ begin
   end if;
   return concat(
     '{"shares":[', shares, '],"filled":', to_json(filled), ',"next_due":', coalesce(to_json(next_due), 'null'),
-    ',"marks":', claim_cursor, '}');
+    ',"cursor":', claim_cursor, '}');
 end $$;
 
 -- Leases jobs of the named types for up to `most` slots: the most urgent first, shared out among the types that have

@@ -72,3 +72,11 @@ begin
     select string_agg((select described from claimed_step_json(job)), ',')
     from (select * from job where id = any(with_waits) order by priority desc, id) job));
 end $$;
+
+-- A job's arguments, for a worker whose claim left them out. The owner of a wait may supply them instead, and then
+-- `names` says which are wanted.
+-- Locks: none.
+create or replace function load_args(job_id bigint, names text[]) returns text language plpgsql stable {{entry}} as $$
+begin
+  return (select coalesce(case when wait is not null then awaited_job_args(id, names) end, args) from job where id = job_id);
+end $$;

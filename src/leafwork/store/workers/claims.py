@@ -49,50 +49,51 @@ class ClaimedJob(msgspec.Struct, array_like=True, gc=False):
     crash_count: int = 0
     timeout: float | None = None
     on_failure: OnFailure | None = None
-    family: ChildrenPage | None = None
+    child_page: ChildrenPage | None = None
     trace: str | None = None
     # What a resumable parent hands to the job that it waits for. Only that sort of parent knows its shape.
     handoff: list[Any] | None = None
 
     def require_children_succeeded(self) -> None:
         """Raises ChildFailed otherwise. If the job has an `on_failure`, the database has applied that."""
-        if self.family and self.on_failure is None:
+        if self.child_page and self.on_failure is None:
             Results(
-                Outcome[None](c.id, c.state, None, c.name, c.error) for c in self.family.children
+                Outcome[None](c.id, c.state, None, c.name, c.error) for c in self.child_page.children
             ).values()
 
 
 class ClaimCursor(NamedTuple):
     """For each type, the priority, job and tenant at which a claim stopped."""
 
-    levels: list[int | None] | None = None
+    priorities: list[int | None] | None = None
     jobs: list[int | None] | None = None
-    turns: list[str | None] | None = None
+    tenants: list[str | None] | None = None
 
     def from_the_start(self) -> "ClaimCursor":
-        return ClaimCursor(turns=self.turns)
+        return ClaimCursor(tenants=self.tenants)
 
 
-class Share(NamedTuple):
+class ClaimedJobs(NamedTuple):
     """Jobs of one type."""
 
     position: int  # among the types that were asked for
     lease: int
-    rated: bool  # a rate has counted them as started, so they must start at once or not at all
+    rate_limited: bool  # a rate has counted them as started, so they must start at once or not at all
     jobs: list[ClaimedJob]
 
 
 class Claim(msgspec.Struct):
-    shares: list[Share] = []
+    shares: list[ClaimedJobs] = []
     filled: bool = False  # it took all that was asked for, so more may be ready
-    marks: ClaimCursor = ClaimCursor()
-    next_due: float | None = None  # seconds until the next claim is worth it; 0 or less if due jobs are left
+    cursor: ClaimCursor = ClaimCursor()
+    next_due: float | None = None  # seconds until the next claim is worth it; at most 0 if more is due
 
 
 class Failure(msgspec.Struct):
     error: str | None  # None for a snooze
     traceback: str | None
     delay: float | None  # None ends the job, whatever attempts are left
+    backs_off: bool = False  # for a reporter that does not know the task: use its backoff as the delay
 
 
 class Completion(NamedTuple):
@@ -106,7 +107,7 @@ def claim(
     types: list[str],
     sizes: list[int],
     most: int,
-    marks: ClaimCursor,
+    cursor: ClaimCursor,
     margin: float = START_MARGIN,
 ) -> Operation[Claim]:
     return call(
@@ -115,9 +116,9 @@ def claim(
         ("text[]", types),
         ("integer[]", sizes),
         ("integer", most),
-        ("integer[]", marks.levels),
-        ("bigint[]", marks.jobs),
-        ("text[]", marks.turns),
+        ("integer[]", cursor.priorities),
+        ("bigint[]", cursor.jobs),
+        ("text[]", cursor.tenants),
         ("float8", margin),
         returns=Claim,
     )
@@ -140,17 +141,17 @@ def load_args(id: int, names: Sequence[str] | None = None) -> Operation[msgspec.
     return call("load_args", ("bigint", id), ("text[]", names), returns=msgspec.Raw)
 
 
-def _load_children(id: int, after: int) -> Operation[ChildrenPage]:
+def _load_page(id: int, after: int) -> Operation[ChildrenPage]:
     return call("load_children", ("bigint", id), ("bigint", after), returns=ChildrenPage)
 
 
-def load_family(job: ClaimedJob) -> Plan[int]:
+def load_children(job: ClaimedJob) -> Plan[int]:
     """Fetches the children that did not come with the claim. Gives roughly the bytes that they took."""
     size = 0
-    while job.family and job.family.more:
-        page = yield _load_children(job.id, job.family.children[-1].id if job.family.children else 0)
-        job.family.children += page.children
-        job.family.more = page.more
+    while job.child_page and job.child_page.more:
+        page = yield _load_page(job.id, job.child_page.children[-1].id if job.child_page.children else 0)
+        job.child_page.children += page.children
+        job.child_page.more = page.more
         size += sum(len(child.result) + 100 for child in page.children)
     return size
 
@@ -173,15 +174,16 @@ def begin_completion() -> Operation[None]:
 
 def fail(
     leases: list[int], jobs: list[int], failures: Sequence[Failure], logs_deaths: bool = False
-) -> Operation[set[int]]:
-    """A caller that `logs_deaths` is given the jobs that died, and nobody else will log those."""
+) -> Operation[tuple[list[int], set[int]]]:
+    """Gives the positions, from 1, of the jobs that were no longer held. A caller that `logs_deaths` is also
+    given the jobs that died, and nobody else will log those."""
     return call(
         "fail",
         ("bigint[]", leases),
         ("bigint[]", jobs),
         ("json", failures),
         ("boolean", logs_deaths),
-        returns=set[int],
+        returns=tuple[list[int], set[int]],
     )
 
 
@@ -195,8 +197,8 @@ def paused(jobs: list[int]) -> Operation[set[int]]:
     return select(_PAUSED, array(jobs), returns=set[int])
 
 
-def progress(leases: list[int], jobs: list[int], marks: Sequence[tuple[int, int | None]]) -> Operation[None]:
-    dones, totals = zip(*marks, strict=True)
+def progress(leases: list[int], jobs: list[int], counts: Sequence[tuple[int, int | None]]) -> Operation[None]:
+    dones, totals = zip(*counts, strict=True)
     return call(
         "note_progress", ("bigint[]", leases), ("bigint[]", jobs), ("bigint[]", dones), ("bigint[]", totals)
     )

@@ -7,7 +7,7 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 import msgspec
 
 from leafwork.store.operation import Operation, call
-from leafwork.store.workers.claims import Claim, Failure
+from leafwork.store.workers.claims import Claim
 
 
 class PullRequest(NamedTuple):
@@ -58,17 +58,3 @@ def poll_types(types: list[str], workers: list[UUID]) -> Operation[PollResult]:
 def extend(leases: list[int], jobs: list[int], seconds: Sequence[float | None]) -> Operation[list[int]]:
     """Gives the positions, from 1, of the jobs that are no longer held."""
     return call("extend", ("bigint[]", leases), ("bigint[]", jobs), ("float8[]", seconds), returns=list[int])
-
-
-def fail(
-    leases: list[int], jobs: list[int], failures: Sequence[Failure], backs_off: Sequence[bool]
-) -> Operation[list[int]]:
-    """Gives the positions, from 1, of the jobs that were no longer held."""
-    return call(
-        "fail_pulled",
-        ("bigint[]", leases),
-        ("bigint[]", jobs),
-        ("json", failures),
-        ("boolean[]", backs_off),
-        returns=list[int],
-    )

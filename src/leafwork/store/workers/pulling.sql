@@ -117,21 +117,6 @@ create or replace function backoff(job_id bigint) returns double precision langu
   from job, coalesce((select backoff from task where type = job.type), {{DEFAULT_BACKOFF}}) first where id = job_id
 $$;
 
--- As `fail`, for a reporter that does not know the task: where `backs_off`, the delay is the task's.
--- Returns the positions of the jobs that the reporter no longer held.
--- Locks: as fail.
-create or replace function fail_pulled(leases bigint[], jobs bigint[], failures json, backs_off boolean[])
-returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
-declare
-  details constant jsonb[] := array(select jsonb_array_elements(failures::jsonb));
-  accepted constant integer[] := fence_reports(leases, jobs);
-begin
-  perform record_failures(array(select jobs[n] from unnest(accepted) n), to_json(array(
-    select details[n] || case when backs_off[n] then jsonb_build_object('delay', backoff(jobs[n])) else '{}' end
-    from unnest(accepted) n)));
-  return rejected_positions(jobs, accepted);
-end $$;
-
 -- The positions in `jobs` that are not among the accepted ones, as JSON.
 -- Locks: none.
 create or replace function rejected_positions(jobs bigint[], accepted integer[]) returns json language plpgsql immutable as $$

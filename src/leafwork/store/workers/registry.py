@@ -1,4 +1,4 @@
-"""Workers' registrations and heartbeats, and the upkeep that any of them may run."""
+"""Workers' registrations and heartbeats, and what becomes of lost workers' jobs."""
 
 from uuid import UUID
 
@@ -59,17 +59,3 @@ def lost_leases() -> Operation[list[int]]:
 def reap(lease: int) -> Operation[int]:
     """Gives the number of jobs that will run again."""
     return call("reap_lease", ("bigint", lease), returns=int)
-
-
-def enforce_deadlines() -> Operation[tuple[int, float | None]]:
-    """Gives how many have passed, and the seconds until the next."""
-    return call("enforce_deadlines", returns=tuple[int, float | None])
-
-
-def roll_up(most: int) -> Operation[bool]:
-    """Gives whether more may be left."""
-    return call("roll_up", ("integer", most), returns=bool)
-
-
-def prune(most: int) -> Operation[bool]:
-    return call("prune", ("integer", most), returns=bool)

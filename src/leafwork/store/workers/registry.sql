@@ -9,7 +9,7 @@
 --         its own, and is raised by one at each start.
 --   3, 4  It has been started alone once or twice.
 --   5     It has been started alone three times. If that process is lost too, the job is dead.
--- A failure or a snooze that its handler reports sets it back to 0, and so does a retry. If its worker stops
+-- Any failure or snooze that its worker reports sets it back to 0, and so does a retry. If its worker stops
 -- in an orderly way, a higher count goes back to 1.
 
 -- Registers a worker or renews it, and returns whether it was new. One that had been declared lost comes back without

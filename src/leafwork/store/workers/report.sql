@@ -197,9 +197,12 @@ declare
 begin
   for failed in
     select * from rows from (
-      unnest(jobs), json_to_recordset(failures) as (error text, traceback text, delay double precision)
-    ) failed (job, error, traceback, delay)
+      unnest(jobs), json_to_recordset(failures) as (error text, traceback text, delay double precision, backs_off boolean)
+    ) failed (job, error, traceback, delay, backs_off)
   loop
+    if failed.backs_off then
+      failed.delay := backoff(failed.job);
+    end if;
     update job set attempts = attempts + (failed.error is not null)::integer, crash_count = 0,
       first_due = coalesce(first_due, run_at), run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
@@ -221,8 +224,8 @@ begin
   perform end_jobs(deaths);
 end $$;
 
--- Reports failed attempts and snoozes. With `logs_deaths`, it returns the jobs that have died, and the reporter logs
--- those itself, since it has their exceptions.
+-- Reports failed attempts and snoozes. Returns the positions of the reports that were refused and, with `logs_deaths`,
+-- the jobs that have died. The reporter then logs those itself, since it has their exceptions.
 -- Locks: as fence_reports, and then as end_jobs.
 create or replace function fail(leases bigint[], jobs bigint[], failures json, logs_deaths boolean)
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
@@ -232,19 +235,19 @@ declare
 begin
   perform record_failures(
     array(select jobs[n] from unnest(accepted) n), to_json(array(select details[n] from unnest(accepted) n)));
-  return to_json(case when logs_deaths then take_over_logging(jobs) else '{}' end);
+  return json_build_array(rejected_positions(jobs, accepted), case when logs_deaths then take_over_logging(jobs) else '{}' end);
 end $$;
 
--- Gives jobs back at no cost to them. Those of them that are `unstarted` stop counting against their rates.
--- Locks: as fence_reports, and for unstarted jobs as refund_starts.
-create or replace function release(leases bigint[], jobs bigint[], unstarted bigint[] default null)
+-- Gives jobs back at no cost to them. Those of them that are `never_started` stop counting against their rates.
+-- Locks: as fence_reports, and for such jobs as refund_starts.
+create or replace function release(leases bigint[], jobs bigint[], never_started bigint[] default null)
 returns void language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   accepted integer[];
 begin
-  if unstarted <> '{}' then
+  if never_started <> '{}' then
     perform lock_trees(jobs);
-    perform refund_starts(leases, jobs, id_set(unstarted));
+    perform refund_starts(leases, jobs, id_set(never_started));
   end if;
   accepted := fence_reports(leases, jobs);
   perform requeue(array(select jobs[n] from unnest(accepted) n));

@@ -114,7 +114,7 @@ class Claimer:
         finally:
             self._idle = False
 
-    async def carry(self, report: Operation[Any]) -> bool:
+    async def report_and_claim(self, report: Operation[Any]) -> bool:
         """Sends a report in one statement with the claim that would follow it, if the worker is short of
         work. That saves a commit between a job and whatever waits for it. Returns whether it was sent."""
         if not self._idle or self._dispatcher.slots.backlog:
@@ -171,7 +171,7 @@ class Claimer:
         if full_scan := cursor.jobs is None:
             # Where dead rows make a full scan slow, it gets no more than a tenth of the time.
             self._full_scan_at = now + max(FULL_SCAN_INTERVAL, min(10 * (now - started), 2))
-        self._cursor = claim.marks if claim.filled else claim.marks.from_the_start()
+        self._cursor = claim.cursor if claim.filled else claim.cursor.from_the_start()
         self._more_due = claim.next_due is not None and claim.next_due <= 0
         if claim.filled or self._more_due or not full_scan:
             self._notified, self._claim_at = True, 0

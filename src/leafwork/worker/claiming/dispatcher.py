@@ -42,19 +42,19 @@ class Dispatcher:
 
     def accept(self, claim: Claim, asked_at: float) -> None:
         start_by = asked_at + self._margin if self._margin < MAX_START_MARGIN else math.inf
-        for position, lease, rated, jobs in claim.shares:
+        for position, lease, rate_limited, jobs in claim.shares:
             runner = self._runners[position]
-            attempts = runner.attempts(jobs, lease, start_by if rated else 0)
+            attempts = runner.attempts(jobs, lease, start_by if rate_limited else 0)
             self.in_flight.add(lease, attempts)
             if runner.task.batching:
-                self._add_to_batches(runner, attempts, may_wait=self.slots.open and not rated)
+                self._add_to_batches(runner, attempts, may_wait=self.slots.open and not rate_limited)
                 continue
-            # If slow jobs are about to take every slot, batches go first. One that went on filling would
-            # find no slot, and be released each time.
+            # Partial batches start before slow jobs take every slot. Otherwise they would wait in the
+            # backlog until they are released, and do so again after each claim.
             if len(attempts) >= self.slots.free and not self.slots.low_water:
                 self._batcher.flush_all()
             # A low rate gives few starts, so these skip the backlog, where their margin would run out.
-            self._submit(runner.calls(attempts), first=rated and len(attempts) < 8)
+            self._submit(runner.calls(attempts), first=rate_limited and len(attempts) < 8)
 
     def _add_to_batches(self, runner: TaskRunner, attempts: list[Attempt], may_wait: bool) -> None:
         for suspect in filter(self._isolation.applies_to, attempts):

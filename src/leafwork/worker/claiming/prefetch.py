@@ -33,6 +33,6 @@ class Prefetch:
         samples.append((now, finished))
         while samples[0][0] < start:
             samples.popleft()
-        # One job for each slot may be a slow one that just happened to end, and a handful proves nothing.
+        # One completion for each slot, and a few more, are ignored: slow jobs may have ended together.
         quick = finished - samples[0][1] - self._concurrency - 8
         return min(max(0, 2 * quick), 2 * MAX_CLAIM)

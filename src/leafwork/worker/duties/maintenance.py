@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from leafwork.store.connections.database import Database
 from leafwork.store.connections.reconnecting import ReconnectingConnection
+from leafwork.store.jobs import upkeep
 from leafwork.store.operation import Operation
 from leafwork.store.workers import registry
 from leafwork.worker.duties import deaths
@@ -46,11 +47,16 @@ def reaper(lease: float) -> Duty:
 
 
 async def prune(connection: ReconnectingConnection) -> float:
-    return 0 if await connection.run(registry.prune(PRUNE_BATCH)) else 2
+    return 0 if await connection.run(upkeep.prune(PRUNE_BATCH)) else 2
 
 
 async def roll_up(connection: ReconnectingConnection) -> float:
-    return 0 if await connection.run(registry.roll_up(ROLL_UP_BATCH)) else 1
+    return 0 if await connection.run(upkeep.roll_up(ROLL_UP_BATCH)) else 1
+
+
+def shared_duties(lease: float) -> list[Duty]:
+    """What every worker and every server does. Add a new background duty here."""
+    return [reaper(lease), prune, roll_up, enforce_deadlines]
 
 
 async def log_unserved_deaths(connection: ReconnectingConnection) -> float:
@@ -60,7 +66,7 @@ async def log_unserved_deaths(connection: ReconnectingConnection) -> float:
 
 
 async def enforce_deadlines(connection: ReconnectingConnection) -> float:
-    _, next_due = await connection.run(registry.enforce_deadlines())
+    _, next_due = await connection.run(upkeep.enforce_deadlines())
     return 0.25 if next_due is None else min(max(next_due, 0.01), 0.25)
 
 

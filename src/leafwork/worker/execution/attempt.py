@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from leafwork.worker.execution.outcomes import FollowUps, Outcome, Released, Snoozed
+
 if TYPE_CHECKING:
     from leafwork.jobs.trees import Tree
     from leafwork.store.workers.claims import ClaimedJob
-    from leafwork.worker.execution.outcomes import FollowUps, Outcome
     from leafwork.worker.execution.transaction import Transaction
     from leafwork.worker.runners.task import TaskRunner
 
@@ -95,3 +96,9 @@ class Call(msgspec.Struct, eq=False):
         for attempt in self.attempts:
             attempt.start_by = 0
         return True
+
+
+def released(attempt: Attempt) -> Outcome:
+    """The outcome of a job that is to run again through no fault of its own. If it is suspected of a crash,
+    its start was counted against it, and a snooze clears that count."""
+    return Snoozed(0) if attempt.job.crash_count else Released()

@@ -1,4 +1,4 @@
-"""The ways in which an attempt can end. The reporter sends each sort with a statement of its own."""
+"""The ways in which an attempt can end."""
 
 import contextvars
 from collections.abc import Sequence

@@ -25,7 +25,7 @@ class _Slot:
 
 
 class Slots:
-    """`prepare` says whether a call is still to be run here. The other two are called on any thread."""
+    """`prepare` returns False to skip a call. `report` and `wants_work` may be called from any thread."""
 
     def __init__(
         self,

@@ -38,7 +38,7 @@ def span_of(call: Call) -> Iterator[None]:
         except BaseException as error:
             if not isinstance(deciding_error(error), Snooze):
                 raise
-            snooze = error  # no failure, so it is raised again only outside the span
+            snooze = error  # raised again outside the span, so that it is not recorded as an error
         else:
             return
     raise snooze

@@ -13,8 +13,8 @@ from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
 from leafwork.store.operation import Operation, after
 from leafwork.store.workers import claims
-from leafwork.worker.execution.attempt import Attempt, Call
-from leafwork.worker.execution.outcomes import Committed, Completed, Released
+from leafwork.worker.execution.attempt import Attempt, Call, released
+from leafwork.worker.execution.outcomes import Committed, Completed
 
 TRANSIENT_ERROR_DELAY = 0.25
 
@@ -91,7 +91,7 @@ def _require_accepted(call: Call, attempts: list[Attempt], answer: claims.Comple
         call.runner.refuse(call, attempts, answer.refusal)
     elif answer.accepted < len(attempts):
         for attempt in attempts:
-            attempt.outcome = Released()
+            attempt.outcome = released(attempt)
     else:
         return
     raise psycopg.Rollback

@@ -25,6 +25,6 @@ def log_failure(attempt: Attempt, failure: Failed, died: bool) -> None:
         return
     if error is None or failure.timed_out or not is_printable(error):
         error = JobFailed(text, text).with_traceback(None if error is None else error.__traceback__)
-    elif not isinstance(error, BaseExceptionGroup) or "\n" not in text:  # unless it stands for several
+    elif not isinstance(error, BaseExceptionGroup) or "\n" not in text:  # a group of one is unwrapped
         error = deciding_error(error)
     failure.context.run(log_death, *job, text, error, handler_frames(error))

@@ -23,7 +23,8 @@ log = logging.getLogger("leafwork")
 MAX_ATTEMPTS = 2000
 MAX_BYTES = 32 * 2**20
 
-MAX_CARRIED = 32  # attempts in a report that goes with a claim; a longer one is sent while claims go on
+# Attempts in a report that goes with a claim; a longer one is sent while claims go on.
+MAX_REPORTS_WITH_CLAIM = 32
 POLL_INTERVAL = 0.25  # for progress to write, and for trees that are no longer locked
 
 
@@ -72,7 +73,7 @@ class Reporter:
                 await self._report(await self._unlocked(fresh) if self._blocked else fresh, first_try=True)
 
     def _take(self) -> list[Attempt]:
-        """Takes as many attempts as fit a statement. It parts none that share follow-ups."""
+        """Takes as many attempts as fit a statement. Those that share follow-ups are never split."""
         attempts: list[Attempt] = []
         pending, size = self.pending, 0
         for _ in range(min(len(pending), MAX_ATTEMPTS)):
@@ -88,15 +89,15 @@ class Reporter:
         return attempts
 
     async def _report(self, attempts: list[Attempt], first_try: bool = False) -> None:
-        carried = False
+        claimed = False
         for statement, some in statements.reports(attempts):
             # A report that goes with a claim gets no answer. Failures need theirs to be logged, and shared
             # follow-ups to learn of a refusal.
-            may_carry = first_try and len(some) <= MAX_CARRIED and statement is not statements.fail
-            carried = await self._send(statement, some, may_carry and not any(each.batch for each in some))
+            may_claim = first_try and len(some) <= MAX_REPORTS_WITH_CLAIM and statement is not statements.fail
+            claimed = await self._send(statement, some, may_claim and not any(each.batch for each in some))
         blocked = set(self._blocked)
         self._in_flight.remove([each for each in attempts if each not in blocked] if blocked else attempts)
-        if not carried:
+        if not claimed:
             self._claimer.nudge()
 
     async def _unlocked(self, attempts: list[Attempt]) -> list[Attempt]:
@@ -107,12 +108,12 @@ class Reporter:
             (self._blocked if any(each.job.id in locked for each in unit) else free).extend(unit)
         return free
 
-    async def _send(self, statement: Statement, attempts: list[Attempt], may_carry: bool = False) -> bool:
-        """Returns whether a claim went along. None goes with a later try, which is likely to wait."""
+    async def _send(self, statement: Statement, attempts: list[Attempt], may_claim: bool = False) -> bool:
+        """Returns whether a claim was sent with the report. A retry has none, since it is likely to wait."""
         while attempts:
             try:
                 operation = statement(attempts)
-                if may_carry and await self._claimer.carry(operation):
+                if may_claim and await self._claimer.report_and_claim(operation):
                     return True
                 await self._connection.run(operation)
                 break
@@ -126,7 +127,7 @@ class Reporter:
             except DatabaseError as error:
                 await self._find_the_refused(statement, attempts, error)
                 break
-            may_carry = False
+            may_claim = False
         return False
 
     async def _find_the_blocked(self, statement: Statement, attempts: list[Attempt]) -> None:

@@ -79,7 +79,7 @@ def fail(attempts: Sequence[Attempt]) -> Operation[None]:
     report = claims.fail(*tokens(attempts), failures, logs_deaths=True)
 
     def log_each(text: str) -> None:
-        dead = report.read(text)
+        _, dead = report.read(text)
         for attempt in attempts:
             if isinstance(attempt.outcome, Failed):
                 with suppress(Exception):  # a log filter that raises must not stop the worker
@@ -97,5 +97,5 @@ def progress(runtime: Runtime) -> Operation[None] | None:
     latest = {attempt.job.id: (attempt, runtime.progress.pop(attempt)) for attempt in list(runtime.progress)}
     if not latest:
         return None
-    attempts, marks = zip(*latest.values(), strict=True)
-    return claims.progress(*tokens(attempts), marks)
+    attempts, counts = zip(*latest.values(), strict=True)
+    return claims.progress(*tokens(attempts), counts)

@@ -4,8 +4,8 @@ import asyncio
 from typing import Any
 
 from leafwork.errors import LeafworkError, Permanent
-from leafwork.worker.execution.attempt import Attempt, Call
-from leafwork.worker.runners.task import TaskRunner, released
+from leafwork.worker.execution.attempt import Attempt, Call, released
+from leafwork.worker.runners.task import TaskRunner
 
 
 class BatchRunner(TaskRunner):
@@ -27,7 +27,7 @@ class BatchRunner(TaskRunner):
         return attempt.runner.arguments(attempt.job)["item"]
 
     def invoke(self, call: Call) -> Any:
-        """A job that is left out gets its outcome here, so those without one are the handler's."""
+        """Revoked and undecodable jobs get their outcome here. The others go to the handler."""
         items = []
         for attempt in call.attempts:
             try:

@@ -25,7 +25,7 @@ class FinalizerRunner(TaskRunner):
 
     def invoke(self, call: Call) -> Any:
         job = call.attempts[0].job
-        results = self._results(job.family.children if job.family else [])
+        results = self._results(job.child_page.children if job.child_page else [])
         return self.task.function(results, **self.task.signature.arguments.decode(job.args))
 
     def _results(self, children: list[Child]) -> Results[Any]:

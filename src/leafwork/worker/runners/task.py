@@ -15,12 +15,11 @@ from leafwork.jobs.trees import Tree
 from leafwork.store.operation import Plan
 from leafwork.store.workers import claims
 from leafwork.store.workers.claims import NOT_LOADED, ClaimedJob
-from leafwork.worker.execution.attempt import Attempt, Call, StopReason
+from leafwork.worker.execution.attempt import Attempt, Call, StopReason, released
 from leafwork.worker.execution.outcomes import (
     Completed,
     FollowUps,
     Outcome,
-    Released,
     ReturnedTree,
     Snoozed,
     Succeeded,
@@ -71,7 +70,9 @@ class TaskRunner:
         ]
 
     def needs_loading(self, job: ClaimedJob) -> bool:
-        return job.args == NOT_LOADED or bool(job.family and job.family.more and self.reads_children(job))
+        return job.args == NOT_LOADED or bool(
+            job.child_page and job.child_page.more and self.reads_children(job)
+        )
 
     def reads_children(self, job: ClaimedJob) -> bool:
         """A job without `on_failure` was sent by somebody who did not know the task. The database then lets
@@ -82,13 +83,13 @@ class TaskRunner:
         if job.args == NOT_LOADED:
             job.args = yield claims.load_args(job.id)
         if self.reads_children(job):
-            yield from claims.load_family(job)
+            yield from claims.load_children(job)
 
     def headers(self, job: ClaimedJob) -> Mapping[str, str]:
         return {}
 
     def arguments(self, job: ClaimedJob) -> dict[str, Any]:
-        if job.family:
+        if job.child_page:
             job.require_children_succeeded()
         return self.task.signature.arguments.decode(job.args)
 
@@ -159,7 +160,7 @@ class TaskRunner:
         """`error` is None for a call that was stopped, or that never started."""
         called = [each for each in call.attempts if isinstance(each.outcome, Completed | None)]
         self.fail(call, called, error)
-        if call.follow_ups or call.transaction:  # a runner may take an exception for a result
+        if call.follow_ups or call.transaction:  # a runner may turn an exception into a result
             self.decide_on_effects(call, called)
 
     def fail(self, call: Call, attempts: Sequence[Attempt], error: BaseException | None) -> None:
@@ -197,9 +198,3 @@ class TaskRunner:
                 "the backoff of %r failed, so job %s would wait a minute", self.task.name, attempt.job.id
             )
             return FALLBACK_BACKOFF
-
-
-def released(attempt: Attempt) -> Outcome:
-    """The outcome of a job that is to run again through no fault of its own. If it is suspected of a crash,
-    its start was counted against it, and a snooze clears that count."""
-    return Snoozed(0) if attempt.job.crash_count else Released()

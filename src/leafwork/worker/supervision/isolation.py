@@ -10,7 +10,7 @@ from leafwork.worker.supervision.process import ProcessConfig, WorkerProcess
 log = logging.getLogger("leafwork")
 
 SUSPECT_CRASH_COUNT = 2  # store/workers/registry.sql says what each count means
-HEAD_START = 10.0  # the seconds that one such process has before the next may start
+HEAD_START = 10.0  # seconds to wait for one isolated process before starting another
 
 
 class Isolation:

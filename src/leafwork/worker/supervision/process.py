@@ -130,7 +130,7 @@ class WorkerProcess:
         stuck = [each for each in self._snapshot.deadlines if each.at + HANDLER_STOP_TIMEOUT < now]
         if not self._killed and (stuck or 0 < self._snapshot.kill_at < now or self._kill_at < now):
             log.warning(
-                "a handler in process %s did not stop when told to, so the process is ended",
+                "process %s is ended, since a handler did not stop or its last reports did not go through",
                 self._process.pid,
             )
             self.kill()
@@ -145,7 +145,7 @@ class WorkerProcess:
                         self._kill_at = 0
 
     async def _release_jobs(self, code: int) -> int:
-        """Fails the jobs that had timed out, and releases the others. Returns how many those were."""
+        """Fails the jobs that had timed out, and releases the others. Returns the number released."""
         crash = None
         if self._killed:
             if late := [each for each in self._snapshot.deadlines if each.at < time.monotonic()]:
