@@ -334,13 +334,15 @@ def test_unique_for_outlasts_a_cancelled_follow_up(app):
         assert app.enqueue(pay).id == first.id
 
 
-@pytest.mark.parametrize("enqueued", ["before the cancel", "after the cancel"])
+@pytest.mark.parametrize("enqueued", ["before the cancel", "after the cancel", "after a delete"])
 def test_the_next_job_waits_for_the_handler_of_a_cancelled_one(app, gated, enqueued):
     first, job = start(app, gated), gated.job(2).options(unique="k")
     if enqueued == "before the cancel":
         second = app.enqueue(job)
     first.cancel()
-    if enqueued == "after the cancel":
+    if enqueued == "after a delete":
+        first.delete()
+    if enqueued != "before the cancel":
         second = app.enqueue(job)
     for _ in range(2):
         assert app.enqueue(double.job(1)).result(30) == 2

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from sample import describe, double, explode, total, triple
 
-from leafwork import DuplicateJob
+from leafwork import DuplicateJob, InvalidValue
 
 
 def keyed(key, n=1, **options):
@@ -79,6 +79,11 @@ def test_a_parent_whose_children_are_all_skipped_runs_at_once(app):
     handle = app.enqueue(total.job() << [keyed("k", on_duplicate="skip")])
     app.work(drain=True)
     assert handle.result() == 0
+
+
+def test_a_step_of_a_chain_cannot_be_one_that_may_be_skipped():
+    with pytest.raises(InvalidValue, match="could run without it"):
+        double.job(1) >> keyed("k", on_duplicate="skip") >> double.job(3)
 
 
 def test_bulk_inserts_with_the_same_keys_in_opposite_order_do_not_deadlock(app):

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import threading
 import time
+from collections import defaultdict
 
 import psycopg
 import pytest
+from psycopg.rows import dict_row
 from sample import describe, double, explode, total
 
 from leafwork import ConfigurationError, JobFailed, LeafworkError, Retry, Snooze, Tree, current
@@ -133,6 +135,68 @@ def test_a_handler_that_closes_its_connection_fails_its_attempt(app, written):
     for status in (handle.status() for handle in handles):
         assert (status.state, status.attempt, written()) == ("dead", 2, [])
         assert "the handler closed its job's connection" in status.error
+
+
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [
+        ("commit", "the handler ended its job's transaction"),
+        ("rollback", "the handler ended its job's transaction"),
+        ("set transaction read only", "the handler made its job's transaction read-only"),
+    ],
+)
+def test_a_handler_that_spoils_its_transaction_fails_its_attempt(app, statement, error):
+    @app.task(max_attempts=2, backoff=0)
+    def spoil() -> None:
+        current().connection().execute(statement)
+
+    handle = app.enqueue(spoil.job())
+    app.work(drain=True)
+    status = handle.status()
+    assert (status.state, status.attempt) == ("dead", 2)
+    assert error in status.error
+
+
+@pytest.mark.parametrize(
+    "at_commit", ["raise lock_not_available", "perform pg_terminate_backend(pg_backend_pid()), pg_sleep(5)"]
+)
+def test_a_transient_error_at_every_commit_makes_the_job_dead(app, writer, written, sql, at_commit):
+    sql(f"create function refuse() returns trigger language plpgsql as $$ begin {at_commit}; end $$")
+    sql(
+        "create constraint trigger refuse after insert on written initially deferred "
+        "for each row execute function refuse()"
+    )
+    runs = []
+    handle = app.enqueue(writer(runs.append, max_attempts=2).job(1))
+    app.work(drain=True)
+    assert (handle.status().state, len(runs), written()) == ("dead", 5 + 2, [])
+
+
+def test_what_one_handler_sets_on_its_connection_does_not_reach_the_next(app):
+    read = "select pg_backend_pid(), current_setting('work_mem'), current_setting('role')"
+    change = "set work_mem = '77MB'; select set_config('role', session_user, false)"
+    seen = defaultdict(list)
+
+    @app.task
+    def sync() -> None:
+        conn = current().connection()
+        process, *settings = conn.execute(read).fetchone()
+        seen[process].append((*settings, conn.cursor_factory))
+        conn.execute(change)
+        conn.row_factory, conn.cursor_factory = dict_row, psycopg.ClientCursor
+
+    @app.task
+    async def asynchronous() -> None:
+        conn = await current().aconnection()
+        process, *settings = await (await conn.execute(read)).fetchone()
+        seen[process].append((*settings, conn.cursor_factory))
+        await conn.execute(change)
+        conn.row_factory, conn.cursor_factory = dict_row, psycopg.AsyncClientCursor
+
+    app.enqueue_many([sync.job(), asynchronous.job()] * 40)
+    app.work(drain=True)
+    assert sum(map(len, seen.values())) == 80 > 2 * len(seen)
+    assert [len(set(states)) for states in seen.values()] == [1] * len(seen)
 
 
 def test_detached_trees_exist_only_if_their_job_completes(app):

@@ -52,6 +52,11 @@ class Tree(Work, Generic[R_co]):
     @overload
     def __rshift__(self, then: PlainJob[R]) -> Tree[R]: ...
     def __rshift__(self, then: Any) -> Tree[Any]:
+        if self._spec.on_duplicate == "skip":
+            raise InvalidValue(
+                f'{self.job!r} has on_duplicate="skip", so what follows it could run without it. '
+                "Put the unique key on the chain's last job, which stands for the whole chain."
+            )
         return rollup(then, [self], on_failure="fail")
 
 

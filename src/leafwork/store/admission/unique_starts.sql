@@ -55,8 +55,8 @@ begin
     return '{}';
   end if;
   return array(
-    select id from job where id = any(jobs) and unique_key is not null and (type, unique_key) in (
-      select type, unique_key from job where id = any(array(select job from revoked)) and unique_key is not null));
+    select id from job where id = any(jobs) and unique_key is not null
+      and (type, unique_key) in (select type, unique_key from revoked));
 end $$;
 
 -- Returns those of a claim's jobs that may start. It holds back those that an open transaction has joined, or that

@@ -25,6 +25,9 @@ from leafwork.store.connections.database import Database
 from leafwork.store.connections.pool import POOL_OPTIONS, take, was_closed
 from leafwork.store.schema import Schema
 
+# What one handler has set, such as a tenant's search path or role, must not reach the next.
+_RESET_SESSION = "reset session authorization; reset role; reset all"
+
 
 class HandlerConnection(psycopg.Connection[Any]):
     def __exit__(self, *_: object) -> None:
@@ -70,12 +73,12 @@ class HandlerPools:
                 self._dsn,
                 connection_class=HandlerConnection,
                 configure=driver.set_up,
+                reset=_reset,
                 open=True,
                 **self._options,
             )
         conn = take(pool, math.inf)  # only the job's timeout ends the wait for a free connection
         try:
-            conn.row_factory = tuple_row
             conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
             with conn.transaction():
                 yield conn
@@ -88,13 +91,13 @@ class HandlerPools:
             self._adsn,
             connection_class=AsyncHandlerConnection,
             configure=driver.aset_up,
+            reset=_areset,
             open=False,
             **self._options,
         )
         await pool.open()
         conn = await _atake(pool)
         try:
-            conn.row_factory = tuple_row
             await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
             async with conn.transaction():
                 yield conn
@@ -106,6 +109,16 @@ class HandlerPools:
             self._sync.close()
         if self._async:
             await self._async.close()
+
+
+def _reset(conn: HandlerConnection) -> None:
+    conn.row_factory, conn.cursor_factory = tuple_row, psycopg.Cursor
+    conn.execute(_RESET_SESSION)
+
+
+async def _areset(conn: AsyncHandlerConnection) -> None:
+    conn.row_factory, conn.cursor_factory = tuple_row, psycopg.AsyncCursor
+    await conn.execute(_RESET_SESSION)
 
 
 async def _atake(pool: AsyncConnectionPool[AsyncHandlerConnection]) -> AsyncHandlerConnection:

@@ -109,6 +109,10 @@ select id from unique_key join job on id = unique_key.job
 where until is null and parent is null and not has_children and not id <@ (
   select coalesce(range_agg(run), '{}') from lease, unnest(jobs) run);
 
+-- A cancelled job may be deleted while its handler still runs, and the next job with its key must wait all the same.
+alter table revoked add type integer, add unique_key text;
+update revoked set type = job.type, unique_key = job.unique_key from job where id = revoked.job;
+
 alter table unstarted set (
   autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,
   vacuum_truncate = off, vacuum_index_cleanup = on);

@@ -173,6 +173,11 @@ end $$;
 create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
 begin
   perform require_fresh_snapshots();
+  if current_setting('transaction_read_only') = 'on' and current_setting('default_transaction_read_only') = 'off'
+    and not pg_is_in_recovery()
+  then
+    raise exception 'the handler made its job''s transaction read-only, so the job''s completion cannot be stored in it.';
+  end if;
   perform set_config('idle_in_transaction_session_timeout', '10s', true);
 end $$;
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from leafwork.worker.runners.task import TaskRunner
     from leafwork.worker.supervision.watchdog import WatchdogState
 
-MAX_UNBATCHED = 100_000
+MAX_REMEMBERED_JOBS = 100_000
+MAX_EXCUSED_COMMITS = 5
 
 
 class Plugins(NamedTuple):
@@ -38,10 +40,19 @@ class Runtime:
     missed_a_start: bool = False  # since the last claim, a job under a rate could not start in time
     progress: dict[Attempt, tuple[int, int | None]] = field(default_factory=dict)  # not yet written
     unbatched: set[int] = field(default_factory=set)
+    failed_commits: Counter[int] = field(default_factory=Counter)  # by job
 
     def unbatch(self, attempts: Iterable[Attempt]) -> None:
         """Gives each of these jobs a call of its own from now on, since it may have kept a batch from
         committing. Otherwise one that always snoozes could do so for ever."""
-        if len(self.unbatched) > MAX_UNBATCHED:
+        if len(self.unbatched) > MAX_REMEMBERED_JOBS:
             self.unbatched.clear()
         self.unbatched.update([attempt.job.id for attempt in attempts])
+
+    def excuse_failed_commit(self, attempts: Iterable[Attempt]) -> bool:
+        """Counts a failed commit of these jobs, and returns whether they may run again at no cost."""
+        if len(self.failed_commits) > MAX_REMEMBERED_JOBS:
+            self.failed_commits.clear()
+        ids = [attempt.job.id for attempt in attempts]
+        self.failed_commits.update(ids)
+        return all(self.failed_commits[each] <= MAX_EXCUSED_COMMITS for each in ids)

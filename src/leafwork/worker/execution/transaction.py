@@ -17,6 +17,7 @@ from leafwork.worker.execution.attempt import Attempt, Call, released
 from leafwork.worker.execution.outcomes import Committed, Completed
 
 TRANSIENT_ERROR_DELAY = 0.25
+_LOCK_CONFLICTS = ("40P01", "55P03")  # a deadlock, and a lock that is not available
 
 
 class Transaction:
@@ -26,6 +27,7 @@ class Transaction:
         self._pools = pools
         self._stack, self._astack = ExitStack(), AsyncExitStack()
         self._lock, self._alock = threading.Lock(), asyncio.Lock()
+        self._answered = False  # the completion has run, so any later error comes from the commit
         self.conn: psycopg.Connection[Any] | None = None
         self.aconn: psycopg.AsyncConnection[Any] | None = None
 
@@ -42,41 +44,56 @@ class Transaction:
     def finish(self, call: Call) -> None:
         """Completes the call's jobs in the transaction and commits it, or else rolls it back."""
         if conn := self.conn:
-            with _committing(call, conn) as attempts, self._stack:
+            with self._committing(call, conn) as attempts, self._stack:
                 answer = driver.execute(conn, self._pools.schema, _completion(call, attempts))
+                self._answered = True
                 _require_accepted(call, attempts, answer)
 
     async def afinish(self, call: Call) -> None:
         if conn := self.aconn:
-            with _committing(call, conn) as attempts:
+            with self._committing(call, conn) as attempts:
                 async with self._astack:
                     answer = await driver.aexecute(conn, self._pools.schema, _completion(call, attempts))
+                    self._answered = True
                     _require_accepted(call, attempts, answer)
+
+    @contextmanager
+    def _committing(self, call: Call, conn: psycopg.BaseConnection[Any]) -> Iterator[list[Attempt]]:
+        """Gives the attempts to complete, and afterwards replaces their outcomes with what became of them."""
+        if mistake := _misuse(conn):
+            advice = "Leave that to the worker, which commits it with the job's completion."
+            call.runner.fail(call, _completed(call), ConfigurationError(f"the handler {mistake}. {advice}"))
+        try:
+            yield _completed(call)
+        except psycopg.Rollback:
+            pass  # it gets this far only on a closed connection, which has rolled back by itself
+        except Exception as error:
+            # If the commit went through after all, the job is off its lease and this failure is ignored.
+            cause = Snooze(TRANSIENT_ERROR_DELAY) if self._costs_no_attempt(call, error) else error
+            call.runner.fail(call, _completed(call), cause)
+        for attempt in _completed(call):
+            attempt.outcome = Committed()
+
+    def _costs_no_attempt(self, call: Call, error: Exception) -> bool:
+        """A tree that somebody else has locked is waited for without end. Any other transient error is
+        excused only a few times, since the handler itself may bring it about in every run."""
+        if not isinstance(error, psycopg.Error):
+            return False
+        if error.sqlstate in _LOCK_CONFLICTS and not self._answered:
+            return True
+        return _is_transient(error) and call.runner.runtime.excuse_failed_commit(call.attempts)
 
 
 def _completed(call: Call) -> list[Attempt]:
     return [attempt for attempt in call.attempts if isinstance(attempt.outcome, Completed)]
 
 
-@contextmanager
-def _committing(call: Call, conn: psycopg.BaseConnection[Any]) -> Iterator[list[Attempt]]:
-    """Gives the attempts to complete, and afterwards replaces their outcomes with what became of them."""
+def _misuse(conn: psycopg.BaseConnection[Any]) -> str | None:
     if conn.closed and not conn.broken:
-        mistake = ConfigurationError(
-            "the handler closed its job's connection, which rolled its writes back. "
-            "Leave it open: the worker commits it with the job's completion."
-        )
-        call.runner.fail(call, _completed(call), mistake)
-    try:
-        yield _completed(call)
-    except psycopg.Rollback:
-        pass  # it gets this far only on a closed connection, which has rolled back by itself
-    except Exception as error:
-        # If the commit went through after all, the job is off its lease and this failure is ignored.
-        cause = Snooze(TRANSIENT_ERROR_DELAY) if _is_transient(error) else error
-        call.runner.fail(call, _completed(call), cause)
-    for attempt in _completed(call):
-        attempt.outcome = Committed()
+        return "closed its job's connection, which rolled its writes back"
+    if conn.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+        return "ended its job's transaction"
+    return None
 
 
 def _completion(call: Call, attempts: list[Attempt]) -> Operation[claims.Completion]:
@@ -97,10 +114,8 @@ def _require_accepted(call: Call, attempts: list[Attempt], answer: claims.Comple
     raise psycopg.Rollback
 
 
-def _is_transient(error: Exception) -> bool:
-    """A lost connection, a shutdown, a failover, a deadlock, or a tree that somebody else has locked."""
-    if not isinstance(error, psycopg.Error):
-        return False
+def _is_transient(error: psycopg.Error) -> bool:
+    """A lost connection, a shutdown, a failover, or a conflict over a lock."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
-    return error.sqlstate.startswith(("08", "57P", "25P03", "25006", "40P01", "55P03"))
+    return error.sqlstate.startswith(("08", "57P", "25P03", "25006", *_LOCK_CONFLICTS))
