@@ -42,10 +42,10 @@ def test_activations_at_one_time_each_get_their_own_jobs_and_no_more_than_they_a
     ids = [handle.id for handle in app.enqueue_many(app.job("leaf") for _ in range(210))]
     answers = [meanwhile(api.activate, "leaf", max=most, wait=10) for most in range(1, 21)]
     taken = [[int(job["id"]) for job in answer.result()] for answer in answers]
-    assert ([len(jobs) for jobs in taken], sorted(id for jobs in taken for id in jobs)) == (
-        [*range(1, 21)],
-        ids,
-    )
+    # Where two claims overlap, one skips what the other has locked, and may get fewer.
+    assert all(1 <= len(jobs) <= most for most, jobs in enumerate(taken, 1))
+    rest = [int(job["id"]) for job in api.activate("leaf", max=210)]
+    assert sorted(sum(taken, rest)) == ids
 
 
 def test_a_finalizer_gets_every_child_in_order_however_large(api):
