@@ -51,9 +51,8 @@ class Instance:
         self.trail: list[str] = []  # the elements completed and the flows taken
         self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
         self.outputs: dict[int, dict[int, str]] = {}
-        self.pending: dict[
-            int, int
-        ] = {}  # by scope, the `at` of the earliest step that is still to come in it
+        self.pending: dict[int, int] = {}  # by scope, the `at` of the earliest step that is still to come
+        self.has_due_timer = False  # whether a timer is due whose event the step has not been given
         self.cause_at: int | None = None  # if set, new waits count in `pending` with this `at`
         self._opened: dict[int, Opening] = {}
         self._stored_frames: set[int] = set()
@@ -119,10 +118,11 @@ class Instance:
         id = self.number()
         token.waits[id] = wait
         opening = self._opened[id] = Opening(id, self.scopes(token), wait.event or token.node, **details)
-        if wait.timer:
+        if wait.timer and wait.timer.due > self.now:
             opening.as_of = self.effects.as_of
-        elif opening.topic or opening.type in _IMMEDIATE:
+        elif wait.timer or opening.topic or opening.type in _IMMEDIATE:
             opening.as_of = self.effects.as_of
+            self.has_due_timer |= bool(wait.timer)
             if (at := self.cause_at) is not None:
                 self.pending.update({id: min(at, self.pending.get(id, at)) for id in opening.scopes})
 

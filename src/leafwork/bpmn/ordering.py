@@ -2,7 +2,8 @@
 
 Calls, decisions and thrown signals take no time in a model, but each is a job, so its end is reported later
 than events that came after its cause. An event that could interrupt such a job is therefore put off until the
-job has caught up with it. store/processes/pending.sql explains the times.
+job has caught up with it. A timer happens when it is due, but its job may run much later, so every event is
+put off while a timer that was due before it has yet to fire. store/processes/pending.sql explains the times.
 """
 
 from datetime import timedelta
@@ -30,21 +31,23 @@ def in_order(events: list[Event]) -> list[Event]:
 
 
 def load_pending(instance: Instance, events: list[Event]) -> None:
-    """Asks for the steps that are still to come, if these events could interrupt any."""
-    nodes = instance.nodes
-    # A multi-instance activity stands for its items, which are not loaded.
-    tokens = [each for each in instance.tokens.values() if each.progress or _takes_no_time(nodes[each.node])]
-    if not tokens:
-        return
+    """Asks for the steps that are still to come, if a timer is due or these events could interrupt any."""
     ended = {event.wait for event in events if event.kind == "done"}
     busy: set[int] = set()
-    for token in tokens:
-        if token.progress or any(
-            wait.purpose == "work" and id not in ended for id, wait in token.waits.items()
-        ):
+    due: set[int] = set()
+    for token in instance.tokens.values():
+        if token.progress:  # a multi-instance activity stands for its items, which are not loaded
             busy.update(instance.scopes(token))
-    if scopes := {id for event in events if (id := _reach(instance, event)) is not None and id in busy}:
+        for id, wait in token.waits.items():
+            if id in ended:
+                continue
+            if wait.timer and wait.timer.due <= instance.now:
+                due.add(token.id)
+            elif wait.purpose == "work" and _takes_no_time(instance.nodes[token.node]):
+                busy.update(instance.scopes(token))
+    if scopes := due | (busy and busy & {_reach(instance, event) for event in events}):
         instance.pending = instance.storage.pending(scopes, max(event.id for event in events))
+        instance.has_due_timer = bool(due)
 
 
 def defer(instance: Instance, event: Event) -> bool:
@@ -74,9 +77,12 @@ def _token(instance: Instance, event: Event) -> Token | None:
 
 
 def _reach(instance: Instance, event: Event) -> int | None:
-    """The scope whose work an event may end: its token's, or its frame if a branch can end its siblings."""
+    """The scope whose earlier steps an event waits for. That is the one whose work it may end: its token's,
+    or its frame if a branch can end its siblings. While a timer is due, it is the whole process."""
     if not (token := _token(instance, event)):
         return None
+    if instance.has_due_timer:
+        return 0
     return token.frame if instance.process.ends_siblings else token.id
 
 

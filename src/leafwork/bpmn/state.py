@@ -138,7 +138,7 @@ class Event(Struct, array_like=True, gc=False):
     data: Raw
     id: int
     as_of: str  # when it happened, as the database writes a time
-    at: int  # its place among events, in microseconds: `as_of`, or for a timer when it fired
+    at: int  # its place among events: `as_of` in microseconds
 
 
 class UserTask(Struct, omit_defaults=True):
@@ -237,7 +237,7 @@ class Storage(Protocol):
     def items(self, body: int, first: int, last: int) -> list[ItemRow]: ...
 
     def pending(self, scopes: Collection[int], last_event: int) -> dict[int, int]:
-        """By scope, the time of the earliest step that a call, decision or signal in it has yet to take."""
+        """By scope, the time of the earliest step that a call, decision, signal or timer has yet to take."""
 
     def find(self, reference: Reference) -> int | None:
         """The key of the definition that a reference with a fixed id means."""

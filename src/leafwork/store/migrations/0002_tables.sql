@@ -206,6 +206,7 @@ alter table event add as_of timestamptz not null default statement_timestamp();
 alter table instance add as_of timestamptz; -- that of its last step
 alter table wait add as_of timestamptz; -- set if it is for a message, a signal, a timer, or a job of the engine's own
 update wait set as_of = statement_timestamp() where topic is not null or job in (select id from instance);
+update wait set as_of = timer.created_at from job timer where timer.id = wait.job and timer.type = 1; -- leafwork:timer
 alter type opening add attribute as_of timestamptz;
 alter type step add attribute as_of timestamptz, add attribute deferred_events bigint[], add attribute delay double precision;
 

@@ -93,9 +93,10 @@ begin
   return (select strpos(root, '"agenda":') > 0 from instance where id = instance_id);
 end $$;
 
--- For each of these scopes of an instance, the time of the earliest step that a call, decision or signal inside it has
--- yet to take, at any depth. An event that has come after `last_event`, which the caller has read, counts as one.
--- A job that is paused or has failed does not, since it may not go on for a long time.
+-- For each of these scopes of an instance, the time of the earliest step that a call, decision, signal or due timer
+-- inside it has yet to take, at any depth. An event that has come after `last_event`, which the caller has read, counts
+-- as one. A job that is paused or has failed does not, since it may not go on for a long time. A timer that is to be
+-- retried does count, since it has only lost its worker.
 -- Locks: none.
 create or replace function load_pending(instance_id bigint, tokens integer[], last_event bigint) returns json
 language plpgsql stable {{entry}} as $$
@@ -111,7 +112,8 @@ begin
         select microseconds(least(
           (select min(as_of) from event where owner = live.id and kind <> 'look'),
           case when not resumable or has_tokens_to_move(id) then acts_as_of(live) end))
-        from job live where id = awaited.job and not paused and attempts = 0 and not is_timer(id)
+        from job live where id = awaited.job and not paused
+          and case when is_timer(id) then coalesce(first_due, run_at) <= clock() else attempts = 0 end
           and (select true from outcome where outcome.job = live.id) is null)
       from awaited
       union all

@@ -54,20 +54,17 @@ begin
   return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
 end $$;
 
--- An instance's oldest events, as many as one step should take. `at` is what the step sorts them by. A timer is sorted
--- by when it fired and not by when it was due, so that it cannot undo a completion that was accepted in between.
+-- An instance's oldest events, as many as one step should take. `at` is what the step sorts them by.
 -- Locks: none.
 create or replace function next_events(instance_id bigint)
 returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz, at bigint)
 language sql stable as $$
-  select id, kind, wait, scopes, data, as_of, microseconds(greatest(as_of, fired_at)) from (
+  select id, kind, wait, scopes, data, as_of, microseconds(as_of) from (
     select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
-      case when kind = 'done' and served.as_of is not null and is_timer(served.job)
-        then (select server_time(finished_at) from outcome where job = served.job) end as fired_at,
       sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
     from (select * from event where owner = instance_id order by id limit 1000) event
     left join lateral (
-      select job, scopes, as_of from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
+      select job, scopes from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
     lateral (
       select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
     ) content (data)
