@@ -394,3 +394,21 @@ class Limits:
 
 
 Envelope = msgspec.defstruct("Envelope", [("from", str), ("to", str)])
+
+
+class Vat(enum.Enum):
+    STANDARD = Decimal("0.19")
+    NONE = Decimal(0)
+
+
+@dataclass
+class Bag(dict):
+    name: str
+
+
+@dataclass
+class Parsed:
+    day: date
+
+    def __post_init__(self):
+        self.day = date.fromisoformat(self.day)

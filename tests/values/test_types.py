@@ -165,6 +165,7 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (c.Ticket, changed(c.Ticket(1), _is_group=True), "._is_group", "Make it a field, with `init=False`"),
         (c.Ticket, changed(c.Ticket(1), seats=0), "", "ValueError: no seats"),
         (c.Mail, changed(c.Mail("a"), note=1), ".note", "Make it a field"),
+        (c.Bag, c.Bag("a"), "", "Keep the items in a field"),
         (c.Mail, c.Letter("a"), "", "annotate it as `Mail | Letter`"),
         (c.Box, c.Box(DAY), ".item", "Annotate it as `date`"),
         (c.Query, {"since": DAY, "until": DAY}, "", "has no field 'until'"),

@@ -39,11 +39,14 @@ def test_a_task_passes_over_fields_of_a_variable_that_it_does_not_know_and_keeps
         (c.Upload(content=b"abc"), {"content": "abc", "price": 1.5, "kept": "P400D", "size": 3}),
         (c.Embedded(numbers="[1]"), {"numbers": "[1]"}),
         (c.Legacy(), {"page": 1}),
+        (c.Vat.STANDARD, 0.19),
+        (c.Vat.NONE, 0),
+        (c.Section([c.Section([])]), {"below": [{"below": []}]}),
         (pydantic.HttpUrl("https://example.com/"), "https://example.com/"),
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_a_pydantic_value_passes_through_a_process_unchanged(app, value, stored):
+def test_a_value_passes_through_a_process_unchanged(app, value, stored):
     @app.task(max_attempts=1)
     def copy(first: type(value)):
         assert first == value
@@ -70,6 +73,10 @@ def test_a_finalizer_reads_the_variables_that_it_knows_of_a_process(app):
     ("value", "message"),
     [
         (c.Login(user="a", token="b"), r"at `\$.a.token`"),
+        ([c.Price(5)], r"500 would come back as 50000 - at `\$.a\[0\].cents`"),
+        (c.Box(c.Price(5)), r"at `\$.a.item.cents`"),
+        (c.Parsed("2030-01-02"), r"TypeError.* at `\$.a`"),
+        (c.Bag("a"), "both fields and items"),
         ([Decimal("1e999999")], r"exponent of 6144 - at `\$.a\[0\]`"),
         ({1: "a", "1": "b"}, r"keys that are one in JSON - at `\$.a`"),
     ],

@@ -68,6 +68,9 @@ class Builder:
             return Unsupported(cls.__name__, cls)
         if classes.is_pydantic(cls):
             return self._by_pydantic(annotation)
+        if classes.field_names(cls) is not None and issubclass(cls, dict | list | tuple | set | frozenset):
+            way_out = "It has both fields and items. Keep the items in a field, and drop the base class."
+            return Unsupported(cls.__name__, cls, way_out)
         if is_record(cls):
             return self._named(annotation, lambda: self._record(cls, annotation))
         return self._container(cls, annotation) or _scalar(cls)

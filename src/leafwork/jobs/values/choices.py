@@ -1,6 +1,7 @@
 """The converter of enums and of `Literal` types."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from leafwork.jobs.values.classes import plain_scalar
 from leafwork.jobs.values.comparison import is_same
 from leafwork.jobs.values.refusal import Refusal, mismatch
 from leafwork.jobs.values.source import ref, type_is
-from leafwork.jobs.values.untyped import dump_loosely
+from leafwork.jobs.values.untyped import dump_loosely, dump_unchecked
 
 
 class Choice(Converter):
@@ -22,6 +23,10 @@ class Choice(Converter):
         self._choices = [(choice, msgspec.json.decode(encode(dump_loosely(choice)))) for choice in choices]
         self.classes = tuple({type(choice) for choice in choices})
         self.kinds = frozenset(kind_of(encode(stored)) for _, stored in self._choices)
+        for choice in choices:  # in a process's variables, a Decimal value is a number rather than text
+            with suppress(Refusal):
+                if (data := encode(dump_unchecked(choice))) != encode(dump_loosely(choice)):
+                    self._choices.append((choice, msgspec.json.decode(data)))
         # msgspec reads the choices itself only if they are all text or all integers.
         if {type(choice.value if is_enum else choice) for choice in choices} in ({str}, {int}):
             self.wire, self.guard = annotation, type_is(*self.classes)

@@ -96,10 +96,11 @@ class Loose(Untyped):
     """Writes for readers that have only JSON's own types, as a process has for its variables.
 
     A date becomes text, a Decimal a number and a class an object. What would be lost is still refused.
+    With `checks_classes`, so is an object that would be refused as an argument annotated with its class.
     """
 
-    def __init__(self, decimals_as_text: bool = False) -> None:
-        self._decimals_as_text = decimals_as_text
+    def __init__(self, decimals_as_text: bool = False, checks_classes: bool = True) -> None:
+        self._decimals_as_text, self._checks_classes = decimals_as_text, checks_classes
 
     def _dump_key(self, key: Any) -> Any:
         data = encode(dump_loosely(key))
@@ -126,6 +127,9 @@ class Loose(Untyped):
         raise unwritable(value)
 
     def _dump_record(self, value: Any, names: tuple[str, ...]) -> Any:
+        if self._checks_classes and (converter := _record_converter(value.__class__)):
+            converter.write(value)  # this also checks the objects inside it
+            return dump_unchecked(value)
         keys = getattr(value, "__struct_encode_fields__", names)
         fields = {key: getattr(value, name, msgspec.UNSET) for key, name in zip(keys, names, strict=True)}
         config = getattr(value, "__struct_config__", None)
@@ -135,7 +139,8 @@ class Loose(Untyped):
         return list(written.values()) if config and config.array_like else written
 
 
-dump_loosely = Loose(decimals_as_text=True).dump
+dump_loosely = Loose(decimals_as_text=True, checks_classes=False).dump
+dump_unchecked = Loose(checks_classes=False).dump
 
 
 def _number(value: Decimal) -> msgspec.Raw:
@@ -154,6 +159,17 @@ def _pydantic_converter(cls: Any) -> Any:
     from leafwork.jobs.values.pydantic.converter import Pydantic
 
     return Pydantic(cls, for_variables=True)
+
+
+@lru_cache(maxsize=1024)
+def _record_converter(cls: Any) -> Converter | None:
+    """None if the class's annotations cannot be read, so that no task can take the object as that class."""
+    from leafwork.jobs.values.builder import Builder
+
+    try:
+        return Builder({}, for_variables=True).converter(cls)
+    except (NameError, TypeError):
+        return None
 
 
 class Unsupported(Untyped):
