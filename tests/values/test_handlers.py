@@ -242,3 +242,20 @@ def test_a_result_is_read_as_a_class_that_lacks_some_of_its_fields(app, echo, an
     handles = app.enqueue_many([delegate.job(), first.job() << [delegate.job()]])
     app.work(drain=True)
     assert [handle.result() for handle in handles] == [wanted, wanted]
+
+
+def test_a_finalizer_does_not_convert_an_annotated_result_with_loss(app, echo):
+    cases = [(int, 2**53 + 1, float), (list[int], [1, 1, 2], set[int]), (str, "007", Decimal)]
+    handles = []
+    for n, (returned, value, taken) in enumerate(cases):
+
+        def read(children):
+            children.values()
+
+        read.__annotations__ = {"children": Results[taken]}
+        finalizer = app.finalizer(f"read{n}", max_attempts=1)(read)
+        handles.append(app.enqueue(finalizer.job() << [echo(returned).job(value)]))
+    app.work(drain=True)
+    for handle in handles:
+        with pytest.raises(JobFailed, match="Change one of the two annotations"):
+            handle.result()

@@ -15,6 +15,7 @@ from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.classes import parts_of
+from leafwork.jobs.values.compatibility import has_untyped_dict
 from leafwork.jobs.values.refusal import Refusal, refusal_of
 from leafwork.jobs.values.untyped import is_json
 
@@ -97,6 +98,7 @@ class ResultCodec(Codec):
             return self.decode
         if self.annotation is Any or self.annotation == returned.annotation:
             return returned.decode
+        is_untyped = has_untyped_dict(returned.converter)
 
         def read(data: Json) -> Any:
             value = returned.decode(data)
@@ -104,8 +106,8 @@ class ResultCodec(Codec):
                 return value
             with suppress(InvalidValue):
                 return self.decode(self.encode(value))
-            # JSON's own values are read as from a task with no annotation, but text is not taken for base64.
-            if is_json(value) and not _has_bytes(converted := self.decode(data)):
+            # A bare dict is read as from a task with no annotation, but text is not taken for base64.
+            if is_untyped and is_json(value) and not _has_bytes(converted := self.decode(data)):
                 return converted
             raise InvalidValue(
                 f"{self.what}: it takes `{self.converter.name}`, but {type!r} returns "

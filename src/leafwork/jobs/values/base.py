@@ -1,6 +1,6 @@
 """What every converter does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,7 @@ class Converter:
     classes: tuple[type, ...] = ()  # of the values that it reads
     kinds = frozenset({*_KINDS.values(), "int", "float"})  # of the JSON that it writes
     keys: frozenset[str] | None = None  # of the object that it writes, if they are fixed
+    parts: Sequence["Converter"] = ()  # of a container's keys and items, or of a union's members but None
 
     # Reading has two steps: msgspec decodes the JSON as `wire`, and `build` makes the value from that.
     wire: Any = msgspec.Raw

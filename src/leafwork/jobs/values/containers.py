@@ -36,6 +36,7 @@ class Array(Converter):
     def __init__(self, cls: type, annotated: type, item: Converter, is_in_object: bool = False) -> None:
         self._cls, self._annotated, self._item, self._is_in_object = cls, annotated, item, is_in_object
         self.name, self.classes = f"{annotated.__name__}[{item.name}]", (cls,)
+        self.parts = (item,)
         self.wire = list[item.wire]  # type: ignore[name-defined]
         if item.build or cls is not list:
             self.build = self._build
@@ -88,6 +89,7 @@ class Tuple(Converter):
     def __init__(self, items: Sequence[Converter], is_in_object: bool) -> None:
         self._items, self._accepted = items, tuple if is_in_object else (list, tuple)
         self.name = f"tuple[{', '.join(item.name for item in items) or '()'}]"
+        self.parts = items
         self.wire = tuple[tuple(item.wire for item in items)]  # type: ignore[misc]
         if any(item.build for item in items):
             self.build = self._build
@@ -119,6 +121,7 @@ class Dictionary(Converter):
     def __init__(self, cls: type, annotated: type, key: Converter, item: Converter) -> None:
         self._cls, self._annotated, self._key, self._item = cls, annotated, key, item
         self.name, self.classes = f"{annotated.__name__}[{key.name}, {item.name}]", (cls,)
+        self.parts = key, item
         self._has_plain_keys = bool(key_guard := _key_guard(key))
         self.wire = dict[key.wire if self._has_plain_keys else str, item.wire]  # type: ignore[misc]
         if item.build or cls is not dict or not self._has_plain_keys:

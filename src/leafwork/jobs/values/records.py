@@ -264,7 +264,7 @@ class _ReadAsDict(Record):
 class TypedDict(_ReadAsDict):
     def __init__(self, cls: type, fields: Sequence[Field], ignores_unknown: bool) -> None:
         super().__init__(cls, fields, ignores_unknown)
-        self.classes = (dict,)
+        self.classes, self.parts = (dict,), [field.converter for field in fields]
         guards = [type_is(dict), f"$.keys() <= {ref(self._names)}"]
         for field in fields:
             key = ref(field.name)

@@ -21,7 +21,7 @@ class Union(Converter):
     def __init__(self, members: Sequence[Converter]) -> None:
         others = [member for member in members if member.wire is not _NONE]
         self._members = [member for member in members if member.wire is _NONE] + others
-        self._others = others
+        self.parts = others
         self.name = " | ".join(member.name for member in members)
         self.classes = tuple(cls for member in members for cls in member.classes)
         self.kinds = frozenset().union(*(member.kinds for member in members))
@@ -35,22 +35,22 @@ class Union(Converter):
             self.guard = " or ".join(f"({member.guard})" for member in self._members)
 
     def _is_read_by_msgspec(self) -> bool:
-        wires = [member.wire for member in self._others]
+        wires = [member.wire for member in self.parts]
         if len(wires) == 1:
-            return wires[0] not in (msgspec.Raw, Any) and "null" not in self._others[0].kinds
-        are_scalars = all(member.wire in _JSON_SCALARS and not member.build for member in self._others)
+            return wires[0] not in (msgspec.Raw, Any) and "null" not in self.parts[0].kinds
+        are_scalars = all(member.wire in _JSON_SCALARS and not member.build for member in self.parts)
         return are_scalars and len(set(wires)) == len(wires) > 0
 
     def _has_rival(self, member: Converter) -> bool:
         """Whether what it writes might be read as another member."""
-        if member.wire is _NONE or (member.wire is Any and len(self._others) == 1 and not member.build):
+        if member.wire is _NONE or (member.wire is Any and len(self.parts) == 1 and not member.build):
             return False
         return any(other is not member and other.kinds & member.kinds for other in self._members)
 
     def _read(self, data: bytes) -> tuple[Converter, Any]:
         kind = kind_of(data)
         members = sorted(self._members, key=lambda member: kind not in member.kinds)
-        if kind == "object" and len(self._others) > 1:
+        if kind == "object" and len(self.parts) > 1:
             keys = decode_fields(data).keys()
             members.sort(key=lambda member: (kind not in member.kinds, _distance(member.keys, keys)))
         refusals = []
@@ -69,7 +69,7 @@ class Union(Converter):
         holding = [member for member in self._members if member.holds(value)]
         exact = [member for member in holding if type(value) in member.classes]
         refusals = []
-        for member in exact or holding or self._others:
+        for member in exact or holding or self.parts:
             try:
                 written = member.write(value)
             except Refusal as refusal:
