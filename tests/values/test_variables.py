@@ -84,3 +84,16 @@ def test_a_finalizer_reads_the_variables_that_it_knows_of_a_process(app):
 def test_a_variable_that_would_lose_something_is_refused(app, value, message):
     with pytest.raises(InvalidValue, match=message):
         app.process("p", {"a": value})
+
+
+@pytest.mark.parametrize("amount", [Decimal("19.90"), Decimal("100.00"), Decimal("19.0"), EXACT], ids=str)
+def test_a_decimal_variable_keeps_its_digits_in_a_union_and_in_pydantic(app, amount):
+    @app.task
+    def show(a: Decimal | float, b: float | Decimal, invoice: c.Invoice, d: pydantic.condecimal(gt=0)):
+        return {"seen": list(map(repr, [a, b, invoice.net, d]))}
+
+    app.deploy(model("start > show > end", service("show")))
+    handle = app.start("p", {"a": amount, "b": amount, "invoice": c.Invoice(netAmount=amount), "d": amount})
+    drain(app)
+    as_float = amount if amount is EXACT else float(amount)
+    assert handle.result(0)["seen"] == list(map(repr, [amount, as_float, amount, amount]))

@@ -56,7 +56,7 @@ class Builder:
             return Loose() if self.for_variables else Untyped(self._is_in_object)
         if annotations.is_union(annotation):
             members = [self.converter(member) for member in arguments if member is not msgspec.UnsetType]
-            return Union(members) if len(members) > 1 else members[0]
+            return Union(members, self.for_variables) if len(members) > 1 else members[0]
         if annotation is Self and self._owners:
             return self.converter(self._owners[-1])
         if origin is Literal:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence, Set
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -18,7 +20,7 @@ _ADD_A_TAG = "Give each class a field whose type is a Literal of its own, or use
 
 
 class Union(Converter):
-    def __init__(self, members: Sequence[Converter]) -> None:
+    def __init__(self, members: Sequence[Converter], for_variables: bool = False) -> None:
         others = [member for member in members if member.wire is not _NONE]
         self._members = [member for member in members if member.wire is _NONE] + others
         self.parts = others
@@ -29,6 +31,8 @@ class Union(Converter):
             self.wire = union_of([member.wire for member in members])
             if build := others[0].build:
                 self.build = lambda parsed: None if parsed is None else build(parsed)
+        elif for_variables and Decimal in self.classes and float in self.classes:
+            self.build = self._read_keeping_digits
         else:
             self.build = lambda raw: self._read(bytes(raw))[1]
         if all(member.guard and not self._has_rival(member) for member in self._members):
@@ -61,6 +65,15 @@ class Union(Converter):
                 if kind in member.kinds:
                     refusals.append(refusal)
         raise _furthest(refusals) or Refusal(f"Expected `{self.name}`, got `{kind}`")
+
+    def _read_keeping_digits(self, raw: msgspec.Raw) -> Any:
+        """In variables a Decimal is a number too. It is chosen if it comes first, or a float would round."""
+        value = self._read(data := bytes(raw))[1]
+        is_first = self.classes.index(Decimal) < self.classes.index(float)
+        if type(value) is float and (is_first or Decimal(repr(value)) != Decimal(data.decode())):
+            with suppress(Refusal):
+                return next(member for member in self.parts if Decimal in member.classes).decode(data)
+        return value
 
     def holds(self, value: Any) -> bool:
         return any(member.holds(value) for member in self._members)

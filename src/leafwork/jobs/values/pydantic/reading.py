@@ -13,6 +13,7 @@ from leafwork.jobs.values.pydantic.schemas import Survey
 from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, call_at, key_step, refusal_of
 
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
+_TRAILING_ZERO = re.compile(rb"\.\d*0(?:[,}\]\s]|$)")
 
 
 class Reader:
@@ -28,7 +29,7 @@ class Reader:
     def read(self, raw: bytes | msgspec.Raw) -> Any:
         data = bytes(raw)
         try:
-            if self._has_decimals and _LONG_NUMBER.search(data):
+            if self._has_decimals:
                 data = self._with_exact_decimals(data)
             return self._read_checked(data) if self._checks_unknown else self._validate(data)
         except ValidationError as error:
@@ -59,10 +60,18 @@ class Reader:
 
     def _with_exact_decimals(self, data: bytes) -> bytes:
         """pydantic reads a Decimal from a number by way of a float, and from text exactly."""
+        # Only variables, whose unknown fields are ignored, have Decimals such as 19.90 written as numbers.
+        has_zeros = self._ignores_unknown and _TRAILING_ZERO.search(data)
+        if has_zeros and (changed := self._quoted(data, keeps_zeros=True)):
+            return changed
+        return (_LONG_NUMBER.search(data) and self._quoted(data, keeps_zeros=False)) or data
+
+    def _quoted(self, data: bytes, keeps_zeros: bool) -> bytes | None:
+        """With the numbers that a float would change as text. None if one is refused, or stays text."""
         quoted: set[str] = set()
 
         def number(text: str) -> Any:
-            if isinstance(exact_number(text), float):
+            if isinstance(exact_number(text), float) and not (keeps_zeros and _ends_in_zero(text)):
                 return msgspec.Raw(text)
             quoted.add(text)
             return text
@@ -72,7 +81,12 @@ class Reader:
             parts = descendants(self._validate(changed)) if quoted else None
             if parts and quoted.isdisjoint(part for part in parts if isinstance(part, str)):
                 return changed
-        return data
+        return None
+
+
+def _ends_in_zero(number: str) -> bool:
+    """Leaves out a number such as 1.0, which is also how a float is written."""
+    return number.endswith("0") and not number.endswith(".0")
 
 
 def _check_known(everything: Any, kept: Any, is_open: bool) -> None:
