@@ -6,6 +6,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from enum import IntEnum
 from fractions import Fraction
 from http import HTTPStatus
 from ipaddress import IPv4Address
@@ -116,7 +117,7 @@ CONVERTED = [
     (str, c.Mode.FAST, "fast"),
     (Any, c.Mode.FAST, "fast"),
     (dict, {c.Mode.FAST: [HTTPStatus.OK]}, {"fast": [200]}),
-    (str | c.Mode, c.Mode.FAST, "fast"),
+    (c.Mode | str, c.Mode.FAST, c.Mode.FAST),
     (pydantic.constr(min_length=1), c.Mode.FAST, "fast"),
     (c.Loose, c.Loose(value=c.Mode.FAST), c.Loose(value="fast")),
     (c.Loose, c.Loose(value=numpy.int64(1)), c.Loose(value=1)),
@@ -170,6 +171,10 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (c.Box, c.Box(DAY), ".item", "Annotate it as `date`"),
         (c.Query, {"since": DAY, "until": DAY}, "", "has no field 'until'"),
         (c.Box[int] | c.Box[date], c.Box(NOON), ".item", "got `datetime`"),
+        (c.Slug | str, "a", "", "`str` would come back as `Slug`"),
+        (str | c.Slug, c.Slug("a"), "", "`Slug` would come back as `str`"),
+        (list[c.Slug] | list[str], ["a"], "", "would come back as `list[Slug]`"),
+        (HTTPStatus, IntEnum("Size", {"BIG": 200}).BIG, "", "Expected `HTTPStatus`, got `Size`"),
         (str | Path, Path("a"), "", "Put `Path` first in the union"),
         (c.Item | c.Open, c.Mail("a"), "", "Expected `Item | Open`, got `Mail`"),
         (pydantic.PositiveInt, -1, "", "Gt(gt=0)"),

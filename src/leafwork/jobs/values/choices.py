@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -52,6 +53,7 @@ class Choice(Converter):
         given = value if is_exact else plain_scalar(value)
         for choice, stored in self._choices:
             may_be_equal = isinstance(given, str | int | float) and bool not in (type(given), type(choice))
+            may_be_equal &= not (isinstance(value, Enum) and isinstance(choice, Enum))
             if (type(choice) is type(given) if is_exact else may_be_equal) and choice == given:
                 if self._find(stored) is not choice:
                     raise Refusal(f"two values of `{self.name}` are one in JSON", "Give each its own.")

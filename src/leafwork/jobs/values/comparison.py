@@ -28,9 +28,10 @@ def check_same(given: Any, arrived: Any, converts_sequences: bool = False) -> No
     _Comparison(converts_sequences).check(given, arrived)
 
 
-def is_same(given: Any, arrived: Any) -> bool:
+def is_same(given: Any, arrived: Any, keeps_classes: bool = False) -> bool:
+    """With `keeps_classes`, no part may arrive as its equal of another type."""
     try:
-        check_same(given, arrived)
+        _Comparison(False, keeps_classes).check(given, arrived)
     except Refusal:
         return False
     return True
@@ -77,8 +78,8 @@ def _masked() -> Refusal:
 
 
 class _Comparison:
-    def __init__(self, converts_sequences: bool) -> None:
-        self._converts_sequences = converts_sequences
+    def __init__(self, converts_sequences: bool, keeps_classes: bool = False) -> None:
+        self._converts_sequences, self._keeps_classes = converts_sequences, keeps_classes
         self._seen: dict[tuple[int, int], object] = {}  # since an attribute may lead back to its owner
 
     def check(self, given: Any, arrived: Any) -> None:
@@ -101,6 +102,8 @@ class _Comparison:
 
     def _check_converted(self, given: Any, arrived: Any) -> None:
         kind, target = type(given), type(arrived)
+        if self._keeps_classes:
+            raise unequal(given, target)
         if classes.is_model(kind) and classes.is_model(target):
             if _unparametrized(kind) is not _unparametrized(target):
                 raise unequal(given, target)

@@ -105,7 +105,12 @@ class Union(Converter):
 
     def _checked(self, member: Converter, value: Any, written: Any) -> Any:
         reader, arrived = self._read(data := encode(written))
-        if reader is member or is_same(value, arrived):
+        if reader is member:
+            return written
+        # Equal is not enough for a value that is a member already: its class may mean "safe HTML", say.
+        if is_same(value, arrived) and (
+            not member.holds(value) or is_same(member.read_back(written), arrived, keeps_classes=True)
+        ):
             return written
         way_out = f"Put `{member.name}` first in the union, or use only one of the two."
         if kind_of(data) == "object":
