@@ -412,3 +412,7 @@ class Parsed:
 
     def __post_init__(self):
         self.day = date.fromisoformat(self.day)
+
+
+class Profile(BaseModel):
+    patch: Patch = Field(default_factory=Patch)

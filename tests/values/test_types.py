@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
@@ -182,6 +182,10 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (Iterable[int], iter([1]), "", "Pass a list"),
         (deque[int], deque([1], 5), "", "maxlen"),
         (int, True, "", "got `bool`"),
+        (datetime, NOON.replace(fold=1), "", "Make it aware"),
+        (time, time(2, fold=1), "", "Make it aware"),
+        (c.Event, c.Event(at=NOON.replace(fold=1)), ".at", "Make it aware"),
+        (c.Page[time], c.Page[time](items=[SKIPPED.timetz()]), ".items[0]", "a naive time and the zone"),
         (date, NOON, "", "got `datetime`"),
         (Any, NOON, "", "Annotate it as `datetime`"),
         (Any, {"a": [Decimal(1)]}, ".a[0]", "Annotate it as `Decimal`"),
@@ -216,6 +220,14 @@ def test_unset_fields_stay_unset_unless_their_default_would_give_another_value(a
     assert jobs[0].args == {"value": written}
     assert (events.result().id, events.result().at) == (event.id, event.at)
     assert event.model_fields_set == grown.model_fields_set == set()
+
+
+def test_a_field_that_is_set_inside_a_default_model_arrives_set(app, echo):
+    profile = c.Profile()
+    profile.patch.email = None
+    app.enqueue(echo(list[c.Profile]).job([profile, c.Profile()]))
+    app.work(drain=True)
+    assert [each.model_dump(exclude_unset=True) for each in echo.seen[0]] == [{"patch": {"email": None}}, {}]
 
 
 def test_a_missing_attrs_field_gets_its_converted_default(app, echo):

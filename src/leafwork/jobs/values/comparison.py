@@ -47,6 +47,20 @@ def items_of(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
     return items.items()
 
 
+def check_storable_time(value: datetime | time) -> None:
+    """ISO 8601 text has no zone's name and no `fold`, only an offset."""
+    if value.tzinfo is None and value.fold:
+        raise Refusal(
+            "its `fold=1` would be lost, which marks the second pass of an hour that the clocks repeat",
+            "Make it aware, as `value.astimezone()` does for a datetime.",
+        )
+    if isinstance(value, time) and value.tzinfo is not None and value.utcoffset() is None:
+        raise Refusal(
+            "a `time` has no date, so its zone has no offset to store",
+            "Pass a naive time and the zone as two values, or a datetime.",
+        )
+
+
 def _changed(given: Any, arrived: Any) -> Refusal:
     """Shows both values, but not text that was replaced, which may be a masked or hashed secret."""
     is_shown = isinstance(given, int | float | Decimal | date | time | timedelta) or (
@@ -135,6 +149,7 @@ class _Comparison:
         elif isinstance(given, list | tuple | deque | Set | Mapping):
             self._check_collection(given, arrived)
         elif isinstance(given, datetime | time):
+            check_storable_time(given)
             if _moment(given) != _moment(arrived):
                 raise _changed(given, arrived)
         elif kind.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]

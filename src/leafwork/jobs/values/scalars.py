@@ -15,7 +15,7 @@ import msgspec
 
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import attributes_of, plain_scalar
-from leafwork.jobs.values.comparison import check_same
+from leafwork.jobs.values.comparison import check_same, check_storable_time
 from leafwork.jobs.values.refusal import Refusal, mismatch, refusal_of
 from leafwork.jobs.values.source import ref, type_is
 
@@ -71,7 +71,7 @@ def _guard(cls: type) -> str | None:
     if cls is float:
         return f"{type_is(float)} and $ - $ == 0.0 or {type_is(int)} and abs($) <= {2**53}"
     if cls in (datetime, time):
-        zone = f"$.tzinfo is None or $.tzinfo is {ref(UTC)} or {ref(_has_storable_offset)}($)"
+        zone = f"not $.fold if $.tzinfo is None else $.tzinfo is {ref(UTC)} or {ref(_has_storable_offset)}($)"
         return f"{type_is(cls)} and ({zone})"
     return None if cls is memoryview else type_is(cls)
 
@@ -91,6 +91,8 @@ class Scalar(Converter):
             raise mismatch(self.name, value)
         if isinstance(given, float) and not math.isfinite(given):
             raise Refusal(f"JSON has no {float(given)}", "Use None in its place.")
+        if isinstance(given, datetime | time):
+            check_storable_time(given)
         try:
             plain = convert(given)
         except (TypeError, ValueError, OverflowError):

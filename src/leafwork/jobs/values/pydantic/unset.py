@@ -48,8 +48,14 @@ def _is_needed(model: Any, name: str) -> bool:
     field = type(model).__pydantic_fields__.get(name)
     if field is None:
         return False
-    value = model.__dict__[name]
-    return is_always_written(field) or not is_same(value, field.get_default(call_default_factory=True))
+    if is_always_written(field):
+        return True
+    value, default = model.__dict__[name], field.get_default(call_default_factory=True)
+    return not is_same(value, default) or _set_fields(value) != _set_fields(default)
+
+
+def _set_fields(value: Any) -> list[set[str]]:
+    return [model.__pydantic_fields_set__ for model in descendants(value) if is_model(type(model))]
 
 
 def unset_fields(value: Any) -> dict[tuple[type, str], Any]:
