@@ -416,3 +416,17 @@ class Parsed:
 
 class Profile(BaseModel):
     patch: Patch = Field(default_factory=Patch)
+
+
+class Tagged(BaseModel):
+    tags: Annotated[list[str], pydantic.BeforeValidator(lambda text: text.split(","))]
+
+
+class Prefixed(BaseModel):
+    id: int
+
+    @pydantic.field_validator("id", mode="before")
+    @classmethod
+    def strip_prefix(cls, text):
+        _, number = str(text).split("-")
+        return number

@@ -259,3 +259,14 @@ def test_a_finalizer_does_not_convert_an_annotated_result_with_loss(app, echo):
     for handle in handles:
         with pytest.raises(JobFailed, match="Change one of the two annotations"):
             handle.result()
+
+
+def test_a_parameter_whose_default_is_none_takes_none(app):
+    def show(day=None, item=None):
+        return repr((day, item))
+
+    show.__annotations__ = {"day": date, "item": c.Item}
+    task = app.task(show)
+    handles = app.enqueue_many([task.job(None, None), task.job(DAY)])
+    app.work(drain=True)
+    assert [handle.result() for handle in handles] == ["(None, None)", repr((DAY, None))]

@@ -22,6 +22,7 @@ import pandas
 import pydantic
 import pytest
 import typing_extensions
+from django.utils.functional import lazystr
 from starlette.datastructures import FormData
 from values import classes as c
 
@@ -181,6 +182,11 @@ def test_ordinary_values_arrive_equal_and_as_annotated(app, echo):
         (Annotated[list[int], msgspec.Meta(min_length=1)], [], "", "length >= 1"),
         (Iterable[int], iter([1]), "", "Pass a list"),
         (deque[int], deque([1], 5), "", "maxlen"),
+        (c.Parsed, c.Parsed("2030-01-02"), "", "It came from `Parsed.__post_init__`"),
+        (c.Tagged, c.Tagged(tags="a,b"), "", "classes.py:"),
+        (c.Prefixed, c.Prefixed(id="a-1"), ".id", "It came from `Prefixed.strip_prefix`"),
+        (dict, {"subject": lazystr("Hello")}, ".subject", "Pass `str(...)`"),
+        (str, lazystr("Hello"), "", "Pass `str(...)`"),
         (int, True, "", "got `bool`"),
         (datetime, NOON.replace(fold=1), "", "Make it aware"),
         (time, time(2, fold=1), "", "Make it aware"),

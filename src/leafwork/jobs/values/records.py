@@ -13,7 +13,7 @@ from msgspec import UNSET
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import attributes_of, without_caches
 from leafwork.jobs.values.comparison import PLAIN_TYPES, check_same, is_same, items_of
-from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, mismatch, refusal_of
+from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, mismatch, refusal_of, refusal_of_hook
 from leafwork.jobs.values.source import applied, compiled, ref, shortened, type_is
 
 # Whether an object that holds the one being written will be read back and compared as a whole.
@@ -158,7 +158,8 @@ class Record(Converter):
 
 def _calling(hook: str) -> list[str]:
     """Lines that run code of the user's class."""
-    return [f"try: {hook}", f"except Exception as error: raise {ref(refusal_of)}(error) from error"]
+    refusal = f"{ref(refusal_of_hook)}(error, {ref(refusal_of)}(error))"
+    return [f"try: {hook}", f"except Exception as error: raise {refusal} from error"]
 
 
 class Instance(Record):

@@ -1,11 +1,13 @@
 """Why a value cannot be written or read, and where in it."""
 
 from collections.abc import Callable, Iterable
+from traceback import walk_tb
 from typing import Any, Self
 
 from leafwork.jobs.limits import MAX_VALUE_DEPTH
 
 UNKNOWN_FIELD = "Deploy the code that has the field to the workers, or have the class ignore unknown fields."
+_CALLERS_OF_HOOKS = frozenset({"leafwork", "attr", "pydantic"})
 
 
 class Work:
@@ -52,13 +54,31 @@ def refusal_of(error: Exception) -> Refusal:
     return Refusal(f"{type(error).__name__}: {error}")
 
 
+def refusal_of_hook(error: Exception, refusal: Refusal) -> Refusal:
+    """Adds which function raised the error, if it was the user's, such as `__post_init__` or a validator."""
+    for frame, line in walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "leafwork").partition(".")[0] not in _CALLERS_OF_HOOKS:
+            code = frame.f_code
+            origin = f"It came from `{code.co_qualname}` ({code.co_filename}:{line})"
+            refusal.way_out = f"{origin}, which runs again on the stored value and must accept it."
+            break
+    return refusal
+
+
+def _is_lazy_text(value: object) -> bool:
+    """Such as what Django's `gettext_lazy` returns, which has the methods of text and is none."""
+    return hasattr(value, "casefold") and not isinstance(value, str)
+
+
 def unwritable(value: object) -> Refusal:
     if isinstance(value, Work):
         return Refusal(
             "a job cannot be written as JSON", "Return one tree, such as `finalizer.job() << jobs`."
         )
     way_out = "Convert it to dicts, lists, text and numbers."
-    if hasattr(value, "to_dict"):
+    if _is_lazy_text(value):
+        way_out = "Pass `str(...)` of it."
+    elif hasattr(value, "to_dict"):
         way_out = "Pass what its `to_dict()` returns."
     elif hasattr(value, "__iter__"):
         way_out = "Pass a list."
@@ -75,7 +95,7 @@ def unequal(given: object, arrived: type) -> Refusal:
 
 
 def mismatch(expected: str, value: object, way_out: str = "") -> Refusal:
-    if isinstance(value, Work):
+    if isinstance(value, Work) or _is_lazy_text(value):
         return unwritable(value)
     got = "None" if value is None else type(value).__name__
     return Refusal(

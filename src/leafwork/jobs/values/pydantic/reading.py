@@ -10,7 +10,14 @@ from pydantic import AliasPath, BaseModel, RootModel, TypeAdapter, ValidationErr
 from leafwork.jobs.raw_json import exact_number
 from leafwork.jobs.values.classes import descendants, parts_of
 from leafwork.jobs.values.pydantic.schemas import Survey
-from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, call_at, key_step, refusal_of
+from leafwork.jobs.values.refusal import (
+    UNKNOWN_FIELD,
+    Refusal,
+    call_at,
+    key_step,
+    refusal_of,
+    refusal_of_hook,
+)
 
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
 _TRAILING_ZERO = re.compile(rb"\.\d*0(?:[,}\]\s]|$)")
@@ -35,9 +42,11 @@ class Reader:
         except ValidationError as error:
             first = error.errors(include_url=False, include_input=False)[0]
             path = "".join(map(key_step, first["loc"]))
-            raise Refusal(first["msg"], path=path) from None
+            cause = first.get("ctx", {}).get("error")  # a validator's exception, or a parser's text
+            refusal = Refusal(first["msg"], path=path)
+            raise (refusal_of_hook(cause, refusal) if isinstance(cause, Exception) else refusal) from None
         except Exception as error:  # from a validator
-            raise refusal_of(error) from error
+            raise refusal_of_hook(error, refusal_of(error)) from error
 
     def _validate(self, data: bytes, extra: Any = None) -> Any:
         try:
