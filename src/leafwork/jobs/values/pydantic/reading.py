@@ -27,6 +27,8 @@ class Reader:
     def __init__(self, adapter: TypeAdapter[Any], survey: Survey, ignores_unknown: bool) -> None:
         self._validate_json = adapter.validator.validate_json
         self._has_decimals = "decimal" in survey.types
+        # A number such as 1.0 is also how a float is written, so it is left alone if a field may be one.
+        self._zeros = re.compile(r"\.\d+0$" if "float" in survey.types else r"\.\d*0$")
         self._ignores_unknown = ignores_unknown
         self._checks_unknown = not ignores_unknown and False in survey.states_extra
         # `extra=` overrides what every class says, but does not get past a model's own `__init__`.
@@ -80,7 +82,7 @@ class Reader:
         quoted: set[str] = set()
 
         def number(text: str) -> Any:
-            if isinstance(exact_number(text), float) and not (keeps_zeros and _ends_in_zero(text)):
+            if isinstance(exact_number(text), float) and not (keeps_zeros and self._zeros.search(text)):
                 return msgspec.Raw(text)
             quoted.add(text)
             return text
@@ -91,11 +93,6 @@ class Reader:
             if parts and quoted.isdisjoint(part for part in parts if isinstance(part, str)):
                 return changed
         return None
-
-
-def _ends_in_zero(number: str) -> bool:
-    """Leaves out a number such as 1.0, which is also how a float is written."""
-    return number.endswith("0") and not number.endswith(".0")
 
 
 def _check_known(everything: Any, kept: Any, is_open: bool) -> None:
