@@ -1,4 +1,5 @@
 import functools
+import re
 import sys
 import types
 from dataclasses import dataclass
@@ -6,11 +7,12 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any
 
+import pydantic
 import pytest
 from typing_extensions import TypeAliasType, Unpack
 from values import classes as c
 
-from leafwork import App, ConfigurationError, InvalidValue, JobFailed, Results, Tree
+from leafwork import App, ConfigurationError, InvalidValue, Job, JobFailed, Results, Tree
 
 DAY = date(2030, 1, 2)
 
@@ -270,3 +272,48 @@ def test_a_parameter_whose_default_is_none_takes_none(app):
     handles = app.enqueue_many([task.job(None, None), task.job(DAY)])
     app.work(drain=True)
     assert [handle.result() for handle in handles] == ["(None, None)", repr((DAY, None))]
+
+
+def delegating(app, annotation, job):
+    def delegate():
+        return job
+
+    delegate.__annotations__ = {"return": annotation}
+    return app.task(f"delegate{len(app.tasks)}")(delegate).job()
+
+
+def test_a_returned_job_whose_result_would_be_read_as_another_value_is_refused(app, echo):
+    cases = [
+        (Any, Decimal, Decimal(1), "Decimal"),
+        (Tree, list[c.Mail] | None, None, "list[Mail] | None"),
+        (Job, dict[int, str], {}, "dict[int, str]"),
+        (Tree[bytes], str, "abcd", "str"),
+        (Tree[list[str]], list[date], [DAY], "list[date]"),
+        (Tree[set[int]], list[int], [1, 1], "list[int]"),
+        (Tree[dict], c.Item, c.Item(sku=1), "Item"),
+        (str | Tree[Decimal], Decimal, Decimal(1), "Decimal"),
+    ]
+    handles = app.enqueue_many(delegating(app, own, echo(hint).job(value)) for own, hint, value, _ in cases)
+    app.work(drain=True)
+    for handle, (*_, name) in zip(handles, cases, strict=True):
+        with pytest.raises(JobFailed, match=re.escape(f"as `-> Tree[{name}]`")):
+            handle.result()
+    assert echo.seen == []
+
+
+def test_a_returned_job_whose_result_arrives_equal_is_run(app, echo):
+    cases = [
+        (Any, Any, "a"),
+        (Any, None, None),
+        (Any, c.Mode, c.Mode.FAST),
+        (Any, tuple[Any, ...] | dict[str, Any], {"a": [1]}),
+        (Tree, dict[str, list[pydantic.PositiveInt | None]], {"a": [1]}),
+        (Tree[float], int, 1),
+        (Tree[str], c.Slug, c.Slug("a")),
+        (Tree[Decimal] | str, Decimal, Decimal(1)),
+        (Tree[date] | None, date, DAY),
+        (Tree[c.Mail], dict, {"address": "a"}),
+    ]
+    handles = app.enqueue_many(delegating(app, own, echo(hint).job(value)) for own, hint, value in cases)
+    app.work(drain=True)
+    assert [handle.result() for handle in handles] == [*(value for *_, value in cases[:-1]), c.Mail("a")]

@@ -15,7 +15,7 @@ from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.classes import parts_of
-from leafwork.jobs.values.compatibility import has_untyped_dict
+from leafwork.jobs.values.compatibility import has_untyped_dict, is_misread
 from leafwork.jobs.values.refusal import Refusal, refusal_of
 from leafwork.jobs.values.untyped import is_json
 
@@ -80,6 +80,7 @@ class ResultCodec(Codec):
         with reading_annotations(what):
             super().__init__(Builder(namespace).converter(annotation), what)
         self.annotation, self._namespace = annotation, namespace
+        self._readable: set[ResultCodec] = set()
 
     @cached_property
     def for_variables(self) -> Codec:
@@ -91,6 +92,19 @@ class ResultCodec(Codec):
             return self.build(self.parse(data)) if self.build else self.parse(data)
         except Exception:
             return self.for_variables.decode(data)
+
+    def check_returned(self, returned: "ResultCodec", type: str) -> None:
+        """A returned job's result becomes this one, and is then read by this annotation, not by its own."""
+        if returned in self._readable:
+            return
+        if is_misread(returned.converter, self.converter):
+            name = returned.converter.name
+            raise InvalidValue(
+                f"{self.what}: it returns a job of {type!r}, whose `{name}` would be changed by being read "
+                f"as `{self.converter.name}`. Annotate the returning task as `-> Tree[{name}]`, "
+                "and put that first if it is in a union."
+            )
+        self._readable.add(returned)
 
     def reader_of(self, returned: "ResultCodec", type: str) -> Callable[[Json], Any]:
         """Reads as this annotation the results of the task `type`, which are annotated as `returned`."""
