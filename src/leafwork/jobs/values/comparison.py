@@ -48,12 +48,8 @@ def items_of(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
 
 
 def check_storable_time(value: datetime | time) -> None:
-    """ISO 8601 text has no zone's name and no `fold`, only an offset."""
-    if value.tzinfo is None and value.fold:
-        raise Refusal(
-            "its `fold=1` would be lost, which marks the second pass of an hour that the clocks repeat",
-            "Make it aware, as `value.astimezone()` does for a datetime.",
-        )
+    """ISO 8601 text has an offset, and no zone's name. A naive time's `fold` is dropped and not refused,
+    since `datetime.now()` would then fail for one hour a year."""
     if isinstance(value, time) and value.tzinfo is not None and value.utcoffset() is None:
         raise Refusal(
             "a `time` has no date, so its zone has no offset to store",

@@ -71,7 +71,7 @@ def _guard(cls: type) -> str | None:
     if cls is float:
         return f"{type_is(float)} and $ - $ == 0.0 or {type_is(int)} and abs($) <= {2**53}"
     if cls in (datetime, time):
-        zone = f"not $.fold if $.tzinfo is None else $.tzinfo is {ref(UTC)} or {ref(_has_storable_offset)}($)"
+        zone = f"$.tzinfo is None or $.tzinfo is {ref(UTC)} or {ref(_has_storable_offset)}($)"
         return f"{type_is(cls)} and ({zone})"
     return None if cls is memoryview else type_is(cls)
 

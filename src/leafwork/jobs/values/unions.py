@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -108,8 +109,11 @@ class Union(Converter):
         if reader is member:
             return written
         # Equal is not enough for a value that is a member already: its class may mean "safe HTML", say.
+        # An enum's member and its value mean the same, so `Colour | str` takes any text.
         if is_same(value, arrived) and (
-            not member.holds(value) or is_same(member.read_back(written), arrived, keeps_classes=True)
+            not member.holds(value)
+            or isinstance(value, Enum) != isinstance(arrived, Enum)
+            or is_same(member.read_back(written), arrived, keeps_classes=True)
         ):
             return written
         way_out = f"Put `{member.name}` first in the union, or use only one of the two."
