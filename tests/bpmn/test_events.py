@@ -189,15 +189,17 @@ def test_a_thrown_signal_reaches_every_waiting_instance_and_start_event(app, run
     assert app.broadcast("go").instances == 1
 
 
-def test_a_crowd_that_a_signal_wakes_lets_other_instances_in_between(app):
-    app.deploy(model("start > s", catch("s", on("signal", "go"))), model("start > end", id="other"))
-    crowd = app.enqueue_many([app.process("p")] * 2100)
+def test_a_crowd_that_a_signal_wakes_leaves_time_for_other_instances_after_the_first_thousand(app, sql):
+    app.deploy(model("start > s", catch("s", on("signal", "go"))))
+    app.enqueue_many([app.process("p")] * 2100)
     drain(app)
     assert app.broadcast("go").instances == 2100
-    other = app.start("other")
+    put_off = (
+        "select count(*) from job, message where resumable and run_at >= sent_at + interval '0.2 seconds'"
+    )
+    assert sql(put_off) == [(1100,)]
     drain(app)
-    finished = {each.id: each.finished_at for each in app.instances.list(state="completed", limit=None)}
-    assert (len(finished), finished[other.id] < finished[crowd[-1].id]) == (2101, True)
+    assert len(app.instances.list(state="completed", limit=None)) == 2100
 
 
 @pytest.mark.parametrize("kind", ["message", "signal"])
