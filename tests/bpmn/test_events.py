@@ -1,3 +1,4 @@
+import gc
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -24,6 +25,7 @@ from drawing import (
 )
 
 from leafwork import ActionRefused, current
+from leafwork.bpmn.instance import Instance
 from leafwork.testing import drain
 
 WAITS = model("start > m > end", catch("m", on("message", "paid")))
@@ -331,3 +333,15 @@ def test_an_event_subprocess_compensates_the_scope_around_it(app, run_model):
     handler = on_event("h", "e > t", start("e", on("error")), end("t", on("compensate")))
     run = run_model(model("start > a > fail", *undoable("a"), end("fail", on("error", "x")), handler))
     assert (run.path, run.result) == ("start a fail e undo-a t h", {"undone": True})
+
+
+def test_a_step_leaves_nothing_for_the_garbage_collector(app):
+    app.deploy(model("start > s", catch("s", on("signal", "go"))))
+    app.enqueue_many([app.process("p")] * 20)
+    gc.collect()
+    gc.disable()
+    try:
+        drain(app)
+        assert sum(type(each) is Instance for each in gc.get_objects()) == 0
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """A step: an instance and its events go in, and effects come out. It does no I/O of its own."""
 
 import time
+import weakref
 from collections import deque
 from datetime import datetime
 from functools import partial
@@ -39,7 +40,8 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
 
 def advance(instance: Instance, events: list[Event]) -> Effects:
     """Applies an event only after all earlier token moves are done, in a later step if necessary."""
-    instance.variables.before_read = partial(loops.refresh, instance)
+    # With a reference cycle, each instance would wait for the garbage collector.
+    instance.variables.before_read = partial(loops.refresh, weakref.proxy(instance))
     if carried := instance.root.agenda:
         instance.fetch([id for scopes in carried for id in scopes])
         instance.agenda += [instance.tokens[scopes[0]] for scopes in carried]

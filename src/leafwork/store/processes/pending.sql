@@ -31,9 +31,8 @@ $$;
 -- The time as of which an instance, decision, signal or timer acts, until it takes an event. An instance starts once it
 -- is due, its children have ended, and its turn in its group has come.
 -- Locks: none.
-create or replace function acts_as_of(pending job) returns timestamptz language plpgsql stable as $$
-begin
-  return least(statement_timestamp(), case
+create or replace function acts_as_of(pending job) returns table (as_of timestamptz) language sql stable as $$
+  select least(statement_timestamp(), case
     when pending.resumable then (select as_of from instance where id = pending.id)
     when pending.wait is not null then greatest(
       (select as_of from wait where (owner, id) = (pending.parent, pending.wait)),
@@ -46,15 +45,15 @@ begin
         and pending.type <> (select index from {{reserved}} where name = 'leafwork:message') then pending.created_at end,
       case when pending.has_children then (
         select max((select finished_at from outcome where job = child.id)) from children(pending.id, 0) child) end)
-  end);
-end $$;
+  end)
+$$;
 
 -- The time of the event for the end of a wait's job. For a call, decision, signal or timer it is just after the time as
 -- of which that acted, so that an instance does not catch the signal that it has just thrown.
 -- Locks: none.
 create or replace function ended_as_of(served wait) returns table (as_of timestamptz) language sql stable as $$
   select case when served.as_of is null then statement_timestamp()
-    else (select acts_as_of(job) from job where id = served.job) + interval '1 microsecond' end
+    else (select acting.as_of from job, acts_as_of(job) acting where id = served.job) + interval '1 microsecond' end
 $$;
 
 -- The jobs that may yet open a wait as of a past time, each with that time. A backlog that is too long to read is one
@@ -80,7 +79,7 @@ begin
     -- An instance may be about to become the head of its group, as of the oldest request that no claim has handled.
     (select null, created_at from admission_request where type = all_groups() order by due, id limit 1)
     union all
-    select id, acts_as_of(pending) from job pending
+    select id, acting.as_of from job pending, acts_as_of(pending) acting
     where id = any(queued || array(select leased.job from lease, members(jobs) leased where review_at is null))
       and type = any(types) and (
         not resumable or has_tokens_to_move(id));
@@ -111,7 +110,7 @@ begin
       select scopes, (
         select microseconds(least(
           (select min(as_of) from event where owner = live.id and kind <> 'look'),
-          case when not resumable or has_tokens_to_move(id) then acts_as_of(live) end))
+          case when not resumable or has_tokens_to_move(id) then (select as_of from acts_as_of(live)) end))
         from job live where id = awaited.job and not paused
           and case when is_timer(id) then coalesce(first_due, run_at) <= clock() else attempts = 0 end
           and (select true from outcome where outcome.job = live.id) is null)

@@ -77,7 +77,7 @@ $$;
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
   return concat('[', to_json(clock()), ',',
-    (select coalesce(json_object_agg(id, acts_as_of(job)), '{}') from job where id = any(jobs)), ',[', (
+    (select coalesce(json_object_agg(id, as_of), '{}') from job, acts_as_of(job) where id = any(jobs)), ',[', (
     select string_agg(concat(
       '[', wanted, ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ',[', taken.events, '],', parts, ']'), ',')
     from (
