@@ -1,5 +1,4 @@
 import functools
-import re
 import sys
 import types
 from dataclasses import dataclass
@@ -231,11 +230,11 @@ def test_a_finalizer_gets_its_own_type_or_fails_when_it_reads_another(app, echo)
     ids=["dataclass", "model", "union"],
 )
 def test_a_result_is_read_as_a_class_that_lacks_some_of_its_fields(app, echo, annotation, value, wanted):
-    child = echo(type(value))
+    child, plain = echo(Any), echo(type(value)).job(value).args["value"]
 
     @app.task
     def delegate() -> Tree[annotation]:
-        return child.job(value)
+        return child.job(plain)
 
     @app.finalizer
     def first(children: Results[annotation]) -> annotation:
@@ -274,6 +273,16 @@ def test_a_parameter_whose_default_is_none_takes_none(app):
     assert [handle.result() for handle in handles] == ["(None, None)", repr((DAY, None))]
 
 
+@dataclass
+class Base:
+    a: int
+
+
+@dataclass
+class Derived(Base):
+    b: int
+
+
 def delegating(app, annotation, job):
     def delegate():
         return job
@@ -282,23 +291,43 @@ def delegating(app, annotation, job):
     return app.task(f"delegate{len(app.tasks)}")(delegate).job()
 
 
-def test_a_returned_job_whose_result_would_be_read_as_another_value_is_refused(app, echo):
+def test_a_returned_jobs_result_arrives_as_that_job_gave_it(app, echo):
     cases = [
-        (Any, Decimal, Decimal(1), "Decimal"),
-        (Tree, list[c.Mail] | None, None, "list[Mail] | None"),
-        (Job, dict[int, str], {}, "dict[int, str]"),
-        (Tree[bytes], str, "abcd", "str"),
-        (Tree[list[str]], list[date], [DAY], "list[date]"),
-        (Tree[set[int]], list[int], [1, 1], "list[int]"),
-        (Tree[dict], c.Item, c.Item(sku=1), "Item"),
-        (str | Tree[Decimal], Decimal, Decimal(1), "Decimal"),
+        (Any, Decimal, Decimal(1)),
+        (Job, dict[int, str], {1: "a"}),
+        (Tree[dict], dict[str, date], {"a": DAY}),
+        (str | Tree[Decimal], Decimal, Decimal(1)),
+        (Decimal | Tree[str], str, "007"),
+        (Tree[date | str], str, "2030-01-02"),
+        (Tree[Base], Derived, Derived(1, 2)),
     ]
-    handles = app.enqueue_many(delegating(app, own, echo(hint).job(value)) for own, hint, value, _ in cases)
+
+    @app.finalizer
+    def show(results: Results[Any]) -> str:
+        return repr(results.values())
+
+    once = [delegating(app, own, echo(hint).job(value)) for own, hint, value in cases]
+    jobs = [*once, *(delegating(app, Any, job) for job in once), echo(str).job("1")]
+    expected = [value for *_, value in cases] * 2 + ["1"]
+    handles, pages = app.enqueue_many(jobs), [app.enqueue(show.job() << jobs * n) for n in (1, 10)]
     app.work(drain=True)
-    for handle, (*_, name) in zip(handles, cases, strict=True):
-        with pytest.raises(JobFailed, match=re.escape(f"as `-> Tree[{name}]`")):
+    assert repr([handle.result() for handle in handles]) == repr(expected)
+    assert [page.result() for page in pages] == [repr(expected), repr(expected * 10)]
+
+
+def test_a_returned_jobs_result_that_the_returning_annotation_would_change_is_refused(app, echo):
+    cases = [
+        (Tree[bytes], str, "abcd"),
+        (Tree[list[str]], list[date], [DAY]),
+        (Tree[set[int]], list[int], [1, 1]),
+        (Tree[dict], c.Item, c.Item(sku=1)),
+        (Tree[float], Decimal, Decimal("1.10")),
+    ]
+    handles = app.enqueue_many(delegating(app, own, echo(hint).job(value)) for own, hint, value in cases)
+    app.work(drain=True)
+    for handle in handles:
+        with pytest.raises(InvalidValue, match="Change one of the two annotations"):
             handle.result()
-    assert echo.seen == []
 
 
 def test_a_returned_job_whose_result_arrives_equal_is_run(app, echo):

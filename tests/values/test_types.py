@@ -236,6 +236,26 @@ def test_a_field_that_is_set_inside_a_default_model_arrives_set(app, echo):
     assert [each.model_dump(exclude_unset=True) for each in echo.seen[0]] == [{"patch": {"email": None}}, {}]
 
 
+def test_a_default_model_that_a_validator_fills_in_keeps_the_senders_values(app, echo):
+    tenants = ["the sender's"]
+
+    class Origin(pydantic.BaseModel):
+        tenant: str | None = pydantic.Field(None, validate_default=True)
+
+        @pydantic.field_validator("tenant")
+        @classmethod
+        def fill_in(cls, tenant):
+            return tenant or tenants[-1]
+
+    class Command(pydantic.BaseModel):
+        origin: Origin = pydantic.Field(default_factory=Origin)
+
+    app.enqueue(echo(Command).job(Command()))
+    tenants.append("the worker's")
+    app.work(drain=True)
+    assert echo.seen[0].origin.tenant == "the sender's"
+
+
 def test_a_missing_attrs_field_gets_its_converted_default(app, echo):
     app.enqueue(app.job(echo(c.Limits).name, value={}))
     app.work(drain=True)

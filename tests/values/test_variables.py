@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
@@ -97,3 +98,27 @@ def test_a_decimal_variable_keeps_its_digits_in_a_union_and_in_pydantic(app, amo
     drain(app)
     as_float = amount if amount is EXACT else float(amount)
     assert handle.result(0)["seen"] == list(map(repr, [amount, as_float, amount, amount]))
+
+
+@dataclass
+class Sms:
+    to: str
+    sender: str = None
+
+
+@dataclass
+class Email:
+    to: str
+    subject: str
+
+
+@pytest.mark.parametrize("value", [[Sms("a")], [Email("a", "hi")]], ids=["null default", "second member"])
+def test_a_variable_is_read_as_the_member_of_a_union_that_keeps_its_fields(app, value):
+    @app.task(max_attempts=1)
+    def show(notices: list[Sms] | list[Email]):
+        return {"seen": repr(notices)}
+
+    app.deploy(model("start > show > end", service("show")))
+    handle = app.start("p", {"notices": value})
+    drain(app)
+    assert handle.result(0)["seen"] == repr(value)

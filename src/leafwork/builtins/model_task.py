@@ -10,7 +10,6 @@ from typing import Any
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.failures import describe_error
 from leafwork.jobs.results import Results
-from leafwork.jobs.trees import Tree
 from leafwork.jobs.variables import thrown_result
 from leafwork.store.operation import Plan
 from leafwork.store.processes.elements import element_of, lacks_args
@@ -42,9 +41,6 @@ class ModelTaskRunner(TaskRunner):
 
     def encode(self, value: Any) -> bytes:
         return self.task.signature.encode_variables(value)
-
-    def check_returned(self, tree: Tree[Any]) -> None:
-        """The tree's result becomes variables, which this task's return annotation does not read."""
 
     def outcome_of_error(self, attempt: Attempt, cause: BaseException, error: BaseException) -> Outcome:
         """A BpmnError is no failure: the job succeeds with a result that has its instance throw the error."""

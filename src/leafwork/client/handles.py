@@ -227,8 +227,9 @@ class Handle(Generic[T_co]):
                 "Have the finalizer return or store whatever must outlive the tree."
             )
         task = self._inserted_trees.forest.nodes[self._position]._task if self._inserted_trees else None
-        task = task or self._client.catalog.tasks.get(outcome.type or "")
-        value: Any = task.signature.result.decode(outcome.result) if task else plain_value(outcome.result)
+        catalog = self._client.catalog
+        codec = catalog.result_codec(task or catalog.tasks.get(outcome.type or ""), outcome.result_type)
+        value: Any = codec.decode(outcome.result) if codec else plain_value(outcome.result)
         return value  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +16,9 @@ from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.classes import parts_of
-from leafwork.jobs.values.compatibility import has_untyped_dict, is_misread
+from leafwork.jobs.values.containers import Dictionary
 from leafwork.jobs.values.refusal import Refusal, refusal_of
-from leafwork.jobs.values.untyped import is_json
+from leafwork.jobs.values.untyped import Untyped, is_json
 
 Json = bytes | msgspec.Raw
 
@@ -80,7 +81,6 @@ class ResultCodec(Codec):
         with reading_annotations(what):
             super().__init__(Builder(namespace).converter(annotation), what)
         self.annotation, self._namespace = annotation, namespace
-        self._readable: set[ResultCodec] = set()
 
     @cached_property
     def for_variables(self) -> Codec:
@@ -93,18 +93,13 @@ class ResultCodec(Codec):
         except Exception:
             return self.for_variables.decode(data)
 
-    def check_returned(self, returned: "ResultCodec", type: str) -> None:
-        """A returned job's result becomes this one, and is then read by this annotation, not by its own."""
-        if returned in self._readable:
-            return
-        if is_misread(returned.converter, self.converter):
-            name = returned.converter.name
-            raise InvalidValue(
-                f"{self.what}: it returns a job of {type!r}, whose `{name}` would be changed by being read "
-                f"as `{self.converter.name}`. Annotate the returning task as `-> Tree[{name}]`, "
-                "and put that first if it is in a union."
-            )
-        self._readable.add(returned)
+    def given_by(self, returned: "ResultCodec", type: str) -> "ResultCodec":
+        """For a task that returned a job of `type`, and so has a result that `returned` has written."""
+        if self.annotation is Any:
+            return returned
+        codec = copy(self)
+        codec.decode = self.reader_of(returned, type)  # type: ignore[method-assign,assignment]
+        return codec
 
     def reader_of(self, returned: "ResultCodec", type: str) -> Callable[[Json], Any]:
         """Reads as this annotation the results of the task `type`, which are annotated as `returned`."""
@@ -112,7 +107,7 @@ class ResultCodec(Codec):
             return self.decode
         if self.annotation is Any or self.annotation == returned.annotation:
             return returned.decode
-        is_untyped = has_untyped_dict(returned.converter)
+        is_untyped = _has_untyped_dict(returned.converter)
 
         def read(data: Json) -> Any:
             value = returned.decode(data)
@@ -129,6 +124,13 @@ class ResultCodec(Codec):
             )
 
         return read
+
+
+def _has_untyped_dict(converter: Converter) -> bool:
+    """Whether it is or holds a dict whose values have no annotation, as `list[dict]` does."""
+    if isinstance(converter, Dictionary) and type(converter.parts[1]) is Untyped:
+        return True
+    return any(map(_has_untyped_dict, converter.parts))
 
 
 def _has_bytes(value: Any) -> bool:

@@ -12,8 +12,6 @@
     untyped.py      `Any`, process variables, and the types that have no JSON form
     pydantic/       whatever pydantic converts itself
 
-compatibility.py compares two converters, for a result that one task writes and another's annotation reads.
-
 A converter (`base.Converter`) writes in one of two ways. If its `guard` is true of a value, msgspec encodes
 the value as it is. The guards of a whole annotation are compiled into one function (source.py), so this is
 quick. Any other value goes to `dump`, which converts it part by part or raises a `Refusal` (refusal.py).

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
 
-from leafwork.jobs.values.annotations import form_name
+from leafwork.jobs.values.annotations import form_name, union_of
 from leafwork.jobs.values.base import Converter
 from leafwork.jobs.values.classes import field_names, is_named_tuple, is_typed_dict
 from leafwork.jobs.values.records import Field, Instance, NamedTuple, Struct, TypedDict
@@ -26,9 +26,18 @@ def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_varia
     # This is how a class that is not pydantic's tells pydantic the same.
     ignores_unknown = is_variable or getattr(cls, "__pydantic_config__", {}).get("extra") == "ignore"
 
+    def converter(hint: Any, default: Any) -> Converter:
+        """A variable is written with all its fields, so one such as `zip: str = None` must read null."""
+        made = convert(hint)
+        return (
+            convert(union_of([hint, None]))
+            if is_variable and default is None and not made.holds(None)
+            else made
+        )
+
     def field(name: str, default: Any, factory: Any = MISSING, is_init: bool = True) -> Field:
         is_required = is_init and default is MISSING and factory is MISSING
-        made = Field(name, name, convert(hints.get(name, Any)), is_required, is_init=is_init)
+        made = Field(name, name, converter(hints.get(name, Any), default), is_required, is_init=is_init)
         if factory is not MISSING:
             made.default, made.constant = lambda _: factory(), () if factory is tuple else msgspec.UNSET
         elif default is not MISSING and default is not msgspec.UNSET:
@@ -53,7 +62,7 @@ def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_varia
     if hasattr(cls, "__dataclass_fields__"):
         fields = [field(f.name, f.default, f.default_factory, f.init) for f in dataclasses.fields(cls)]
         return Instance(cls, fields, ignores_unknown, _dataclass_hooks(cls, hints))
-    fields = [_attrs_field(info, convert(hints[info.name])) for info in cls.__attrs_attrs__]
+    fields = [_attrs_field(info, converter(hints[info.name], info.default)) for info in cls.__attrs_attrs__]
     return Instance(cls, fields, ignores_unknown, _attrs_hooks(cls))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.values.annotations import union_of
 from leafwork.jobs.values.base import Converter, decode_fields, encode, kind_of
 from leafwork.jobs.values.comparison import is_same
@@ -24,7 +25,7 @@ class Union(Converter):
     def __init__(self, members: Sequence[Converter], for_variables: bool = False) -> None:
         others = [member for member in members if member.wire is not _NONE]
         self._members = [member for member in members if member.wire is _NONE] + others
-        self.parts = others
+        self.parts, self._for_variables = others, for_variables
         self.name = " | ".join(member.name for member in members)
         self.classes = tuple(cls for member in members for cls in member.classes)
         self.kinds = frozenset().union(*(member.kinds for member in members))
@@ -58,6 +59,9 @@ class Union(Converter):
         if kind == "object" and len(self.parts) > 1:
             keys = decode_fields(data).keys()
             members.sort(key=lambda member: (kind not in member.kinds, _distance(member.keys, keys)))
+        if self._for_variables and sum(kind in member.kinds and bool(member.parts) for member in members) > 1:
+            # Unknown fields are ignored, so `list[A]` would also read a `list[B]`, and lose B's fields.
+            members.sort(key=lambda member: _fields_lost(member, data))
         refusals = []
         for member in members:
             try:
@@ -128,6 +132,20 @@ class Union(Converter):
 def _furthest(refusals: list[Refusal]) -> Refusal | None:
     """Prefers the refusal of a member that got as far as a part of the value."""
     return max(refusals, key=lambda refusal: bool(refusal.path), default=None)
+
+
+def _fields_lost(member: Converter, data: bytes) -> float:
+    """How many of the JSON's fields, at any depth, are gone once this member has read it."""
+
+    def lost(given: Any, kept: Any) -> int:
+        if isinstance(given, dict) and isinstance(kept, dict):
+            return sum(lost(given[key], kept[key]) if key in kept else 1 for key in given)
+        return sum(map(lost, given, kept)) if isinstance(given, list) and isinstance(kept, list) else 0
+
+    try:
+        return lost(plain_value(data), plain_value(encode(member.write(member.decode(data)))))
+    except Refusal:
+        return math.inf
 
 
 def _distance(known: frozenset[str] | None, given: Set[str]) -> tuple[float, float]:

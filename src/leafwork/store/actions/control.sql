@@ -10,7 +10,7 @@ begin
   perform cancel_below(tops, 'Cancelled: job %s was cancelled');
   tops := live_jobs(tops); -- without those that were below another
   perform remove_live_jobs(tops);
-  perform end_jobs(array(select (id, 'cancelled', null, 'Cancelled: on request', null)::ending from unnest(tops) id));
+  perform end_jobs(array(select (id, 'cancelled', null, 'Cancelled: on request', null, null)::ending from unnest(tops) id));
 end $$;
 
 -- The jobs of some subtrees whose flag a pause or a resume changes. Dead and cancelled jobs are flagged too,

@@ -67,7 +67,7 @@ declare
 begin
   parents := '{}';
   with recorded as (
-    insert into outcome select job, (select clock()), e.state, result, error, cancelled_by
+    insert into outcome select job, (select clock()), e.state, result, error, cancelled_by, result_type
     from unnest(endings) e where e.state = record_outcomes.state returning job)
   select array_agg(job) into jobs from recorded;
   if jobs is null then
@@ -116,7 +116,7 @@ begin
       where parent = below.id and (select true from outcome where job = id) is null offset 0) child
     where below.has_children and (below.id = top or below.id not in (select unnest(tops)))
   )
-  select array_agg((id, 'cancelled', null, format(reason, top), top)::ending) into endings from below where id <> top;
+  select array_agg((id, 'cancelled', null, format(reason, top), top, null)::ending) into endings from below where id <> top;
   if endings is not null then
     perform remove_live_jobs(array(select job from unnest(endings)));
     perform record_outcomes(endings, 'cancelled');
@@ -149,9 +149,10 @@ begin
   judged as (
     select id, case
       when copied.state <> 'succeeded' or (copied.state is not null and not failed)
-        then (id, copied.state, copied.result, copied.error, null)::ending
+        then (id, copied.state, copied.result, copied.error, null,
+          coalesce(copied.result_type, (select type from job where job.id = copied.job)))::ending
       when failed and on_failure <> 'collect'
-        then (id, 'dead', null, child_failure(id, coalesce(returned, 0)), null)::ending
+        then (id, 'dead', null, child_failure(id, coalesce(returned, 0)), null, null)::ending
     end as ending
     from settled, lateral (select id, on_failure, returned from job where id = settled.job offset 0) parent
     left join lateral (select * from outcome where returned is not null and job = returned offset 0) copied on true)

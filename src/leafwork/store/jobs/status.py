@@ -21,6 +21,7 @@ class StoredOutcome(msgspec.Struct):
     result: msgspec.Raw
     error: str | None
     released: bool
+    result_type: str | None  # if it returned a tree, the type of the job that gave the result
 
     @property
     def final(self) -> bool:

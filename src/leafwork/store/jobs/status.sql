@@ -75,7 +75,8 @@ create or replace function read_outcome(job_id bigint) returns json language plp
 begin
   return (
     select json_build_object(
-      'type', type_name, 'state', state, 'error', error, 'result', full_result::json, 'released', result_is_released)
+      'type', type_name, 'state', state, 'error', error, 'result', full_result::json, 'released', result_is_released,
+      'result_type', (select name from job_type where index = (select result_type from outcome where job = job_id)))
     from job_summary where id = job_id);
 end $$;
 

@@ -117,6 +117,12 @@ alter table unstarted set (
   autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,
   vacuum_truncate = off, vacuum_index_cleanup = on);
 
+-- ==== Results ====
+
+-- For a job that returned a tree, the type of the job whose handler gave the result, and whose annotation reads it.
+alter table outcome add result_type integer;
+alter type ending add attribute result_type integer;
+
 -- ==== Deaths ====
 
 -- Deaths that are yet to be logged, or to be passed to on_dead hooks: a row for each of the two. A row has all

@@ -135,7 +135,7 @@ declare
 begin
   if refusal is null then
     delete from waiting where job = job_id;
-    perform end_jobs(array[(job_id, 'succeeded', variables, null, null)::ending]);
+    perform end_jobs(array[(job_id, 'succeeded', variables, null, null, null)::ending]);
   end if;
   return refusal;
 end $$;

@@ -200,7 +200,7 @@ begin
         where (w.owner, w.id) not in (select instance, unnest(closed) from unnest(steps))));
   end if;
   callers := throw_to_callers(steps);
-  perform end_jobs(array(select (instance, 'succeeded', result, null, null)::ending
+  perform end_jobs(array(select (instance, 'succeeded', result, null, null, null)::ending
     from unnest(steps) where result is not null));
   perform wake_jobs(callers);
   perform end_steps(array_agg(instance), array_agg(more)) from unnest(steps) where result is null;

@@ -4,12 +4,13 @@
 
 -- One finished child, as its parent's handler is given it.
 -- Locks: none.
-create or replace function child_json(id bigint, state job_state, result text, type_name text, name text, error text)
-returns text language sql stable as $$
+create or replace function child_json(
+  id bigint, state job_state, result text, type_name text, name text, error text, result_type text
+) returns text language sql stable as $$
   select concat(
     '[', id, ',"', state, '",', coalesce(result, 'null'), ',', coalesce(to_json(type_name), 'null'),
-    case when name is not null or error is not null then
-      concat(',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null')) end,
+    case when coalesce(name, error, result_type) is not null then concat(
+      ',', coalesce(to_json(name), 'null'), ',', coalesce(to_json(error), 'null'), ',', coalesce(to_json(result_type), 'null')) end,
     ']')
 $$;
 
@@ -20,13 +21,14 @@ create or replace function load_children(job_id bigint, after bigint) returns te
 begin
   return (
     select concat('[[', string_agg(child_json(id, state, result, case when same_type is not true then
-        coalesce((select name from named_index where index = type), '') end, name, error), ',') filter (where fits),
+        coalesce((select name from named_index where index = type), '') end, name, error, result_type_name), ',') filter (where fits),
       '],', to_json((count(*) = 10000 or not bool_and(fits)) is true), ']')
     from (
       select *, type = lag(type) over so_far as same_type,
+        case when result_type is not null then (select name from job_type where index = result_type) end as result_type_name,
         sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= 64 << 20 as fits
       from (select id, type, name from children(job_id, after + 1) limit 10000) child,
-      lateral (select state, result, error from outcome where job = child.id offset 0) outcome
+      lateral (select state, result, error, result_type from outcome where job = child.id offset 0) outcome
       window so_far as (order by id rows unbounded preceding)
     ) child);
 end $$;
@@ -40,10 +42,10 @@ returns table (page text) language sql stable as $$
   select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
     case when size <= 32768 then child_json(id, state, result, coalesce(
       names[array_position(types, type)], (select name from job_type where index = type), ({{reserved_names}})[type + 1], ''
-    ), name, error) end,
+    ), name, error, case when result_type is not null then (select name from job_type where index = result_type) end) end,
     ','), '],false]') end
   from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
-    select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size
+    select state, result, error, result_type, coalesce(octet_length(result), octet_length(error), 0) as size
     from outcome where job = child.id offset 0) outcome
 $$;
 

@@ -33,6 +33,7 @@ class Child(msgspec.Struct, array_like=True, gc=False):
     type: str | None  # None if it is that of the child before
     name: str | None = None
     error: str | None = None
+    result_type: str | None = None  # if it returned a tree, the type of the job that gave the result
 
 
 class ChildrenPage(msgspec.Struct, array_like=True, gc=False):

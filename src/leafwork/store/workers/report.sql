@@ -163,7 +163,7 @@ begin
   if forest.specs is not null then
     select * into succeeded, refusal from insert_returned_trees(jobs, accepted, forest, batch_owners);
   end if;
-  perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null)::ending from unnest(succeeded) n));
+  perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null, null)::ending from unnest(succeeded) n));
   return json_build_array(cardinality(accepted), refusal, rejected_positions(jobs, accepted));
 end $$;
 
@@ -222,7 +222,7 @@ begin
     if failed.error is null or (failed.delay is not null and spent.attempts < spent.allowed) then
       retried := array_append(retried, failed.job);
     else
-      deaths := array_append(deaths, (failed.job, 'dead', null, failed.error, null)::ending);
+      deaths := array_append(deaths, (failed.job, 'dead', null, failed.error, null, null)::ending);
     end if;
   end loop;
   perform requeue(retried);

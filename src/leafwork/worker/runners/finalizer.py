@@ -30,11 +30,12 @@ class FinalizerRunner(TaskRunner):
 
     def _results(self, children: list[Child]) -> Results[Any]:
         outcomes: list[Outcome[Any]] = []
-        type = None
+        type, result_type = "", None
         read: Callable[[Json], Any] = self.task.signature.child.decode
         for child in children:
-            if child.type is not None and child.type != type:
-                type, read = child.type, self._reader(child.type)
+            if (child.type is not None and child.type != type) or child.result_type != result_type:
+                type, result_type = type if child.type is None else child.type, child.result_type
+                read = self._reader(type, result_type)
             try:
                 value = read(child.result) if child.state == "succeeded" else None
             except InvalidValue as error:
@@ -43,9 +44,10 @@ class FinalizerRunner(TaskRunner):
                 outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
         return Results(outcomes)
 
-    def _reader(self, type: str) -> Callable[[Json], Any]:
+    def _reader(self, type: str, result_type: str | None) -> Callable[[Json], Any]:
         """Decodes a child's result by its own task's annotation if there is one, or by the finalizer's."""
-        taken, task = self.task.signature.child, self.runtime.catalog.tasks.get(type)
+        taken, catalog = self.task.signature.child, self.runtime.catalog
         if adapt := self.runtime.plugins.child_codecs.get(type):
             return adapt(taken).decode
-        return taken.reader_of(task.signature.result, type) if task else taken.decode
+        codec = catalog.result_codec(catalog.tasks.get(type), result_type)
+        return taken.reader_of(codec, type) if codec else taken.decode

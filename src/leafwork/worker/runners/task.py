@@ -100,10 +100,6 @@ class TaskRunner:
     def encode(self, value: Any) -> bytes:
         return self.task.signature.result.encode(value)
 
-    def check_returned(self, tree: Tree[Any]) -> None:
-        if tree._task is not None:
-            self.task.signature.result.check_returned(tree._task.signature.result, tree._task.name)
-
     def returned(self, call: Call, value: Any) -> None:
         if call.stop_reason and call.was_cut_short():
             self.raised(call, None)
@@ -115,7 +111,6 @@ class TaskRunner:
     def outcome_of_value(self, value: Any, trace: str | None) -> Outcome:
         try:
             if isinstance(value, Tree):
-                self.check_returned(value)
                 return ReturnedTree(b"null", size_of([value]), trace, tree=value)
             result = self.encode(value)
         except InvalidValue as error:

@@ -31,7 +31,14 @@ def _has_constant_default(field: Any) -> bool:
     if isinstance(factory, type) and is_model(factory):
         model: Any = factory
         fields = model.__pydantic_fields__.values()
-        return not model.__pydantic_custom_init__ and all(map(_has_constant_default, fields))
+        runs_code = (
+            model.__pydantic_custom_init__
+            or model.__pydantic_post_init__ == "model_post_init"
+            or model.__pydantic_decorators__.model_validators
+            or model.model_config.get("validate_default")
+            or any(each.validate_default for each in fields)
+        )
+        return not runs_code and all(map(_has_constant_default, fields))
     code = getattr(factory, "__code__", None)  # such as that of `lambda: ["new"]`, which uses no name
     has_code_inside = code and any(hasattr(constant, "co_code") for constant in code.co_consts)
     return bool(code and not (code.co_names or code.co_freevars or code.co_argcount or has_code_inside))
