@@ -10,6 +10,7 @@ from sample import double, nap, total, triple
 
 from leafwork import ConfigurationError, JobFailed, Permanent, Results, current
 from leafwork.worker.claiming import claimer
+from leafwork.worker.claiming.prefetch import MAX_CLAIM
 
 
 def test_every_job_of_a_mixed_backlog_runs_exactly_once(app, serve):
@@ -116,9 +117,9 @@ def test_a_type_with_a_long_backlog_does_not_starve_another(app):
     order = []
     app.task("many")(lambda: order.append("many"))
     app.task("few")(lambda: order.append("few"))
-    app.enqueue_many([*[app.job("many")] * 2000, app.job("few")])
+    app.enqueue_many([*[app.job("many")] * 3 * MAX_CLAIM, app.job("few")])
     app.work(drain=True, concurrency=1)
-    assert order.index("few") < 100
+    assert order.index("few") <= MAX_CLAIM  # the first claim is of one job, and the second has both types
 
 
 def test_a_delayed_job_does_not_start_early(app, sql):

@@ -1,4 +1,5 @@
 import json
+import threading
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -85,6 +86,29 @@ def test_a_run_that_meets_a_live_one_does_as_asked(app, release, pass_to, overla
     release(app.job("unserved"), overlap=overlap)
     pass_to(1)
     assert [app.handle(id).status().state for id in pass_to(2)] == states
+
+
+def test_a_run_is_skipped_while_the_handler_of_a_cancelled_one_goes_on(
+    app, release, pass_to, serve, wait_until, sql
+):
+    started, stop = threading.Event(), threading.Event()
+
+    @app.task("stubborn")
+    def stubborn() -> None:
+        started.set()
+        stop.wait(60)
+
+    release(app.job("stubborn"))
+    [first] = pass_to(1)
+    serve(app, lease=10**9)
+    assert started.wait(30)
+    app.handle(first).cancel()
+    try:
+        assert pass_to(2) == [first]
+    finally:
+        stop.set()
+    wait_until(lambda: not sql("select from revoked"))
+    assert len(pass_to(3)) == 2
 
 
 def test_the_newer_release_holds_while_it_has_a_worker_and_a_pause_survives_it(

@@ -102,6 +102,11 @@ begin
     former_times = case when next > (former_times -> -1 ->> 2)::timestamptz then '[]' else former_times end
   where name = wanted;
   live := live_runs(wanted);
+  if plan.overlap = 'skip' then -- a cancelled run counts until its handlers have stopped
+    live := live || array(
+      select id from job where schedule = wanted
+        and id = any(array(select root from job where id = any(array(select job from revoked)))));
+  end if;
   foreach due in array runs loop
     if plan.overlap = 'skip' and live <> '{}' then
       notes := array_append(notes, format('an earlier run, job %s, is still live', live[1]));
