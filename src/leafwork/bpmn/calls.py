@@ -2,7 +2,7 @@
 
 import msgspec
 
-from leafwork.bpmn import catching
+from leafwork.bpmn import catching, ordering
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
 from leafwork.bpmn.state import SHARED, Document, Fault, Start, Token, Wait
@@ -32,6 +32,7 @@ def begin(instance: Instance, token: Token, node: Node) -> None:
             passed[name] = variables.held(owner, name)
     catchers = catching.catchers_around(instance, token)
     start = Start(id, *_copied_and_shared(passed), key, catchers=catchers, depth=instance.root.depth + 1)
+    start.interrupters = ordering.interrupters_around(instance, token)
     instance.open(token, Wait("work"), type=built_in.PROCESS, args=msgspec.json.encode(start).decode())
 
 

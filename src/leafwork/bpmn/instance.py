@@ -52,6 +52,7 @@ class Instance:
         self.inputs: dict[int, dict[int, str]] = {}  # by body and position, items that are not in rows yet
         self.outputs: dict[int, dict[int, str]] = {}
         self.pending: dict[int, int] = {}  # by scope, the `at` of the earliest step that is still to come
+        self.interruption: int | None = None  # the `at` of a caller's event that may cancel this instance
         self.has_due_timer = False  # whether a timer is due whose event the step has not been given
         self.cause_at: int | None = None  # if set, new waits count in `pending` with this `at`
         self._opened: dict[int, Opening] = {}

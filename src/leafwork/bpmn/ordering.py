@@ -3,7 +3,9 @@
 Calls, decisions and thrown signals take no time in a model, but each is a job, so its end is reported later
 than events that came after its cause. An event that could interrupt such a job is therefore put off until the
 job has caught up with it. A timer happens when it is due, but its job may run much later, so every event is
-put off while a timer that was due before it has yet to fire. store/processes/pending.sql explains the times.
+put off while a timer that was due before it has yet to fire. A called instance likewise puts off an event
+while a caller has an earlier one that could cancel it. Each waits only for what is strictly earlier, so no
+two wait for each other. store/processes/pending.sql explains the times.
 """
 
 from datetime import timedelta
@@ -11,7 +13,7 @@ from operator import attrgetter
 
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Job, Node
-from leafwork.bpmn.state import Deferral, Event, Token
+from leafwork.bpmn.state import Deferral, Event, Interrupter, Token
 
 # An event that is put off is tried again at once for this long, and then every RETRY_DELAY seconds. After
 # MAX_RETRIES of those it is taken anyway, so that a timer still ends a loop of calls that never waits.
@@ -30,8 +32,26 @@ def in_order(events: list[Event]) -> list[Event]:
     return sorted(events, key=attrgetter("at"))
 
 
+def interrupters_around(instance: Instance, call: Token) -> list[Interrupter]:
+    """The waits that could end a call, in this instance and its callers. Interrupting events listen from
+    before the call begins. Where a branch can end its siblings any wait could, but the calls of a
+    multi-instance activity are not told so, or each would read the waits of all the others."""
+    waits = [
+        id
+        for token in instance.outwards(call)
+        for id, wait in token.waits.items()
+        if wait.event and instance.nodes[wait.event].interrupting
+    ]
+    if instance.process.ends_siblings and not call.frame:
+        waits = [0]
+    return [(instance.effects.instance, id) for id in waits] + instance.root.interrupters
+
+
 def load_pending(instance: Instance, events: list[Event]) -> None:
-    """Asks for the steps that are still to come, if a timer is due or these events could interrupt any."""
+    """Asks for the steps that are still to come, if a timer is due, these events could interrupt any, or a
+    caller could interrupt this instance."""
+    if instance.root.interrupters:
+        instance.interruption = instance.storage.interruption(instance.root.interrupters)
     ended = {event.wait for event in events if event.kind == "done"}
     busy: set[int] = set()
     due: set[int] = set()
@@ -52,8 +72,8 @@ def load_pending(instance: Instance, events: list[Event]) -> None:
 
 def defer(instance: Instance, event: Event) -> bool:
     """Puts an event off to a later step if it must wait, and returns whether it has."""
-    root, scope = instance.root, _reach(instance, event) if instance.pending else None
-    if scope is None or instance.pending.get(scope, event.at) >= event.at or instance.effects.result:
+    root = instance.root
+    if instance.effects.result or not _must_wait(instance, event):
         return False
     if root.deferral and root.deferral.retries >= MAX_RETRIES:
         return False
@@ -70,6 +90,14 @@ def starts_side_branch(instance: Instance, event: Event) -> bool:
     token = _token(instance, event)
     wait = token and token.waits.get(event.wait or 0)
     return bool(wait and wait.event and not instance.nodes[wait.event].interrupting)
+
+
+def _must_wait(instance: Instance, event: Event) -> bool:
+    """Whether something that happened before it has yet to be handled."""
+    if instance.interruption is not None and instance.interruption < event.at:
+        return True
+    scope = _reach(instance, event) if instance.pending else None
+    return scope is not None and instance.pending.get(scope, event.at) < event.at
 
 
 def _token(instance: Instance, event: Event) -> Token | None:

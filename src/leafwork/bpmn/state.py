@@ -21,6 +21,8 @@ from leafwork.bpmn.timers import Timer
 Document: TypeAlias = dict[str, str]
 # A variable may hold, in place of JSON, the key of a large value that the instances of a tree share.
 SharedKey: TypeAlias = Annotated[str, Meta(pattern=r"\A#[0-9]{1,19}\.[0-9]{1,10}\Z")]
+# A calling instance, and its wait whose event may end the call. Wait 0 stands for all of its waits.
+Interrupter: TypeAlias = tuple[int, int]
 
 SHARED = "leafwork:shared"  # the field of a called instance's result that has such variables
 
@@ -110,6 +112,7 @@ class Root(Struct, omit_defaults=True):
     agenda: list[list[int]] = []  # the tokens that the last step had no time to move, each as its scopes
     spins: dict[int, int] = {}  # by scope, the flows taken since the instance last waited
     deferral: Deferral | None = None
+    interrupters: list[Interrupter] = []
 
 
 class Start(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -122,6 +125,7 @@ class Start(Struct, omit_defaults=True, forbid_unknown_fields=True):
     event: str | None = None  # the start event, if it has a trigger
     catchers: list[Catcher] = []
     depth: int = 0  # how many instances have called it in turn
+    interrupters: list[Interrupter] = []
 
 
 class Thrown(Struct, omit_defaults=True):
@@ -238,6 +242,9 @@ class Storage(Protocol):
 
     def pending(self, scopes: Collection[int], last_event: int) -> dict[int, int]:
         """By scope, the time of the earliest step that a call, decision, signal or timer has yet to take."""
+
+    def interruption(self, interrupters: list[Interrupter]) -> int | None:
+        """The time of the earliest event or due timer of these waits that has yet to be taken."""
 
     def find(self, reference: Reference) -> int | None:
         """The key of the definition that a reference with a fixed id means."""

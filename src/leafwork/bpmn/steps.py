@@ -32,6 +32,7 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
         raise Fault("UNKNOWN", f"the process {process.id!r} has no start event without a trigger")
     root = instance.tokens[0] = Token(0, process.id, phase=Phase.WAIT)
     instance.root.catchers, instance.root.depth = start.catchers, start.depth
+    instance.root.interrupters = start.interrupters
     variables = document(start.variables) | start.shared
     # An event's variables pass through its mappings, while a caller's are the process's own.
     instance.variables.set_local(root, {} if start.event else variables)

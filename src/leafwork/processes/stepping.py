@@ -10,7 +10,17 @@ import msgspec
 from leafwork.bpmn import Process, steps
 from leafwork.bpmn.instance import Instance, decode_root
 from leafwork.bpmn.model import Reference
-from leafwork.bpmn.state import Effects, Event, Fault, FrameRow, ItemRow, Root, Start, VariableRow
+from leafwork.bpmn.state import (
+    Effects,
+    Event,
+    Fault,
+    FrameRow,
+    Interrupter,
+    ItemRow,
+    Root,
+    Start,
+    VariableRow,
+)
 from leafwork.errors import DatabaseUnavailable, Permanent, Snooze
 from leafwork.processes import library
 from leafwork.store.connections.database import Database
@@ -125,6 +135,9 @@ class _Storage:
 
     def pending(self, scopes: Collection[int], last_event: int) -> dict[int, int]:
         return self._run(instances.pending(self._instance, scopes, last_event))
+
+    def interruption(self, interrupters: list[Interrupter]) -> int | None:
+        return self._run(instances.interruption(interrupters))
 
     def find(self, reference: Reference) -> int | None:
         deployment = self._definition.deployment if reference.binding == "deployment" else None

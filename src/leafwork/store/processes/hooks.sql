@@ -30,6 +30,20 @@ begin
   from job where id = any(jobs) and unique_key ^@ chr(30);
 end $$;
 
+-- Whether a caller at any depth has stopped waiting for the call that an instance is in.
+-- Locks: none.
+create or replace function is_call_ended(instance_id bigint) returns boolean language plpgsql stable as $$
+declare
+  called record;
+begin
+  loop
+    select parent, wait into called from job where id = instance_id;
+    exit when called.wait is null or not exists (select from waits_of(array[instance_id]));
+    instance_id := called.parent;
+  end loop;
+  return called.wait is not null;
+end $$;
+
 -- Cleans up after cancelled or dead instances, keeping only their history.
 -- Locks: the caller holds their trees.
 create or replace function clean_up_instances(instances bigint[]) returns void language plpgsql as $$
@@ -37,11 +51,9 @@ begin
   perform cancel_below(instances, 'Cancelled: instance %s has ended');
   update instance set root = null where id = any(instances);
   update incident set resolved_at = clock() where instance = any(instances) and resolved_at is null;
-  -- A caller ends a called instance as of its own cause, so a message that came after that was not for it.
+  -- A called instance takes the events that came before the end of its call, so a message that is left was not for it.
   perform release_messages(array(
-    select event from event where owner = any(instances) and message is not null and as_of > (
-      select (select as_of from instance where id = called.parent) from job called
-      where called.id = event.owner and called.wait is not null and not exists (select from waits_of(array[called.id])))));
+    select event from event where owner = any(instances) and case when message is not null then is_call_ended(owner) end));
   delete from frame where instance = any(instances);
   delete from item where instance = any(instances);
   delete from variable where instance = any(instances) and scope > 0;

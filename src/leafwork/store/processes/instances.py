@@ -69,6 +69,11 @@ def pending(instance: int, tokens: Collection[int], last_event: int) -> Operatio
     return call("load_pending", *arguments, returns=dict[int, int])
 
 
+def interruption(waits: Sequence[tuple[int, int]]) -> Operation[int | None]:
+    callers, ids = zip(*waits, strict=True)
+    return call("load_interruption", ("bigint[]", callers), ("integer[]", ids), returns=int | None)
+
+
 def value(instance: int, scope: int, name: str) -> Operation[Raw]:
     return call("load_value", ("bigint", instance), ("integer", scope), ("text", name), returns=Raw)
 

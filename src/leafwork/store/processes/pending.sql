@@ -92,6 +92,14 @@ begin
   return (select strpos(root, '"agenda":') > 0 from instance where id = instance_id);
 end $$;
 
+-- The time of each wait's next event. A step takes one wait's events in the order in which they were stored, so one
+-- that is stored later cannot go sooner, whatever its time.
+-- Locks: none.
+create or replace function first_events(instance_id bigint) returns table (wait integer, as_of timestamptz)
+language sql stable as $$
+  select distinct on (wait) wait, as_of from event where owner = instance_id and kind <> 'look' order by wait, id
+$$;
+
 -- For each of these scopes of an instance, the time of the earliest step that a call, decision, signal or due timer
 -- inside it has yet to take, at any depth. An event that has come after `last_event`, which the caller has read, counts
 -- as one. A job that is paused or has failed does not, since it may not go on for a long time. A timer that is to be
@@ -109,7 +117,7 @@ begin
     ), pending (scopes, at) as (
       select scopes, (
         select microseconds(least(
-          (select min(as_of) from event where owner = live.id and kind <> 'look'),
+          (select min(as_of) from first_events(live.id)),
           case when not resumable or has_tokens_to_move(id) then (select as_of from acts_as_of(live)) end))
         from job live where id = awaited.job and not paused
           and case when is_timer(id) then coalesce(first_due, run_at) <= clock() else attempts = 0 end
@@ -119,6 +127,31 @@ begin
       select scopes, at from next_events(instance_id) where id > last_event and kind <> 'look')
     select coalesce(json_object_agg(token, at), '{}') from (
       select token, min(at) as at from pending, unnest(scopes) token where at is not null group by token) earliest);
+end $$;
+
+-- The time of the earliest event or due timer that calling instances have yet to take for these waits of theirs. Wait 0
+-- stands for all of a caller's waits. As in load_pending, a caller that is paused or has failed does not count, nor a
+-- timer that is paused or cancelled. A caller may have many events, so they are read only for a wait that has stopped
+-- listening or whose job has ended.
+-- Locks: none.
+create or replace function load_interruption(callers bigint[], waits integer[]) returns json
+language plpgsql stable {{entry}} as $$
+begin
+  return (
+    select to_json(microseconds(min(pending.as_of))) from unnest(callers, waits) wanted (caller, id), lateral (
+      select min(as_of) from first_events(caller) where case when wanted.id = 0 then wait > 0 else wait = wanted.id end and (
+        wanted.id = 0 or (
+          select case when job is null then topic is null else (select true from outcome where outcome.job = wait.job) end
+          from wait where (owner, id) = (caller, wanted.id)))
+      union all
+      select (
+        select (select as_of from acts_as_of(timer)) from job timer
+        where id = wait.job and not paused and coalesce(first_due, run_at) <= clock() and is_timer(id)
+          and (select true from outcome where outcome.job = timer.id) is null)
+      from wait where owner = caller and id between wanted.id and coalesce(nullif(wanted.id, 0), 2147483647)
+        and as_of is not null and job is not null
+    ) pending (as_of)
+    where (select not paused and attempts = 0 from job where id = caller));
 end $$;
 
 -- The version that an instance is on or will start with. It is null where that would be costly to find out.
