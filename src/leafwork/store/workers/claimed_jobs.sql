@@ -2,7 +2,8 @@
 -- with `concat`, so that arguments and results, which are stored as JSON text, need not be parsed. Fields at the end of
 -- an array are left out where they have their defaults.
 
--- One finished child, as its parent's handler is given it.
+-- One finished child, as its parent's handler is given it. PostgreSQL inlines this only if no argument that it uses
+-- twice is a subquery.
 -- Locks: none.
 create or replace function child_json(
   id bigint, state job_state, result text, type_name text, name text, error text, result_type text
@@ -25,10 +26,12 @@ begin
       '],', to_json((count(*) = 10000 or not bool_and(fits)) is true), ']')
     from (
       select *, type = lag(type) over so_far as same_type,
-        case when result_type is not null then (select name from job_type where index = result_type) end as result_type_name,
         sum(coalesce(octet_length(result), octet_length(error), 0)) over so_far <= 64 << 20 as fits
       from (select id, type, name from children(job_id, after + 1) limit 10000) child,
-      lateral (select state, result, error, result_type from outcome where job = child.id offset 0) outcome
+      lateral (
+        select state, result, error,
+          case when result_type is not null then (select name from job_type where index = result_type) end as result_type_name
+        from outcome where job = child.id offset 0) outcome
       window so_far as (order by id rows unbounded preceding)
     ) child);
 end $$;
@@ -42,10 +45,11 @@ returns table (page text) language sql stable as $$
   select case when count(*) > 100 or sum(size) > 32768 then '[[],true]' else concat('[[', string_agg(
     case when size <= 32768 then child_json(id, state, result, coalesce(
       names[array_position(types, type)], (select name from job_type where index = type), ({{reserved_names}})[type + 1], ''
-    ), name, error, case when result_type is not null then (select name from job_type where index = result_type) end) end,
+    ), name, error, result_type_name) end,
     ','), '],false]') end
   from (select id, type, name from children(parent_id, 0) limit 101) child, lateral (
-    select state, result, error, result_type, coalesce(octet_length(result), octet_length(error), 0) as size
+    select state, result, error, coalesce(octet_length(result), octet_length(error), 0) as size,
+      case when result_type is not null then (select name from job_type where index = result_type) end as result_type_name
     from outcome where job = child.id offset 0) outcome
 $$;
 
