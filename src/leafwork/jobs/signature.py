@@ -15,9 +15,10 @@ from leafwork.jobs.raw_json import check_length
 from leafwork.jobs.trees import Tree
 from leafwork.jobs.values import annotations
 from leafwork.jobs.values.annotations import Namespace, bare, is_union, union_of
-from leafwork.jobs.values.base import Converter, decode_fields, encode
+from leafwork.jobs.values.base import decode_fields, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.records import Arguments, Field
+from leafwork.jobs.values.unions import with_default
 from leafwork.jobs.values.untyped import Loose, is_json
 
 Parameter = inspect.Parameter
@@ -87,21 +88,18 @@ def stored_parameters(name: str, function: Callable[..., Any], takes_results: bo
     return parameters
 
 
-def _converter(parameter: Parameter, builder: Builder) -> Converter:
-    """A parameter written `x: int = None` takes None too."""
-    converter = builder.converter(parameter.annotation)
-    if parameter.default is None and not converter.holds(None):
-        return builder.converter(union_of([parameter.annotation, None]))
-    return converter
-
-
 class Parameters(Codec):
     """Writes and reads the arguments of one handler. `decode` gives a dict to call it with."""
 
     decode: Callable[[Json], dict[str, Any]]  # type: ignore[assignment]
 
     def __init__(self, parameters: list[Parameter], builder: Builder, what: str, has_kwargs: bool) -> None:
-        fields = [Field(p.name, p.name, _converter(p, builder), p.default is p.empty) for p in parameters]
+        fields = [
+            Field(
+                p.name, p.name, with_default(builder.converter, p.annotation, p.default), p.default is p.empty
+            )
+            for p in parameters
+        ]
         self._bind = _struct_of(parameters)
         self._converters = {field.name: field.converter for field in fields}
         self.names = None if has_kwargs else tuple(self._converters)

@@ -9,10 +9,11 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
 
-from leafwork.jobs.values.annotations import form_name, union_of
+from leafwork.jobs.values.annotations import form_name
 from leafwork.jobs.values.base import Converter
 from leafwork.jobs.values.classes import field_names, is_named_tuple, is_typed_dict
 from leafwork.jobs.values.records import Field, Instance, NamedTuple, Struct, TypedDict
+from leafwork.jobs.values.unions import with_default
 
 Convert = Callable[[Any], Converter]
 
@@ -28,12 +29,7 @@ def record_converter(cls: Any, hints: dict[str, Any], convert: Convert, is_varia
 
     def converter(hint: Any, default: Any) -> Converter:
         """A variable is written with all its fields, so one such as `zip: str = None` must read null."""
-        made = convert(hint)
-        return (
-            convert(union_of([hint, None]))
-            if is_variable and default is None and not made.holds(None)
-            else made
-        )
+        return with_default(convert, hint, default) if is_variable else convert(hint)
 
     def field(name: str, default: Any, factory: Any = MISSING, is_init: bool = True) -> Field:
         is_required = is_init and default is MISSING and factory is MISSING

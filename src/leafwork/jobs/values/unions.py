@@ -1,7 +1,7 @@
 """Converts unions. The JSON has no tag for the member, so it is read as the first that fits."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -127,6 +127,14 @@ class Union(Converter):
             f"`{type(value).__name__}` would come back as `{reader.name}`, since their JSON is the same",
             "Use only one of the two." if data == b"null" else way_out,
         )
+
+
+def with_default(convert: Callable[[Any], Converter], annotation: Any, default: Any) -> Converter:
+    """The converter of a parameter or a field. One that is written `x: int = None` takes None too."""
+    converter = convert(annotation)
+    if default is None and not converter.holds(None):
+        return convert(union_of([annotation, None]))
+    return converter
 
 
 def _furthest(refusals: list[Refusal]) -> Refusal | None:
