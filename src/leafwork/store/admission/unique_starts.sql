@@ -102,7 +102,7 @@ begin
     if (select live from is_live(entry.job)) then
       update unique_key set follow_up = null
       where (type, key) = (entry.type, entry.key) and follow_up is not null and follow_up_lives is not true;
-    elsif follow_up_lives and json_array_length(locked_jobs(array[entry.follow_up])) > 0 then
+    elsif follow_up_lives and try_lock_trees(array[entry.follow_up]) = '{}' then
       insert into unique_review (type, key) values (entry.type, entry.key);
     elsif follow_up_lives then
       update unique_key set job = follow_up, follow_up = null, until = null, previous = entry.job, not_before = free_at
@@ -172,7 +172,7 @@ begin
   if (select true from unstarted where closed order by job desc limit 1) then
     freed := array(select job from unstarted where closed order by job limit 2000 for update skip locked);
     freed := array(select unnest(freed) except select unnest(blocked_by_cancelled(freed)));
-    freed := take_held(array(select unnest(freed) except select json_array_elements_text(locked_jobs(freed))::bigint));
+    freed := take_held(try_lock_trees(freed));
     delete from unstarted where job = any(freed);
     perform route_jobs(freed, after => 'group_queue');
   end if;

@@ -222,7 +222,7 @@ declare
   late bigint[] := array(select job from waiting where deadline <= clock() order by deadline limit 500);
 begin
   if late <> '{}' then
-    late := array(select unnest(late) except select json_array_elements_text(locked_jobs(late))::bigint);
+    late := try_lock_trees(late);
     late := array(select id from unnest(late) id where (select deadline <= clock() from waiting where job = id));
     perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
     perform end_jobs(wake_parents(late));

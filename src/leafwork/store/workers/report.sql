@@ -181,15 +181,6 @@ begin
   perform set_config('idle_in_transaction_session_timeout', '10s', true);
 end $$;
 
--- Locks the trees of these jobs as far as it can, and returns the jobs whose trees another transaction holds.
--- Locks: takes the trees that are free, and never waits.
-create or replace function locked_jobs(jobs bigint[]) returns json language plpgsql {{entry}} as $$
-begin
-  return to_json(array(
-    select id from job where id = any(jobs) and root not in (
-      select id from job where id = any(array(select root from job where id = any(jobs))) for no key update skip locked)));
-end $$;
-
 -- Records a failed attempt of each job, and keeps the job's last 25. It runs again after its failure's delay, or dies
 -- if it has no delay or no attempt left. A delay without an error is a snooze, which costs no attempt.
 -- Locks: the caller holds their trees, and has taken the jobs off their leases. Then as end_jobs.

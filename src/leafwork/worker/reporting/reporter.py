@@ -51,6 +51,12 @@ class Reporter:
         self._wakeup = Wakeup()
         self._blocked: list[Attempt] = []  # by somebody's open transaction, and tried again later
         self._retry_at = 0.0
+        self._waiting_since: float | None = None
+        self.last_error: str | None = None  # why the report that is under way has not been stored yet
+
+    def waiting_since(self) -> float | None:
+        """The monotonic time since which the current report has been failing or unanswered."""
+        return self._waiting_since
 
     def report(self, call: Call) -> None:
         """May be called on any thread."""
@@ -89,12 +95,13 @@ class Reporter:
         return attempts
 
     async def _report(self, attempts: list[Attempt], first_try: bool = False) -> None:
-        claimed = False
+        claimed, self._waiting_since = False, time.monotonic()
         for statement, some in statements.reports(attempts):
             # A report that goes with a claim gets no answer. Failures need theirs to be logged, and shared
             # follow-ups to learn of a refusal.
             may_claim = first_try and len(some) <= MAX_REPORTS_WITH_CLAIM and statement is not statements.fail
             claimed = await self._send(statement, some, may_claim and not any(each.batch for each in some))
+        self._waiting_since = self.last_error = None
         blocked = set(self._blocked)
         self._in_flight.remove([each for each in attempts if each not in blocked] if blocked else attempts)
         if not claimed:
@@ -123,6 +130,7 @@ class Reporter:
                     break
                 attempts = free
             except TRANSIENT_ERRORS as error:
+                self.last_error = str(error)
                 await self._connection.pause(error)
             except DatabaseError as error:
                 await self._find_the_refused(statement, attempts, error)
