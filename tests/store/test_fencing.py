@@ -6,7 +6,7 @@ import pytest
 from sample import describe, double, total
 
 from leafwork.app import client_of
-from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.jobs.forest import STORED_PARENT, Forest
 from leafwork.store.workers import claims, registry
 
 
@@ -26,7 +26,7 @@ class Puller:
     def complete(self, token, result=b"null", returned=None):
         forest = Forest()
         if returned:
-            forest.add((returned,), UNDER_HOST)
+            forest.add((returned,), STORED_PARENT)
         return self.run(claims.complete([token[0]], [token[1]], [result], forest)).accepted
 
     def reap(self):

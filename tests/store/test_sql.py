@@ -11,8 +11,8 @@ from psycopg.conninfo import make_conninfo
 from sample import describe, double, explode, total
 
 from leafwork import InvalidValue
+from leafwork.jobs.bounds import MAX_VALUE_BYTES
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.limits import MAX_VALUE_BYTES
 from leafwork.jobs.options import JobOptions
 
 

@@ -11,7 +11,7 @@ from leafwork.bpmn.reading import BPMN, ZEEBE, Reader, flag, local_id
 from leafwork.dmn import InvalidModel
 from leafwork.dmn.xml import Element, child_text, children, read_xml, tag_of
 from leafwork.jobs import built_in
-from leafwork.jobs.limits import MAX_SECONDS
+from leafwork.jobs.bounds import MAX_SECONDS
 
 KEEP = "leafwork:keep"  # the name of a process's extension property
 

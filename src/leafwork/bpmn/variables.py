@@ -10,7 +10,7 @@ from leafwork import feel
 from leafwork.bpmn import model
 from leafwork.bpmn.state import Document, Effects, Fault, SharedRow, Storage, Token, VariableRow
 from leafwork.errors import ConfigurationError, InvalidValue
-from leafwork.jobs.limits import MAX_VALUE_BYTES
+from leafwork.jobs.bounds import MAX_VALUE_BYTES
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import check_depth
 

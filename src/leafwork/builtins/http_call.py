@@ -16,8 +16,8 @@ from leafwork import feel
 from leafwork.builtins.hosts import AllowedHosts
 from leafwork.errors import InvalidValue, Permanent
 from leafwork.jobs import built_in
+from leafwork.jobs.bounds import MAX_VALUE_BYTES
 from leafwork.jobs.context import running_job
-from leafwork.jobs.limits import MAX_VALUE_BYTES
 
 MAX_REDIRECTS = 10
 EXPIRY_MARGIN = 30  # a token is no longer used this many seconds before it expires

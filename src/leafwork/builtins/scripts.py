@@ -17,8 +17,8 @@ from leafwork import feel
 from leafwork.builtins.variables import task_variables
 from leafwork.errors import BpmnError, Permanent, Retry
 from leafwork.jobs import built_in
+from leafwork.jobs.bounds import MAX_VALUE_BYTES
 from leafwork.jobs.context import current
-from leafwork.jobs.limits import MAX_VALUE_BYTES
 from leafwork.store.connections.database import Database
 
 TIME_LIMIT = "PT30S"

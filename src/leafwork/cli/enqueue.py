@@ -11,8 +11,8 @@ from leafwork.cli.output import print_json
 from leafwork.cli.target import ENVIRONMENT, Json, Target
 from leafwork.client.handles import Handle, stored_detail
 from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.bounds import MAX_INSERT_BYTES
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.limits import MAX_INSERT_BYTES
 from leafwork.jobs.names import nearest
 from leafwork.jobs.raw_json import read_document
 

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 from leafwork.app import App
 from leafwork.errors import Permanent
-from leafwork.jobs.limits import MAX_NAME_LENGTH
+from leafwork.jobs.bounds import MAX_NAME_LENGTH
 from leafwork.jobs.results import Results
 from leafwork.jobs.trees import Tree
 

@@ -14,7 +14,7 @@ from leafwork.errors import (
     ParentNotFound,
     TypeCollision,
 )
-from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
+from leafwork.jobs.forest import ROOT, STORED_PARENT, Forest
 from leafwork.jobs.trees import Tree, gather
 from leafwork.store import job_types
 from leafwork.store.enqueue import inserts
@@ -68,7 +68,7 @@ class Insert:
         self._client = client
         self._parent = None if parent is None else job_id(parent)
         self._forest = Forest()
-        self._forest.add(gather(trees), ROOT if parent is None else UNDER_HOST)
+        self._forest.add(gather(trees), ROOT if parent is None else STORED_PARENT)
 
     def run(self, conn: object) -> Sequence[Handle[Any]]:
         database = self._client.database

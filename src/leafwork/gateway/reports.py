@@ -9,7 +9,7 @@ from leafwork.errors import ActionRefused, BpmnError, InvalidValue, JobNotFound
 from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.long_poll import LongPoll
 from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
-from leafwork.jobs.forest import UNDER_HOST, Forest
+from leafwork.jobs.forest import STORED_PARENT, Forest
 from leafwork.jobs.trees import Tree
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.store.connections.database import Database
@@ -133,7 +133,7 @@ class Reports:
         forest, (leases, jobs) = Forest(), _columns(results)
         for owner, result in enumerate(results.values(), 1):
             if not isinstance(result, bytes):
-                forest.add((result,), UNDER_HOST, owner)
+                forest.add((result,), STORED_PARENT, owner)
         texts = [result if isinstance(result, bytes) else b"null" for result in results.values()]
         if None in leases and not forest.nodes:  # the same SQL function, after a look-up of the leases
             refused = await self._database.arun(reports_by_key.complete(jobs, leases, texts))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.callables import name_of, origin_of, signature_of
 from leafwork.jobs.codec import ResultCodec
 from leafwork.jobs.cron import Cron
 from leafwork.jobs.documents import untyped_job
 from leafwork.jobs.hooks import Hooks
 from leafwork.jobs.integration import Integration
-from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.names import nearest
 from leafwork.jobs.options import Duration, seconds, whole_number
 from leafwork.jobs.results import Results

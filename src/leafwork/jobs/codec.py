@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import ConfigurationError, InvalidValue
-from leafwork.jobs.limits import MAX_NUMBER_LENGTH, MAX_VALUE_DEPTH
+from leafwork.jobs.bounds import MAX_NUMBER_LENGTH, MAX_VALUE_DEPTH
 from leafwork.jobs.raw_json import check_length, is_too_deep
 from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode

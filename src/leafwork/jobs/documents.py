@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import ConfigurationError, InvalidValue
+from leafwork.jobs.bounds import MAX_VALUE_DEPTH
 from leafwork.jobs.codec import Codec
-from leafwork.jobs.limits import MAX_VALUE_DEPTH
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import DEADLINE, OPTIONS, TIME, JobSpec, options_of
 from leafwork.jobs.raw_json import encode_verbatim

@@ -12,7 +12,7 @@ from leafwork.jobs.trees import Tree, measure
 
 # What stands in `Forest.parents` for a node whose parent is not in the forest.
 ROOT = 0  # it has no parent
-UNDER_HOST = -1  # its parent is a stored job: the one given as `parent=`, or the one that returned the tree
+STORED_PARENT = -1  # the job given as `parent=`, or the one that returned the tree
 
 
 class Forest:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from leafwork.errors import ConfigurationError
 from leafwork.jobs import built_in
-from leafwork.jobs.limits import MAX_NAME_LENGTH
+from leafwork.jobs.bounds import MAX_NAME_LENGTH
 
 # A type's index is its position here, and stored jobs carry the index. So never reorder or remove an entry.
 # Append a type only once it is implemented.

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs.limits import MAX_COUNT, MAX_NAME_LENGTH, MAX_PRIORITY, MAX_SECONDS
+from leafwork.jobs.bounds import MAX_COUNT, MAX_NAME_LENGTH, MAX_PRIORITY, MAX_SECONDS
 from leafwork.jobs.names import checked_name, nearest
 
 # SQL files use these as marks, such as {{DEFAULT_KEEP}}. Durations are in seconds.

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from leafwork.errors import InvalidValue
-from leafwork.jobs.limits import MAX_EXPONENT, MAX_NUMBER_LENGTH, MAX_VALUE_BYTES, MAX_VALUE_DEPTH
+from leafwork.jobs.bounds import MAX_EXPONENT, MAX_NUMBER_LENGTH, MAX_VALUE_BYTES, MAX_VALUE_DEPTH
 
 _OUT_OF_RANGE = (
     f"a number is limited to {MAX_NUMBER_LENGTH} characters and an exponent of {MAX_EXPONENT} either way. "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 import msgspec
 
 from leafwork.errors import InvalidValue
-from leafwork.jobs.limits import MAX_INSERT_BYTES, MAX_INSERT_JOBS
+from leafwork.jobs.bounds import MAX_INSERT_BYTES, MAX_INSERT_JOBS
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import OPTIONS, Duration, JobOptions, JobSpec, OnFailure, with_job_options
 from leafwork.jobs.raw_json import plain_value

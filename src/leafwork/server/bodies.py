@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from leafwork.errors import InvalidValue
-from leafwork.jobs.limits import MAX_VALUE_DEPTH
+from leafwork.jobs.bounds import MAX_VALUE_DEPTH
 from leafwork.jobs.raw_json import check_document
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from traceback import walk_tb
 from typing import Any, Self
 
-from leafwork.jobs.limits import MAX_VALUE_DEPTH
+from leafwork.jobs.bounds import MAX_VALUE_DEPTH
 
 UNKNOWN_FIELD = "Deploy the code that has the field to the workers, or have the class ignore unknown fields."
 _CALLERS_OF_HOOKS = frozenset({"leafwork", "attr", "pydantic"})

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from leafwork.jobs.limits import MAX_EXPONENT, MAX_NUMBER_LENGTH
+from leafwork.jobs.bounds import MAX_EXPONENT, MAX_NUMBER_LENGTH
 from leafwork.jobs.raw_json import is_in_range
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.classes import field_names, is_model, is_named_tuple, is_pydantic, plain_scalar

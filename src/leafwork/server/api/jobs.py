@@ -11,8 +11,8 @@ from starlette.responses import Response
 from leafwork.client.handles import Handle
 from leafwork.client.selection import JobFilter
 from leafwork.gateway import Gateway
+from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.records import FailedAttempt
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree

@@ -13,8 +13,8 @@ from leafwork.client.selection import JobFilter
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.monitoring import TypeStats, WorkerStats
+from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.documents import document_arguments
-from leafwork.jobs.limits import MAX_BATCH_SIZE
 from leafwork.jobs.records import Action, Effect
 from leafwork.server.api.jobs import Filter
 from leafwork.server.api.shapes import Id, Input, reshape

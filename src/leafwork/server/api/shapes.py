@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import UNSET, Meta, Struct, defstruct
 
 from leafwork.gateway.activation import MAX_WAIT
-from leafwork.jobs.limits import MAX_NAME_LENGTH, MAX_SECONDS
+from leafwork.jobs.bounds import MAX_NAME_LENGTH, MAX_SECONDS
 from leafwork.jobs.options import DOCUMENT_OPTIONS, Option
 
 S = TypeVar("S", bound=Struct)

@@ -12,8 +12,8 @@ from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import MAX_JOBS, ActivatedJob, PullRequest
 from leafwork.gateway.reports import FailureReport, JobResult, LeaseExtension, ThrownError, Token
+from leafwork.jobs.bounds import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.limits import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState
 from leafwork.server.api.shapes import Input, Name, Seconds, Wait

@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from leafwork.client.handles import job_id
 from leafwork.errors import InvalidValue
-from leafwork.jobs.limits import MAX_SECONDS
+from leafwork.jobs.bounds import MAX_SECONDS
 from leafwork.server.bodies import convert_json
 
 TENANT = "<default>"

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from leafwork.errors import ConfigurationError
-from leafwork.jobs import limits, names, options
+from leafwork.jobs import bounds, names, options
 
 # Raised with every change to a table, a function or the reserved types.
 REVISION = 2
@@ -102,7 +102,7 @@ class Schema:
         if mark == "collisions":
             return self.collisions()
         if mark.isupper():  # a limit or a default
-            return str((vars(limits) | vars(options))[mark])
+            return str((vars(bounds) | vars(options))[mark])
         reserved = [f"select {index}, {_literal(name)}" for index, name in enumerate(names.RESERVED_TYPES)]
         return {
             "schema": self.quoted,

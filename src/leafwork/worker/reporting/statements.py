@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
-from leafwork.jobs.forest import ROOT, UNDER_HOST, Forest
+from leafwork.jobs.forest import ROOT, STORED_PARENT, Forest
 from leafwork.store.operation import Operation
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Attempt
@@ -49,7 +49,7 @@ def complete(attempts: Sequence[Attempt]) -> Operation[claims.Completion]:
         if type(outcome) is ReturnedTree or outcome.follow_ups:
             owner, attempt = position, attempts[position - 1]
             if isinstance(outcome, ReturnedTree):
-                forest.add((outcome.tree,), UNDER_HOST, owner)
+                forest.add((outcome.tree,), STORED_PARENT, owner)
             if (follow_ups := outcome.follow_ups) and follow_ups not in batch_owners:
                 if attempt.batch:
                     batch_owners[follow_ups] = owner = len(outcomes) + len(batch_owners) + 1

@@ -1,4 +1,4 @@
-"""The stated limits. Whatever is past one is refused before it reaches the database."""
+"""The largest sizes, counts and times that Leafwork takes. Anything larger is refused before it is sent."""
 
 MAX_VALUE_BYTES = 16 * 2**20  # the arguments or the result of one job, as JSON
 MAX_VALUE_DEPTH = 100
