@@ -5,11 +5,12 @@ import asyncio
 import pytest
 from drawing import model, script
 
-from leafwork import NotFound
+from leafwork import BpmnError, InvalidValue, NotFound
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import PullRequest
 from leafwork.gateway.instances import ProcessVersion
-from leafwork.gateway.reports import Token
+from leafwork.gateway.records import Instance, Search
+from leafwork.gateway.reports import FailureReport, LeaseExtension, ThrownError, Token
 from leafwork.testing import drain
 
 
@@ -51,6 +52,52 @@ def test_completions_with_and_without_a_lease_are_each_fenced_in_one_batch(app):
 
     assert [bool(refused) for refused in asyncio.run(report_together())] == [False, True, True, False]
     assert [handle.status().state for handle in handles] == ["succeeded", "running", "running", "succeeded"]
+
+
+def test_a_request_past_a_bound_is_refused_and_changes_nothing(app):
+    handle = app.enqueue(app.tasks["double"].job(1))
+
+    async def ask():
+        gateway, request = Gateway(app), PullRequest("w", ["double"], 1, 30)
+        reports, jobs = gateway.reports, gateway.jobs
+
+        def activate(**changes):
+            return gateway.activation.activate_jobs(request._replace(**changes), 0, asyncio.Future())
+
+        async def refused(part, call):
+            with pytest.raises(InvalidValue, match=part):
+                await call
+
+        await refused("job types", activate(types=[]))
+        await refused("job types", activate(types=["double"] * 1001))
+        await refused("number of jobs", activate(max_jobs=0))
+        for seconds in 0, float("nan"), float("inf"):
+            await refused("lease", activate(lease_seconds=seconds))
+        token = (await activate())[0].token
+        many = [token, *(Token(1, id) for id in range(100, 10_100))]
+        await refused("10000", reports.complete(dict.fromkeys(many, b"1")))
+        await refused("10000", reports.fail(dict.fromkeys(many, FailureReport("boom"))))
+        await refused("10000", reports.extend(dict.fromkeys(many, LeaseExtension(1))))
+        await refused("delays", reports.fail({token: FailureReport("boom", delay=-1)}))
+        await refused("leases", reports.extend({token: LeaseExtension(0)}))
+        await refused("progress", reports.extend({token: LeaseExtension(1, (-1, None))}))
+        await refused("retries", reports.fail_task(token, "boom", 2**31, 0, None))
+        await refused("delay", reports.fail_task(token, "boom", 1, -1, None))
+        await refused("retries", reports.update_task(token, 0, 0))
+        await refused("time", reports.update_task(token, None, -1))
+        await refused("limit", jobs.search({}, None, 1001, 1))
+        await refused("limit", jobs.children(handle.id, 0, 0))
+        await refused("limit", gateway.records.page(Search(Instance, limit=10_001)))
+        await refused("10000", jobs.act_on_many("cancel", [handle.id] * 10_001, None))
+        await refused("10000", jobs.preview("cancel", [handle.id] * 10_001))
+        await refused("among", jobs.act_on_many("cancel", [handle.id], "1"))
+        await refused("either", gateway.instances.start(ProcessVersion(1, version=2), None))
+
+    asyncio.run(ask())
+    with pytest.raises(InvalidValue, match="code"):
+        ThrownError(BpmnError(""))
+    status = handle.status()
+    assert (status.state, status.attempt, status.progress) == ("running", 1, None)
 
 
 def test_a_server_loads_no_model_package_until_it_is_needed(spawn):

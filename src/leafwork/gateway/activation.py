@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from leafwork.errors import ActionRefused, ChildFailed
+from leafwork.gateway.bounds import MAX_JOBS, MAX_WAIT, JobTypes, Lease, Positive, checked
 from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.long_poll import Disconnected, LongPoll
 from leafwork.gateway.reports import FailureReport, Reports, Token
@@ -22,10 +23,10 @@ from leafwork.store.workers import pulling as store
 from leafwork.store.workers.claims import ClaimedJob
 from leafwork.store.workers.pulling import PullRequest
 
-__all__ = ["MAX_JOBS", "MAX_WAIT", "ActivatedJob", "ActivatedTask", "Activation", "PullRequest"]
+__all__ = ["ActivatedJob", "ActivatedTask", "Activation", "PullRequest"]
 
-MAX_JOBS = 1000  # in one claim
-MAX_WAIT = 120  # seconds
+UNNAMED_WORKER = "unnamed"
+DEFAULT_TASK_WAIT = 10  # seconds
 MAX_LOADED_BYTES = 64 * 2**20  # past this, a response takes no further job with large arguments or children
 
 Names = list[str] | None  # of the variables that a worker wants, or None for all
@@ -76,11 +77,15 @@ class Activation:
     async def activate_jobs(
         self, request: PullRequest, wait: float, disconnected: Disconnected, variables: Names = None
     ) -> list[ActivatedJob]:
-        """Where `variables` are named, a model's task may come without its others."""
+        """Where `variables` are named, a model's task may come without its others. A request for more jobs
+        or a longer wait than is allowed gets the most that is."""
         types = {names.checked_name(name) for name in request.types}
+        checked(request.types, JobTypes, "the job types")
+        checked(request.max_jobs, Positive, "the number of jobs")
+        checked(request.lease_seconds, Lease, "the lease")
         for name in types.intersection(names.RESERVED_TYPES).difference(names.PULLABLE_TYPES):
             raise ActionRefused(f"the job type {name!r} is built in, and no worker may pull it.")
-        worker = names.checked_name(request.worker, "the worker's name")
+        worker = names.checked_name(request.worker or UNNAMED_WORKER, "the worker's name")
         request = request._replace(
             worker=worker, types=sorted(types), max_jobs=min(request.max_jobs, MAX_JOBS)
         )
@@ -91,9 +96,12 @@ class Activation:
         self, request: PullRequest, wait: float, disconnected: Disconnected, variables: Names = None
     ) -> list[ActivatedTask]:
         """For workers that follow Zeebe's rules: an expired lease costs no attempt, and a job's children are
-        not shown. So a job with a failed child fails here, as a plain task does in Python."""
+        not shown. So a job with a failed child fails here, as a plain task does in Python.
+
+        A `wait` of 0 means the default, and a negative one no wait."""
         wanted = [names.checked_name(name, "a variable's name") for name in variables or ()] or None
-        request, wait_until = request._replace(lenient=True), time.monotonic() + min(wait, MAX_WAIT)
+        request = request._replace(lenient=True)
+        wait_until = time.monotonic() + min(wait or DEFAULT_TASK_WAIT, MAX_WAIT)
         jobs: dict[int, ActivatedJob] = {}
         while not jobs:
             activated = await self.activate_jobs(request, wait_until - time.monotonic(), disconnected, wanted)

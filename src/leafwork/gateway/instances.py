@@ -6,14 +6,14 @@ expects to read its own writes, so several calls here wait for that step.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
 
 from leafwork.app import App, client_of
 from leafwork.client.enqueue import Insert
-from leafwork.errors import ActionRefused, NotFound, ResultTimeout
+from leafwork.errors import ActionRefused, InvalidValue, NotFound, ResultTimeout
 from leafwork.gateway.activation import only_variables
 from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.jobs import Jobs
@@ -29,10 +29,12 @@ from leafwork.store.processes.lineage import lineages
 from leafwork.store.processes.process_records import Incident, one
 
 STEP_TIMEOUT = 5.0
+DEFAULT_RESULT_WAIT = 15
+LATEST_VERSION = -1
 
 
 class ProcessVersion(NamedTuple):
-    """A process's id or a definition's key. With an id alone, it means the latest version."""
+    """A process's id or a definition's key. With an id alone, or LATEST_VERSION, it means the latest."""
 
     process: str | int
     version: int | None = None
@@ -56,6 +58,10 @@ class Instances:
     async def start(self, which: ProcessVersion, variables: starting.Variables) -> tuple[int, Definition]:
         """Returns the new instance's id, and its definition. This does what `App.astart` does, but concurrent
         starts of one version share the look-up and the insert."""
+        if which.version == LATEST_VERSION:
+            which = which._replace(version=None)
+        if isinstance(which.process, int) and (which.version or which.version_tag):
+            raise InvalidValue("give either a process's id, with any version or tag, or a definition's key.")
         encoded = encode_variables(variables)
         return await self._starts.submit((which, encoded), len(encoded), group=which)
 
@@ -67,8 +73,10 @@ class Instances:
     async def result(
         self, id: int, seconds: float, disconnected: Disconnected, variables: Sequence[str] | None = None
     ) -> Raw | dict[str, Raw]:
-        """Waits for the instance to end, and returns its final variables, or the named ones."""
-        await self._jobs.wait_for_end(id, max(seconds, 0), disconnected)
+        """Waits for the instance to end, and returns its final variables, or the named ones.
+
+        0 seconds means the default, and less no wait."""
+        await self._jobs.wait_for_end(id, max(seconds or DEFAULT_RESULT_WAIT, 0), disconnected)
         outcome = await self._database.arun(status.outcome(id))
         if outcome and not outcome.final:
             raise ResultTimeout(f"process instance {id} did not end in time. It goes on.")
@@ -113,3 +121,18 @@ class Instances:
         if incident.kind == "JOB_NO_RETRIES" and not incident.retries_set:
             raise ActionRefused(f"job {incident.job} has no retries left. Update its retries first.")
         await self._app.incidents.aresolve(id)
+
+    async def assign_user_task(self, id: int, assignee: str | None, override: bool = True) -> None:
+        await self._while_open(id, self._app.user_tasks.aassign(id, assignee, override=override))
+
+    async def complete_user_task(self, id: int, variables: starting.Variables) -> None:
+        await self._while_open(id, self._app.user_tasks.acomplete(id, variables))
+
+    async def _while_open(self, task: int, change: Awaitable[None]) -> None:
+        """Raises NotFound for a user task that has ended, where `app.user_tasks` raises ActionRefused."""
+        try:
+            await change
+        except ActionRefused as refusal:
+            if (await self._app.user_tasks.aget(task)).open:
+                raise
+            raise NotFound(str(refusal)) from None

@@ -8,6 +8,8 @@ from leafwork.client import selection
 from leafwork.client.confirmation import Confirmation
 from leafwork.client.handles import Client, applied, found
 from leafwork.client.selection import JobFilter
+from leafwork.errors import InvalidValue
+from leafwork.gateway.bounds import Batch, JobsPerPage, checked
 from leafwork.gateway.long_poll import Disconnected
 from leafwork.jobs.records import Action, ChildSummary, Detail, Effect, Record
 from leafwork.store.actions import control
@@ -30,14 +32,16 @@ class Jobs:
         return found(await self._database.arun(status.detail(id)), id)
 
     async def children(self, id: int, after: int, limit: int) -> list[ChildSummary]:
+        checked(limit, JobsPerPage, "the limit")
         if not (children := await self._database.arun(status.children(id, after, limit))):
             await self.detail(id)  # raises if there is no such job
         return children
 
     async def search(self, filter: JobFilter, before: int | None, limit: int, seconds: float) -> Page:
         """Newest first. The page is short if the search has taken `seconds`."""
-        checked, before = selection.checked_filter(filter), NEWEST if before is None else before
-        return await self._database.afollow(selection.search(checked, before, limit, seconds))
+        checked(limit, JobsPerPage, "the limit")
+        wanted, before = selection.checked_filter(filter), NEWEST if before is None else before
+        return await self._database.afollow(selection.search(wanted, before, limit, seconds))
 
     async def act(self, action: Action, id: int, args: bytes | None = None) -> Effect:
         """Acts on one job, or raises. A retry may give it other `args`."""
@@ -46,13 +50,16 @@ class Jobs:
 
     async def act_on_many(self, action: Action, jobs: list[int] | JobFilter, among: str | None) -> Effect:
         """With the `among` of a preview, a filter takes only the jobs that matched then."""
-        if isinstance(jobs, list):
-            return await self._database.arun(control.act(action, jobs))
-        return await self._database.afollow(selection.act(action, jobs, among))
+        if not isinstance(jobs, list):
+            return await self._database.afollow(selection.act(action, jobs, among))
+        if among is not None:
+            raise InvalidValue('"among" goes with a "filter", not with "ids".')
+        return await self._database.arun(control.act(action, checked(jobs, Batch[int], "the ids")))
 
     async def preview(self, action: Action, jobs: list[int] | JobFilter) -> Confirmation:
         if isinstance(jobs, list):
-            return await self._database.afollow(selection.ask_about_ids(action, jobs))
+            ids = checked(jobs, Batch[int], "the ids")
+            return await self._database.afollow(selection.ask_about_ids(action, ids))
         return await self._database.afollow(selection.ask(action, jobs))
 
     async def wait_for_end(self, id: int, seconds: float, disconnected: Disconnected) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Raw
 
 from leafwork.errors import InvalidValue
+from leafwork.gateway.bounds import RecordsPerPage, checked
 from leafwork.store.connections.database import Database
 from leafwork.store.processes import instances
 from leafwork.store.processes.lineage import Lineage, lineages
@@ -41,13 +42,14 @@ class Records:
 
     async def page(self, search: Search[T]) -> tuple[list[T], int]:
         """A page, in the search's order even if it reads `backwards`, and the total on all pages."""
+        limit = checked(search.limit, RecordsPerPage, "the limit")
         if search.after is not None and search.order:
             # The page starts after that record's values, so they must still be there.
             cursor = replace(search, where={"id": search.after})
             if not await self._database.arun(cursor.count()):
                 raise InvalidValue(f"the cursor's {search.noun} is gone. Start again from the first page.")
         found = (await self.find(search))[:: -1 if search.backwards else 1]
-        is_all = search.after is None and not search.offset and len(found) < (search.limit or 0)
+        is_all = search.after is None and not search.offset and len(found) < limit
         return found, len(found) if is_all else await self._database.arun(search.count())
 
     async def get(self, record: type[R], id: int) -> tuple[R, Lineage]:

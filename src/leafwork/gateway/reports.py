@@ -6,6 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 
 from leafwork.errors import ActionRefused, BpmnError, InvalidValue, JobNotFound
+from leafwork.gateway.bounds import (
+    Batch,
+    ErrorCode,
+    Lease,
+    NewRetries,
+    ProgressCount,
+    Retries,
+    Seconds,
+    checked,
+)
 from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.long_poll import LongPoll
 from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
@@ -19,6 +29,7 @@ from leafwork.store.workers import claims, pulling
 from leafwork.store.workers.claims import Failure
 
 Variables = Mapping[str, object] | None
+Progress = tuple[ProgressCount, ProgressCount | None]  # done, and the total if it is known
 JobResult: TypeAlias = bytes | Tree[Any]  # JSON, or a tree whose result is to become the job's
 
 _REFUSAL_REASONS = {
@@ -39,6 +50,7 @@ class ThrownError(bytes):
     """The result with which a model's task throws a BPMN error."""
 
     def __new__(cls, error: BpmnError) -> "ThrownError":
+        checked(error.code, ErrorCode, "the error's code")
         return super().__new__(cls, thrown_result(error))
 
 
@@ -58,7 +70,7 @@ class FailureReport(NamedTuple):
 
 class LeaseExtension(NamedTuple):
     seconds: float | None  # from now; by default as many as the job was activated with
-    progress: tuple[int, int | None] | None = None  # done, and the total if it is known
+    progress: Progress | None = None
 
 
 class Reports:
@@ -71,6 +83,7 @@ class Reports:
         self._completions = Coalescer(self._complete_batch)
 
     async def complete(self, results: Mapping[Token, JobResult]) -> set[Token]:
+        checked(list(results), Batch[Token], "the reports")
         # A job that is no model's task would succeed, with the error as its result.
         throwing = [token.job for token, result in results.items() if isinstance(result, ThrownError)]
         if throwing and (plain := await self._database.arun(instances.outside_models(throwing))):
@@ -81,14 +94,16 @@ class Reports:
         return await self._completions.submit(results, sum(sizes), keys=[token.job for token in results])
 
     async def fail(self, reports: Mapping[Token, FailureReport]) -> set[Token]:
+        checked([report.delay for report in reports.values()], Batch[Seconds | None], "the reports' delays")
         failures = [report.stored() for report in reports.values()]
         refused, _ = await self._database.arun(claims.fail(*_columns(reports), failures))
         self._long_poll.slot_freed()
         return _at_positions(refused, reports)
 
     async def extend(self, extensions: Mapping[Token, LeaseExtension]) -> set[Token]:
-        extend = pulling.extend(*_columns(extensions), [each.seconds for each in extensions.values()])
-        refused = _at_positions(await self._database.arun(extend), extensions)
+        seconds = checked([each.seconds for each in extensions.values()], Batch[Lease | None], "the leases")
+        checked([each.progress for each in extensions.values()], list[Progress | None], "the progress")
+        refused = await self._extend(extensions, seconds)
         if progress := {t: e.progress for t, e in extensions.items() if e.progress and t not in refused}:
             await self._database.arun(claims.progress(*_columns(progress), list(progress.values())))
         return refused
@@ -99,13 +114,15 @@ class Reports:
 
     async def throw_error(self, token: Token, error: BpmnError) -> None:
         await self._live_job(token, task_action="throw a BPMN error")
-        if await self.complete({token: thrown_result(error)}):
+        if await self.complete({token: bytes(ThrownError(error))}):  # spares a second look at the job
             raise await self._refusal(token)
 
     async def fail_task(
         self, token: Token, error: str, retries: int, delay: float, variables: Variables
     ) -> None:
         """The job then has `retries` attempts left. `variables` are set in the task's own scope."""
+        checked(retries, Retries, "the retries")
+        checked(delay, Seconds, "the delay")
         if variables:
             await self._live_job(token, task_action="set variables")
         details = reported_error(error), max(retries, 0), delay, encode_variables(variables)
@@ -115,15 +132,20 @@ class Reports:
 
     async def update_task(self, token: Token, retries: int | None, seconds: float | None) -> None:
         """Sets the attempts that the job has left, the time from now that its worker has, or both."""
+        checked(retries, NewRetries | None, "the retries")
+        checked(seconds, Seconds | None, "the time")
         lease = (await self._live_job(token, None if retries is None else "be given retries")).lease
         if seconds is not None and (
-            lease is None or await self.extend({Token(lease, token.job): LeaseExtension(seconds)})
+            lease is None or await self._extend([Token(lease, token.job)], [seconds])
         ):
             raise await self._refusal(token)
         if retries is not None:
             from leafwork.processes.incidents import set_retries  # a server for jobs alone never loads it
 
             await self._database.afollow(set_retries(token.job, retries))
+
+    async def _extend(self, tokens: Collection[Token], seconds: list[float | None]) -> set[Token]:
+        return _at_positions(await self._database.arun(pulling.extend(*_columns(tokens), seconds)), tokens)
 
     async def _complete_batch(self, batch: list[Mapping[Token, JobResult]]) -> list[set[Token]]:
         refused = await self._store_results({token: each[token] for each in batch for token in each})

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from leafwork.errors import InvalidValue
+from leafwork.gateway.bounds import checked
 from leafwork.jobs.bounds import MAX_VALUE_DEPTH
 from leafwork.jobs.raw_json import check_document
 
@@ -70,15 +71,7 @@ async def convert_json(
 def read_query(request: Request, shape: type[T]) -> T:
     """A parameter that is empty counts as not given, as forms send them all."""
     given = {name: value for name, value in request.query_params.items() if value}
-    return read_value(given, shape, "the query", strict=False)
-
-
-def read_value(value: object, shape: type[T], where: str, strict: bool = True) -> T:
-    """Checks a part of a request that is decoded already. `where` names it in the error."""
-    try:
-        return msgspec.convert(value, shape, strict=strict)
-    except msgspec.ValidationError as error:
-        raise InvalidValue(f"in {where}: {error}") from None
+    return cast(T, checked(given, shape, "the query", strict=False))
 
 
 @asynccontextmanager

@@ -11,19 +11,18 @@ from starlette.responses import Response
 from leafwork.client.handles import Handle
 from leafwork.client.selection import JobFilter
 from leafwork.gateway import Gateway
+from leafwork.gateway.bounds import JobsPerPage, Name, Wait
 from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.records import FailedAttempt
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
-from leafwork.server.api.shapes import Id, Input, Name, TreeDocument, Wait, number_id, reshape, text_id
+from leafwork.server.api.shapes import Id, Input, TreeDocument, number_id, reshape, text_id
 from leafwork.server.bodies import convert_json, json_response, watch_for_disconnect
 from leafwork.server.endpoints import Endpoint
 
 SEARCH_SECONDS = 1.0
-
-Limit = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class SubmitQuery(Input):
@@ -110,12 +109,12 @@ class Filter(Input):
 
 class SearchQuery(Filter):
     before: Id | None = None
-    limit: Limit = 100
+    limit: JobsPerPage = 100
 
 
 class ChildrenQuery(Input):
     after: Id = "0"
-    limit: Limit = 100
+    limit: JobsPerPage = 100
 
 
 class ListedJob(Struct):

@@ -1,9 +1,9 @@
 """What an operator reads and does: actions on jobs, job types, workers and schedules."""
 
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from starlette.requests import Request
 
 from leafwork.client.confirmation import Confirmation
@@ -12,8 +12,8 @@ from leafwork.client.job_types import Collision, Move, Orphan
 from leafwork.client.selection import JobFilter
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
+from leafwork.gateway.bounds import Batch
 from leafwork.gateway.monitoring import TypeStats, WorkerStats
-from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.documents import document_arguments
 from leafwork.jobs.records import Action, Effect
 from leafwork.server.api.jobs import Filter
@@ -29,7 +29,7 @@ class Retry(Input):
 class Targets(Input):
     """Either `ids` or a `filter`. An empty filter passes every job."""
 
-    ids: Annotated[list[Id], Meta(max_length=MAX_BATCH_SIZE)] | None = None
+    ids: Batch[Id] | None = None
     filter: Filter | None = None
 
 
@@ -115,10 +115,7 @@ def _selected(request: Request, body: Targets) -> list[int] | JobFilter:
 
 def _on_jobs(action: Action) -> Handler:
     async def act(gateway: Gateway, request: Request, body: ConfirmedTargets) -> Effect:
-        jobs = _selected(request, body)
-        if body.among is not None and not body.filter:
-            raise InvalidValue('"among" goes with a "filter", not with "ids".')
-        return await gateway.jobs.act_on_many(action, jobs, body.among)
+        return await gateway.jobs.act_on_many(action, _selected(request, body), body.among)
 
     return _named(act, f"{action}_jobs", f"{action.title()} many jobs, and list why any was left out.")
 

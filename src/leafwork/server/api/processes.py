@@ -1,12 +1,13 @@
 """What an operator does to instances, incidents and user tasks."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, field
+from msgspec import field
 
 from leafwork.gateway import Gateway
+from leafwork.gateway.bounds import Name, Positive
 from leafwork.server.api.operations import Done
-from leafwork.server.api.shapes import Input, Name
+from leafwork.server.api.shapes import Input
 from leafwork.server.endpoints import Endpoint
 
 
@@ -15,7 +16,7 @@ class Variables(Input):
 
 
 class Start(Variables):
-    version: Annotated[int, Meta(ge=1)] | None = None
+    version: Positive | None = None
     unique: Name | None = None
 
 
@@ -24,7 +25,7 @@ class Change(Variables):
 
 
 class Resolution(Input):
-    retries: Annotated[int, Meta(ge=1)] | None = None
+    retries: Positive | None = None
 
 
 class Assignment(Input):

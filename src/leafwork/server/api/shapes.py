@@ -5,16 +5,12 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import UNSET, Meta, Struct, defstruct
 
-from leafwork.gateway.activation import MAX_WAIT
-from leafwork.jobs.bounds import MAX_NAME_LENGTH, MAX_SECONDS
+from leafwork.gateway.bounds import Name
 from leafwork.jobs.options import DOCUMENT_OPTIONS, Option
 
 S = TypeVar("S", bound=Struct)
 
 Id = Annotated[str, Meta(pattern="^[0-9]{1,18}$")]
-Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
-Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
-Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT)]
 
 
 class Input(Struct, forbid_unknown_fields=True, kw_only=True):

@@ -10,30 +10,24 @@ from starlette.requests import Request
 
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
-from leafwork.gateway.activation import MAX_JOBS, ActivatedJob, PullRequest
+from leafwork.gateway.activation import UNNAMED_WORKER, ActivatedJob, PullRequest
+from leafwork.gateway.bounds import MAX_JOBS, Batch, JobTypes, Lease, Name, ProgressCount, Seconds, Wait
 from leafwork.gateway.reports import FailureReport, JobResult, LeaseExtension, ThrownError, Token
-from leafwork.jobs.bounds import MAX_BATCH_SIZE, MAX_SECONDS
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState
-from leafwork.server.api.shapes import Input, Name, Seconds, Wait
+from leafwork.server.api.shapes import Input
 from leafwork.server.bodies import convert_json, watch_for_disconnect
 from leafwork.server.endpoints import Endpoint
 
 T = TypeVar("T")
 
-MAX_TYPES = 1000
-
-Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
-Count = Annotated[int, Meta(ge=0, le=2**53)]
-BATCH = Meta(max_length=MAX_BATCH_SIZE)
-
 _decode_variables = Decoder(float_hook=Decimal).decode
 
 
 class Activation(Input):
-    types: Annotated[list[Name], Meta(min_length=1, max_length=MAX_TYPES)]
-    worker: Name = "unnamed"
+    types: JobTypes
+    worker: Name = UNNAMED_WORKER
     max: Annotated[int, Meta(ge=1, le=MAX_JOBS)] = 1
     lease: Lease = 30
     wait: Wait = 0
@@ -99,8 +93,8 @@ class Release(Report):
 
 
 class Progress(Input):
-    done: Count
-    total: Count | None = None
+    done: ProgressCount
+    total: ProgressCount | None = None
 
 
 class Extension(Report):
@@ -111,19 +105,19 @@ class Extension(Report):
 
 
 class Completions(Input):
-    jobs: Annotated[list[Completion], BATCH]
+    jobs: Batch[Completion]
 
 
 class Failures(Input):
-    jobs: Annotated[list[Failure], BATCH]
+    jobs: Batch[Failure]
 
 
 class Releases(Input):
-    jobs: Annotated[list[Release], BATCH]
+    jobs: Batch[Release]
 
 
 class Extensions(Input):
-    jobs: Annotated[list[Extension], BATCH]
+    jobs: Batch[Extension]
 
 
 class Verdict(Struct):

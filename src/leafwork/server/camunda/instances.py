@@ -2,7 +2,6 @@
 
 from starlette.requests import Request
 
-from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.instances import ProcessVersion
 from leafwork.gateway.records import Instance
@@ -19,9 +18,6 @@ from leafwork.server.camunda.shapes import (
     Variables,
     id_or_key,
 )
-
-DEFAULT_WAIT = 15
-LATEST = -1
 
 INSTANCES = RecordMapping(
     Instance,
@@ -62,13 +58,10 @@ class Creation(TenantBody):
 
 
 async def start(gateway: Gateway, request: Request, body: Creation) -> Document:
-    version = None if body.process_definition_version == LATEST else body.process_definition_version
-    key, tag = body.process_definition_key, body.process_definition_version_tag
     message = "give either processDefinitionId, with any version or tag, or processDefinitionKey."
-    if key and (version or tag):
-        raise InvalidValue(message)
-    process = ProcessVersion(id_or_key(body.process_definition_id, key, message), version, tag)
-    id, definition = await gateway.instances.start(process, body.variables)
+    process = id_or_key(body.process_definition_id, body.process_definition_key, message)
+    which = ProcessVersion(process, body.process_definition_version, body.process_definition_version_tag)
+    id, definition = await gateway.instances.start(which, body.variables)
     return {
         "processInstanceKey": str(id),
         "processDefinitionKey": str(definition.key),
@@ -82,7 +75,7 @@ async def start(gateway: Gateway, request: Request, body: Creation) -> Document:
 
 
 async def _result(gateway: Gateway, request: Request, id: int, body: Creation) -> object:
-    seconds = (body.request_timeout or 0) / 1000 or DEFAULT_WAIT
+    seconds = (body.request_timeout or 0) / 1000
     async with watch_for_disconnect(request) as disconnected:
         return await gateway.instances.result(id, seconds, disconnected, body.fetch_variables)
 

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import ActivatedTask, PullRequest
+from leafwork.gateway.bounds import ErrorCode, NewRetries, Positive, Retries
 from leafwork.gateway.reports import Token
 from leafwork.server.bodies import watch_for_disconnect
 from leafwork.server.camunda.shapes import (
@@ -21,15 +22,13 @@ from leafwork.server.camunda.shapes import (
     check_tenant,
 )
 
-DEFAULT_WAIT = 10
-MAX_RETRIES = 10**9
 NO_MODEL = "none"  # the clients need ids even for a job that no model has made
 
 
 class Activation(Body):
     type: str
     timeout: Milliseconds
-    max_jobs_to_activate: Annotated[int, Meta(ge=1)]
+    max_jobs_to_activate: Positive
     worker: str | None = None
     fetch_variable: list[str] | None = None
     request_timeout: RequestTimeout | None = None
@@ -59,20 +58,20 @@ class Completion(Report):
 
 
 class Failure(Report):
-    retries: Annotated[int, Meta(le=MAX_RETRIES)] = 0
+    retries: Retries = 0
     error_message: str | None = None
     retry_back_off: Milliseconds = 0
     variables: Variables = None
 
 
 class Error(Report):
-    error_code: Annotated[str, Meta(min_length=1)]
+    error_code: ErrorCode
     error_message: str | None = None
     variables: Variables = None
 
 
 class Changes(Body):
-    retries: Annotated[int, Meta(ge=1, le=MAX_RETRIES)] | None = None
+    retries: NewRetries | None = None
     timeout: Milliseconds | None = None
     priority: Unsupported = None
 
@@ -82,9 +81,9 @@ class Update(Report):
 
 
 async def activate(gateway: Gateway, request: Request, body: Activation) -> Document:
-    worker, lease = body.worker or "unnamed", body.timeout / 1000
+    worker, lease = body.worker or "", body.timeout / 1000
     pull = PullRequest(worker, [body.type], body.max_jobs_to_activate, lease, tokenless=not body.with_lease)
-    wait = body.request_timeout / 1000 if body.request_timeout else DEFAULT_WAIT
+    wait = (body.request_timeout or 0) / 1000
     async with watch_for_disconnect(request) as disconnected:
         tasks = await gateway.activation.activate_tasks(pull, wait, disconnected, body.fetch_variable)
     return {"jobs": [_activated(task, body) for task in tasks]}

@@ -10,15 +10,13 @@ from msgspec import Meta
 
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
+from leafwork.gateway.bounds import RecordsPerPage, checked
 from leafwork.gateway.records import Incident, Instance, Lineage, Search, UserTask, Variable
-from leafwork.server.bodies import read_value
 from leafwork.server.camunda import filters
 from leafwork.server.camunda.filters import Field
 from leafwork.server.camunda.shapes import TENANT, Body, Document, check_tenant, unsupported
 
 R = TypeVar("R", Instance, Incident, UserTask, Variable)
-
-MAX_PAGE = 10_000
 
 # The fields of a record that belongs to one element of an instance.
 ELEMENT_FIELDS = {
@@ -36,7 +34,7 @@ class Sort(Body):
 
 
 class Page(Body):
-    limit: Annotated[int, Meta(ge=0, le=MAX_PAGE)] = 100
+    limit: RecordsPerPage = 100
     offset: Annotated[int, Meta(ge=0, lt=2**31)] = msgspec.field(default=0, name="from")
     after: str | None = None
     before: str | None = None
@@ -108,7 +106,7 @@ class RecordMapping(Generic[R]):
             else:
                 raise unsupported(f"the filter `{name}`", f"Use one of {', '.join(known)}.")
         by_variables = filter.get(self.by_variables or "") or []
-        for wanted in read_value(by_variables, list[VariableFilter], "the filter on variables"):
+        for wanted in checked(by_variables, list[VariableFilter], "the filter on variables"):
             conditions = where.setdefault(self.fields["processInstanceKey"].column, {})
             variable = {
                 part: filters.text(part).conditions(part, getattr(wanted, part)) for part in ("name", "value")

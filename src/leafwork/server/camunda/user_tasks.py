@@ -1,8 +1,5 @@
 """Finding, assigning and completing user tasks."""
 
-from collections.abc import Awaitable
-
-from leafwork.errors import ActionRefused, NotFound
 from leafwork.gateway import Gateway
 from leafwork.gateway.records import UserTask
 from leafwork.server.camunda import filters
@@ -58,24 +55,13 @@ class Completion(Action):
     variables: Variables = None
 
 
-async def _while_open(gateway: Gateway, key: int, change: Awaitable[None]) -> None:
-    """Camunda's clients expect 404, not 409, for a task that has ended."""
-    try:
-        await change
-    except ActionRefused as refusal:
-        if (await gateway.app.user_tasks.aget(key)).open:
-            raise
-        raise NotFound(str(refusal)) from None
-
-
 async def assign(gateway: Gateway, key: int, body: Assignment) -> None:
-    override = body.allow_override is not False
-    await _while_open(gateway, key, gateway.app.user_tasks.aassign(key, body.assignee, override=override))
+    await gateway.instances.assign_user_task(key, body.assignee, override=body.allow_override is not False)
 
 
 async def unassign(gateway: Gateway, key: int) -> None:
-    await _while_open(gateway, key, gateway.app.user_tasks.aassign(key, None))
+    await gateway.instances.assign_user_task(key, None)
 
 
 async def complete(gateway: Gateway, key: int, body: Completion) -> None:
-    await _while_open(gateway, key, gateway.app.user_tasks.acomplete(key, body.variables))
+    await gateway.instances.complete_user_task(key, body.variables)
