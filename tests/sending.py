@@ -1,9 +1,10 @@
 """What the tests of the order of messages and events share."""
 
+import time
 from pathlib import Path
 
 import pytest
-from drawing import element, zeebe
+from drawing import Running, element, zeebe
 
 DISCOUNT = Path(__file__).parents[1] / "examples/order/discount.dmn"
 DECISION = element(
@@ -18,3 +19,11 @@ def send(app, kind, name="go", **variables):
 
 def begin(app, **options):
     return app.start("p", {"key": "k", "total": 1, "seen": []}, **options)
+
+
+def overdue(app, *files):
+    """Starts an instance, and lets its timers fall due while nothing serves them."""
+    app.deploy(*files)
+    run = Running(app, begin(app), types=["leafwork:process"])
+    time.sleep(0.03)
+    return run

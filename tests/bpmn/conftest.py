@@ -1,5 +1,7 @@
 """These tests are many and small, so they share one schema and one connection, with its warm plans."""
 
+from datetime import timedelta
+
 import psycopg
 import pytest
 
@@ -28,3 +30,9 @@ def app(dsn, new_app, shared_connection):
     )
     conn.execute("; ".join(f"delete from {SCHEMA}.{table}" for [table] in tables.fetchall()))
     assert broken == {}
+
+
+@pytest.fixture
+def no_busy_retries(monkeypatch):
+    """An event that has to wait is not tried again at once, so a drain soon returns."""
+    monkeypatch.setattr("leafwork.bpmn.ordering.RETRY_AT_ONCE_FOR", timedelta(0))

@@ -1,11 +1,8 @@
 """A called instance takes no event that came after one which interrupts its call."""
 
-import time
-from datetime import timedelta
-
 import pytest
-from drawing import Running, boundary, call, catch, each, end, gateway, model, on, on_event, start, user
-from sending import begin, send
+from drawing import boundary, call, catch, each, end, gateway, model, on, on_event, start, user
+from sending import begin, overdue, send
 
 from leafwork.testing import drain
 
@@ -15,18 +12,7 @@ MIDDLE = model("start > y > end", call("y", "child"), id="middle")
 GUARDED = "start > x > end; b > end2"
 FORKED = "start > g > x > end; g > b > end2", gateway("parallel", "g"), end("end2", on("terminate"))
 
-
-@pytest.fixture(autouse=True)
-def no_busy_retries(monkeypatch):
-    monkeypatch.setattr("leafwork.bpmn.ordering.RETRY_AT_ONCE_FOR", timedelta(0))
-
-
-def waiting(app, *files):
-    """Starts an instance, and lets its timers fall due while nothing serves them."""
-    app.deploy(*files)
-    run = Running(app, begin(app), types=["leafwork:process"])
-    time.sleep(0.03)
-    return run
+pytestmark = pytest.mark.usefixtures("no_busy_retries")
 
 
 def children(app):
@@ -45,7 +31,7 @@ def children(app):
     ids=["boundary", "event subprocess", "terminate"],
 )
 def test_a_message_after_an_interruption_goes_to_the_next_instance(app, drawn, called):
-    waiting(app, model(*drawn, call("x", called)), MIDDLE, PAYMENT)
+    overdue(app, model(*drawn, call("x", called)), MIDDLE, PAYMENT)
     send(app, "message", "stop")
     begin(app)
     send(app, "message", "pay")
@@ -55,7 +41,7 @@ def test_a_message_after_an_interruption_goes_to_the_next_instance(app, drawn, c
 
 def test_a_message_is_passed_on_though_the_caller_has_gone_on_to_a_later_one(app):
     notes = on_event("h", "start2 > u", start("start2", on("message", "note"), False), user("u"))
-    waiting(app, model(GUARDED, call("x", "child"), boundary("b", "x", STOP), notes), PAYMENT)
+    overdue(app, model(GUARDED, call("x", "child"), boundary("b", "x", STOP), notes), PAYMENT)
     send(app, "message", "stop")
     begin(app)
     send(app, "message", "pay")
@@ -74,28 +60,28 @@ def test_a_message_is_passed_on_though_the_caller_has_gone_on_to_a_later_one(app
     ],
     ids=["boundary", "nested", "multi-instance", "terminate"],
 )
-def test_a_completion_after_a_callers_timer_was_due_is_not_taken(app, drawn):
-    run = waiting(app, model(*drawn), MIDDLE, model("start > u > end", user("u"), id="child"))
-    run.complete("u")
+def test_a_message_after_a_callers_timer_was_due_is_not_taken(app, drawn):
+    run = overdue(app, model(*drawn), MIDDLE, PAYMENT)
+    run.send("pay")
     drain(app, ahead=5)
     assert children(app) == ["terminated"]
     assert run.path.endswith("b end2")
 
 
 def test_a_message_before_an_interruption_is_taken(app):
-    run = waiting(app, model(GUARDED, call("x", "middle"), boundary("b", "x", STOP)), MIDDLE, PAYMENT)
+    run = overdue(app, model(GUARDED, call("x", "middle"), boundary("b", "x", STOP)), MIDDLE, PAYMENT)
     send(app, "message", "pay")
     assert run.send("stop").wait(5).path == "start x end"
 
 
 def test_a_timer_that_does_not_interrupt_holds_up_no_called_instance(app):
-    waiting(app, model(GUARDED, call("x", "child"), boundary("b", "x", SOON, False)), PAYMENT).send("pay")
+    overdue(app, model(GUARDED, call("x", "child"), boundary("b", "x", SOON, False)), PAYMENT).send("pay")
     assert children(app) == ["completed"]
 
 
 @pytest.mark.parametrize("action", ["pause", "cancel"])
 def test_a_stopped_timer_holds_up_no_called_instance(app, action):
-    run = waiting(app, model(GUARDED, call("x", "child"), boundary("b", "x", SOON)), PAYMENT)
+    run = overdue(app, model(GUARDED, call("x", "child"), boundary("b", "x", SOON)), PAYMENT)
     getattr(app.handle(app.jobs(type="leafwork:timer").list()[0].id), action)()
     run.send("pay")
     assert children(app) == ["completed"]

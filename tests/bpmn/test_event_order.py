@@ -7,7 +7,7 @@ import pytest
 from drawing import Running, boundary, call, catch, each, end, model, on, on_event, script, start, user
 from sending import DECISION, DISCOUNT, KINDS, begin, send
 
-from leafwork import NotFound
+from leafwork import ActionRefused, NotFound
 from leafwork.testing import drain
 
 CHILD = model("start > u", user("u"), id="child")
@@ -41,7 +41,8 @@ def test_a_boundary_event_goes_before_a_later_completion_in_a_called_process(app
         model("start > c; b > end", call("c", "child"), boundary("b", "c", on(kind, "go"))), CHILD
     )
     send(app, kind, n=1)
-    approve(app)
+    with pytest.raises(ActionRefused):
+        approve(app)
     assert run.wait(0).result == {"n": 1}
 
 

@@ -1,4 +1,5 @@
 import gc
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -242,7 +243,8 @@ def test_when_work_ends_just_as_a_boundary_event_fires_one_path_goes_on(app, run
     run = run_model(drawn, model("start > u", user("u"), id="child"))
 
     def finish():
-        app.user_tasks.complete(app.user_tasks.list()[0].id)
+        with nullcontext() if first == "work" else pytest.raises(ActionRefused):
+            app.user_tasks.complete(app.user_tasks.list()[0].id)
         drain(app, ahead=0)  # a called instance ends
 
     run.handle.pause()

@@ -1,11 +1,10 @@
 """A timer happens when it is due, however late its job runs."""
 
-import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
-from drawing import Running, boundary, call, catch, each, gateway, model, on, subprocess, user
-from sending import KINDS, begin, send
+from drawing import boundary, call, catch, each, gateway, model, on, subprocess, user
+from sending import KINDS, overdue, send
 
 from leafwork.testing import drain
 
@@ -13,18 +12,7 @@ EARLY, LATE = on("timer", "PT0.01S"), on("timer", "PT0.02S")
 CHILD = model("start > early", catch("early", EARLY), id="child")
 IN_TIME, TIMEOUT = "start > x > end; late > end2", boundary("late", "x", LATE)
 
-
-@pytest.fixture(autouse=True)
-def no_busy_retries(monkeypatch):
-    monkeypatch.setattr("leafwork.bpmn.ordering.RETRY_AT_ONCE_FOR", timedelta(0))
-
-
-def overdue(app, *files):
-    """Starts an instance, and lets its timers fall due while nothing serves them."""
-    app.deploy(*files)
-    run = Running(app, begin(app), types=["leafwork:process"])
-    time.sleep(0.03)
-    return run
+pytestmark = pytest.mark.usefixtures("no_busy_retries")
 
 
 def earliest_timer(app):
@@ -79,11 +67,6 @@ def test_what_is_sent_before_a_timer_is_due_goes_first(app, run_model, kind):
     send(app, kind)
     drain(app, ahead=3601, types=["leafwork:timer"])
     assert path_once_served(run) == "start g other"
-
-
-def test_a_task_that_is_completed_after_its_timer_was_due_has_timed_out(app):
-    run = overdue(app, model(IN_TIME, user("x"), TIMEOUT))
-    assert path_once_served(run.complete("x")) == "start late end2"
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from leafwork.bpmn.state import (
     Effects,
     Fault,
     FrameRow,
+    Interrupter,
     Opening,
     Phase,
     Root,
@@ -85,6 +86,17 @@ class Instance:
     def scopes(self, token: Token) -> list[int]:
         return [each.id for each in self.outwards(token)]
 
+    def interrupters(self, token: Token) -> list[Interrupter]:
+        """The waits whose events are sure to end a token, in this instance and its callers. All of them
+        listen from before the token's work begins."""
+        own = [
+            (self.effects.instance, id)
+            for each in self.outwards(token)
+            for id, wait in each.waits.items()
+            if wait.event and self.nodes[wait.event].interrupting
+        ]
+        return own + [each for each in self.root.interrupters if each[1]]
+
     def find(self, token: Token, reference: Reference) -> tuple[str, int]:
         id = self.view(token).name(reference.id, f"the {reference.kind}'s id")
         if key := self.storage.find(reference._replace(id=id)):
@@ -126,6 +138,8 @@ class Instance:
             self.has_due_timer |= bool(wait.timer)
             if (at := self.cause_at) is not None:
                 self.pending.update({id: min(at, self.pending.get(id, at)) for id in opening.scopes})
+        elif opening.type:
+            opening.interrupters = self.interrupters(token)
 
     def close(self, token: Token, id: int) -> None:
         del token.waits[id]

@@ -33,18 +33,13 @@ def in_order(events: list[Event]) -> list[Event]:
 
 
 def interrupters_around(instance: Instance, call: Token) -> list[Interrupter]:
-    """The waits that could end a call, in this instance and its callers. Interrupting events listen from
-    before the call begins. Where a branch can end its siblings any wait could, but the calls of a
-    multi-instance activity are not told so, or each would read the waits of all the others."""
-    waits = [
-        id
-        for token in instance.outwards(call)
-        for id, wait in token.waits.items()
-        if wait.event and instance.nodes[wait.event].interrupting
-    ]
+    """The waits that could end a call, in this instance and its callers. Where a branch can end its siblings
+    any wait could, but the calls of a multi-instance activity are not told so, or each would read the waits
+    of all the others."""
+    anything = [each for each in instance.root.interrupters if not each[1]]
     if instance.process.ends_siblings and not call.frame:
-        waits = [0]
-    return [(instance.effects.instance, id) for id in waits] + instance.root.interrupters
+        anything.append((instance.effects.instance, 0))
+    return instance.interrupters(call) + anything
 
 
 def load_pending(instance: Instance, events: list[Event]) -> None:

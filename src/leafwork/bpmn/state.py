@@ -21,7 +21,8 @@ from leafwork.bpmn.timers import Timer
 Document: TypeAlias = dict[str, str]
 # A variable may hold, in place of JSON, the key of a large value that the instances of a tree share.
 SharedKey: TypeAlias = Annotated[str, Meta(pattern=r"\A#[0-9]{1,19}\.[0-9]{1,10}\Z")]
-# A calling instance, and its wait whose event may end the call. Wait 0 stands for all of its waits.
+# An instance, and its wait whose event ends a call or a task. Wait 0 stands for anything that happens in
+# that instance or below it, which may or may not end the call.
 Interrupter: TypeAlias = tuple[int, int]
 
 SHARED = "leafwork:shared"  # the field of a called instance's result that has such variables
@@ -175,6 +176,7 @@ class Opening(Struct, omit_defaults=True, gc=False):
     incident: str | None = None
     message: str | None = None
     as_of: str | None = None  # since when it counts as open
+    interrupters: list[Interrupter] = []  # once one has occurred, its job neither starts nor completes
 
 
 class FrameRow(Struct, gc=False):

@@ -39,9 +39,10 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
     select 'the parent of a live job waits', id from live
     where parent is not null and wait is null and not exists (select from waiting where job = parent)
     union all
-    select 'only jobs that a pause, a deadline or a unique key holds back are held', job from held join live on id = job
+    select 'only jobs that a pause, a deadline, an interruption or a unique key holds back are held', job from held join live on id = job
     where not on_hold and not exists (select from unique_key where follow_up = id)
       and not exists (select from unstarted where unstarted.job = id and closed)
+      and not exists (select from wait where wait.job = live.id and interrupters is not null)
       and id not in (select unnest(past_their_deadline(array(select job from held))))
     union all
     select 'a unique key belongs to a live job, or has an end', job from unique_key

@@ -101,7 +101,8 @@ begin
   end if;
 end $$;
 
--- Locks a user task for a change. Returns null if it is open, and otherwise 'missing' or its state.
+-- Locks a user task for a change. Returns null if it is open, and otherwise 'missing' or its state. One that has been
+-- interrupted counts as cancelled.
 -- Locks: takes the task's tree.
 create or replace function lock_user_task(job_id bigint) returns json language plpgsql as $$
 begin
@@ -110,7 +111,8 @@ begin
   if (select true from user_task where job = job_id) is null then
     return '"missing"';
   end if;
-  return (select to_json(state) from user_task_record where id = job_id and state <> 'open');
+  return coalesce((select to_json(state) from user_task_record where id = job_id and state <> 'open'),
+    case when interrupted_jobs(array[job_id]) <> '{}' then '"cancelled"'::json end);
 end $$;
 
 -- Sets or clears a user task's assignee. Without `override`, a task that has one is left as it is.

@@ -149,7 +149,8 @@ begin
     select instance, now, id, scopes[1], element, incident, message from opened where incident is not null
   ), waits as (
     insert into wait
-    select instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of
+    select instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of,
+      interrupters
     from opened
     returning wait)
   select array(select job from opened where job is not null and task is null),

@@ -23,7 +23,7 @@
 -- Locks: none.
 create or replace function waits_of(jobs bigint[]) returns setof wait language sql stable as $$
   select served.* from job, lateral (select * from wait where (owner, id) = (job.parent, job.wait) offset 0) served
-  where job.id = any(jobs)
+  where job.id = any(jobs) and job.wait is not null
 $$;
 
 -- Makes resumable jobs ready after an event has been added for them. One that is ready or in a step is left alone,

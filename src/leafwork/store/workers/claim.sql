@@ -41,12 +41,15 @@ begin
 end $$;
 
 -- Returns those of a claim's jobs that may start, and puts the others into `held`: jobs below a parent whose deadline
--- has passed, and jobs that their unique key holds back.
+-- has passed, jobs that have been interrupted, and jobs that their unique key holds back.
 -- Locks: as start_unless_joined.
 create or replace function startable_jobs(inout jobs bigint[]) language plpgsql as $$
 begin
   if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
     jobs := hold_back(jobs, past_their_deadline(jobs)); -- until enforce_deadlines cancels them
+  end if;
+  if (select true from wait where interrupters is not null order by owner desc limit 1) then
+    jobs := hold_back(jobs, interrupted_jobs(jobs)); -- until their owner's next step cancels them
   end if;
   if (select true from unstarted order by job desc limit 1) then
     jobs := start_unless_joined(jobs);

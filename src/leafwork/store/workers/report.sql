@@ -159,6 +159,9 @@ begin
     perform intern(type_names(forest.specs));
   end if;
   accepted := fence_reports(leases, jobs);
+  if (select true from wait where interrupters is not null order by owner desc limit 1) then
+    accepted := refuse_interrupted(jobs, accepted);
+  end if;
   succeeded := accepted;
   if forest.specs is not null then
     select * into succeeded, refusal from insert_returned_trees(jobs, accepted, forest, batch_owners);
