@@ -315,8 +315,11 @@ def test_a_returned_jobs_result_arrives_as_that_job_gave_it(app, echo):
     assert [page.result() for page in pages] == [repr(expected), repr(expected * 10)]
 
 
-def test_a_returned_jobs_result_that_the_returning_annotation_would_change_is_refused(app, echo):
+def test_a_returned_job_whose_annotation_disagrees_is_refused_where_it_is_returned(app, echo):
     cases = [
+        (None, int, 1),
+        (Tree[int], int | None, 1),
+        (Tree[Derived], Base, Base(1)),
         (Tree[bytes], str, "abcd"),
         (Tree[list[str]], list[date], [DAY]),
         (Tree[set[int]], list[int], [1, 1]),
@@ -326,8 +329,16 @@ def test_a_returned_jobs_result_that_the_returning_annotation_would_change_is_re
     handles = app.enqueue_many(delegating(app, own, echo(hint).job(value)) for own, hint, value in cases)
     app.work(drain=True)
     for handle in handles:
-        with pytest.raises(InvalidValue, match="Change one of the two annotations"):
+        with pytest.raises(JobFailed, match="Change one of the two annotations"):
             handle.result()
+    assert echo.seen == []
+
+
+def test_a_returned_jobs_result_that_the_returning_annotation_would_change_is_refused(app, echo):
+    handle = app.enqueue(delegating(app, Tree[float], echo(int).job(2**53 + 1)))
+    app.work(drain=True)
+    with pytest.raises(InvalidValue, match="Change one of the two annotations"):
+        handle.result()
 
 
 def test_a_returned_job_whose_result_arrives_equal_is_run(app, echo):

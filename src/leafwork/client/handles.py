@@ -228,8 +228,8 @@ class Handle(Generic[T_co]):
             )
         task = self._inserted_trees.forest.nodes[self._position]._task if self._inserted_trees else None
         catalog = self._client.catalog
-        codec = catalog.result_codec(task or catalog.tasks.get(outcome.type or ""), outcome.result_type)
-        value: Any = codec.decode(outcome.result) if codec else plain_value(outcome.result)
+        reader = catalog.result_reader(task or catalog.tasks.get(outcome.type or ""), outcome.result_type)
+        value: Any = reader.decode(outcome.result) if reader else plain_value(outcome.result)
         return value  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:

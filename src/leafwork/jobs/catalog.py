@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from leafwork.errors import ConfigurationError, InvalidValue
 from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.callables import name_of, origin_of, signature_of
-from leafwork.jobs.codec import ResultCodec
+from leafwork.jobs.codec import ResultReader
 from leafwork.jobs.cron import Cron
 from leafwork.jobs.documents import untyped_job
 from leafwork.jobs.hooks import Hooks
@@ -52,12 +52,13 @@ class Catalog:
         self.hooks = Hooks()
         self._integration = integration or Integration()
 
-    def result_codec(self, task: TaskDefinition | None, result_type: str | None) -> ResultCodec | None:
+    def result_reader(self, task: TaskDefinition | None, result_type: str | None) -> ResultReader | None:
         """What reads a result of `task`. If its job returned a tree, a job of `result_type` wrote it."""
         own = task.signature.result if task else None
         if not (source := self.tasks.get(result_type or "")):
-            return own
-        return own.given_by(source.signature.result, source.name) if own else source.signature.result
+            return own.reader if own else None
+        reader = source.signature.result.reader
+        return own.reader_of(reader, source.name) if own else reader
 
     def decorator(self, cls: type[TaskDefinition], name: Any, options: Mapping[str, Any]) -> Any:
         """Written without brackets, a decorator gets the function in place of the name."""

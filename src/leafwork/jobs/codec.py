@@ -3,9 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,9 +15,9 @@ from leafwork.jobs.values.annotations import Namespace
 from leafwork.jobs.values.base import Converter, encode
 from leafwork.jobs.values.builder import Builder
 from leafwork.jobs.values.classes import parts_of
-from leafwork.jobs.values.containers import Dictionary
+from leafwork.jobs.values.compatibility import has_untyped_dict, may_take
 from leafwork.jobs.values.refusal import Refusal, refusal_of
-from leafwork.jobs.values.untyped import Untyped, is_json
+from leafwork.jobs.values.untyped import is_json
 
 Json = bytes | msgspec.Raw
 
@@ -74,6 +73,14 @@ class Codec:
         return data
 
 
+class ResultReader(NamedTuple):
+    """`decode` gives values of the annotation, though another task may have written them by its own."""
+
+    annotation: Any
+    converter: Converter
+    decode: Callable[[Json], Any]
+
+
 class ResultCodec(Codec):
     """Ignores a field that the annotated class lacks, since no retry would read a result better."""
 
@@ -81,6 +88,7 @@ class ResultCodec(Codec):
         with reading_annotations(what):
             super().__init__(Builder(namespace).converter(annotation), what)
         self.annotation, self._namespace = annotation, namespace
+        self._checked_sources: set[ResultCodec] = set()
 
     @cached_property
     def for_variables(self) -> Codec:
@@ -93,24 +101,20 @@ class ResultCodec(Codec):
         except Exception:
             return self.for_variables.decode(data)
 
-    def given_by(self, returned: "ResultCodec", type: str) -> "ResultCodec":
-        """For a task that returned a job of `type`, and so has a result that `returned` has written."""
-        if self.annotation is Any:
-            return returned
-        codec = copy(self)
-        codec.decode = self.reader_of(returned, type)  # type: ignore[method-assign,assignment]
-        return codec
+    @cached_property
+    def reader(self) -> ResultReader:
+        return ResultReader(self.annotation, self.converter, self.decode)
 
-    def reader_of(self, returned: "ResultCodec", type: str) -> Callable[[Json], Any]:
-        """Reads as this annotation the results of the task `type`, which are annotated as `returned`."""
-        if returned.annotation is Any:
-            return self.decode
-        if self.annotation is Any or self.annotation == returned.annotation:
-            return returned.decode
-        is_untyped = _has_untyped_dict(returned.converter)
+    def reader_of(self, source: ResultReader, type: str) -> ResultReader:
+        """Reads as this annotation the results of the task `type`, which `source` reads as they were given."""
+        if source.annotation is Any:
+            return self.reader
+        if self.annotation is Any or self.annotation == source.annotation:
+            return source
+        is_untyped = has_untyped_dict(source.converter)
 
-        def read(data: Json) -> Any:
-            value = returned.decode(data)
+        def decode(data: Json) -> Any:
+            value = source.decode(data)
             if self.converter.holds(value):
                 return value
             with suppress(InvalidValue):
@@ -118,19 +122,22 @@ class ResultCodec(Codec):
             # A bare dict is read as from a task with no annotation, but text is not taken for base64.
             if is_untyped and is_json(value) and not _has_bytes(converted := self.decode(data)):
                 return converted
-            raise InvalidValue(
-                f"{self.what}: it takes `{self.converter.name}`, but {type!r} returns "
-                f"`{returned.converter.name}`. Change one of the two annotations."
-            )
+            raise self._disagreement(source.converter, type)
 
-        return read
+        return ResultReader(self.annotation, self.converter, decode)
 
+    def check_source(self, source: "ResultCodec", type: str) -> None:
+        """For a task that returns a job of `type`: raises if it could not take that job's result."""
+        if source not in self._checked_sources:
+            if not may_take(self.converter, source.converter):
+                raise self._disagreement(source.converter, type)
+            self._checked_sources.add(source)
 
-def _has_untyped_dict(converter: Converter) -> bool:
-    """Whether it is or holds a dict whose values have no annotation, as `list[dict]` does."""
-    if isinstance(converter, Dictionary) and type(converter.parts[1]) is Untyped:
-        return True
-    return any(map(_has_untyped_dict, converter.parts))
+    def _disagreement(self, source: Converter, type: str) -> InvalidValue:
+        return InvalidValue(
+            f"{self.what}: it takes `{self.converter.name}`, but {type!r} returns `{source.name}`. "
+            "Change one of the two annotations."
+        )
 
 
 def _has_bytes(value: Any) -> bool:

@@ -1,6 +1,8 @@
 """What every converter does."""
 
+import decimal
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +33,16 @@ def _write_other(value: Any) -> Any:
 
 # Takes only what a converter has written, or what its guard has passed.
 encode = msgspec.json.Encoder(enc_hook=_write_other).encode
+
+
+def as_reader(read: Callable[[Any], Any], data: Any) -> Any:
+    """Reads without the sender's context variables, such as its tenant, since the real reader lacks them too.
+
+    The settings of `decimal` are one, but they stay: a program sets them once, in all its processes.
+    """
+    context = Context()
+    context.run(decimal.setcontext, decimal.getcontext())
+    return context.run(read, data)
 
 
 class Converter:
@@ -87,7 +99,7 @@ class Converter:
             raise refusal_of(error) from error
 
     def read_back(self, written: Any) -> Any:
-        return self.decode(encode(written))
+        return as_reader(self.decode, encode(written))
 
 
 class Wrapper(Converter):

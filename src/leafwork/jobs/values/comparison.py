@@ -67,7 +67,8 @@ def _changed(given: Any, arrived: Any) -> Refusal:
         f"{before!s:.80} would come back as {after!s:.80}"
         if is_shown
         else "it would not come back from JSON as it is",
-        "A validator, a serializer or `__post_init__` changes it. Pass a value that they leave as it is.",
+        "A validator, a serializer or `__post_init__` changes it. Pass a value that they leave as it is, "
+        "even without this caller's context variables.",
     )
 
 

@@ -34,7 +34,7 @@ class Array(Converter):
     _accepted: Any = list | tuple | deque
 
     def __init__(self, cls: type, annotated: type, item: Converter, is_in_object: bool = False) -> None:
-        self._cls, self._annotated, self._item, self._is_in_object = cls, annotated, item, is_in_object
+        self._cls, self.annotated, self._item, self._is_in_object = cls, annotated, item, is_in_object
         self.name, self.classes = f"{annotated.__name__}[{item.name}]", (cls,)
         self.parts = (item,)
         self.wire = list[item.wire]  # type: ignore[name-defined]
@@ -52,7 +52,7 @@ class Array(Converter):
             raise Refusal(str(error), "Annotate the set's items.") from None
 
     def holds(self, value: Any) -> bool:
-        return isinstance(value, self._annotated) and all(map(self._item.holds, value))  # type: ignore[call-overload]
+        return isinstance(value, self.annotated) and all(map(self._item.holds, value))  # type: ignore[call-overload]
 
     def dump(self, value: Any) -> Any:
         if not isinstance(value, self._accepted):
@@ -119,7 +119,7 @@ class Dictionary(Converter):
     kinds = frozenset({"object"})
 
     def __init__(self, cls: type, annotated: type, key: Converter, item: Converter) -> None:
-        self._cls, self._annotated, self._key, self._item = cls, annotated, key, item
+        self._cls, self.annotated, self._key, self._item = cls, annotated, key, item
         self.name, self.classes = f"{annotated.__name__}[{key.name}, {item.name}]", (cls,)
         self.parts = key, item
         self._has_plain_keys = bool(key_guard := _key_guard(key))
@@ -176,7 +176,7 @@ class Dictionary(Converter):
         return data.decode()
 
     def holds(self, value: Any) -> bool:
-        return isinstance(value, self._annotated) and all(
+        return isinstance(value, self.annotated) and all(
             self._key.holds(key) and self._item.holds(item)
             for key, item in value.items()  # type: ignore[attr-defined]
         )

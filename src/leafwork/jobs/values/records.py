@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from leafwork.jobs.values.base import Converter, encode
+from leafwork.jobs.values.base import Converter, as_reader, encode
 from leafwork.jobs.values.classes import attributes_of, without_caches
 from leafwork.jobs.values.comparison import PLAIN_TYPES, check_same, is_same, items_of
 from leafwork.jobs.values.refusal import UNKNOWN_FIELD, Refusal, mismatch, refusal_of, refusal_of_hook
@@ -190,7 +190,7 @@ class Instance(Record):
     def _hooks_change_nothing(self, has_only_fields: str) -> Callable[[Any], Any]:
         """A quick form of the read-back in `_dump_object`, for a guard to call."""
         lines = [
-            f"try: made = {ref(self.build)}({ref(self.parse)}({ref(encode)}(value)))",
+            f"try: made = {ref(as_reader)}({ref(self.build)}, {ref(self.parse)}({ref(encode)}(value)))",
             "except Exception: return False",
         ]
         for field in self.fields:

@@ -60,7 +60,10 @@ def refusal_of_hook(error: Exception, refusal: Refusal) -> Refusal:
         if frame.f_globals.get("__name__", "leafwork").partition(".")[0] not in _CALLERS_OF_HOOKS:
             code = frame.f_code
             origin = f"It came from `{code.co_qualname}` ({code.co_filename}:{line})"
-            refusal.way_out = f"{origin}, which runs again on the stored value and must accept it."
+            refusal.way_out = (
+                f"{origin}, which runs again on the stored value and must accept it, "
+                "even without the sender's context variables."
+            )
             break
     return refusal
 

@@ -11,7 +11,7 @@ import msgspec
 
 from leafwork.jobs.raw_json import plain_value
 from leafwork.jobs.values.annotations import union_of
-from leafwork.jobs.values.base import Converter, decode_fields, encode, kind_of
+from leafwork.jobs.values.base import Converter, as_reader, decode_fields, encode, kind_of
 from leafwork.jobs.values.comparison import is_same
 from leafwork.jobs.values.pydantic.unset import with_fewest_unset_fields
 from leafwork.jobs.values.refusal import Refusal, mismatch
@@ -24,7 +24,7 @@ _ADD_A_TAG = "Give each class a field whose type is a Literal of its own, or use
 class Union(Converter):
     def __init__(self, members: Sequence[Converter], for_variables: bool = False) -> None:
         others = [member for member in members if member.wire is not _NONE]
-        self._members = [member for member in members if member.wire is _NONE] + others
+        self.members = [member for member in members if member.wire is _NONE] + others
         self.parts, self._for_variables = others, for_variables
         self.name = " | ".join(member.name for member in members)
         self.classes = tuple(cls for member in members for cls in member.classes)
@@ -37,8 +37,8 @@ class Union(Converter):
             self.build = self._read_keeping_digits
         else:
             self.build = lambda raw: self._read(bytes(raw))[1]
-        if all(member.guard and not self._has_rival(member) for member in self._members):
-            self.guard = " or ".join(f"({member.guard})" for member in self._members)
+        if all(member.guard and not self._has_rival(member) for member in self.members):
+            self.guard = " or ".join(f"({member.guard})" for member in self.members)
 
     def _is_read_by_msgspec(self) -> bool:
         wires = [member.wire for member in self.parts]
@@ -51,11 +51,11 @@ class Union(Converter):
         """Whether what it writes might be read as another member."""
         if member.wire is _NONE or (member.wire is Any and len(self.parts) == 1 and not member.build):
             return False
-        return any(other is not member and other.kinds & member.kinds for other in self._members)
+        return any(other is not member and other.kinds & member.kinds for other in self.members)
 
     def _read(self, data: bytes) -> tuple[Converter, Any]:
         kind = kind_of(data)
-        members = sorted(self._members, key=lambda member: kind not in member.kinds)
+        members = sorted(self.members, key=lambda member: kind not in member.kinds)
         if kind == "object" and len(self.parts) > 1:
             keys = decode_fields(data).keys()
             members.sort(key=lambda member: (kind not in member.kinds, _distance(member.keys, keys)))
@@ -81,10 +81,10 @@ class Union(Converter):
         return value
 
     def holds(self, value: Any) -> bool:
-        return any(member.holds(value) for member in self._members)
+        return any(member.holds(value) for member in self.members)
 
     def dump(self, value: Any) -> Any:
-        holding = [member for member in self._members if member.holds(value)]
+        holding = [member for member in self.members if member.holds(value)]
         exact = [member for member in holding if type(value) in member.classes]
         refusals = []
         for member in exact or holding or self.parts:
@@ -109,7 +109,7 @@ class Union(Converter):
             )
 
     def _checked(self, member: Converter, value: Any, written: Any) -> Any:
-        reader, arrived = self._read(data := encode(written))
+        reader, arrived = as_reader(self._read, data := encode(written))
         if reader is member:
             return written
         # Equal is not enough for a value that is a member already: its class may mean "safe HTML", say.

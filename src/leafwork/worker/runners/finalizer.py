@@ -49,5 +49,5 @@ class FinalizerRunner(TaskRunner):
         taken, catalog = self.task.signature.child, self.runtime.catalog
         if adapt := self.runtime.plugins.child_codecs.get(type):
             return adapt(taken).decode
-        codec = catalog.result_codec(catalog.tasks.get(type), result_type)
-        return taken.reader_of(codec, type) if codec else taken.decode
+        source = catalog.result_reader(catalog.tasks.get(type), result_type)
+        return taken.reader_of(source, type).decode if source else taken.decode

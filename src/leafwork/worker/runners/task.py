@@ -111,6 +111,8 @@ class TaskRunner:
     def outcome_of_value(self, value: Any, trace: str | None) -> Outcome:
         try:
             if isinstance(value, Tree):
+                if source := self.runtime.catalog.tasks.get(value._spec.type):
+                    self.task.signature.result.check_source(source.signature.result, source.name)
                 return ReturnedTree(b"null", size_of([value]), trace, tree=value)
             result = self.encode(value)
         except InvalidValue as error:

@@ -11,7 +11,7 @@ import msgspec
 import pydantic
 from pydantic import BaseModel, TypeAdapter
 
-from leafwork.jobs.values.base import Converter, encode
+from leafwork.jobs.values.base import Converter, as_reader, encode
 from leafwork.jobs.values.classes import is_model, is_pydantic_dataclass, parts_of, plain_scalar
 from leafwork.jobs.values.comparison import check_same
 from leafwork.jobs.values.pydantic import unset
@@ -107,7 +107,7 @@ class Pydantic(Converter):
 
     def _checked(self, value: Any, data: bytes) -> msgspec.Raw:
         try:
-            arrived = self.decode(data)
+            arrived = as_reader(self.decode, data)
         except Refusal as refusal:
             refusal.way_out = refusal.way_out or "Pass a value that its type accepts from its own JSON."
             raise
