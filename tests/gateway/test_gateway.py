@@ -6,6 +6,7 @@ import pytest
 from drawing import model, script
 
 from leafwork import BpmnError, InvalidValue, NotFound
+from leafwork.client.selection import Picked
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import PullRequest
 from leafwork.gateway.instances import ProcessVersion
@@ -88,9 +89,9 @@ def test_a_request_past_a_bound_is_refused_and_changes_nothing(app):
         await refused("limit", jobs.search({}, None, 1001, 1))
         await refused("limit", jobs.children(handle.id, 0, 0))
         await refused("limit", gateway.records.page(Search(Instance, limit=10_001)))
-        await refused("10000", jobs.act_on_many("cancel", [handle.id] * 10_001, None))
-        await refused("10000", jobs.preview("cancel", [handle.id] * 10_001))
-        await refused("among", jobs.act_on_many("cancel", [handle.id], "1"))
+        await refused("10000", jobs.act_on_many("cancel", Picked([handle.id] * 10_001, []), None))
+        await refused("10000", jobs.preview("cancel", Picked([handle.id] * 10_001, [])))
+        await refused("among", jobs.act_on_many("cancel", Picked([handle.id], []), "1"))
         await refused("either", gateway.instances.start(ProcessVersion(1, version=2), None))
 
     asyncio.run(ask())

@@ -77,3 +77,16 @@ def test_a_request_with_an_idempotency_key_is_carried_out_once(api, app, meanwhi
     assert submit("sms").status_code == 422
     move_clock("25 hours")
     assert submit("sms").status_code == 201
+
+
+def test_a_retry_of_picked_jobs_revives_only_the_cancelled_ones_that_were_seen_as_such(api, app):
+    dead, meanwhile, seen = ids = [api.submit("mail") for _ in range(3)]
+    for _ in range(2):
+        api.report("fail", *api.activate("mail"), error="Refused", permanent=True)
+    app.handle(meanwhile).retry()
+    app.jobs().cancel()
+    targets = {"ids": ids, "cancelled": [seen]}
+    assert preview(api, "retry", **targets)["changed"] == 2
+    effect = api.ok("POST", "/jobs/retry", json=targets)
+    assert effect["refusals"] == [f"job {meanwhile} is left out, since it was cancelled. Retry it by itself."]
+    assert [api.job(id)["state"] for id in (dead, meanwhile, seen)] == ["ready", "cancelled", "ready"]

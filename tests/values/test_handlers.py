@@ -1,10 +1,11 @@
 import functools
 import sys
 import types
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 import pytest
@@ -349,6 +350,8 @@ def test_a_returned_job_whose_result_arrives_equal_is_run(app, echo):
         (Any, tuple[Any, ...] | dict[str, Any], {"a": [1]}),
         (Tree, dict[str, list[pydantic.PositiveInt | None]], {"a": [1]}),
         (Tree[float], int, 1),
+        (Tree[str | None], Literal["a", None], "a"),
+        (Tree[Iterable[int]], set[int], {1}),
         (Tree[str], c.Slug, c.Slug("a")),
         (Tree[Decimal] | str, Decimal, Decimal(1)),
         (Tree[date] | None, date, DAY),

@@ -88,9 +88,9 @@ def test_a_run_that_meets_a_live_one_does_as_asked(app, release, pass_to, overla
     assert [app.handle(id).status().state for id in pass_to(2)] == states
 
 
-def test_a_run_is_skipped_while_the_handler_of_a_cancelled_one_goes_on(
-    app, release, pass_to, serve, wait_until, sql
-):
+@pytest.fixture
+def stubborn_run(app, release, pass_to, serve):
+    """Starts a run whose child goes on until `stop` is set, whether or not it is cancelled."""
     started, stop = threading.Event(), threading.Event()
 
     @app.task("stubborn")
@@ -98,17 +98,38 @@ def test_a_run_is_skipped_while_the_handler_of_a_cancelled_one_goes_on(
         started.set()
         stop.wait(60)
 
-    release(app.job("stubborn"))
-    [first] = pass_to(1)
-    serve(app, lease=10**9)
-    assert started.wait(30)
-    app.handle(first).cancel()
-    try:
-        assert pass_to(2) == [first]
-    finally:
-        stop.set()
+    def start(overlap):
+        release(app.job("unserved") << [app.job("stubborn")], overlap=overlap)
+        [first] = pass_to(1)
+        serve(app, lease=10**9)
+        assert started.wait(30)
+        return app.handle(first), stop
+
+    yield start
+    stop.set()
+
+
+def test_a_run_is_skipped_while_the_handler_of_a_cancelled_one_goes_on(
+    stubborn_run, pass_to, wait_until, sql
+):
+    first, stop = stubborn_run("skip")
+    first.cancel()
+    first.delete()
+    assert pass_to(2) == []
+    stop.set()
     wait_until(lambda: not sql("select from revoked"))
-    assert len(pass_to(3)) == 2
+    assert len(pass_to(3)) == 1
+
+
+def test_a_run_waits_for_the_handler_of_the_one_that_it_cancels(
+    app, stubborn_run, set_clock, pass_to, wait_until
+):
+    first, stop = stubborn_run("cancel")
+    set_clock(2)
+    wait_until(lambda: first.status().state == "cancelled")
+    assert [job.id for job in app.jobs(roots=True).list()] == [first.id]
+    stop.set()
+    assert states(app, pass_to(2)) == ["cancelled", "waiting"]
 
 
 def test_the_newer_release_holds_while_it_has_a_worker_and_a_pause_survives_it(

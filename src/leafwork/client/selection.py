@@ -23,7 +23,7 @@ from leafwork.store import job_types
 from leafwork.store.actions import control
 from leafwork.store.actions.control import NEWEST, Filter, Page
 from leafwork.store.connections.database import Database
-from leafwork.store.operation import Plan
+from leafwork.store.operation import Operation, Plan
 
 _ID_RANGES = re.compile(r"(?:[0-9]{1,18}(?:-[0-9]{1,18})?(?:,(?!\Z)|\Z))*+")
 
@@ -50,6 +50,18 @@ class JobFilter(TypedDict, total=False):
     unique: str | None
     """A unique key, as it was given."""
     roots: bool
+
+
+class Picked(msgspec.Struct):
+    """Jobs that were picked from a list, which may be out of date. `cancelled` are those that it showed as
+    cancelled. A retry leaves out any other that somebody has cancelled."""
+
+    ids: list[int]
+    cancelled: list[int]
+
+    @property
+    def among(self) -> str:
+        return ",".join(map(str, self.ids))
 
 
 def checked_filter(given: JobFilter) -> Filter:
@@ -104,9 +116,13 @@ def ask(action: Action, given: JobFilter) -> Plan[Confirmation]:
     return confirmation(action, filter, (yield from bulk.preview(action, filter, among)), among)
 
 
-def ask_about_ids(action: Action, ids: Collection[int]) -> Plan[Confirmation]:
-    among = ",".join(map(str, ids))
-    return confirmation(action, None, (yield from bulk.preview(action, Filter(), among)), among)
+def ask_about_picked(action: Action, picked: Picked) -> Plan[Confirmation]:
+    preview = yield from bulk.preview(action, Filter(cancelled=picked.cancelled), picked.among)
+    return confirmation(action, None, preview, picked.among)
+
+
+def act_on_picked(action: Action, picked: Picked) -> Operation[Effect]:
+    return control.act_on_matches(action, Filter(cancelled=picked.cancelled), picked.among)
 
 
 def act(action: Action, given: JobFilter, among: str | None = None) -> Plan[Effect]:

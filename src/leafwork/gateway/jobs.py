@@ -7,7 +7,7 @@ from msgspec import Raw
 from leafwork.client import selection
 from leafwork.client.confirmation import Confirmation
 from leafwork.client.handles import Client, applied, found
-from leafwork.client.selection import JobFilter
+from leafwork.client.selection import JobFilter, Picked
 from leafwork.errors import InvalidValue
 from leafwork.gateway.bounds import Batch, JobsPerPage, checked
 from leafwork.gateway.long_poll import Disconnected
@@ -48,18 +48,19 @@ class Jobs:
         operation = control.act(action, [id]) if args is None else control.retry_edited(id, args)
         return applied(await self._database.arun(operation), id)
 
-    async def act_on_many(self, action: Action, jobs: list[int] | JobFilter, among: str | None) -> Effect:
+    async def act_on_many(self, action: Action, jobs: Picked | JobFilter, among: str | None) -> Effect:
         """With the `among` of a preview, a filter takes only the jobs that matched then."""
-        if not isinstance(jobs, list):
+        if not isinstance(jobs, Picked):
             return await self._database.afollow(selection.act(action, jobs, among))
         if among is not None:
             raise InvalidValue('"among" goes with a "filter", not with "ids".')
-        return await self._database.arun(control.act(action, checked(jobs, Batch[int], "the ids")))
+        checked(jobs.ids, Batch[int], "the ids")
+        return await self._database.arun(selection.act_on_picked(action, jobs))
 
-    async def preview(self, action: Action, jobs: list[int] | JobFilter) -> Confirmation:
-        if isinstance(jobs, list):
-            ids = checked(jobs, Batch[int], "the ids")
-            return await self._database.afollow(selection.ask_about_ids(action, ids))
+    async def preview(self, action: Action, jobs: Picked | JobFilter) -> Confirmation:
+        if isinstance(jobs, Picked):
+            checked(jobs.ids, Batch[int], "the ids")
+            return await self._database.afollow(selection.ask_about_picked(action, jobs))
         return await self._database.afollow(selection.ask(action, jobs))
 
     async def wait_for_end(self, id: int, seconds: float, disconnected: Disconnected) -> None:

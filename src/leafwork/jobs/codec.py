@@ -106,7 +106,7 @@ class ResultCodec(Codec):
         return ResultReader(self.annotation, self.converter, self.decode)
 
     def reader_of(self, source: ResultReader, type: str) -> ResultReader:
-        """Reads as this annotation the results of the task `type`, which `source` reads as they were given."""
+        """Reads as this annotation the results of the task `type`, which `source` reads as given."""
         if source.annotation is Any:
             return self.reader
         if self.annotation is Any or self.annotation == source.annotation:

@@ -28,7 +28,8 @@ def evaluated(annotation: Any, namespace: Namespace) -> Any:
 
 def form_name(annotation: Any) -> str | None:
     """The name of a form such as `Unpack[...]`, which is the same in typing and in typing_extensions."""
-    return getattr(get_origin(annotation) or annotation, "_name", None)
+    form = get_origin(annotation) or annotation
+    return None if isinstance(form, type) else getattr(form, "_name", None)  # a class's `_name` is the user's
 
 
 def is_union(annotation: Any) -> bool:

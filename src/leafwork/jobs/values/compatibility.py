@@ -26,7 +26,10 @@ def may_take(taker: Converter, source: Converter, depth: int = 8) -> bool:
     """
     takers = _members(taker)
     return not depth or all(
-        any(_may_take_member(each, member, depth) for each in takers) for member in _members(source)
+        any(_may_take_class(each, member, cls, depth) for each in takers)
+        for member in _members(source)
+        if not isinstance(member, Untyped)
+        for cls in member.classes
     )
 
 
@@ -45,13 +48,13 @@ def _members(converter: Converter) -> list[Converter]:
     return [converter]
 
 
-def _may_take_member(taker: Converter, source: Converter, depth: int) -> bool:
-    if isinstance(source, Untyped) or not (source.classes and taker.classes):
-        return True
+def _may_take_class(taker: Converter, source: Converter, cls: type, depth: int) -> bool:
+    if not taker.classes:
+        return True  # only pydantic, or a protocol, knows what it accepts
     if has_untyped_dict(source) and source.kinds & taker.kinds:
         return True  # its JSON is read by the taker's annotation
     wanted = (*taker.classes, taker.annotated) if isinstance(taker, Array | Dictionary) else taker.classes
-    if not all(any(_may_convert(cls, target) for target in wanted) for cls in source.classes):
+    if not any(_may_convert(cls, target) for target in wanted):
         return False
     if any(isinstance(taker, kind) and isinstance(source, kind) for kind in (Array, Dictionary)):
         pairs = zip(taker.parts, source.parts, strict=True)

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from leafwork.client.confirmation import Confirmation
 from leafwork.client.doctor import Finding
 from leafwork.client.job_types import Collision, Move, Orphan
-from leafwork.client.selection import JobFilter
+from leafwork.client.selection import JobFilter, Picked
 from leafwork.errors import InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.bounds import Batch
@@ -27,9 +27,11 @@ class Retry(Input):
 
 
 class Targets(Input):
-    """Either `ids` or a `filter`. An empty filter passes every job."""
+    """Either `ids` or a `filter`. An empty filter passes every job. A retry of `ids` leaves out a job that
+    somebody has cancelled, unless it is listed in `cancelled` too."""
 
     ids: Batch[Id] | None = None
+    cancelled: Batch[Id] | None = None
     filter: Filter | None = None
 
 
@@ -105,12 +107,16 @@ async def retry_job(gateway: Gateway, request: Request, id: int) -> Effect:
     return await gateway.jobs.act("retry", id, args)
 
 
-def _selected(request: Request, body: Targets) -> list[int] | JobFilter:
+def _selected(request: Request, body: Targets) -> Picked | JobFilter:
     if request.query_params:
         raise InvalidValue('this takes no query. Put the filter in the body, as {"filter": {...}}.')
     if (body.ids is None) == (body.filter is None):
         raise InvalidValue('give either "ids" or a "filter".')
-    return body.filter.as_given() if body.filter else [int(id) for id in body.ids or ()]
+    if not body.filter:
+        return Picked([int(id) for id in body.ids or ()], [int(id) for id in body.cancelled or ()])
+    if body.cancelled is not None:
+        raise InvalidValue('"cancelled" goes with "ids". In a "filter", name that state.')
+    return body.filter.as_given()
 
 
 def _on_jobs(action: Action) -> Handler:

@@ -47,8 +47,8 @@ create or replace function split_targets(ranges text) returns json language sql 
   select to_json(array(select id_ranges(batch) from tree_batches(jobs_in(ranges))))
 $$;
 
--- As `apply_action`, for jobs that pass a filter. Unless that names cancelled jobs, a retry leaves out each job that
--- would bring back one that somebody has cancelled.
+-- As `apply_action`, for jobs that pass a filter. A retry leaves out each job that somebody has cancelled, or that
+-- would bring back such a job, unless the filter has that state or lists the job as `cancelled`.
 -- Locks: the caller holds their trees. Then as apply_action.
 create or replace function apply_to_matches(action text, wanted job_filter, jobs bigint[]) returns json language plpgsql as $$
 declare
@@ -60,12 +60,15 @@ begin
   end if;
   with recursive above (id, cancelled) as (
     select job, job from outcome
-    where job = any(failed_descendants(jobs, false)) and state = 'cancelled' and cancelled_by is null
+    where job = any(jobs || failed_descendants(jobs, false)) and state = 'cancelled' and cancelled_by is null
     union all
     select (select parent from job where job.id = above.id), cancelled from above where id is not null)
   select coalesce(array_agg(id), '{}') as jobs, coalesce(jsonb_agg(format(
-    'job %s is left out, since it would run job %s again, which was cancelled. Retry it by its id.', id, cancelled)), '[]') as refusals
-  into skipped from (select id, min(cancelled) as cancelled from above where id in (select unnest(jobs)) group by id) matched;
+    'job %s is left out, since it %s cancelled. Retry it by itself.', id,
+    case cancelled when id then 'was' else format('would run job %s again, which was', cancelled) end)), '[]') as refusals
+  into skipped from (
+    select id, min(cancelled) as cancelled from above
+    where id in (select unnest(jobs) except select unnest(wanted.cancelled)) group by id) matched;
   effect := apply_action(action, array(select unnest(jobs) except select unnest(skipped.jobs)));
   return effect || jsonb_build_object(
     'found', (effect ->> 'found')::integer + cardinality(skipped.jobs), 'refusals', (effect -> 'refusals') || skipped.refusals);

@@ -18,6 +18,7 @@ class Filter(msgspec.Struct, frozen=True):
     cause: str | None = None
     args: str | None = None
     unique: str | None = None
+    cancelled: list[int] | None = None  # the jobs that a retry is to bring back although they are cancelled
 
 
 class Page(msgspec.Struct):

@@ -56,7 +56,7 @@ begin
   end if;
   return array(
     select id from job where id = any(jobs) and unique_key is not null
-      and (type, unique_key) in (select type, unique_key from revoked));
+      and (type, unique_key) in (select type, unique_key from still_running()));
 end $$;
 
 -- Returns those of a claim's jobs that may start. It holds back those that an open transaction has joined, or that

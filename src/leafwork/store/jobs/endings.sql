@@ -93,7 +93,8 @@ declare
 begin
   delete from waiting where job = any(targets);
   if running <> '{}' then
-    insert into revoked select lease.id, cancelled.id, clock(), cancelled.type, cancelled.unique_key
+    insert into revoked select lease.id, cancelled.id, clock(), cancelled.type, cancelled.unique_key,
+      (select schedule from job where id = cancelled.root)
     from lease, members(jobs * unwanted) member, lateral (select * from job where id = member.job offset 0) cancelled
     where jobs && unwanted;
     update job set cancel_pending = true where id = any(running);

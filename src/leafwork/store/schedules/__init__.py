@@ -64,7 +64,7 @@ def declare(cron: Cron, next_at: datetime) -> Operation[None]:
 def advance(name: str, seen: Position, due: Due) -> Operation[list[str] | None]:
     """Enqueues the due runs and sets the next time. Gives the reason for each run that was left out.
 
-    It does nothing, and gives None, if the schedule has changed since `seen` was read.
+    It starts none, and gives None, if the schedule has changed since `seen` was read, or the runs must wait.
     """
     return call(
         "advance_schedule",

@@ -80,14 +80,16 @@ begin
   end if;
 end $$;
 
--- Starts the runs that are due, and returns a note on each that was left out. Returns null, having done nothing,
--- if the schedule is locked or has changed since the caller read it, or if the runs must wait for a pause to end.
+-- Starts the runs that are due, and returns a note on each that was left out. Returns null, having started none,
+-- if the schedule is locked or has changed since the caller read it, or if the runs must wait: for a pause to end, or
+-- for the handlers of the runs that they have cancelled to stop.
 -- Locks: takes the schedule's row if it is free, then the trees of the runs that it cancels.
 create or replace function advance_schedule(wanted text, seen_digest text, seen timestamptz, runs timestamptz[], next timestamptz)
 returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   plan schedule;
   live bigint[];
+  stopping bigint;
   due timestamptz;
   notes text[] := '{}';
 begin
@@ -98,23 +100,22 @@ begin
   if not found or plan.paused and runs <> '{}' then
     return null;
   end if;
+  live := live_runs(wanted);
+  if plan.overlap = 'cancel' and runs <> '{}' then
+    perform apply_action('cancel', live);
+  end if;
+  stopping := (select min(job) from still_running() where schedule = wanted);
+  if plan.overlap = 'cancel' and runs <> '{}' and stopping is not null then
+    return null;
+  end if;
   update schedule set next_at = next, pauses = pauses * tstzmultirange(tstzrange(least(next, clock()), null)),
     former_times = case when next > (former_times -> -1 ->> 2)::timestamptz then '[]' else former_times end
   where name = wanted;
-  live := live_runs(wanted);
-  if plan.overlap = 'skip' then -- a cancelled run counts until its handlers have stopped
-    live := live || array(
-      select id from job where schedule = wanted
-        and id = any(array(select root from job where id = any(array(select job from revoked)))));
-  end if;
   foreach due in array runs loop
-    if plan.overlap = 'skip' and live <> '{}' then
-      notes := array_append(notes, format('an earlier run, job %s, is still live', live[1]));
-      continue;
-    elsif plan.overlap = 'cancel' then
-      perform apply_action('cancel', live);
-    end if;
-    notes := notes || array_remove(array[(start_run(plan, due)).refusal], null);
+    notes := notes || array_remove(array[case
+      when plan.overlap = 'skip' and live <> '{}' then format('an earlier run, job %s, is still live', live[1])
+      when plan.overlap = 'skip' and stopping is not null then format('job %s of an earlier run has yet to stop', stopping)
+      else (start_run(plan, due)).refusal end], null);
   end loop;
   return to_json(notes);
 end $$;

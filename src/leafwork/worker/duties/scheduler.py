@@ -13,6 +13,7 @@ from leafwork.store.schedules import Position
 log = logging.getLogger("leafwork")
 
 POLL_INTERVAL = 1.0
+CANCEL_POLL_INTERVAL = 0.1  # while a run waits for the handlers of the one that it has cancelled to stop
 
 
 class Scheduler:
@@ -54,6 +55,8 @@ class Scheduler:
             wait = (stored.next_at - now).total_seconds()
         elif await _advance(connection, cron, stored, now):
             wait = 0
+        elif cron.overlap == "cancel" and not stored.paused:
+            wait = CANCEL_POLL_INTERVAL
         self._declared.add(digest)
         return wait
 

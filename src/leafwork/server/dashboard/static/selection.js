@@ -5,7 +5,9 @@ const picked = () => rows().filter((box) => box.checked);
 const everyMatch = () => document.getElementById("every");
 
 export function pickedTargets(filter) {
-  return everyMatch()?.checked ? { filter } : { ids: picked().map((box) => box.value) };
+  if (everyMatch()?.checked) return { filter };
+  const idsOf = (boxes) => boxes.map((box) => box.value);
+  return { ids: idsOf(picked()), cancelled: idsOf(picked().filter((box) => box.dataset.jobState === "cancelled")) };
 }
 
 // The server renders the filter in force as the form's defaults.
