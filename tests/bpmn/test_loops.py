@@ -188,7 +188,8 @@ def test_a_called_instance_has_a_variable_as_it_was_at_the_call_and_gives_it_bac
 )
 def test_a_called_instances_job_shows_the_values_that_it_shares(app, sql, small):
     variables = {'a "b': "é\\" * 2000, "list": list(range(1000)), **small}
-    caller = model("start > c > u", call("c", "child"), user("u"), boundary("b", "c", on("error", "x]")))
+    events = boundary("b", "c", on("error", "x]")), boundary("t", "c", on("timer", "P1D"))
+    caller = model("start > c > u", call("c", "child"), user("u"), *events)
     app.deploy(caller, model("start > end", id="child"))
     Running(app, app.start("p", variables))
     child = app.handle(app.instances.list(process="child")[0].id)

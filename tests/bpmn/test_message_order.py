@@ -106,6 +106,32 @@ def test_an_instance_does_not_catch_the_signal_that_it_has_just_thrown(run_model
     assert run.active == ["c"]
 
 
+THROWER = model("start > u > t", user("u"), throw("t", on("signal", "go")))
+
+
+@pytest.mark.parametrize(("listens_first", "active"), [(True, []), (False, ["c"])])
+def test_a_thrown_signal_reaches_only_who_listened_at_its_cause(app, run_model, listens_first, active):
+    run_model(THROWER, model("start > c", catch("c", on("signal", "go")), id="q"))
+    if not listens_first:
+        complete(app)
+    listener = app.start("q")
+    if listens_first:
+        complete(app)
+    assert Running(app, listener).active == active
+
+
+@pytest.mark.parametrize(("deployed_first", "states"), [(True, ["completed"]), (False, [])])
+def test_a_thrown_signal_starts_instances_as_of_its_cause(app, run_model, deployed_first, states):
+    events = start("first", on("signal", "go")), catch("c", on("signal", "next"))
+    started = model("first > c", *events, id="q")
+    run_model(THROWER, *[started] * deployed_first)
+    complete(app)
+    app.deploy(started)
+    app.broadcast("next")
+    drain(app)
+    assert [each.state for each in app.instances.list(process="q")] == states
+
+
 def test_a_message_starts_the_next_instance_once_the_last_task_of_the_first_is_completed(app):
     app.deploy(model("first > u", start("first", on("message", "go")), user("u")))
     send(app, "message", n=1)

@@ -61,6 +61,30 @@ def test_a_tree_stays_for_the_longest_time_of_its_instances(app, left_after):
     ]
 
 
+def test_an_instance_that_is_cancelled_before_its_first_step_is_kept_as_long(app, left_after):
+    app.deploy(model("start > end", id="plain"), model("start > end", kept("P90D"), id="audited"))
+    handles = [
+        app.start("audited", keep=2 * 86400),
+        app.start("plain"),
+        app.start("audited"),
+        app.enqueue(rollup(app.tasks["double"].job(1), [app.process("audited", {"long": "x" * 40_000})])),
+    ]
+    for handle in handles:
+        handle.cancel()
+    for days, pruned in (29, 1), (89, 2), (91, 4):
+        left_after(days)
+        left = {job.id for job in app.jobs().list()}
+        assert [each.id in left for each in handles] == [n >= pruned for n in range(4)]
+
+
+@pytest.mark.parametrize("args", ['{"definition": "x"}', '{"process": "\\ud800"}'])
+def test_an_instance_with_unreadable_arguments_can_be_cancelled(app, sql, args):
+    handle = app.enqueue(app.process("p"))
+    sql("update job set args = %s", args)
+    handle.cancel()
+    assert sql("select state::text from outcome") == [("cancelled",)]
+
+
 @pytest.mark.parametrize("value", ["", "30", "P1Y", "-P1D", "P99999D", "=x", "P" + "9" * 30 + "D"])
 def test_a_time_that_is_no_duration_is_refused(app, value):
     with pytest.raises(InvalidModel, match="process 'p': the property leafwork:keep must be a duration"):

@@ -79,7 +79,8 @@ class _Builder:
             list(dict.fromkeys(type for node in nodes if (type := _job_type(node)))),
             [reference for node in nodes for reference in _references(node)],
             _keep(self._reader, element),
-            any(node.action in ("terminate", "error") for node in nodes),
+            any(map(_starts_branch, nodes)),
+            any(map(_ends_scope, nodes)),
         )
 
     def _node(self, element: Element, parent: Node | None) -> Node:
@@ -156,6 +157,17 @@ def _keep(reader: Reader, process: Element) -> float | None:
     wanted = "a duration in days or less, such as P90D, of up to 100 years"
     reader.refuse(process, f"the property {KEEP} must be {wanted}, not {text[:80]!r}.")
     return None
+
+
+def _starts_branch(node: Node) -> bool:
+    forks = len(node.outgoing) > 1 and node.kind not in ("exclusiveGateway", "eventBasedGateway")
+    has_parallel_items = bool(node.loop and not node.loop.sequential)
+    return forks or has_parallel_items or not node.interrupting or node.action == "compensate"
+
+
+def _ends_scope(node: Node) -> bool:
+    throws_or_catches = bool(node.trigger and node.trigger.kind in ("error", "escalation"))
+    return throws_or_catches or node.action == "terminate" or bool(node.loop and node.loop.until)
 
 
 def _job_type(node: Node) -> str | None:

@@ -122,7 +122,8 @@ class Process:
     job_types: list[str]  # in the order of the file, without those that an expression gives
     references: list[Reference]
     keep: float | None  # the seconds for which an instance stays once it has ended
-    ends_siblings: bool  # whether a branch can end those beside it, with a terminate or error end event
+    has_branches: bool  # whether several tokens can be at work side by side
+    ends_scopes: bool  # whether it has a terminate, error or escalation event, or a completion condition
 
     @property
     def root(self) -> Node:

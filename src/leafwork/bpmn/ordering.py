@@ -4,8 +4,8 @@ Calls, decisions and thrown signals take no time in a model, but each is a job, 
 than events that came after its cause. An event that could interrupt such a job is therefore put off until the
 job has caught up with it. A timer happens when it is due, but its job may run much later, so every event is
 put off while a timer that was due before it has yet to fire. A called instance likewise puts off an event
-while a caller has an earlier one that could cancel it. Each waits only for what is strictly earlier, so no
-two wait for each other. store/processes/pending.sql explains the times.
+while a caller, or a call beside it, has an earlier one that could lead to its being cancelled. Each waits
+only for what is strictly earlier, so no two wait for each other. store/processes/pending.sql has the times.
 """
 
 from datetime import timedelta
@@ -20,6 +20,9 @@ from leafwork.bpmn.state import Deferral, Event, Interrupter, Token
 RETRY_AT_ONCE_FOR = timedelta(seconds=2)
 RETRY_DELAY = 0.25
 MAX_RETRIES = 240
+# Items that wait for each other take their steps one at a time, and each step reads the state of them all.
+# So those of a multi-instance activity do that only up to this many side by side.
+MAX_ORDERED_ITEMS = 20
 
 
 def in_order(events: list[Event]) -> list[Event]:
@@ -33,13 +36,13 @@ def in_order(events: list[Event]) -> list[Event]:
 
 
 def interrupters_around(instance: Instance, call: Token) -> list[Interrupter]:
-    """The waits that could end a call, in this instance and its callers. Where a branch can end its siblings
-    any wait could, but the calls of a multi-instance activity are not told so, or each would read the waits
-    of all the others."""
-    anything = [each for each in instance.root.interrupters if not each[1]]
-    if instance.process.ends_siblings and not call.frame:
-        anything.append((instance.effects.instance, 0))
-    return instance.interrupters(call) + anything
+    """What could end a call, in this instance and its callers. Wait 0 covers all that is below an instance,
+    so only the outermost one is listed."""
+    sure = instance.interrupters(call)
+    if _is_in_wide_activity(instance, call):
+        return sure
+    inherited = [each for each in instance.root.interrupters if not each[1]]
+    return sure + (inherited or ([(instance.effects.instance, 0)] if _ends_siblings(instance) else []))
 
 
 def load_pending(instance: Instance, events: list[Event]) -> None:
@@ -100,13 +103,32 @@ def _token(instance: Instance, event: Event) -> Token | None:
 
 
 def _reach(instance: Instance, event: Event) -> int | None:
-    """The scope whose earlier steps an event waits for. That is the one whose work it may end: its token's,
-    or its frame if a branch can end its siblings. While a timer is due, it is the whole process."""
+    """The scope whose earlier steps an event waits for. That is the one whose work it may end, its token's.
+    It is the whole process while a timer is due, or if a branch can end its siblings."""
     if not (token := _token(instance, event)):
         return None
     if instance.has_due_timer:
         return 0
-    return token.frame if instance.process.ends_siblings else token.id
+    if not _ends_siblings(instance):
+        return token.id
+    return token.frame if _is_in_wide_activity(instance, token) else 0
+
+
+def _ends_siblings(instance: Instance) -> bool:
+    """Whether one branch can end those beside it, by itself or by throwing to a caller."""
+    process = instance.process
+    return process.has_branches and (
+        process.ends_scopes or any(catcher.interrupting for catcher in instance.root.catchers)
+    )
+
+
+def _is_in_wide_activity(instance: Instance, token: Token) -> bool:
+    side_by_side = 1
+    for body in instance.outwards(token):
+        loop = instance.nodes[body.node].loop
+        if body.progress and body is not token and loop and not loop.sequential:
+            side_by_side *= body.progress.total
+    return side_by_side > MAX_ORDERED_ITEMS
 
 
 def _takes_no_time(node: Node) -> bool:

@@ -246,7 +246,7 @@ class Storage(Protocol):
         """By scope, the time of the earliest step that a call, decision, signal or timer has yet to take."""
 
     def interruption(self, interrupters: list[Interrupter]) -> int | None:
-        """The time of the earliest event or due timer of these waits that has yet to be taken."""
+        """The time of the earliest event or step that these stand for, and that has yet to be taken."""
 
     def find(self, reference: Reference) -> int | None:
         """The key of the definition that a reference with a fixed id means."""

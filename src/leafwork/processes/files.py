@@ -105,7 +105,8 @@ def _add(bundle: Bundle, filename: str, content: bytes) -> None:
         for process in model.processes:
             starts = [_start(filename, event) for event in process.start_events if event.trigger]
             details = process.version_tag, process.job_types, starts
-            found.append(candidate := Candidate("process", process.id, process.name, *origin, *details))
+            candidate = Candidate("process", process.id, process.name, *origin, *details, keep=process.keep)
+            found.append(candidate)
             bundle.bindings += [(candidate, r) for r in process.references if r.binding == "deployment"]
     _add_candidates(bundle, filename, found)
     bundle.contents[digest] = content

@@ -137,7 +137,7 @@ class _Storage:
         return self._run(instances.pending(self._instance, scopes, last_event))
 
     def interruption(self, interrupters: list[Interrupter]) -> int | None:
-        return self._run(instances.interruption(interrupters))
+        return self._run(instances.interruption(self._instance, interrupters))
 
     def find(self, reference: Reference) -> int | None:
         deployment = self._definition.deployment if reference.binding == "deployment" else None

@@ -17,6 +17,9 @@ declare
   parents bigint[] := '{}';
   batch record;
 begin
+  if final <> 'succeeded' then
+    perform on_jobs_failed(jobs);
+  end if;
   for batch in
     select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
       array_agg(id) filter (where parent is null) as roots,

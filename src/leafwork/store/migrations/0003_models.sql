@@ -3,3 +3,8 @@
 alter table wait add interrupters bigint[]; -- pairs of an owner and an id: the waits whose events would end this one
 create index wait_interruptible on wait (owner) where interrupters is not null;
 alter type opening add attribute interrupters bigint[];
+
+-- ==== How long an instance that never took a step is kept ====
+
+drop view if exists definition_record;
+alter table definition add keep double precision; -- the seconds that its property leafwork:keep gives

@@ -43,6 +43,7 @@ class Candidate(msgspec.Struct):
     version_tag: str | None = None
     job_types: list[str] = []
     starts: list[StartEvent] = []
+    keep: float | None = None
 
 
 def deploy(files: dict[str, bytes], candidates: list[Candidate]) -> Operation[tuple[int, list[Definition]]]:

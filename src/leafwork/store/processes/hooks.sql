@@ -15,6 +15,22 @@ begin
   lateral (select (select name from named_index where index = type) from job where id = served.job offset 0) named (type);
 end $$;
 
+-- Sets how long the instances among these jobs are kept, where no first step has done so. One whose process is not
+-- deployed is left as it is, since it may be retried once it is.
+-- Locks: the caller holds the jobs' trees.
+create or replace function on_jobs_failed(jobs bigint[]) returns void language plpgsql as $$
+declare
+  unstarted bigint[];
+begin
+  with kept as (
+    update job set keep = coalesce(keep, (
+      select resumable_keep(null, definition.keep, wait) from definition where key = (select definition_of(job))))
+    where id = any(jobs) and not resumable and type = (select index from {{reserved}} where name = 'leafwork:process')
+    returning id)
+  select array_agg(id) into unstarted from kept;
+  perform keep_roots(unstarted) where unstarted is not null;
+end $$;
+
 -- Closes the user tasks among these ended jobs, and cleans up after those that are `interrupted` instances. Where an
 -- instance held the key of a message start event, the next buffered message starts another.
 -- Locks: the caller holds the jobs' trees.

@@ -69,9 +69,10 @@ def pending(instance: int, tokens: Collection[int], last_event: int) -> Operatio
     return call("load_pending", *arguments, returns=dict[int, int])
 
 
-def interruption(waits: Sequence[tuple[int, int]]) -> Operation[int | None]:
+def interruption(instance: int, waits: Sequence[tuple[int, int]]) -> Operation[int | None]:
     callers, ids = zip(*waits, strict=True)
-    return call("load_interruption", ("bigint[]", callers), ("integer[]", ids), returns=int | None)
+    arguments = ("bigint", instance), ("bigint[]", callers), ("integer[]", ids)
+    return call("load_interruption", *arguments, returns=int | None)
 
 
 def value(instance: int, scope: int, name: str) -> Operation[Raw]:

@@ -220,7 +220,8 @@ begin
 end $$;
 
 -- Sends a signal to all the waits and start events that are for it, and stores it. Returns its key and how many
--- instances it has reached or started. `sender` is the job that will complete in this transaction, if any.
+-- instances it has reached or started. `sender` is the job of a throw event, which will complete in this transaction.
+-- Its signal is sent as of the event's cause, so it is not for a wait that has opened or a process that was deployed since.
 -- Locks: takes the topic's lock, and then the trees that it reaches, in one order with the sender's.
 create or replace function broadcast(wanted text, payload text, sender bigint) returns json language plpgsql {{entry}} as $$
 declare
@@ -229,12 +230,12 @@ declare
   sent message;
   waits wait[];
   reached bigint[];
-  started integer;
+  started bigint[];
 begin
   perform require_fresh_snapshots();
   perform pg_advisory_xact_lock(topic_lock(wanted));
   sent := (wanted, nextval('job_id'), sent_at, null, payload, sent_at);
-  waits := lock_waits(array(select wait from wait where topic = wanted), array[sender]);
+  waits := lock_waits(array(select wait from wait where topic = wanted and in_time_for(sent, as_of)), array[sender]);
   perform deliver(waits, sent);
   insert into message select sent.*;
   -- A wait that stays open may yet look for stored signals, and must not get this one a second time.
@@ -246,8 +247,11 @@ begin
     where id = any(array(select job from waiting where job = any(reached[wave * 1000 + 1 : wave * 1000 + 1000])));
   end loop;
   perform wake_jobs(reached);
-  select count(start_by_event(start_event, payload, '')) into started from start_event where topic = wanted;
-  return json_build_array(sent.id, cardinality(reached) + started);
+  started := array(
+    select start_by_event(start_event, payload, '', sent_at) from start_event where topic = wanted and (sender is null or (
+      select server_time(deployed_at) < sent_at from definition where (kind, id, version) = ('process', process, 1))));
+  update job set created_at = sent_at where id = any(started); -- since an instance acts as of its creation at the earliest
+  return json_build_array(sent.id, cardinality(reached) + cardinality(started));
 end $$;
 
 -- Deletes expired messages that no pending step could still receive, and returns how many. An instance that is paused

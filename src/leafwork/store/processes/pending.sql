@@ -100,76 +100,82 @@ language sql stable as $$
   select distinct on (wait) wait, as_of from event where owner = instance_id and kind <> 'look' order by wait, id
 $$;
 
--- For each of these scopes of an instance, the time of the earliest step that a call, decision, signal or due timer
--- inside it has yet to take, at any depth. An event that has come after `last_event`, which the caller has read, counts
--- as one. A job that is paused or has failed does not, since it may not go on for a long time. A timer that is to be
--- retried does count, since it has only lost its worker.
+-- The calls, decisions, signals and due timers inside some scopes of an instance, at any depth, each with the time of
+-- the next step that it has yet to take, if any. A job that is paused or has failed has none, since it may not go on for
+-- a long time. A timer that is to be retried does, since it has only lost its worker.
+-- Locks: none.
+create or replace function pending_inside(instance_id bigint, tokens integer[])
+returns table (job bigint, scopes integer[], as_of timestamptz) language sql stable as $$
+  with recursive awaited (scopes, job) as (
+    select scopes, job from wait where owner = instance_id and as_of is not null and job is not null and scopes && tokens
+    union all
+    select awaited.scopes, below.job from awaited,
+      lateral (select job from wait where owner = awaited.job and as_of is not null and job is not null offset 0) below)
+  select job, scopes, (
+    select least(
+      (select min(as_of) from first_events(live.id)),
+      case when not resumable or has_tokens_to_move(id) then (select as_of from acts_as_of(live)) end)
+    from job live where id = awaited.job and not paused
+      and case when is_timer(id) then coalesce(first_due, run_at) <= clock() else attempts = 0 end
+      and (select true from outcome where outcome.job = live.id) is null)
+  from awaited offset 0
+$$;
+
+-- For each of these scopes of an instance, the time of the earliest step that is pending inside it. An event that has
+-- come after `last_event`, which the caller has read, counts as one.
 -- Locks: none.
 create or replace function load_pending(instance_id bigint, tokens integer[], last_event bigint) returns json
 language plpgsql stable {{entry}} as $$
 begin
   return (
-    with recursive awaited (scopes, job) as (
-      select scopes, job from wait where owner = instance_id and as_of is not null and job is not null and scopes && tokens
-      union all
-      select awaited.scopes, below.job from awaited,
-        lateral (select job from wait where owner = awaited.job and as_of is not null and job is not null offset 0) below
-    ), pending (scopes, at) as (
-      select scopes, (
-        select microseconds(least(
-          (select min(as_of) from first_events(live.id)),
-          case when not resumable or has_tokens_to_move(id) then (select as_of from acts_as_of(live)) end))
-        from job live where id = awaited.job and not paused
-          and case when is_timer(id) then coalesce(first_due, run_at) <= clock() else attempts = 0 end
-          and (select true from outcome where outcome.job = live.id) is null)
-      from awaited
-      union all
-      select scopes, at from next_events(instance_id) where id > last_event and kind <> 'look')
     select coalesce(json_object_agg(token, at), '{}') from (
-      select token, min(at) as at from pending, unnest(scopes) token where at is not null group by token) earliest);
+      select token, microseconds(min(as_of)) as at from (
+        select scopes, as_of from pending_inside(instance_id, tokens)
+        union all
+        select scopes, as_of from next_events(instance_id) where id > last_event and kind <> 'look'
+      ) pending, unnest(scopes) token where as_of is not null group by token) earliest);
 end $$;
 
--- The time of the earliest event or due timer that calling instances have yet to take for these waits of theirs. Wait 0
--- stands for all of a caller's waits. As in load_pending, a caller that is paused or has failed does not count, nor a
--- timer that is paused or cancelled. A caller may have many events, so they are read only for a wait that has stopped
--- listening or whose job has ended.
+-- The time of the earliest event or due timer that a called instance's callers have yet to take for these waits of
+-- theirs. Wait 0 stands for all of a caller's waits, and for the steps that are pending in its other calls. As in
+-- pending_inside, a caller that is paused or has failed does not count. A caller may have many events, so they are read
+-- only for a wait that has occurred.
 -- Locks: none.
-create or replace function load_interruption(callers bigint[], waits integer[]) returns json
+create or replace function load_interruption(instance_id bigint, callers bigint[], waits integer[]) returns json
 language plpgsql stable {{entry}} as $$
 begin
   return (
     select to_json(microseconds(min(pending.as_of))) from unnest(callers, waits) wanted (caller, id), lateral (
-      select min(as_of) from first_events(caller) where case when wanted.id = 0 then wait > 0 else wait = wanted.id end and (
-        wanted.id = 0 or (
-          select case when job is null then topic is null else (select true from outcome where outcome.job = wait.job) end
-          from wait where (owner, id) = (caller, wanted.id)))
+      select as_of from first_events(caller) where wanted.id = 0 and wait > 0
       union all
-      select (
-        select (select as_of from acts_as_of(timer)) from job timer
-        where id = wait.job and not paused and coalesce(first_due, run_at) <= clock() and is_timer(id)
-          and (select true from outcome where outcome.job = timer.id) is null)
-      from wait where owner = caller and id between wanted.id and coalesce(nullif(wanted.id, 0), 2147483647)
-        and as_of is not null and job is not null
+      select as_of from pending_inside(caller, '{0}') where wanted.id = 0 and job <> instance_id
+      union all
+      select coalesce(
+        (select as_of from first_events(caller) taken where taken.wait = open.id),
+        (select acting.as_of from job timer, acts_as_of(timer) acting where timer.id = open.job))
+      from wait open, has_occurred(open) where (owner, open.id) = (caller, wanted.id) and occurred
     ) pending (as_of)
     where (select not paused and attempts = 0 from job where id = caller));
 end $$;
 
--- The version that an instance is on or will start with. It is null where that would be costly to find out.
+-- The version that an instance is on or will start with. It is null if there is none, or the arguments are not a start's.
 -- Locks: none.
 create or replace function definition_of(host job) returns bigint language plpgsql stable as $$
 declare
   start json;
 begin
-  if host.resumable or octet_length(host.args) > 32768 then
+  if host.resumable then
     return (select definition from instance where id = host.id);
   end if;
   -- PostgreSQL reads no field of a document that has this character anywhere.
   start := replace(host.args, '\u0000', '\u0001');
-  return coalesce(start ->> 'definition', find_definition('process', start ->> 'process', null, null, null, host.id) ->> 'key');
+  return coalesce(start ->> 'definition', find_definition('process', start ->> 'process', null, null, null, host.id) ->> 'key')::bigint;
+exception when data_exception or program_limit_exceeded then
+  return null;
 end $$;
 
 -- The definitions of the instances that have a step to take as of this moment or earlier, and of their callers. Null
--- stands for any definition.
+-- stands for any definition, and is given where long arguments would have to be parsed to find out.
 -- Locks: none.
 create or replace function definitions_behind(moment timestamptz) returns bigint[] language plpgsql stable as $$
 begin
@@ -179,7 +185,7 @@ begin
       union
       select (select parent from job where id = behind.id) from behind
       where (select wait is not null from job where id = behind.id))
-    select distinct definition_of(host) from behind
+    select distinct case when (host).resumable or octet_length((host).args) <= 32768 then definition_of(host) end from behind
     left join lateral (select job from job where id = behind.id offset 0) found (host) on true
     where (host).wait is null or (host).type = (select index from {{reserved}} where name = 'leafwork:process'));
 end $$;

@@ -23,7 +23,7 @@ create or replace view awaited_job_values as
   select id, (
       select case when head like '%},' then left(head, -2) || ',' else head || '"variables":{' end
         || string_agg(member.name || ':' || value, ',') || '}' || part[2]
-      from shared_part(args, 'shared', ',"definition":\d+(?:,"catchers":\[(?:[^]"]|"(?:[^"\\]|\\.)*")*\])?,"depth":\d+') part,
+      from shared_part(args, 'shared', ',"definition":\d+(?:,"catchers":\[(?:[^]"]|"(?:[^"\\]|\\.)*")*\])?,"depth":\d+[^{}]*') part,
         left(args, -length('"shared":{}' || part[1] || part[2])) head, shared_members(part[1]) member,
         lateral (select value from shared_value where key = member.key offset 0) shared
       group by head, part[2]

@@ -1,26 +1,39 @@
 -- Storing what steps have decided: the fields of Effects (bpmn/state.py). Each function takes the steps of many instances.
 
--- Marks jobs as instances, which no number of failed steps may end, and sets how long they are kept: for their own
--- `keep`, else for their model's, else for 30 days, which a called instance leaves to its caller. An instance is pruned
--- with its tree, so the root is kept at least as long.
+-- For how long an instance is kept: for its own `keep`, else for its model's, else for 30 days, which a called instance
+-- leaves to its caller.
+-- Locks: none.
+create or replace function resumable_keep(own double precision, by_model double precision, wait integer)
+returns double precision language sql immutable as $$
+  select coalesce(own, by_model, case when wait is null then 30 * 86400 end)
+$$;
+
+-- Has the roots of these jobs kept at least as long as the jobs are to be, since a job is pruned with its tree.
+-- Locks: the caller holds their trees.
+create or replace function keep_roots(jobs bigint[]) returns void language plpgsql as $$
+declare
+  nested record;
+begin
+  for nested in select keep, array_agg(root) as roots from job where id = any(jobs) and keep is not null group by keep loop
+    update job set keep = nested.keep
+    where id = any(nested.roots) and (select n from keep_seconds(type, keep)) < nested.keep;
+  end loop;
+end $$;
+
+-- Marks jobs as instances, which no number of failed steps may end, and sets how long they are kept.
 -- Locks: the caller holds the instances' trees.
 create or replace function mark_instances(steps step[]) returns void language plpgsql as $$
 declare
   by_model constant jsonb := (select jsonb_object_agg(instance, keep) from unnest(steps) where keep is not null);
-  nested record;
+  nested bigint[];
 begin
-  for nested in
-    with marked as (
-      update job set resumable = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
-        max_attempts = 1000000000,
-        keep = coalesce(keep, (by_model ->> id::text)::double precision, case when wait is null then 30 * 86400 end)
-      where id = any(array(select instance from unnest(steps))) and (not resumable or attempts > 0 or crash_count > 0)
-      returning id, root, keep)
-    select keep, array_agg(root) as roots from marked where id <> root and keep is not null group by keep
-  loop
-    update job set keep = nested.keep
-    where id = any(nested.roots) and (select n from keep_seconds(type, keep)) < nested.keep;
-  end loop;
+  with marked as (
+    update job set resumable = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
+      max_attempts = 1000000000, keep = resumable_keep(keep, (by_model ->> id::text)::double precision, wait)
+    where id = any(array(select instance from unnest(steps))) and (not resumable or attempts > 0 or crash_count > 0)
+    returning id, root)
+  select array_agg(id) into nested from marked where id <> root;
+  perform keep_roots(nested) where nested is not null;
 end $$;
 
 -- Stores the tokens, variables and path that the steps have left.

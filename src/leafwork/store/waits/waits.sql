@@ -10,6 +10,7 @@
 -- functions in this file, and these hooks, which the engine's folder defines.
 --
 --   on_awaited_jobs_failed     jobs that a wait had started are dead or cancelled
+--   on_jobs_failed             any jobs are dead or cancelled, and the time to prune them is about to be set
 --   on_jobs_ended              such jobs have ended in any way, or resumable ones, or ones with an engine's unique key
 --   on_resumable_jobs_deleted  their trees are being pruned or deleted
 --   on_retry, may_run_again    such jobs are to be retried, which the engine may refuse
