@@ -142,6 +142,8 @@ def test_a_handler_that_closes_its_connection_fails_its_attempt(app, written):
     [
         ("commit", "the handler ended its job's transaction"),
         ("rollback", "the handler ended its job's transaction"),
+        ("commit; begin", "the handler ended its job's transaction"),
+        ("rollback and chain", "the handler ended its job's transaction"),
         ("set transaction read only", "the handler made its job's transaction read-only"),
     ],
 )

@@ -165,6 +165,7 @@ class Database:
             EmbeddedServer(folder) if folder else nullcontext(self.url) as dsn,
             driver.translating_errors(self.schema),
             driver.connect(dsn) as conn,
+            driver.transaction_if_needed(conn),
         ):
             return migrate.collisions_after_migration(conn, self.schema)
 

@@ -19,7 +19,7 @@ from leafwork.errors import (
     LockTimeout,
     SchemaError,
 )
-from leafwork.store.connections import urls
+from leafwork.store.connections import roles, urls
 from leafwork.store.operation import Operation
 from leafwork.store.schema import Schema
 
@@ -122,7 +122,7 @@ def translating_errors(schema: Schema) -> Iterator[None]:
 
 
 def connect(dsn: str) -> psycopg.Connection[Any]:
-    return psycopg.connect(with_defaults(dsn), **SETTINGS)
+    return roles.Connection.connect(with_defaults(dsn), **SETTINGS)
 
 
 def _prepare_if_direct(conn: psycopg.BaseConnection[Any], server_process: int) -> None:
@@ -148,11 +148,13 @@ async def aset_up(conn: psycopg.AsyncConnection[Any]) -> None:
 
 
 def transaction_if_needed(conn: psycopg.BaseConnection[Any]) -> Any:
-    """An explicit transaction where `set_up` has overridden the isolation level, and otherwise autocommit.
+    """An explicit transaction where `set_up` has overridden the isolation level or a role must be set,
+    and otherwise autocommit.
 
     The level is set for each transaction, since a pooler would pass a session's setting on to other clients.
     """
-    return conn.transaction() if conn.isolation_level else nullcontext()  # type: ignore[attr-defined]
+    is_needed = conn.isolation_level or getattr(conn, "sets_role_locally", False)
+    return conn.transaction() if is_needed else nullcontext()  # type: ignore[attr-defined]
 
 
 def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:

@@ -22,21 +22,12 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.store.connections import driver
 from leafwork.store.connections.database import Database
+from leafwork.store.connections.handler_connections import AsyncHandlerConnection, HandlerConnection
 from leafwork.store.connections.pool import POOL_OPTIONS, take, was_closed
 from leafwork.store.schema import Schema
 
 # What one handler has set, such as a tenant's search path or role, must not reach the next.
 _RESET_SESSION = "reset session authorization; reset role; reset all"
-
-
-class HandlerConnection(psycopg.Connection[Any]):
-    def __exit__(self, *_: object) -> None:
-        """`with current().connection()` must neither commit nor close: the worker does that."""
-
-
-class AsyncHandlerConnection(psycopg.AsyncConnection[Any]):
-    async def __aexit__(self, *_: object) -> None:
-        """`async with` must neither commit nor close: the worker does that."""
 
 
 class Transactions(Protocol):
@@ -79,8 +70,7 @@ class HandlerPools:
             )
         conn = take(pool, math.inf)  # only the job's timeout ends the wait for a free connection
         try:
-            conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
-            with conn.transaction():
+            with conn.job_transaction():
                 yield conn
         finally:
             pool.putconn(conn)
@@ -98,8 +88,7 @@ class HandlerPools:
         await pool.open()
         conn = await _atake(pool)
         try:
-            await conn.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
-            async with conn.transaction():
+            async with conn.job_transaction():
                 yield conn
         finally:
             await pool.putconn(conn)

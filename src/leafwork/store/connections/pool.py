@@ -9,7 +9,7 @@ import psycopg
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from leafwork.errors import DatabaseUnavailable
-from leafwork.store.connections import driver
+from leafwork.store.connections import driver, roles
 from leafwork.store.operation import Operation
 from leafwork.store.schema import Schema
 
@@ -64,8 +64,9 @@ class Pool:
         self._dsn = dsn
         self._schema = schema
         self._probe()
-        self._pool: ConnectionPool[psycopg.Connection[Any]] = ConnectionPool(
+        self._pool: ConnectionPool[roles.Connection] = ConnectionPool(
             lambda: driver.with_defaults(dsn()),
+            connection_class=roles.Connection,
             configure=driver.set_up,
             max_size=size,
             name="leafwork",
@@ -94,7 +95,7 @@ class Pool:
             self._pool.putconn(conn)
         return self.run(operation, tries - 1)
 
-    def _take(self) -> psycopg.Connection[Any]:
+    def _take(self) -> roles.Connection:
         try:
             return take(self._pool, CHECKOUT_TIMEOUT)
         except PoolTimeout:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import psycopg
 
 from leafwork.errors import DatabaseUnavailable, EmbeddedServerError, SchemaError
-from leafwork.store.connections import driver
+from leafwork.store.connections import driver, roles
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan, afollow
 
@@ -107,7 +107,7 @@ class ReconnectingConnection:
 
     async def _connect(self) -> psycopg.AsyncConnection[Any]:
         dsn = driver.with_defaults(await asyncio.to_thread(self._database.dsn))
-        self._conn = conn = await psycopg.AsyncConnection.connect(dsn, **driver.SETTINGS)
+        self._conn = conn = await roles.AsyncConnection.connect(dsn, **driver.SETTINGS)
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
         await driver.aset_up(conn)

@@ -10,7 +10,11 @@ from typing import Any, TypeVar
 import psycopg
 
 from leafwork.errors import ConfigurationError
-from leafwork.store.connections.handler_pools import AsyncHandlerConnection, HandlerConnection
+from leafwork.store.connections.handler_connections import (
+    MARK_TRANSACTION,
+    AsyncHandlerConnection,
+    HandlerConnection,
+)
 from leafwork.store.operation import Operation, select
 from leafwork.store.schema import Schema
 
@@ -77,12 +81,14 @@ class SharedConnection:
     @contextmanager
     def transaction(self) -> Iterator[psycopg.Connection[Any]]:
         with (conn := _same_session(_Sync, self._psycopg())).transaction():
+            conn.execute(MARK_TRANSACTION)
             yield conn
             conn.execute(_NO_TIMEOUT)
 
     @asynccontextmanager
     async def atransaction(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
         async with (conn := _same_session(_Async, self._psycopg())).transaction():
+            await conn.execute(MARK_TRANSACTION)
             yield conn
             await conn.execute(_NO_TIMEOUT)
 

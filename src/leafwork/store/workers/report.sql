@@ -171,10 +171,13 @@ begin
 end $$;
 
 -- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
--- worker freezes in between, the server ends the transaction.
+-- worker freezes in between, the server ends the transaction. The worker has set `job_transaction` in the one it began.
 -- Locks: none.
 create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
 begin
+  if current_setting('leafwork.job_transaction', true) is distinct from 'on' then
+    raise exception 'the handler ended its job''s transaction, or ran RESET ALL in it. Leave both to the worker.';
+  end if;
   perform require_fresh_snapshots();
   if current_setting('transaction_read_only') = 'on' and current_setting('default_transaction_read_only') = 'off'
     and not pg_is_in_recovery()
