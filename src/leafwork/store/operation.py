@@ -5,7 +5,7 @@ Parameters go in as text and the answer is one JSON text, so that no driver need
 
 import re
 from collections.abc import Awaitable, Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Generic, TypeVar, cast
 
@@ -14,15 +14,25 @@ import msgspec
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
+SMALLEST_BITE = 20
+
 
 @dataclass(slots=True)
 class Operation(Generic[T_co]):
     expression: str  # SQL with $1, $2, ... for the parameters and {{schema}} for the schema's name
     parameters: Sequence[str | None]
     read: Callable[[str], T_co]  # decodes the answer
+    # These are for a worker's own connections, on which no statement may time out again and again.
+    smaller: "Callable[[], Operation[T_co]] | None" = None  # gives an operation that does part of the work
+    ignores_timeouts: bool = False  # those that are set on the role or the database
+    extra_time: float = 0  # the seconds by which its answer may be later than others
 
     def answer(self, text: str | None) -> T_co:
         return self.read(text or "null")
+
+    def after_timeout(self) -> "Operation[T_co]":
+        """What to run in its place when the server has cancelled it for taking too long."""
+        return self.smaller() if self.smaller else replace(self, ignores_timeouts=True)
 
 
 # A generator that yields operations and is sent the answer to each. `follow` and `afollow` run one, so logic
@@ -51,16 +61,37 @@ def call(function: str, *arguments: tuple[str, object], returns: Any = None) -> 
     return select(_call_of(function, types), *[_text(*argument) for argument in arguments], returns=returns)
 
 
+def in_bites(operation_for: Callable[[int], Operation[T]], most: int) -> Operation[T]:
+    """The operation for `most` items, which takes fewer each time that it runs into a timeout."""
+    operation = operation_for(most)
+    if most > SMALLEST_BITE:
+        operation.smaller = lambda: in_bites(operation_for, most // 4)
+    return operation
+
+
 @cache
-def _in_sequence(first: str, second: str, shift: int) -> str:
-    second = re.sub(r"\$(\d+)", lambda mark: f"${int(mark[1]) + shift}", second)
-    return f"case when ({first})::text is not null then {second} end"
+def _combined(template: str, first: str, second: str, shift: int) -> str:
+    return template.format(first, re.sub(r"\$(\d+)", lambda mark: f"${int(mark[1]) + shift}", second))
+
+
+def combine(
+    template: str, first: Operation[Any], second: Operation[Any], read: Callable[[str], T]
+) -> Operation[T]:
+    """One statement of two operations. `template` is SQL with a {} for each of their expressions."""
+    expression = _combined(template, first.expression, second.expression, len(first.parameters))
+    return Operation(expression, [*first.parameters, *second.parameters], read, extra_time=first.extra_time)
 
 
 def after(first: Operation[Any], second: Operation[T]) -> Operation[T]:
-    """Runs two operations in one statement, and gives the second's answer. The first must not answer null."""
-    expression = _in_sequence(first.expression, second.expression, len(first.parameters))
-    return Operation(expression, [*first.parameters, *second.parameters], second.read)
+    """Runs two operations in one statement. It reads both answers, and gives the second."""
+
+    def read(text: str) -> T:
+        first_text, _, second_text = text.partition("\x1e")
+        first.answer(first_text)
+        return second.answer(second_text)
+
+    template = "(select concat(answer, chr(30), {1}) from (select ({0})::text offset 0) earlier (answer))"
+    return combine(template, first, second, read)
 
 
 def _text(type: str, value: object) -> str | None:

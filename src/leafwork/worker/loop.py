@@ -21,6 +21,7 @@ from leafwork.worker.execution.preparation import prepare
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.execution.slots import Slots
 from leafwork.worker.reporting.reporter import Reporter
+from leafwork.worker.reporting.spare_connections import SpareConnections
 from leafwork.worker.runners.task import TaskRunner
 from leafwork.worker.settings import Settings
 from leafwork.worker.supervision.isolation import Isolation
@@ -48,7 +49,8 @@ class WorkerLoop:
         self._id, self._settings, self._runtime, self._stops = id, settings, runtime, stops
         self._in_flight, wants_work = InFlight(), Wakeup()
         self.connection = connection = ReconnectingConnection(database, timeout=settings.lease / 2)
-        self._reporter = Reporter(connection, self._in_flight, runtime)
+        spares = SpareConnections(database, connection, timeout=settings.lease / 2)
+        self._reporter = Reporter(connection, spares, self._in_flight, runtime)
         self._isolation = Isolation(connection, config)
         preparation = functools.partial(prepare, connection, self._isolation)
         self._slots = Slots(settings.concurrency, preparation, self._reporter.report, wants_work.set)

@@ -52,6 +52,8 @@ begin
       union all
       select job from limit_queue where 'ready' = any(states)
       union all
+      select job from set_aside where 'ready' = any(states)
+      union all
       select job from held where states && '{ready,scheduled,blocked}'
       union all
       select job from group_queue where states && '{ready,scheduled,blocked}'

@@ -2,7 +2,7 @@
 --
 -- `route_jobs` is the way in: it puts each job into the first state table that holds it up (schema/base.sql lists
 -- them), and is called again whenever the job leaves that table. A claim takes jobs out with `take_ready`. Cancels,
--- pauses and retries use `dequeue_jobs` and `dequeue_admitted`.
+-- pauses and retries go through withdrawals.sql.
 --
 -- Jobs that become ready together share a row of `ready` if they have the same type, priority and tenant and their ids
 -- lie in one block of 64. So a large insert costs few rows, and yet many claims can take from it at once.
@@ -37,6 +37,7 @@ begin
         when paused or cancel_pending then 'held'
         when run_at > (select clock()) then 'scheduled'
         when limit_key is not null then 'limit_queue'
+        when (select is_withdrawing()) and (select true from withdrawal where withdrawal.job = job.id) then 'held'
         else 'ready' end as place
       from job where id = any(jobs) group by type, priority, tenant, place, id / 64
     ), made_ready as (
@@ -96,15 +97,18 @@ begin
   perform route_jobs(jobs, after => 'group_queue');
 end $$;
 
--- Routes up to 2,000 jobs of each of these types that have come due, after catching up on unique keys. Returns the
--- seconds until the next job of these types is due, or null if none is scheduled.
--- Locks: skips scheduled jobs that are locked, and tries those of review_keys. Never waits.
+-- Routes up to 2,000 jobs of each of these types that have come due, after catching up on what open
+-- transactions had prevented. Returns the seconds until the next job of these types is due, or null if none is scheduled.
+-- Locks: skips scheduled jobs that are locked, and tries those of review_keys and restore_set_aside. Never waits.
 create or replace function promote_due_jobs(types integer[]) returns double precision language plpgsql as $$
 declare
   next_at timestamptz;
   due bigint[];
 begin
   perform review_keys();
+  if (select true from set_aside order by job desc limit 1) then
+    perform restore_set_aside();
+  end if;
   for again in 0 .. 1 loop
     select min((select run_at from scheduled where type = wanted order by run_at limit 1)) into next_at
     from unnest(types) wanted;
@@ -223,76 +227,4 @@ begin
     last_tenant := tenants[cardinality(tenants)];
     exit when cardinality(round.jobs) < share;
   end loop;
-end $$;
-
--- Takes given jobs out of `ready`, and returns those that were there. The other jobs of their rows cannot be claimed
--- until the commit.
--- Locks: the caller holds their trees. Takes their rows of `ready` in key order, waiting for claims.
-create or replace function remove_from_ready(wanted bigint[]) returns bigint[] language plpgsql as $$
-declare
-  hit record;
-  listed bigint[];
-  missed bigint[];
-  taken bigint;
-  removed bigint[] := '{}';
-begin
-  for hit in
-    select type, priority, tenant, last, array_agg(id) as ids from job, ready_row(type, priority, tenant, id)
-    where id = any(wanted) group by 1, 2, 3, 4 order by 1, 2, 3, 4
-  loop
-    delete from ready where (type, priority, tenant, last) = (hit.type, hit.priority, hit.tenant, hit.last)
-    returning jobs into listed;
-    insert into ready select hit.type, hit.priority, max(id), hit.tenant, array_agg(id)
-    from unnest(listed) id where id <> all(hit.ids) having count(*) > 0;
-    missed := '{}';
-    foreach taken in array hit.ids loop
-      if taken = any(listed) then
-        removed := array_append(removed, taken);
-      else
-        missed := array_append(missed, taken);
-      end if;
-    end loop;
-    -- Another transaction has replaced the row with a shorter one. That is handled before the next row, which keeps
-    -- the lock order: otherwise two cancels could deadlock.
-    if missed <> '{}' then
-      removed := removed || remove_from_ready(missed);
-    end if;
-  end loop;
-  return removed;
-end $$;
-
--- Takes jobs out of `scheduled`, `limit_queue` and `ready`, and returns those that were there. It visits the tables in
--- the order in which claims move jobs, and waits for a move that is under way. So no job slips through, since every
--- move in the other direction needs the tree's lock.
--- Locks: the caller holds their trees. Waits for claims that are moving these jobs.
-create or replace function dequeue_admitted(jobs bigint[], out removed bigint[]) language plpgsql as $$
-declare
-  were_ready bigint[];
-begin
-  with gone as (
-    delete from scheduled where ctid = any(array(
-      select (select ctid from scheduled where (type, run_at, job) = (job.type, job.run_at, job.id))
-      from job where id = any(jobs)))
-    returning job)
-  select array(select job from gone) into removed;
-  removed := removed || leave_limit_queues(jobs);
-  were_ready := remove_from_ready(jobs);
-  perform free_permits(were_ready);
-  removed := removed || were_ready;
-end $$;
-
--- Takes jobs out of every state table between `waiting` and `lease`, and frees their groups. Returns those for which it
--- is too late, since they are running and have not been cancelled yet.
--- Locks: the caller holds their trees. Waits for claims that are moving these jobs.
-create or replace function dequeue_jobs(wanted bigint[]) returns bigint[] language plpgsql as $$
-declare
-  unwanted constant int8multirange := id_set(wanted);
-  leased bigint[];
-begin
-  delete from group_queue where ctid = any(group_queue_rows(wanted));
-  perform dequeue_admitted(wanted);
-  delete from held where job = any(wanted); -- last, since a claim may move a job there from `ready`
-  leased := array(select job from lease, members(jobs * unwanted) where jobs && unwanted);
-  perform free_groups(array(select unnest(wanted) except select unnest(leased)));
-  return array(select id from job where id = any(leased) and not cancel_pending);
 end $$;

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import psycopg
@@ -46,7 +47,19 @@ _NO_SCHEMA = {"3F000", "42883", "42704", "42P01"}  # an undefined schema, functi
 _WRONG_REVISION = "LW001"
 _WRONG_ISOLATION = "LW002"
 # Lost connections, lack of resources, shutdowns and timeouts, deadlocks, a read-only server.
-_TRANSIENT_STATES = ("08", "53", "57", "40", "25006")
+_TRANSIENT_STATES = ("08", "53", "57", "40", "25006", "25P03", "25P04")
+# statement_timeout, idle_in_transaction_session_timeout and transaction_timeout.
+_TIMEOUTS = ("57014", "25P03", "25P04")
+# A full disk, too many connections, a server that is starting or read-only, and a deadlock.
+_NO_FAULT_OF_THE_STATEMENT = ("53100", "53300", "57P03", "25006", "40P01")
+
+# For one transaction only, so that nothing is left on a pooler's connection. A frozen client must still lose
+# its locks in the end. Older servers lack transaction_timeout.
+_LIFT_TIMEOUTS = """
+    select set_config(name, value, true) from (values
+        ('statement_timeout', '0'), ('transaction_timeout', '0'),
+        ('idle_in_transaction_session_timeout', '1min')) lifted (name, value)
+    where current_setting(name, true) is not null"""
 
 
 def with_defaults(dsn: str) -> str:
@@ -113,6 +126,20 @@ def translate(error: psycopg.Error, schema: Schema) -> LeafworkError:
     return explain(ErrorFields(error.sqlstate, text, error.diag.context), schema) or DatabaseError(text)
 
 
+def _sqlstate(error: LeafworkError) -> str | None:
+    return getattr(error.__cause__, "sqlstate", None)
+
+
+def timed_out(error: LeafworkError) -> bool:
+    """Whether the server ended the statement's transaction for taking too long, and so rolled it back."""
+    return _sqlstate(error) in _TIMEOUTS
+
+
+def may_recur(error: LeafworkError) -> bool:
+    """Whether the statement itself may have brought the error about, such as by exhausting the memory."""
+    return isinstance(error, DatabaseUnavailable) and _sqlstate(error) not in _NO_FAULT_OF_THE_STATEMENT
+
+
 @contextmanager
 def translating_errors(schema: Schema) -> Iterator[None]:
     try:
@@ -171,6 +198,10 @@ def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[
 
 
 async def aexecute(conn: psycopg.AsyncConnection[Any], schema: Schema, operation: Operation[T]) -> T:
+    if operation.ignores_timeouts:
+        async with conn.transaction():
+            await conn.execute(_LIFT_TIMEOUTS)
+            return await aexecute(conn, schema, replace(operation, ignores_timeouts=False))
     cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
     await cursor.execute(
         schema.statement_for(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)

@@ -54,6 +54,11 @@ class ReconnectingConnection:
         cancels = task.cancelling()
         try:
             return await self._run(operation)
+        except DatabaseUnavailable as error:
+            if operation.ignores_timeouts or not driver.timed_out(error) or task.cancelling() > cancels:
+                raise
+            log.warning("%s (trying again with less work, or else without the timeout)", error.__cause__)
+            return await self.run(operation.after_timeout())
         finally:
             # psycopg 3.2 can swallow a cancellation that arrives together with an answer or an error. The
             # caller's loop would then never end.
@@ -66,7 +71,7 @@ class ReconnectingConnection:
             try:
                 conn = self._conn or await self._connect()
                 loop.remove_reader(self._socket)
-                watchdog = loop.call_later(self._timeout, self._break_off)
+                watchdog = loop.call_later(self._timeout + operation.extra_time, self._break_off)
                 try:
                     async with driver.transaction_if_needed(conn):
                         answer = await driver.aexecute(conn, self._database.schema, operation)

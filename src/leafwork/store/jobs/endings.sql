@@ -217,19 +217,23 @@ begin
       select parent from above where (select deadline from waiting where job = ancestor) <= statement_timestamp()));
 end $$;
 
--- Cancels the descendants of parents whose deadline has passed. Returns how many such parents there
--- were, and the seconds until the next deadline.
--- Locks: tries their trees, and leaves those that are locked for the next call. Then as end_jobs.
-create or replace function enforce_deadlines() returns json
+-- Cancels the descendants of up to `most` parents whose deadline has passed. Returns how many such parents there were,
+-- and the seconds until the next deadline, or until a locked tree is worth another try.
+-- Locks: takes their trees, and skips those that are locked. Then as end_jobs.
+create or replace function enforce_deadlines(most integer) returns json
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
-  late bigint[] := array(select job from waiting where deadline <= clock() order by deadline limit 500);
+  late bigint[] := array(
+    select job from waiting where deadline <= clock() and (
+      select true from job where id = (select root from job where id = waiting.job) for no key update skip locked)
+    order by deadline limit most);
+  next_in double precision;
 begin
   if late <> '{}' then
-    late := try_lock_trees(late);
     late := array(select id from unnest(late) id where (select deadline <= clock() from waiting where job = id));
     perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
     perform end_jobs(wake_parents(late));
   end if;
-  return json_build_array(cardinality(late), date_part('epoch', (select min(deadline) from waiting) - clock()));
+  next_in := date_part('epoch', (select min(deadline) from waiting) - clock());
+  return json_build_array(cardinality(late), case when late = '{}' and next_in <= 0 then 0.05 else next_in end);
 end $$;

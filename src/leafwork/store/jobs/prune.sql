@@ -25,8 +25,24 @@ begin
   from (select id, row_number() over () / 2000 as chunk from job where parent = any(parents)) child group by chunk;
 end $$;
 
+-- Deletes the trees of these roots, each of which had finished at the time given with it. One that is locked is listed
+-- in `expiry` again.
+-- Locks: tries the trees. Never waits.
+create or replace function delete_expired_trees(roots bigint[], finished timestamptz[]) returns void language plpgsql as $$
+declare
+  locked constant int8multirange := id_set(jobs_of_locked_trees(roots));
+begin
+  insert into expiry (expires_at, finished_at, jobs)
+  select clock() + interval '1 second', at, array_agg(root) from unnest(roots, finished) expired (root, at)
+  where root <@ locked group by at;
+  -- A root that has been retried since is live, or has another time.
+  perform delete_jobs(array(
+    select root from unnest(roots, finished) expired (root, at)
+    where not root <@ locked and (select finished_at from outcome where job = root) = at));
+end $$;
+
 -- Deletes about `most` jobs, unique keys and other records whose time is up. Returns whether more may be left.
--- Locks: skips locked keys and `expiry` rows; as prune_engine_records; then takes the expired trees, waiting a second.
+-- Locks: skips locked keys and `expiry` rows; as prune_engine_records; then tries the expired trees.
 create or replace function prune(most integer) returns boolean language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   batch record;
@@ -55,10 +71,7 @@ begin
     end if;
   end loop;
   if roots <> '{}' then
-    perform lock_trees(roots);
-    -- A root that has been retried since is live, or has another time.
-    perform delete_jobs(array(
-      select root from unnest(roots, finished) expired (root, at) where (select finished_at from outcome where job = root) = at));
+    perform delete_expired_trees(roots, finished);
   end if;
   return most <= 0 or roots <> '{}';
 end $$;

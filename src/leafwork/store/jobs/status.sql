@@ -14,7 +14,7 @@ create or replace view job_status as
         then 'blocked' when job.run_at > clock() then 'scheduled' else 'ready' end
     when job.unique_key is not null and exists (select from follow_up_of(job.type, job.unique_key) where id = job.id) then 'blocked'
     when (select true from scheduled where (type, run_at, scheduled.job) = (job.type, job.run_at, job.id))
-      or (select true from held where held.job = job.id)
+      or (select true from held where held.job = job.id) or (select true from set_aside where set_aside.job = job.id)
       or (select true from limit_queue where (type, key, rank, limit_queue.job) = (job.type, job.limit_key, -job.priority, job.id))
       then case when job.run_at > clock() then 'scheduled' else 'ready' end
     else 'running' end::job_state) as state,
@@ -55,6 +55,7 @@ create or replace view placement as
   union all select job, 'scheduled' from scheduled
   union all select job, 'limit_queue' from limit_queue
   union all select unnest(jobs), 'ready' from ready
+  union all select job, 'set_aside' from set_aside
   union all select leased.job, 'lease' from lease, members(jobs) leased
     where (select true from revoked where (lease, job) = (lease.id, leased.job)) is null;
 

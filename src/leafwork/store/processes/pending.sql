@@ -67,6 +67,7 @@ declare
     where name in ('leafwork:process', 'leafwork:decision', 'leafwork:signal', 'leafwork:message', 'leafwork:timer'));
   queued constant bigint[] := array(
     select unnest(jobs) from ready where type = any(types)
+    union all select set_aside.job from set_aside where (select type = any(types) from job where id = set_aside.job)
     union all select scheduled.job from scheduled where type = any(types) and run_at <= clock() limit most);
 begin
   if most in (cardinality(queued), (select count(*) from (select from event limit most) listed)) then

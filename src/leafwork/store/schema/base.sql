@@ -8,10 +8,11 @@
 --   scheduled     it is not due yet
 --   limit_queue   it waits for a permit of its limit key
 --   ready         it can be claimed; a row lists up to 64 jobs
+--   set_aside     it is ready, but an open transaction is cancelling or pausing it
 --   lease         it is running; a row lists jobs that were claimed together, and its id is their fencing token
 --   outcome       it has succeeded, is dead or was cancelled
 -- The others, by the folder that explains them:
---   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review
+--   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review, withdrawal
 --   workers/      worker, extension, revoked (cancelled while running), failure (failed attempts), progress
 --   jobs/         watched (a client waits for its end), expiry (when to prune it), dead_job_outbox
 --   job_types/    job_type, task, paused_type
@@ -38,7 +39,7 @@
 -- THE LOCK ORDER
 --   1. Rows of new job types, by name, and then a schedule's row.
 --   2. The roots of the trees to be changed, by id (lock_trees). Holding a root allows any change below it.
---   3. Leases, by id.
+--   3. Leases, by id. (A report that inserts trees takes them later, and waits only briefly for what it needs before.)
 --   4. Unique keys, by type and key, and rows of `unstarted`.
 --   5. The state tables, in the order above.
 -- A claim takes only locks that are free and skips whatever is locked, so it never waits, though others may wait for

@@ -26,12 +26,13 @@ begin
 end $$;
 
 -- Takes the interrupted jobs out of `accepted`, which has positions in `jobs`, and puts them back in their queues.
--- Locks: the caller holds the jobs' trees, and has taken the jobs off their leases.
-create or replace function refuse_interrupted(jobs bigint[], inout accepted integer[]) language plpgsql as $$
+-- Locks: the caller holds the jobs' trees. Then as fence_reports, since they may still be on their leases.
+create or replace function refuse_interrupted(leases bigint[], jobs bigint[], inout accepted integer[]) language plpgsql as $$
 declare
   late constant bigint[] := interrupted_jobs(array(select jobs[n] from unnest(accepted) n));
 begin
   if late <> '{}' then
+    perform fence_reports(array_agg(leases[n]), array_agg(jobs[n])) from unnest(accepted) n where jobs[n] = any(late);
     perform requeue(late);
     accepted := array(select n from unnest(accepted) n where jobs[n] not in (select unnest(late)));
   end if;

@@ -40,11 +40,14 @@ begin
   end if;
 end $$;
 
--- Returns those of a claim's jobs that may start, and puts the others into `held`: jobs below a parent whose deadline
--- has passed, jobs that have been interrupted, and jobs that their unique key holds back.
--- Locks: as start_unless_joined.
-create or replace function startable_jobs(inout jobs bigint[]) language plpgsql as $$
+-- Returns those of a claim's jobs that may start, and puts the others aside: jobs that somebody is withdrawing, jobs
+-- below a parent whose deadline has passed, jobs that have been interrupted, and jobs that their unique key holds back.
+-- Locks: tries the type's withdrawal lock. Then as set_aside_withdrawn and start_unless_joined.
+create or replace function startable_jobs(type_index integer, inout jobs bigint[]) language plpgsql as $$
 begin
+  if not pg_try_advisory_xact_lock(withdrawal_lock(type_index)) then
+    jobs := set_aside_withdrawn(jobs);
+  end if;
   if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
     jobs := hold_back(jobs, past_their_deadline(jobs)); -- until enforce_deadlines cancels them
   end if;
@@ -107,6 +110,9 @@ begin
   if (select true from worker where id = worker_id) is null then
     return '{}';
   end if;
+  if is_withdrawing() then
+    perform finish_withdrawals(); -- its own locks would not keep this transaction from claiming those jobs
+  end if;
   if last_jobs is null then
     next_due := promote_due_jobs(types);
     last_priorities := array_fill(null::integer, array[cardinality(types)]);
@@ -140,7 +146,7 @@ begin
       last_priorities[n] := current_priority;
       last_jobs[n] := taken.last_job;
       last_tenants[n] := taken.last_tenant;
-      taken.jobs := startable_jobs(taken.jobs);
+      taken.jobs := startable_jobs(types[n], taken.jobs);
       continue when taken.jobs = '{}';
       most := most - ceil(cardinality(taken.jobs)::real / sizes[n]);
       if limits.room is null and not limits.rated then

@@ -10,7 +10,7 @@ from leafwork.jobs.forest import Forest
 from leafwork.jobs.options import OnFailure
 from leafwork.jobs.results import FinalState, Outcome, Results
 from leafwork.store.enqueue.inserts import FOREST, forest_parameters
-from leafwork.store.operation import Operation, Plan, array, call, records, select
+from leafwork.store.operation import Operation, Plan, array, call, in_bites, records, select
 
 _COMPLETE = (
     "{{schema}}.complete($7::text::bigint[], $8::text::bigint[], string_to_array($9::text, chr(30)), "
@@ -111,18 +111,21 @@ def claim(
     cursor: ClaimCursor,
     margin: float = START_MARGIN,
 ) -> Operation[Claim]:
-    return call(
-        "claim",
-        ("uuid", worker),
-        ("text[]", types),
-        ("integer[]", sizes),
-        ("integer", most),
-        ("integer[]", cursor.priorities),
-        ("bigint[]", cursor.jobs),
-        ("text[]", cursor.tenants),
-        ("float8", margin),
-        returns=Claim,
-    )
+    def for_slots(slots: int) -> Operation[Claim]:
+        return call(
+            "claim",
+            ("uuid", worker),
+            ("text[]", types),
+            ("integer[]", sizes),
+            ("integer", slots),
+            ("integer[]", cursor.priorities),
+            ("bigint[]", cursor.jobs),
+            ("text[]", cursor.tenants),
+            ("float8", margin),
+            returns=Claim,
+        )
+
+    return in_bites(for_slots, most)
 
 
 def transfer(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[Claim]:
@@ -186,11 +189,6 @@ def fail(
         ("boolean", logs_deaths),
         returns=tuple[list[int], set[int]],
     )
-
-
-def locked(jobs: list[int]) -> Operation[set[int]]:
-    """Those of the jobs whose tree another transaction has locked."""
-    return call("locked_jobs", ("bigint[]", jobs), returns=set[int])
 
 
 def paused(jobs: list[int]) -> Operation[set[int]]:

@@ -59,7 +59,7 @@ $$;
 
 -- Takes back the jobs of a lease whose time is up, and returns how many. That costs each an attempt, unless the worker
 -- is lenient and the job has not run past its timeout.
--- Locks: takes those jobs' trees and then the lease, and then as end_jobs.
+-- Locks: tries those jobs' trees, and leaves the locked ones for the next call. Takes the lease, and then as end_jobs.
 create or replace function expire_lease(lease_id bigint) returns integer language plpgsql as $$
 declare
   late bigint[] := array(select job from lease_deadlines(lease_id) where due_at <= clock());
@@ -67,7 +67,7 @@ declare
   timeouts double precision[];
   accepted integer[];
 begin
-  perform lock_trees(late);
+  late := try_lock_trees(late);
   perform from lease where id = lease_id for no key update;
   -- A report or an extension may have come first.
   select array_agg(job), array_agg(timeout) into late, timeouts

@@ -1,9 +1,8 @@
 -- What workers report: `complete`, `fail`, `release` and `note_progress`. Each takes parallel arrays: the lease that a
 -- job was claimed under, the job, and what became of it. A pair of lease and job may occur only once in a call.
 --
--- The first three go through `fence_reports`, which decides whose report counts. They wait only a second for a tree
--- that somebody's open transaction has locked, so that the worker can put its jobs aside (locked_jobs) and report the
--- others.
+-- The first three go through `fence_reports`, which decides whose report counts. Workers put `lock_reported_trees` before
+-- them in the statement, so that they can put the jobs of a locked tree aside at once and report the others.
 
 -- Frees the groups and unique keys that cancelled jobs kept blocked while their handlers still ran. A job that has been
 -- retried meanwhile may now start.
@@ -42,7 +41,7 @@ declare
   returned int8multirange[] := '{}';
   accepted integer[] := '{}';
 begin
-  perform lock_trees(jobs);
+  perform ensure_trees_locked(jobs);
   for report in
     select lease, range_agg(id_range(job)) as jobs, array_agg(n::integer) as places
     from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
@@ -52,6 +51,7 @@ begin
     into stored from lease where id = report.lease for no key update;
     continue when not found;
     held := case when report.jobs = stored.jobs then stored.jobs else report.jobs * stored.jobs end;
+    continue when held = '{}';
     insert into attempt_timing values (clock(), stored.claimed_at, stored.worker_name, held);
     cancelled := '{}';
     if stored.any_revoked then
@@ -78,14 +78,25 @@ begin
   return accepted;
 end $$;
 
+-- The positions that `fence_reports` would return. They stay valid, since no job leaves a lease without its tree's lock.
+-- Locks: the caller holds the jobs' trees.
+create or replace function held_reports(leases bigint[], jobs bigint[]) returns integer[] language plpgsql stable as $$
+begin
+  return array(
+    select n from unnest(leases, jobs) with ordinality reported (lease_id, job_id, n)
+    where (select job_id <@ lease.jobs from lease where id = lease_id)
+      and (select true from revoked where (lease, job) = (lease_id, job_id)) is null);
+end $$;
+
 -- Fails those of the accepted jobs whose trees were refused, and takes them out of `accepted`. `refusal` keeps the
 -- first error. A job that made its own tree dies.
 --
 -- With `owner_of`, which has each job's owner in the forest, the trees are those of a batch's handler. No one job of
 -- the batch is known to be at fault, so they are snoozed instead, and their worker then runs each alone.
--- Locks: as record_failures.
+-- Locks: as fence_reports, and then as record_failures.
 create or replace function fail_refused(
-  jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[], inout refusal text
+  leases bigint[], jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[],
+  inout refusal text
 ) language plpgsql as $$
 declare
   refused integer[];
@@ -98,6 +109,7 @@ begin
     from unnest(refusals), unnest(accepted) n where fatal and owners[node] = coalesce(owner_of[n], n);
   end if;
   if refused is not null then
+    perform fence_reports(array_agg(leases[n]), array_agg(jobs[n])) from unnest(refused) n;
     perform record_failures(array(select jobs[n] from unnest(refused) n), errors);
     accepted := array(select unnest(accepted) except select unnest(refused));
   end if;
@@ -108,10 +120,11 @@ end $$;
 --
 -- What a batch's handler enqueued has an owner past those positions, which `batch_owners` gives for each job of
 -- that batch. It is inserted if any of them is accepted.
--- Locks: the caller holds the jobs' trees. Then as free_keys_early, insert_trees and record_failures.
+-- Locks: the caller holds the jobs' trees. Then as intern, free_keys_early, insert_trees and fail_refused, waiting only
+-- briefly, since an open transaction may have taken a new type's name or a unique key.
 create or replace function insert_returned_trees(
-  jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
-) language plpgsql as $$
+  leases bigint[], jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
+) language plpgsql set lock_timeout = '100ms' as $$
 declare
   owners constant integer[] := forest.owners;
   inserted record;
@@ -119,6 +132,7 @@ declare
   tree bigint;
   returning_jobs integer[] := '{}';
 begin
+  perform intern(type_names(forest.specs));
   perform free_keys_early(array(
     select jobs[n] from (
       select n from unnest(accepted) n where batch_owners[n] is not null or n in (select unnest(owners))
@@ -126,7 +140,7 @@ begin
   if batch_owners is not null then
     inserted := insert_trees(
       forest, jobs, array(select batch_owners[n] from unnest(accepted) n where batch_owners[n] is not null), true, clock());
-    select * into accepted, refusal from fail_refused(jobs, accepted, batch_owners, owners, inserted.refusals, refusal);
+    select * into accepted, refusal from fail_refused(leases, jobs, accepted, batch_owners, owners, inserted.refusals, refusal);
   end if;
   inserted := insert_trees(forest, jobs, accepted, true, clock());
   for place, tree in
@@ -139,14 +153,14 @@ begin
     returning_jobs := array_append(returning_jobs, place);
   end loop;
   perform free_groups(array(select jobs[n] from unnest(returning_jobs) n));
-  select * into accepted, refusal from fail_refused(jobs, accepted, null, owners, inserted.refusals, refusal);
+  select * into accepted, refusal from fail_refused(leases, jobs, accepted, null, owners, inserted.refusals, refusal);
   accepted := array(select unnest(accepted) except select unnest(returning_jobs));
 end $$;
 
 -- Reports jobs whose handlers have returned, with their results and a forest of what they returned or enqueued. Returns
 -- how many of the reports were accepted, the error of the first tree that was refused, and the positions of the reports
 -- that were not accepted.
--- Locks: takes new job types, then as fence_reports, insert_returned_trees and end_jobs.
+-- Locks: takes the jobs' trees, and then as insert_returned_trees, fence_reports and end_jobs.
 create or replace function complete(
   leases bigint[], jobs bigint[], results text[], forest forest, batch_owners integer[] default null
 ) returns json language plpgsql {{entry}} set lock_timeout = '1s' as $$
@@ -155,16 +169,20 @@ declare
   succeeded integer[];
   refusal text;
 begin
-  if forest.specs is not null then
-    perform intern(type_names(forest.specs));
+  if forest.specs is null then
+    accepted := fence_reports(leases, jobs);
+  else
+    -- Inserting may take long, so it comes before the leases are locked, which other jobs' reports need too.
+    perform ensure_trees_locked(jobs);
+    accepted := held_reports(leases, jobs);
   end if;
-  accepted := fence_reports(leases, jobs);
   if (select true from wait where interrupters is not null order by owner desc limit 1) then
-    accepted := refuse_interrupted(jobs, accepted);
+    accepted := refuse_interrupted(leases, jobs, accepted);
   end if;
   succeeded := accepted;
   if forest.specs is not null then
-    select * into succeeded, refusal from insert_returned_trees(jobs, accepted, forest, batch_owners);
+    select * into succeeded, refusal from insert_returned_trees(leases, jobs, accepted, forest, batch_owners);
+    succeeded := array(select unnest(fence_reports(leases, jobs)) intersect select unnest(succeeded));
   end if;
   perform end_jobs(array(select (jobs[n], 'succeeded', results[n], null, null, null)::ending from unnest(succeeded) n));
   return json_build_array(cardinality(accepted), refusal, rejected_positions(jobs, accepted));
@@ -248,7 +266,7 @@ declare
   accepted integer[];
 begin
   if never_started <> '{}' then
-    perform lock_trees(jobs);
+    perform ensure_trees_locked(jobs);
     perform refund_starts(leases, jobs, id_set(never_started));
   end if;
   accepted := fence_reports(leases, jobs);
@@ -256,12 +274,15 @@ begin
 end $$;
 
 -- Stores how far running jobs have got. Those that are no longer on the given lease are ignored.
--- Locks: takes the jobs' rows of `progress`, by id, and neither a tree nor a lease.
+-- Locks: takes the jobs' rows of `progress`, skipping those that are locked, and neither a tree nor a lease.
 create or replace function note_progress(leases bigint[], jobs bigint[], dones bigint[], totals bigint[])
 returns void language plpgsql {{entry}} as $$
 begin
   insert into progress
   select job, done, total from unnest(leases, jobs, dones, totals) reported (lease_id, job, done, total)
-  where (select reported.job <@ lease.jobs from lease where id = lease_id) order by job
+  where (select reported.job <@ lease.jobs from lease where id = lease_id) and (
+    (select true from progress where progress.job = reported.job for update skip locked)
+    or (select true from progress where progress.job = reported.job) is null)
+  order by job
   on conflict (job) do update set done = excluded.done, total = excluded.total;
 end $$;

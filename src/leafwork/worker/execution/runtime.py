@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from leafwork.worker.reporting.tree_waits import TreeWaits
+
 if TYPE_CHECKING:
     from leafwork.jobs.catalog import Catalog
     from leafwork.jobs.codec import Codec, ResultCodec
@@ -41,6 +43,7 @@ class Runtime:
     progress: dict[Attempt, tuple[int, int | None]] = field(default_factory=dict)  # not yet written
     unbatched: set[int] = field(default_factory=set)
     failed_commits: Counter[int] = field(default_factory=Counter)  # by job
+    tree_waits: TreeWaits = field(default_factory=TreeWaits)
 
     def unbatch(self, attempts: Iterable[Attempt]) -> None:
         """Gives each of these jobs a call of its own from now on, since it may have kept a batch from

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -11,7 +12,8 @@ import psycopg
 from leafwork.errors import ConfigurationError, Snooze
 from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
-from leafwork.store.operation import Operation, after
+from leafwork.store.jobs.tree_locks import Locked
+from leafwork.store.operation import Plan, afollow, after, follow
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Attempt, Call, released
 from leafwork.worker.execution.outcomes import Committed, Completed
@@ -45,7 +47,9 @@ class Transaction:
         """Completes the call's jobs in the transaction and commits it, or else rolls it back."""
         if conn := self.conn:
             with self._committing(call, conn) as attempts, self._stack:
-                answer = driver.execute(conn, self._pools.schema, _completion(call, attempts))
+                answer = follow(
+                    _completion(call, attempts), partial(driver.execute, conn, self._pools.schema)
+                )
                 self._answered = True
                 _require_accepted(call, attempts, answer)
 
@@ -53,7 +57,9 @@ class Transaction:
         if conn := self.aconn:
             with self._committing(call, conn) as attempts:
                 async with self._astack:
-                    answer = await driver.aexecute(conn, self._pools.schema, _completion(call, attempts))
+                    answer = await afollow(
+                        _completion(call, attempts), partial(driver.aexecute, conn, self._pools.schema)
+                    )
                     self._answered = True
                     _require_accepted(call, attempts, answer)
 
@@ -96,10 +102,14 @@ def _misuse(conn: psycopg.BaseConnection[Any]) -> str | None:
     return None
 
 
-def _completion(call: Call, attempts: list[Attempt]) -> Operation[claims.Completion]:
+def _completion(call: Call, attempts: list[Attempt]) -> Plan[claims.Completion]:
     if not attempts:
         raise psycopg.Rollback
-    return after(claims.begin_completion(), call.runner.complete(attempts))
+    report = after(claims.begin_completion(), call.runner.complete(attempts))
+    answer = yield from call.runner.runtime.tree_waits.report({each.job.root_id for each in attempts}, report)
+    if isinstance(answer, Locked):
+        raise psycopg.errors.LockNotAvailable
+    return answer
 
 
 def _require_accepted(call: Call, attempts: list[Attempt], answer: claims.Completion) -> None:

@@ -1,23 +1,26 @@
-"""Reports finished attempts. Whatever ends while one statement is under way goes into the next."""
+"""Reports finished attempts. Whatever ends while one statement is under way goes into the next.
 
-import logging
+That happens on the worker's main connection. Three sorts of work get a spare connection instead, so that they
+hold up nothing else: a large report, the wait for a locked tree, and the reports behind one that is slow.
+"""
+
+import asyncio
 import time
 from collections import deque
+from collections.abc import Coroutine
+from typing import Any
 
-from leafwork.errors import DatabaseError, LockTimeout
-from leafwork.jobs.failures import describe_error
-from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
-from leafwork.store.workers import claims
+from leafwork.store.connections.reconnecting import ReconnectingConnection
+from leafwork.store.jobs import tree_locks
 from leafwork.worker.claiming.claimer import Claimer
 from leafwork.worker.claiming.in_flight import InFlight
 from leafwork.worker.execution.attempt import Attempt, Call
-from leafwork.worker.execution.outcomes import Completed, ReturnedTree, failed
+from leafwork.worker.execution.outcomes import Completed
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.reporting import statements
-from leafwork.worker.reporting.statements import Statement
+from leafwork.worker.reporting.sender import Sender, WithClaim
+from leafwork.worker.reporting.spare_connections import SpareConnections
 from leafwork.worker.wakeup import Wakeup
-
-log = logging.getLogger("leafwork")
 
 # Of one statement.
 MAX_ATTEMPTS = 2000
@@ -25,38 +28,77 @@ MAX_BYTES = 32 * 2**20
 
 # Attempts in a report that goes with a claim; a longer one is sent while claims go on.
 MAX_REPORTS_WITH_CLAIM = 32
-POLL_INTERVAL = 0.25  # for progress to write, and for trees that are no longer locked
+POLL_INTERVAL = 0.25  # for progress to write, for slow reports, and for trees that are no longer locked
+
+LARGE_BYTES = 2**20  # an outcome of this size is reported by itself
+SLOWEST_BYTES_PER_SECOND = 100_000  # a large report is taken for lost only if it is slower than this
+MAX_LARGE_REPORTS = 2  # at a time, on spare connections
+SLOW_REPORT = 0.5  # seconds, after which the reports behind it go ahead
+RELIEF_POLL = 0.005
+# A wait for a locked tree gets its turn even if transactions follow each other without a gap.
+LOCK_WAIT = 0.1
 
 
-def _units(attempts: list[Attempt]) -> list[list[Attempt]]:
-    """Groups the attempts that must share a statement. If a batch that enqueued trees were reported in two,
-    both would insert them."""
-    units: dict[object, list[Attempt]] = {}
-    for attempt in attempts:
-        units.setdefault(attempt.batch or attempt, []).append(attempt)
-    return list(units.values())
+def _size(attempt: Attempt) -> int:
+    return attempt.outcome.size if isinstance(attempt.outcome, Completed) else 0
 
 
-def _inserts_trees(unit: list[Attempt]) -> bool:
-    outcomes = [attempt.outcome for attempt in unit if isinstance(attempt.outcome, Completed)]
-    return any(isinstance(outcome, ReturnedTree) or outcome.follow_ups for outcome in outcomes)
+def _take(queue: deque[Attempt]) -> tuple[list[Attempt], int]:
+    """Takes as many attempts as fit a statement, or else one large one, which it gives the size of too.
+    Those that share follow-ups are never split."""
+    attempts: list[Attempt] = []
+    total = large = 0
+    for _ in range(min(len(queue), MAX_ATTEMPTS)):
+        attempts.append(attempt := queue.popleft())
+        if isinstance(outcome := attempt.outcome, Completed):
+            total += outcome.size
+            if outcome.size >= LARGE_BYTES:
+                if len(attempts) == 1:
+                    large = total
+                else:
+                    queue.appendleft(attempts.pop())
+                break
+            if total > MAX_BYTES:
+                break
+    while queue and queue[0].batch and queue[0].batch is attempts[-1].batch:
+        attempts.append(queue.popleft())
+    return attempts, large
 
 
 class Reporter:
     _claimer: Claimer
 
-    def __init__(self, connection: ReconnectingConnection, in_flight: InFlight, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        connection: ReconnectingConnection,
+        spares: SpareConnections,
+        in_flight: InFlight,
+        runtime: Runtime,
+    ) -> None:
         self.pending: deque[Attempt] = deque()
-        self._connection, self._in_flight, self._runtime = connection, in_flight, runtime
+        self._connection, self._spares, self._in_flight, self._runtime = (
+            connection,
+            spares,
+            in_flight,
+            runtime,
+        )
         self._wakeup = Wakeup()
-        self._blocked: list[Attempt] = []  # by somebody's open transaction, and tried again later
-        self._retry_at = 0.0
-        self._waiting_since: float | None = None
-        self.last_error: str | None = None  # why the report that is under way has not been stored yet
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._large_reports = 0
+        self._current: tuple[float, Sender] | None = None  # on the main connection, with its start
+        # What waits for other transactions: by the root of a locked tree, and units that want another lock.
+        self._by_locked_root: dict[int, deque[Attempt]] = {}
+        self._blocked_units: deque[list[Attempt]] = deque()
+        self._blocked_wakeup = Wakeup()
 
     def waiting_since(self) -> float | None:
         """The monotonic time since which the current report has been failing or unanswered."""
-        return self._waiting_since
+        return self._current and self._current[0]
+
+    @property
+    def last_error(self) -> str | None:
+        """Why the current report has not been stored yet."""
+        return self._current[1].last_error if self._current else None
 
     def report(self, call: Call) -> None:
         """May be called on any thread."""
@@ -65,102 +107,117 @@ class Reporter:
 
     async def serve(self, claimer: Claimer) -> None:
         self._claimer = claimer
+        for part in self._report_pending(), self._relieve(), self._retry_blocked():
+            self._start(part)
+        try:
+            while True:
+                await asyncio.wait(self._tasks, timeout=POLL_INTERVAL, return_when=asyncio.FIRST_EXCEPTION)
+                for task in [task for task in self._tasks if task.done()]:
+                    self._tasks.remove(task)
+                    task.result()
+                self._spares.close_idle()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._spares.close_idle(0)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(asyncio.create_task(work))
+
+    async def _report_pending(self) -> None:
         while True:
             await self._wakeup.wait(POLL_INTERVAL)
-            fresh = self._take()
-            if progress := statements.progress(self._runtime):
-                await self._connection.run_with_retry(progress)
-            if self._blocked and (started := time.monotonic()) > self._retry_at:
-                attempts, self._blocked = self._blocked, []
-                await self._report(await self._unlocked(attempts))
-                # Waiting for locks gets at most a quarter of the time.
-                self._retry_at = time.monotonic() + max(POLL_INTERVAL, 3 * (time.monotonic() - started))
-            if fresh:
-                await self._report(await self._unlocked(fresh) if self._blocked else fresh, first_try=True)
+            if self.pending or self._runtime.progress:
+                self._current = time.monotonic(), (sender := Sender(self._connection))
+                await self._report_next(sender, self._claimer.report_and_claim)
+                self._current = None
 
-    def _take(self) -> list[Attempt]:
-        """Takes as many attempts as fit a statement. Those that share follow-ups are never split."""
-        attempts: list[Attempt] = []
-        pending, size = self.pending, 0
-        for _ in range(min(len(pending), MAX_ATTEMPTS)):
-            attempts.append(attempt := pending.popleft())
-            if isinstance(outcome := attempt.outcome, Completed):
-                size += outcome.size
-                if size > MAX_BYTES:
-                    break
-        while pending and pending[0].batch and pending[0].batch is attempts[-1].batch:
-            attempts.append(pending.popleft())
-        if pending:
+    async def _relieve(self) -> None:
+        """Reports what is pending for as long as a slow report occupies the main connection."""
+        while True:
+            await asyncio.sleep(POLL_INTERVAL)
+            slow = self._current
+            if slow and self.pending and time.monotonic() > slow[0] + SLOW_REPORT:
+                async with self._spares.borrow() as connection:
+                    while self._current is slow:
+                        await self._report_next(Sender(connection))
+                        await asyncio.sleep(0 if self.pending else RELIEF_POLL)
+
+    async def _report_next(self, sender: Sender, with_claim: WithClaim | None = None) -> None:
+        attempts, large = _take(self.pending)
+        if self.pending:
             self._wakeup.set()
-        return attempts
+        if progress := statements.progress(self._runtime):
+            await sender.connection.run_with_retry(progress)
+        sender.extra_time = large / SLOWEST_BYTES_PER_SECOND
+        if large and self._large_reports < MAX_LARGE_REPORTS:
+            self._large_reports += 1
+            self._start(self._report_large(attempts, sender.extra_time))
+        elif attempts:
+            brief = not large and len(attempts) <= MAX_REPORTS_WITH_CLAIM
+            await self._report(sender, attempts, with_claim if brief else None, set(self._by_locked_root))
 
-    async def _report(self, attempts: list[Attempt], first_try: bool = False) -> None:
-        claimed, self._waiting_since = False, time.monotonic()
-        for statement, some in statements.reports(attempts):
-            # A report that goes with a claim gets no answer. Failures need theirs to be logged, and shared
-            # follow-ups to learn of a refusal.
-            may_claim = first_try and len(some) <= MAX_REPORTS_WITH_CLAIM and statement is not statements.fail
-            claimed = await self._send(statement, some, may_claim and not any(each.batch for each in some))
-        self._waiting_since = self.last_error = None
-        blocked = set(self._blocked)
-        self._in_flight.remove([each for each in attempts if each not in blocked] if blocked else attempts)
-        if not claimed:
+    async def _report_large(self, attempts: list[Attempt], extra_time: float) -> None:
+        async with self._spares.borrow() as connection:
+            await self._report(Sender(connection, extra_time=extra_time), attempts)
+        self._large_reports -= 1
+
+    async def _report(
+        self,
+        sender: Sender,
+        attempts: list[Attempt],
+        with_claim: WithClaim | None = None,
+        locked_roots: set[int] | None = None,
+    ) -> None:
+        await sender.send(
+            sender.without_locked(attempts, locked_roots) if locked_roots else attempts, with_claim
+        )
+        if sender.blocked:
+            blocked = {attempt for _, unit in sender.blocked for attempt in unit}
+            attempts = [attempt for attempt in attempts if attempt not in blocked]
+            for root, unit in sender.blocked:
+                if root is None:
+                    self._blocked_units.append(unit)
+                else:
+                    self._by_locked_root.setdefault(root, deque()).extend(unit)
+            self._blocked_wakeup.set()
+        self._in_flight.remove(attempts)
+        if attempts and (sender.blocked or not sender.claimed):
             self._claimer.nudge()
 
-    async def _unlocked(self, attempts: list[Attempt]) -> list[Attempt]:
-        """Sets aside the attempts whose tree an open transaction has locked, and returns the others."""
-        locked = await self._connection.run_with_retry(claims.locked([each.job.id for each in attempts]))
-        free: list[Attempt] = []
-        for unit in _units(attempts):
-            (self._blocked if any(each.job.id in locked for each in unit) else free).extend(unit)
-        return free
+    async def _retry_blocked(self) -> None:
+        while True:
+            await self._blocked_wakeup.wait(None)
+            while self._by_locked_root or self._blocked_units:
+                async with self._spares.borrow() as connection:
+                    moved = await self._retry_trees(connection) | await self._retry_unit(connection)
+                # Behind a pooler, a wait occupies a connection that others share.
+                await asyncio.sleep(0 if moved else POLL_INTERVAL - LOCK_WAIT)
 
-    async def _send(self, statement: Statement, attempts: list[Attempt], may_claim: bool = False) -> bool:
-        """Returns whether a claim was sent with the report. A retry has none, since it is likely to wait."""
-        while attempts:
-            try:
-                operation = statement(attempts)
-                if may_claim and await self._claimer.report_and_claim(operation):
-                    return True
-                await self._connection.run(operation)
-                break
-            except LockTimeout:
-                if len(free := await self._unlocked(attempts)) == len(attempts):
-                    await self._find_the_blocked(statement, attempts)
-                    break
-                attempts = free
-            except TRANSIENT_ERRORS as error:
-                self.last_error = str(error)
-                await self._connection.pause(error)
-            except DatabaseError as error:
-                await self._find_the_refused(statement, attempts, error)
-                break
-            may_claim = False
-        return False
+    async def _retry_trees(self, connection: ReconnectingConnection) -> bool:
+        """Hands back the attempts whose trees are free again, or else waits for one of the trees, each in
+        its turn. Returns whether any attempt has got further."""
+        if not (roots := list(self._by_locked_root)):
+            return False
+        locked = await connection.run_with_retry(tree_locks.locked(roots))
+        if free := [root for root in roots if root not in locked]:
+            for root in free:
+                self.pending.extend(self._by_locked_root.pop(root))
+            self._wakeup.set()
+            return True
+        self._by_locked_root[roots[0]] = queue = self._by_locked_root.pop(roots[0])
+        if _size(queue[0]) >= LARGE_BYTES:  # too large to send again and again
+            return False
+        await self._report(sender := Sender(connection, LOCK_WAIT), _take(queue)[0])
+        if not queue:
+            del self._by_locked_root[roots[0]]
+        return not sender.blocked
 
-    async def _find_the_blocked(self, statement: Statement, attempts: list[Attempt]) -> None:
-        """No tree is locked, so an open transaction holds a unique key that some handler's new trees want.
-        Splits the report until that attempt is alone."""
-        units = sorted(_units(attempts), key=_inserts_trees)
-        if len(units) == 1:
-            self._blocked += attempts
-            return
-        treeless = len(units) - sum(map(_inserts_trees, units))
-        await self._send_split(statement, units, treeless if 0 < treeless < len(units) else len(units) // 2)
-
-    async def _find_the_refused(
-        self, statement: Statement, attempts: list[Attempt], error: DatabaseError
-    ) -> None:
-        """Halves a report that the database refuses, so that one bad attempt cannot hold up the others."""
-        if len(units := _units(attempts)) > 1:
-            await self._send_split(statement, units, len(units) // 2)
-            return
-        for attempt in attempts:
-            if isinstance(attempt.outcome, Completed):
-                attempt.outcome = failed(describe_error(error), error, attempt.runner.backoff(attempt))
-            else:
-                log.error("job %s could not be reported: %s", attempt.job.id, error)
-
-    async def _send_split(self, statement: Statement, units: list[list[Attempt]], middle: int) -> None:
-        for part in units[:middle], units[middle:]:
-            await self._send(statement, [attempt for unit in part for attempt in unit])
+    async def _retry_unit(self, connection: ReconnectingConnection) -> bool:
+        if not self._blocked_units:
+            return False
+        unit = self._blocked_units.popleft()
+        sender = Sender(connection, extra_time=sum(map(_size, unit)) / SLOWEST_BYTES_PER_SECOND)
+        await self._report(sender, unit)
+        return not sender.blocked

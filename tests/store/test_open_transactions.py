@@ -1,0 +1,85 @@
+"""An open transaction holds up only the jobs that it has changed."""
+
+import psycopg
+import pytest
+from sample import double
+
+
+@pytest.fixture
+def connect(app):
+    conns = []
+
+    def open_one():
+        conns.append(psycopg.connect(app.dsn, options="-c lock_timeout=5s"))
+        return conns[-1]
+
+    yield open_one
+    for conn in conns:
+        conn.close()
+
+
+def states(handles):
+    return [handle.status().state for handle in handles]
+
+
+def replace(app, conn):
+    app.enqueue(double.job(50).options(unique="4", on_duplicate="replace"), conn=conn)
+
+
+@pytest.mark.parametrize("claimed_meanwhile", [True, False])
+@pytest.mark.parametrize(
+    ("change", "commits", "outcome"),
+    [
+        (lambda app, job, conn: job.cancel(conn), True, "cancelled"),
+        (lambda app, job, conn: job.cancel(conn), False, 8),
+        (lambda app, job, conn: job.pause(conn), True, "ready"),
+        (lambda app, job, conn: (job.pause(conn), job.resume(conn)), True, 8),
+        (lambda app, job, conn: (job.cancel(conn), job.retry(conn)), True, 8),
+        (lambda app, job, conn: (job.cancel(conn), job.retry(conn), job.cancel(conn)), True, "cancelled"),
+        (lambda app, job, conn: replace(app, conn), True, 100),
+    ],
+    ids=["cancel", "rollback", "pause", "resume", "retry", "cancel-again", "replace"],
+)
+def test_the_jobs_enqueued_with_a_changed_job_run_meanwhile(
+    app, connect, change, commits, outcome, claimed_meanwhile
+):
+    *others, job = app.enqueue_many(double.job(n).options(unique=str(n)) for n in range(5))
+    change(app, job, conn := connect())
+    if claimed_meanwhile:
+        app.work(drain=True)
+        assert states([*others, job]) == ["succeeded"] * 4 + ["ready"]
+    conn.commit() if commits else conn.rollback()
+    app.work(drain=True)
+    assert [handle.result(0) for handle in others] == [0, 2, 4, 6]
+    assert (job.result(0) if isinstance(outcome, int) else job.status().state) == outcome
+
+
+def test_open_cancels_of_neighbouring_jobs_do_not_wait_for_each_other(app, connect):
+    handles, first, second = app.enqueue_many(map(double.job, range(200))), connect(), connect()
+    for n, conn in (1, first), (150, second), (151, first), (2, second):
+        assert handles[n].cancel(conn) == 1
+    first.commit()
+    second.commit()
+    app.work(drain=True)
+    assert [n for n, state in enumerate(states(handles)) if state != "succeeded"] == [1, 2, 150, 151]
+
+
+def test_an_open_cancel_of_a_job_with_a_permit_leaves_its_limit_key_to_the_others(app, connect, sql):
+    app.task("call", concurrency_per_key=2)(lambda: None)
+    app.work(drain=True)
+    handles = app.enqueue_many(app.job("call").options(limit_key="k") for _ in range(6))
+    sql("select poll_types('{call}', '{}')")
+    handles[0].cancel(conn := connect())
+    app.work(drain=True)
+    assert states(handles) == ["ready"] + ["succeeded"] * 5
+    conn.commit()
+    assert sql("select from limit_permit") == []
+
+
+def test_a_job_that_is_cancelled_and_deleted_in_one_transaction_leaves_nothing(app, connect):
+    job, other = app.enqueue_many([double.job(1), double.job(2)])
+    conn = connect()
+    assert [job.cancel(conn), job.delete(conn)] == [1, 1]
+    conn.commit()
+    app.work(drain=True)
+    assert [each.id for each in app.jobs().list()] == [other.id]
