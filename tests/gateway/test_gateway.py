@@ -11,7 +11,8 @@ from leafwork.gateway import Gateway
 from leafwork.gateway.activation import PullRequest
 from leafwork.gateway.instances import ProcessVersion
 from leafwork.gateway.records import Instance, Search
-from leafwork.gateway.reports import FailureReport, LeaseExtension, ThrownError, Token
+from leafwork.gateway.reports import FailureReport, LeaseExtension, ThrownError
+from leafwork.gateway.tokens import Token
 from leafwork.testing import drain
 
 

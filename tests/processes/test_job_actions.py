@@ -7,7 +7,7 @@ from drawing import call, catch, model, on, service, user
 
 from leafwork import ActionRefused
 from leafwork.gateway import Gateway
-from leafwork.gateway.reports import Token
+from leafwork.gateway.tokens import Token
 
 CHILD = model("start > u", user("u"), id="child")
 

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
-
 from leafwork.errors import ActionRefused, BpmnError, InvalidValue, JobNotFound
 from leafwork.gateway.bounds import (
     Batch,
@@ -17,12 +15,15 @@ from leafwork.gateway.bounds import (
     checked,
 )
 from leafwork.gateway.coalescer import Coalescer
+from leafwork.gateway.locked_trees import LockedTrees, Verdict
 from leafwork.gateway.long_poll import LongPoll
+from leafwork.gateway.tokens import Token, at_positions, columns
 from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
 from leafwork.jobs.forest import STORED_PARENT, Forest
 from leafwork.jobs.trees import Tree
 from leafwork.jobs.variables import encode_variables, thrown_result
 from leafwork.store.connections.database import Database
+from leafwork.store.operation import Operation
 from leafwork.store.processes import instances, reports_by_key
 from leafwork.store.processes.reports_by_key import JobLease
 from leafwork.store.workers import claims, pulling
@@ -36,14 +37,6 @@ _REFUSAL_REASONS = {
     "dead": "has failed for good. Give it retries and resolve its incident",
     "running": "is held by another worker, under a later lease, or under one that needs its token",
 }
-
-
-class Token(msgspec.Struct, frozen=True, gc=False):
-    """A job, and the lease that a report is made under. Zeebe's workers may know no lease. A completion or
-    a single job's report then applies to the current lease, but only if its worker was given no token."""
-
-    lease: int | None
-    job: int
 
 
 class ThrownError(bytes):
@@ -80,6 +73,7 @@ class Reports:
 
     def __init__(self, database: Database, long_poll: LongPoll) -> None:
         self._database, self._long_poll = database, long_poll
+        self._locked_trees = LockedTrees(database)
         self._completions = Coalescer(self._complete_batch)
 
     async def complete(self, results: Mapping[Token, JobResult]) -> set[Token]:
@@ -88,24 +82,27 @@ class Reports:
         throwing = [token.job for token, result in results.items() if isinstance(result, ThrownError)]
         if throwing and (plain := await self._database.arun(instances.outside_models(throwing))):
             raise InvalidValue(f"job {plain[0]} is no model's task, so fail it instead. No job was reported.")
-        sizes = [len(result) for result in results.values() if isinstance(result, bytes)]
-        if len(sizes) < len(results):  # trees get a statement of their own
-            return await self._store_results(results)
-        return await self._completions.submit(results, sum(sizes), keys=[token.job for token in results])
+        # Trees get a statement of their own.
+        plain_results = all(isinstance(result, bytes) for result in results.values())
+        refused = await self._locked_trees.store(
+            results, _completion, self._complete_with_others if plain_results else None
+        )
+        self._long_poll.slot_freed()
+        return refused
 
     async def fail(self, reports: Mapping[Token, FailureReport]) -> set[Token]:
         checked([report.delay for report in reports.values()], Batch[Seconds | None], "the reports' delays")
-        failures = [report.stored() for report in reports.values()]
-        refused, _ = await self._database.arun(claims.fail(*_columns(reports), failures))
+        failures = {token: report.stored() for token, report in reports.items()}
+        refused = await self._locked_trees.store(failures, _failure)
         self._long_poll.slot_freed()
-        return _at_positions(refused, reports)
+        return refused
 
     async def extend(self, extensions: Mapping[Token, LeaseExtension]) -> set[Token]:
         seconds = checked([each.seconds for each in extensions.values()], Batch[Lease | None], "the leases")
         checked([each.progress for each in extensions.values()], list[Progress | None], "the progress")
         refused = await self._extend(extensions, seconds)
         if progress := {t: e.progress for t, e in extensions.items() if e.progress and t not in refused}:
-            await self._database.arun(claims.progress(*_columns(progress), list(progress.values())))
+            await self._database.arun(claims.progress(*columns(progress), list(progress.values())))
         return refused
 
     async def complete_task(self, token: Token, variables: Variables) -> None:
@@ -126,7 +123,10 @@ class Reports:
         if variables:
             await self._live_job(token, task_action="set variables")
         details = reported_error(error), max(retries, 0), delay, encode_variables(variables)
-        if not await self._database.arun(reports_by_key.fail(token.job, token.lease, *details)):
+        report = reports_by_key.fail(token.job, token.lease, *details).then(
+            lambda taken: [] if taken else [1]
+        )
+        if await self._locked_trees.store({token: report}, lambda _: report):
             raise await self._refusal(token)
         self._long_poll.slot_freed()
 
@@ -145,24 +145,16 @@ class Reports:
             await self._database.afollow(set_retries(token.job, retries))
 
     async def _extend(self, tokens: Collection[Token], seconds: list[float | None]) -> set[Token]:
-        return _at_positions(await self._database.arun(pulling.extend(*_columns(tokens), seconds)), tokens)
+        return at_positions(await self._database.arun(pulling.extend(*columns(tokens), seconds)), tokens)
 
-    async def _complete_batch(self, batch: list[Mapping[Token, JobResult]]) -> list[set[Token]]:
-        refused = await self._store_results({token: each[token] for each in batch for token in each})
-        return [refused.intersection(each) for each in batch]
+    async def _complete_with_others(self, results: Mapping[Token, JobResult]) -> Verdict:
+        size = sum(len(result) for result in results.values() if isinstance(result, bytes))
+        return await self._completions.submit(results, size, keys=[token.job for token in results])
 
-    async def _store_results(self, results: Mapping[Token, JobResult]) -> set[Token]:
-        forest, (leases, jobs) = Forest(), _columns(results)
-        for owner, result in enumerate(results.values(), 1):
-            if not isinstance(result, bytes):
-                forest.add((result,), STORED_PARENT, owner)
-        texts = [result if isinstance(result, bytes) else b"null" for result in results.values()]
-        if None in leases and not forest.nodes:  # the same SQL function, after a look-up of the leases
-            refused = await self._database.arun(reports_by_key.complete(jobs, leases, texts))
-        else:
-            refused = (await self._database.arun(claims.complete(leases, jobs, texts, forest))).unaccepted
-        self._long_poll.slot_freed()
-        return _at_positions(refused, results)
+    async def _complete_batch(self, batch: list[Mapping[Token, JobResult]]) -> list[Verdict]:
+        results = {token: each[token] for each in batch for token in each}
+        refused, locked = await self._locked_trees.store_free(results, _completion)
+        return [Verdict(refused.intersection(each), locked.intersection(each)) for each in batch]
 
     async def _live_job(self, token: Token, task_action: str | None = None) -> JobLease:
         """Raises unless the job is live, held under the token's lease if that has one, and a model's task if
@@ -185,11 +177,16 @@ def _not_held(id: int, job: JobLease) -> ActionRefused:
     return ActionRefused(f"job {id} {reason}.")
 
 
-def _columns(tokens: Collection[Token]) -> tuple[list[Any], list[int]]:
-    return [token.lease for token in tokens], [token.job for token in tokens]
+def _completion(results: Mapping[Token, JobResult]) -> Operation[list[int]]:
+    forest, (leases, jobs) = Forest(), columns(results)
+    for owner, result in enumerate(results.values(), 1):
+        if not isinstance(result, bytes):
+            forest.add((result,), STORED_PARENT, owner)
+    texts = [result if isinstance(result, bytes) else b"null" for result in results.values()]
+    if None in leases and not forest.nodes:  # the same SQL function, after a look-up of the leases
+        return reports_by_key.complete(jobs, leases, texts)
+    return claims.complete(leases, jobs, texts, forest).then(lambda completion: completion.unaccepted)
 
 
-def _at_positions(positions: list[int], tokens: Collection[Token]) -> set[Token]:
-    """Positions count from 1, as in SQL."""
-    listed = list(tokens) if positions else []
-    return {listed[position - 1] for position in positions}
+def _failure(failures: Mapping[Token, Failure]) -> Operation[list[int]]:
+    return claims.fail(*columns(failures), list(failures.values())).then(lambda answer: answer[0])

@@ -30,6 +30,10 @@ class Operation(Generic[T_co]):
     def answer(self, text: str | None) -> T_co:
         return self.read(text or "null")
 
+    def then(self, convert: Callable[[T_co], T]) -> "Operation[T]":
+        """The same statement, with its answer converted."""
+        return Operation(self.expression, self.parameters, lambda text: convert(self.read(text)))
+
     def after_timeout(self) -> "Operation[T_co]":
         """What to run in its place when the server has cancelled it for taking too long."""
         return self.smaller() if self.smaller else replace(self, ignores_timeouts=True)

@@ -12,7 +12,8 @@ from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import UNNAMED_WORKER, ActivatedJob, PullRequest
 from leafwork.gateway.bounds import MAX_JOBS, Batch, JobTypes, Lease, Name, ProgressCount, Seconds, Wait
-from leafwork.gateway.reports import FailureReport, JobResult, LeaseExtension, ThrownError, Token
+from leafwork.gateway.reports import FailureReport, JobResult, LeaseExtension, ThrownError
+from leafwork.gateway.tokens import Token
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState

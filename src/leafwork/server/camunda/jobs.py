@@ -9,7 +9,7 @@ from leafwork.errors import BpmnError, InvalidValue
 from leafwork.gateway import Gateway
 from leafwork.gateway.activation import ActivatedTask, PullRequest
 from leafwork.gateway.bounds import ErrorCode, NewRetries, Positive, Retries
-from leafwork.gateway.reports import Token
+from leafwork.gateway.tokens import Token
 from leafwork.server.bodies import watch_for_disconnect
 from leafwork.server.camunda.shapes import (
     TENANT,

@@ -13,7 +13,7 @@ from leafwork.errors import ConfigurationError, Snooze
 from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
 from leafwork.store.jobs.tree_locks import Locked
-from leafwork.store.operation import Plan, afollow, after, follow
+from leafwork.store.operation import Plan, afollow, follow
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Attempt, Call, released
 from leafwork.worker.execution.outcomes import Committed, Completed
@@ -105,7 +105,7 @@ def _misuse(conn: psycopg.BaseConnection[Any]) -> str | None:
 def _completion(call: Call, attempts: list[Attempt]) -> Plan[claims.Completion]:
     if not attempts:
         raise psycopg.Rollback
-    report = after(claims.begin_completion(), call.runner.complete(attempts))
+    report = call.runner.complete(attempts)
     answer = yield from call.runner.runtime.tree_waits.report({each.job.root_id for each in attempts}, report)
     if isinstance(answer, Locked):
         raise psycopg.errors.LockNotAvailable

@@ -76,7 +76,7 @@ class Sender:
             started = time.monotonic()
             try:
                 if not (locked := await self._run(statement, attempts, with_claim)):
-                    return None
+                    return
                 attempts = self.without_locked(attempts, locked)
             except LockTimeout:
                 await self._find_the_blocked(statement, attempts)
@@ -100,11 +100,10 @@ class Sender:
         report = tree_locks.unless_locked(roots, statement(attempts), self._patience)
         locked: set[int] = set()
 
-        def read(text: str) -> None:
-            if isinstance(answer := report.read(text), tree_locks.Locked):
-                locked.update(answer.jobs)
-
-        operation = Operation(report.expression, report.parameters, read, extra_time=self.extra_time)
+        operation = report.then(
+            lambda answer: locked.update(answer.jobs if isinstance(answer, tree_locks.Locked) else ())
+        )
+        operation.extra_time = self.extra_time
         # A failure may cancel a large tree, and claims must not wait for that.
         self.claimed = bool(with_claim and statement is not statements.fail and await with_claim(operation))
         if not self.claimed:

@@ -59,13 +59,13 @@ def complete(attempts: Sequence[Attempt]) -> Operation[claims.Completion]:
     owners = [batch_owners.get(outcome.follow_ups) for outcome in outcomes] if batch_owners else ()
     report = claims.complete(*tokens(attempts), [outcome.result for outcome in outcomes], forest, owners)
 
-    def unbatch_if_refused(text: str) -> claims.Completion:
+    def unbatch_if_refused(answer: claims.Completion) -> claims.Completion:
         # The database snoozes the jobs of a batch whose follow-ups it refuses.
-        if (answer := report.read(text)).refusal:
+        if answer.refusal:
             attempts[0].runner.runtime.unbatch(each for each in attempts if each.batch)
         return answer
 
-    return Operation(report.expression, report.parameters, unbatch_if_refused)
+    return report.then(unbatch_if_refused)
 
 
 def fail(attempts: Sequence[Attempt]) -> Operation[None]:
@@ -78,14 +78,14 @@ def fail(attempts: Sequence[Attempt]) -> Operation[None]:
     ]
     report = claims.fail(*tokens(attempts), failures, logs_deaths=True)
 
-    def log_each(text: str) -> None:
-        _, dead = report.read(text)
+    def log_each(answer: tuple[list[int], set[int]]) -> None:
+        _, dead = answer
         for attempt in attempts:
             if isinstance(attempt.outcome, Failed):
                 with suppress(Exception):  # a log filter that raises must not stop the worker
                     log_failure(attempt, attempt.outcome, died=attempt.job.id in dead)
 
-    return Operation(report.expression, report.parameters, log_each)
+    return report.then(log_each)
 
 
 def release(attempts: Sequence[Attempt]) -> Operation[None]:

@@ -9,13 +9,18 @@ from collections.abc import Collection
 from typing import TypeVar
 
 from leafwork.store.jobs.tree_locks import Locked, unless_locked
-from leafwork.store.operation import Operation, Plan
+from leafwork.store.operation import Operation, Plan, after
+from leafwork.store.workers import claims
 
 T = TypeVar("T")
 
 SHORT_WAIT = 0.1
 LONG_WAIT = 1.0
 MAX_LONG_WAITS = 2
+
+
+def _completion(roots: Collection[int], report: Operation[T], patience: float) -> Operation[T | Locked]:
+    return after(claims.begin_completion(), unless_locked(roots, report, patience))
 
 
 class TreeWaits:
@@ -25,11 +30,11 @@ class TreeWaits:
         self._awaited: dict[int, float] = {}  # by root, when the long wait for it is over
 
     def report(self, roots: Collection[int], report: Operation[T]) -> Plan[T | Locked]:
-        answer: T | Locked = yield unless_locked(roots, report, 0 if self._is_awaited(roots) else SHORT_WAIT)
+        answer: T | Locked = yield _completion(roots, report, 0 if self._is_awaited(roots) else SHORT_WAIT)
         if isinstance(answer, Locked) and not self._is_awaited(roots) and len(self._awaited) < MAX_LONG_WAITS:
             root = min(answer.jobs)
             self._awaited[root] = time.monotonic() + LONG_WAIT
-            answer = yield unless_locked(roots, report, LONG_WAIT)
+            answer = yield _completion(roots, report, LONG_WAIT)
             self._awaited.pop(root, None)
         return answer
 
