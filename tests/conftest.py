@@ -1,12 +1,14 @@
+import http.client
 import itertools
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import drawing
@@ -211,6 +213,26 @@ def cli(spawn):
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
     return run
+
+
+class Probe:
+    """A free port for `--health`, and a client for it."""
+
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def probe(self):
+        with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", self.port)) as client:
+            client.request("GET", "/")
+            response = client.getresponse()
+            return response.status, response.read().decode()
+        return None, ""
+
+
+@pytest.fixture
+def health():
+    return Probe()
 
 
 class Diary:

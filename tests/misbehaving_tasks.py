@@ -2,9 +2,12 @@
 
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
 import subprocess
+import sys
+import threading
 import time
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from leafwork import App, current
 
 app = App()
 app.tasks.update(sample.app.tasks)
+kept = []
 
 
 def note(path, word):
@@ -48,6 +52,85 @@ def hang(path: str) -> None:
     while True:
         time.sleep(0.02)
         note(path, "alive")
+
+
+@app.task(backoff=0)
+def sleep_through(path: str) -> None:
+    """Nothing but the end of its process stops it."""
+    note(path, "start")
+    time.sleep(600)
+
+
+@app.task(max_attempts=1)
+async def await_until_told(path: str) -> int:
+    note(path, "start")
+    while not Path(path).with_suffix(".go").exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    return os.getpid()
+
+
+@app.task(max_attempts=1)
+async def block_until_told(path: str) -> int:
+    async def in_a_task_of_its_own():
+        return until_told(path)
+
+    return await asyncio.create_task(in_a_task_of_its_own())
+
+
+@app.task(max_attempts=1)
+async def tick(path: str, block: bool = False) -> int:
+    if block:
+        until_told(path)
+    return os.getpid()
+
+
+@app.task
+def pid(keep_megabytes: int = 0) -> int:
+    kept.append(b"x" * (keep_megabytes << 20))
+    return os.getpid()
+
+
+@app.task(max_attempts=1)
+async def upset_the_loop(how: str) -> None:
+    async def library_call():
+        if how == "exit":
+            sys.exit(3)
+        elif how == "interrupt":
+            raise KeyboardInterrupt
+        asyncio.get_running_loop().stop()
+
+    await asyncio.gather(library_call())
+
+
+@app.task(max_attempts=1)
+def fork(how: str) -> int | None:
+    """Gives its child's exit code."""
+    if how == "terminate":
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+        child.start()
+        child.terminate()
+        child.join()
+        return child.exitcode
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return sys.exit(7) if how == "exit" else None
+
+
+@app.task
+def leave_a_thread() -> None:
+    threading.Thread(target=time.sleep, args=(600,), daemon=False).start()
+
+
+@app.task(max_attempts=1)
+def wait_in_the_database(path: str) -> None:
+    current().connection().execute(f"insert into {app.schema}.written values (1)")
+    note(path, "start")
+    current().connection().execute("select pg_sleep(600)")
+
+
+@app.task(rate="2/second")
+def rated(path: str) -> None:
+    note(path, "start")
 
 
 @app.task(backoff=0)

@@ -2,16 +2,14 @@
 
 import os
 import signal
-import socket
 import subprocess
-import urllib.error
-import urllib.request
+from collections import Counter
+from pathlib import Path
 
 import misbehaving_tasks as tasks
+import psycopg
 import pytest
 from sample import describe, double, fibonacci, nap
-
-from leafwork import JobFailed
 
 
 def is_alive(pid):
@@ -35,6 +33,8 @@ def test_a_killed_process_is_replaced_and_its_job_runs_again_at_once_at_no_cost(
         os.kill(diary.pids()[-1], signal.SIGKILL)
     diary.go()
     assert (handle.result(30), handle.status().failures) == (1, [])
+    history = [(each.attempt, each.reason) for each in handle.status().interruptions]
+    assert history == [(1, "its worker process ended with signal 9 (Killed)")] * 3
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
@@ -75,40 +75,6 @@ def test_a_handler_that_holds_the_interpreter_past_the_lease_keeps_it_and_runs_o
     assert (handle.result(30), len(diary.pids())) == (0, 1)
 
 
-def test_a_timeout_ends_any_handler_and_the_retry_never_overlaps_it(app, spawn_worker, new_diary, wait_until):
-    stubborn = tasks.hang, tasks.block_the_loop, tasks.ignore_the_cancel
-    diaries, bystander = [new_diary() for _ in stubborn], new_diary()
-    neighbour = app.enqueue(tasks.until_told.job(bystander.path))
-    handles = []
-    for task, diary in zip(stubborn, diaries, strict=True):
-        handles.append(app.enqueue(task.job(diary.path).options(timeout=0.2, max_attempts=2)))
-        spawn_worker(app, "--type", task.name, *["--type", "until_told"] * (task is tasks.hang))
-    wait_until(lambda: len(bystander.pids()) == 2)
-    bystander.go()
-    for handle, diary in zip(handles, diaries, strict=True):
-        with pytest.raises(JobFailed, match=r"past its timeout of 0\.2 seconds"):
-            handle.result(40)
-        first, second = diary.pids()
-        pids = [pid for _, pid, _ in diary.entries()]
-        assert pids == [first] * pids.count(first) + [second] * pids.count(second)
-        assert not is_alive(second)
-    assert neighbour.result(30) == 1
-
-
-def test_a_cancel_ends_any_handler_and_a_retry_waits_for_that(app, spawn_worker, new_diary, wait_until):
-    cases = [(task, new_diary()) for task in (tasks.hang, tasks.block_the_loop)]
-    handles = app.enqueue_many(task.job(diary.path) for task, diary in cases)
-    for task, _ in cases:
-        spawn_worker(app, "--type", task.name)
-    for handle, (_, diary) in zip(handles, cases, strict=True):
-        wait_until(diary.pids)
-        assert (handle.cancel(), handle.retry()) == (1, 1)
-    for _, diary in cases:
-        wait_until(lambda diary=diary: len(diary.pids()) == 2)
-        pids = [pid for _, pid, _ in diary.entries()]
-        assert diary.pids()[0] not in pids[pids.index(diary.pids()[1]) :]
-
-
 def test_sigterm_stops_claims_and_keeps_leases_through_the_grace_period(
     app, spawn_worker, serve, new_diary, wait_until
 ):
@@ -138,6 +104,7 @@ def test_what_the_grace_period_or_a_second_signal_cuts_off_runs_again_at_no_cost
         worker.terminate()
     assert worker.wait(30) == 0
     assert [(h.status().state, h.status().attempt) for h in handles] == [("ready", 0)] * 2
+    assert [[i.reason for i in h.status().interruptions] for h in handles] == [["its worker was stopped"]] * 2
 
 
 def test_a_killed_supervisor_leaves_nothing_behind(app, spawn_worker, diary, wait_until):
@@ -166,26 +133,13 @@ def test_a_worker_that_cannot_start_says_why_and_exits(app, spawn_worker):
     assert worker.returncode == 1
 
 
-def test_the_health_check_follows_the_processes(app, spawn_worker, diary, wait_until):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def probe():
-        try:
-            return (
-                urllib.request.build_opener(urllib.request.ProxyHandler({}))
-                .open(f"http://127.0.0.1:{port}")
-                .status
-            )
-        except urllib.error.URLError as error:
-            return getattr(error, "code", None)
-
+def test_the_health_check_follows_the_processes(app, spawn_worker, diary, wait_until, health):
     app.enqueue(tasks.until_told.job(diary.path))
-    spawn_worker(app, "--health", port)
+    spawn_worker(app, "--health", health.port)
     [pid] = wait_until(diary.pids)
     for number, status in (signal.SIGCONT, 200), (signal.SIGSTOP, 503), (signal.SIGCONT, 200):
         os.kill(pid, number)
-        wait_until(lambda status=status: probe() == status)
+        wait_until(lambda status=status: health.probe()[0] == status)
 
 
 def test_a_job_that_runs_alone_is_not_blamed_for_the_crashes_of_the_process_that_started_it(
@@ -200,3 +154,64 @@ def test_a_job_that_runs_alone_is_not_blamed_for_the_crashes_of_the_process_that
     wait_until(lambda: len(diary.pids()) == 2)
     diary.go()
     assert handle.result(30) == 1
+
+
+def test_a_kill_that_follows_a_request_to_stop_is_held_against_no_job(
+    app, spawn_worker, diary, wait_until, sql
+):
+    handle = app.enqueue(tasks.until_told.job(diary.path))
+    sql("update job set crash_count = 4")  # one more crash would make it dead
+    worker = spawn_worker(app, "--lease", 1)
+    wait_until(diary.pids)
+    worker.terminate()
+    wait_until(lambda: sql("select crash_count from job") == [(1,)])
+    worker.kill()
+    spawn_worker(app, "--lease", 1)
+    wait_until(lambda: len(diary.pids()) == 2)
+    diary.go()
+    assert (handle.result(30), handle.status().interruptions[0].reason) == (1, "its worker was lost")
+
+
+def test_a_locked_tree_delays_neither_a_replacement_nor_the_other_jobs_of_a_dead_process(
+    app, spawn_worker, new_diary, wait_until
+):
+    locked, free = new_diary(), new_diary()
+    handles = app.enqueue_many(tasks.until_told.job(diary.path) for diary in (locked, free))
+    spawn_worker(app, "--lease", 1000)
+    wait_until(lambda: locked.pids() and free.pids())
+    with psycopg.connect(app.dsn) as conn:
+        handles[0].pause(conn=conn)
+        os.kill(free.pids()[0], signal.SIGKILL)
+        wait_until(lambda: len(free.pids()) == 2)
+        conn.rollback()
+    wait_until(lambda: len(locked.pids()) == 2)
+
+
+def test_max_jobs_replaces_a_process_within_the_concurrency_and_interrupts_nothing(
+    app, spawn_worker, diary, wait_until
+):
+    long = app.enqueue(tasks.until_told.job(diary.path))
+    handles = app.enqueue_many(tasks.recorded.job(diary.path + "-short", str(n)) for n in range(7))
+    worker = spawn_worker(app, "--max-jobs", 3, "--concurrency", 2, "--drain")
+    for handle in handles:
+        handle.result(60)
+    diary.go()
+    assert (worker.wait(30), long.result(0), len(diary.pids())) == (0, 1, 1)
+    lines = [line.split() for line in Path(diary.path + "-short").read_text().splitlines()]
+    assert list(Counter(pid for word, pid, _ in lines if word.startswith("start")).values()) == [2, 3, 2]
+    assert [word.partition(":")[0] for word, _, _ in lines] == ["start", "end"] * 7
+
+
+def test_max_memory_replaces_a_process_that_has_grown(app, spawn_worker, wait_until):
+    spawn_worker(app, "--max-memory", "400MB")
+    first = [app.enqueue(tasks.pid.job(megabytes)).result(30) for megabytes in (0, 0, 400)]
+    assert len(set(first)) == 1
+    wait_until(lambda: not is_alive(first[0]))
+    assert app.enqueue(tasks.pid.job()).result(30) != first[0]
+
+
+@pytest.mark.parametrize("option", [("--max-memory", "500"), ("--max-jobs", "0"), ("--max-isolated", "0")])
+def test_a_bad_limit_is_refused(app, spawn_worker, option):
+    worker = spawn_worker(app, *option, stderr=subprocess.PIPE)
+    assert option[0] in worker.communicate(timeout=60)[1]
+    assert worker.returncode == 1

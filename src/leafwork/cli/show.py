@@ -76,6 +76,9 @@ def _view(app: App, status: Status, most: int) -> RenderableType:
         "Options": " ".join(f"{name}={value}" for name, value in detail.options.items()),
         "Parent": detail.parent_id and f"{detail.parent_id}, in the tree of {detail.root_id}",
         "Attempts": status.attempt,
+        "Interrupted": "; ".join(
+            f"{local_time(each.at)}, {each.reason}" for each in status.interruptions[-3:]
+        ),
         "Created": local_time(detail.created_at),
         "Due": status.state == "scheduled" and local_time(detail.run_at),
         "Finished": local_time(detail.finished_at),

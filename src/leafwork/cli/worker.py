@@ -1,6 +1,9 @@
 """`leafwork worker`."""
 
 import asyncio
+import math
+import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +28,15 @@ def _address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def _size(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MG])(?:I?B|I)?", text.strip().upper())
+    if not found or not float(found[1]):
+        raise ConfigurationError(
+            f"--max-memory takes a size with its unit, such as 500MB or 2GB, not {text!r}."
+        )
+    return math.ceil(float(found[1]) * {"M": 2**20, "G": 2**30}[found[2]])
+
+
 def worker(
     app: str,
     *,
@@ -37,6 +49,9 @@ def worker(
     drain: bool = Settings.drain,
     allow_scripts: bool = Settings.allow_scripts,
     allow_hosts: Annotated[tuple[str, ...], Parameter("--allow-host", show_default=False)] = (),
+    max_jobs: int | None = None,
+    max_memory: str | None = None,
+    max_isolated: int | None = None,
     health: str | None = None,
     reload: bool = False,
     logging: Logging = DEFAULT_LOGGING,
@@ -66,12 +81,18 @@ def worker(
         Run models' Python and JavaScript script tasks. Whoever can deploy a model can then run code here.
     allow_hosts
         Serve models' HTTP connector, and let it call this host. May be repeated.
+    max_jobs
+        Replace a process once it has started this many jobs.
+    max_memory
+        Replace a process once it has used this much memory, such as 500MB or 2GB.
+    max_isolated
+        How many processes may run isolated jobs. The default is the number of cores, and at least 4.
     health
         Answer HTTP liveness probes on PORT (of 127.0.0.1) or HOST:PORT.
     reload
         Restart when a Python file in the working folder changes.
     """
-    from leafwork.worker.supervision.process import ProcessConfig
+    from leafwork.worker.supervision.config import ProcessConfig
     from leafwork.worker.supervision.supervisor import Supervisor
 
     count, address = whole_number(processes, "--processes", high=1000), health and _address(health)
@@ -79,12 +100,28 @@ def worker(
         concurrency=concurrency, queues=queues, types=types, grace=grace, lease=lease, drain=drain
     )
     options.update({"allow_scripts": allow_scripts, "allow_hosts": allow_hosts})
+    max_jobs = max_jobs if max_jobs is None else whole_number(max_jobs, "--max-jobs")
+    max_bytes = max_memory if max_memory is None else _size(max_memory)
+    max_isolated = max(4, os.cpu_count() or 1) if max_isolated is None else max_isolated
+    whole_number(max_isolated, "--max-isolated", high=1000)
     with location.apply(load_app(app)) as loaded:
         # A mistake in the options, the annotations or the address is reported once, and here.
-        loaded.worker(**options)
+        tasks = loaded.worker(**options).tasks
         loaded.job_types.all()
         logging.apply()
         command = [sys.executable, "-m", "leafwork.cli.worker_process"]
-        config = ProcessConfig(command, app, loaded.url, loaded.schema, Settings.of(options), logging)
-        supervisor = Supervisor(client_of(loaded).database, config, count)
+        config = ProcessConfig(
+            command,
+            app,
+            loaded.url,
+            loaded.schema,
+            Settings.of(options),
+            logging,
+            max_isolated,
+            max_jobs,
+            max_bytes,
+        )
+        supervisor = Supervisor(
+            client_of(loaded).database, config, count, any(task.isolated for task in tasks)
+        )
         return 0 if asyncio.run(supervisor.run(address or None, Path.cwd() if reload else None)) else 1

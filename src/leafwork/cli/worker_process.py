@@ -1,21 +1,19 @@
 """What `leafwork worker` runs in each process that it supervises."""
 
 import fcntl
-import functools
 import os
 import signal
 import sys
 import threading
 
 import msgspec
-import uvloop
 
 from leafwork.app import client_of
 from leafwork.builtins import PLUGINS
 from leafwork.cli.output import print_error
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
-from leafwork.worker.supervision.process import ProcessConfig
+from leafwork.worker.supervision.config import ProcessConfig
 from leafwork.worker.worker import Worker
 
 
@@ -41,13 +39,7 @@ def main() -> None:
         app.configure(config.url, config.schema)
         config.logging.apply()
         client = client_of(app)
-        worker = Worker(client.database, client.catalog, PLUGINS, config.settings, config)
-        # A second stop() means "stop now". A service manager may signal this process as well as the
-        # supervisor, which passes its signal on, and those two must count as one.
-        stop_once = functools.cache(worker.stop)
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda *_: stop_once())
-        uvloop.run(worker.arun())
+        Worker(client.database, client.catalog, PLUGINS, config.settings, config).run()
 
 
 if __name__ == "__main__":

@@ -59,3 +59,6 @@ def _print_workers(stats: Stats) -> None:
             for worker in stats.workers
         ],
     )
+    for worker in stats.workers:
+        if worker.trouble:
+            print(printable(f"{worker.name} is in trouble: {worker.trouble}"))

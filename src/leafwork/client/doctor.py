@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from leafwork.store import job_types
-from leafwork.store.monitoring import diagnostics
+from leafwork.store.monitoring import diagnostics, stats
 from leafwork.store.monitoring.diagnostics import Facts
 from leafwork.store.operation import Plan
 
@@ -29,6 +29,10 @@ def examine() -> Plan[list[Finding]]:
         findings.append(Finding("error", "collisions", str(collision), "Run `leafwork types --repair`."))
     for orphan in (yield job_types.orphans()):
         findings.append(Finding("error", "orphans", str(orphan), orphan.advice))
+    for worker in (yield stats.workers()):
+        if worker.trouble:
+            message = f"worker {worker.name} is in trouble: {worker.trouble}"
+            findings.append(Finding("warning", "progress", message, "Its log has the details."))
     findings += [*_about_work(facts), *_about_storage(facts)]
     failed = {finding.check for finding in findings}
     return findings + [Finding("ok", check, text) for check, text in _PASSED.items() if check not in failed]
@@ -38,6 +42,7 @@ _PASSED = {
     "collisions": "no job type collides with a built-in one",
     "orphans": "every live job's index has a name",
     "workers": "every type with due jobs has a worker",
+    "progress": "no worker is blocked or stuck",
     "long jobs": "no job has run for over an hour",
     "settings": "commits are durable and autovacuum is on",
     "snapshots": "no old snapshot holds vacuum back",

@@ -46,6 +46,7 @@ class TaskOptions(_SharedOptions, total=False):
     rate: str
     concurrency_per_key: int
     rate_per_key: str
+    isolated: bool
 
 
 class JobOptions(_SharedOptions, total=False):
@@ -141,6 +142,12 @@ def _rate(value: object, what: str) -> Rate:
     )
 
 
+def _flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigurationError(f"{what} must be True or False, not {value!r}.")
+    return value
+
+
 def _backoff(value: object, what: str) -> object:
     return value if callable(value) else seconds(value, what)
 
@@ -210,6 +217,7 @@ OPTIONS = {
     "rate": Option(("task",), RATE),
     "concurrency_per_key": Option(("task",), _whole()),
     "rate_per_key": Option(("task",), RATE),
+    "isolated": Option(("task",), ValueType("flag", _flag), False),
 }
 # A node of a tree in JSON stands for both a job and a rollup.
 DOCUMENT_OPTIONS = {name: option for name, option in OPTIONS.items() if option.places != ("task",)}

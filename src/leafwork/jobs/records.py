@@ -25,6 +25,14 @@ class FailedAttempt(msgspec.Struct, frozen=True):
     traceback: str | None
 
 
+class Interruption(msgspec.Struct, frozen=True):
+    """A time that a job was taken from its worker and queued again, which used no attempt."""
+
+    attempt: int
+    at: datetime
+    reason: str
+
+
 class Status(msgspec.Struct, frozen=True):
     """Where a job stands."""
 
@@ -42,6 +50,8 @@ class Status(msgspec.Struct, frozen=True):
     """What the handler last said of it."""
     failures: list[FailedAttempt]
     """The last 25 failed attempts, oldest first."""
+    interruptions: list[Interruption]
+    """The last 25, oldest first."""
     counts: dict[State, int]
     """The job and its descendants, by state. A state that none of them is in is left out."""
 

@@ -53,6 +53,7 @@ class TaskDefinition(Work):
         self.concurrency_per_key: int | None = settings.pop("concurrency_per_key", None)
         self.rate: Rate | None = settings.pop("rate", None)
         self.rate_per_key: Rate | None = settings.pop("rate_per_key", None)
+        self.isolated: bool = settings.pop("isolated", OPTIONS["isolated"].default)
         self.spec = JobSpec(self.name, **settings)
         stored_parameters(name, function, self.takes_results)
 

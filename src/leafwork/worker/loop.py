@@ -24,17 +24,19 @@ from leafwork.worker.reporting.reporter import Reporter
 from leafwork.worker.reporting.spare_connections import SpareConnections
 from leafwork.worker.runners.task import TaskRunner
 from leafwork.worker.settings import Settings
-from leafwork.worker.supervision.isolation import Isolation
-from leafwork.worker.supervision.process import HANDLER_STOP_TIMEOUT, ProcessConfig
+from leafwork.worker.supervision.blocked_loop import LoopWatch, Relief
+from leafwork.worker.supervision.config import TICK, ProcessConfig
+from leafwork.worker.supervision.isolation import Isolation, run_assignments
+from leafwork.worker.supervision.monitor import Monitor
+from leafwork.worker.supervision.watchdog import SharedState
 from leafwork.worker.wakeup import Wakeup
 
-TICK = 0.05  # between checks of the timeouts
-STOP_TIMEOUT_AFTER_GRACE = 1.0  # for a handler to stop, once the grace period of a shutdown is over
 DEREGISTER_TIMEOUT = 2.0
 
 
 class WorkerLoop:
-    """`stops` says how often the worker has been asked to stop."""
+    """`stops` says how often the worker has been asked to stop. `all_types` are those of `runners`, and
+    those that its supervisor's other processes serve."""
 
     def __init__(
         self,
@@ -42,26 +44,34 @@ class WorkerLoop:
         id: UUID,
         settings: Settings,
         runners: list[TaskRunner],
+        all_types: list[str],
         runtime: Runtime,
         config: ProcessConfig | None,
+        state: SharedState,
         stops: Callable[[], int],
     ) -> None:
-        self._id, self._settings, self._runtime, self._stops = id, settings, runtime, stops
+        self._id, self._settings, self._state, self._stops = id, settings, state, stops
+        self._role = role = config.role if config else None
         self._in_flight, wants_work = InFlight(), Wakeup()
         self.connection = connection = ReconnectingConnection(database, timeout=settings.lease / 2)
         spares = SpareConnections(database, connection, timeout=settings.lease / 2)
-        self._reporter = Reporter(connection, spares, self._in_flight, runtime)
-        self._isolation = Isolation(connection, config)
-        preparation = functools.partial(prepare, connection, self._isolation)
-        self._slots = Slots(settings.concurrency, preparation, self._reporter.report, wants_work.set)
-        self._dispatcher = Dispatcher(runners, runtime, self._in_flight, self._slots, self._isolation)
-        suspects = config.suspects if config else None
-        self._claimer = Claimer(
-            database, id, settings, self._dispatcher, self._reporter.pending, wants_work, suspects
+        self._reporter = reporter = Reporter(connection, spares, self._in_flight, runtime)
+        self._isolation = Isolation(connection, config, reporter.report)
+        preparation = functools.partial(prepare, connection, role)
+        self._slots = Slots(settings.concurrency, preparation, reporter.report, wants_work.set)
+        self._slots.most_calls = (config and config.max_jobs) or math.inf
+        self._dispatcher = dispatcher = Dispatcher(
+            runners, runtime, self._in_flight, self._slots, self._isolation
         )
-        self._deaths = DeathNotifier(
-            connection.run_with_retry, self._dispatcher.types, runtime.catalog.hooks.on_dead
+        self._claimer = claimer = Claimer(
+            database, id, settings, dispatcher, reporter.pending, wants_work, all_types, role
         )
+        self._deaths = DeathNotifier(connection.run_with_retry, all_types, runtime.catalog.hooks.on_dead)
+        self._watch = LoopWatch()
+        self.monitor = Monitor(
+            settings.lease, config, state, runtime, self._watch, dispatcher, claimer, reporter
+        )
+        self.relief = Relief(id, self._watch, dispatcher, claimer)
         self._parts: list[asyncio.Task[None]] = []
         self.wakeup = Wakeup()
 
@@ -73,36 +83,45 @@ class WorkerLoop:
         self.connection.close()
 
     async def serve(self) -> None:
-        """Returns when the worker is stopped or has drained. If a part fails, it raises that error."""
+        """Returns when the worker is stopped, has drained or has retired. If a part fails, it raises that
+        error. A supervised process then keeps its jobs, so that its supervisor counts this as a crash."""
         self._tick()
-        parts = (
-            self._claimer.serve(),
-            self._reporter.serve(self._claimer),
-            self._deaths.keep_logging(),
-            self._deaths.keep_calling_hooks(),
-        )
+        parts = [self._claimer.serve(), self._reporter.serve(self._claimer)]
+        if self._role in (None, "shared"):
+            parts += self._deaths.keep_logging(), self._deaths.keep_calling_hooks()
+        if self._isolation.available:
+            parts.append(self._isolation.serve())
+        if self._role == "suspects":
+            parts.append(run_assignments(self._state, self._claimer.take_over, self._in_flight))
         self._parts = [asyncio.create_task(part) for part in parts]
         for part in self._parts:
             part.add_done_callback(lambda _: self.wakeup.set())
         try:
-            await self._tick_until(self._stops, pause=TICK)
+            await self._tick_until(lambda: self._stops() or self._state.retired, pause=TICK)
             await self._shut_down()
+            for part in filter(asyncio.Task.done, self._parts):
+                part.result()
+            self._state.ended = True
         finally:
             for part in self._parts:
                 part.cancel()
             await asyncio.wait(self._parts)
-            await self._deregister()
-        for part in self._parts:
-            if not part.cancelled():
-                part.result()
+            self._slots.close()
+            self._stop_handlers()
+            if self._state.ended or not self._role:
+                await self._deregister()
 
     async def _shut_down(self) -> None:
         def all_reported() -> bool:
             return not self._in_flight and not self._claimer.claiming
 
-        if not self._stops():  # it has drained, or one of its parts has failed
+        if self._state.retired:
+            self._isolation.release_waiting()
+            await self._tick_until(lambda: all_reported() or self._stops(), pause=TICK / 2)
+        if not self._stops() and self._role in (None, "shared"):
             self._parts.append(delivery := asyncio.create_task(self._deaths.deliver()))
             while not (delivery.done() or self._stops()):  # a hook may hang
+                self._tick()
                 await self.wakeup.wait(0.005)
         self._dispatcher.close()
         self._isolation.stop()
@@ -124,30 +143,15 @@ class WorkerLoop:
             await self.wakeup.wait(pause)
 
     def _tick(self) -> None:
-        """Stops the handlers that are past their timeout or no longer wanted, and tells the supervisor
-        when to kill this process if one of them goes on."""
+        self._watch.turned()
         self._claimer.release_stale_backlog()
-        now, kill_times = time.monotonic(), []
-        for call in self._slots.running():
-            if 0 < call.deadline < now:
-                call.stop(StopReason.TIMEOUT)
-            elif call.attempts[0].revoked:
-                call.stop_if_revoked()
-            if call.stop_reason and call.prepared:
-                after_grace = call.stop_reason is StopReason.SHUTDOWN
-                kill_times.append(
-                    call.stopped_at + (STOP_TIMEOUT_AFTER_GRACE if after_grace else HANDLER_STOP_TIMEOUT)
-                )
-        if self._runtime.watchdog:
-            self._runtime.watchdog.tick(now, min(kill_times, default=0))
+        self._slots.lend(self._state.slots_lent)
 
     def _stop_handlers(self) -> None:
         for call in self._slots.running():
             call.stop(StopReason.SHUTDOWN)
 
     async def _deregister(self) -> None:
-        self._slots.close()
-        self._stop_handlers()
         with suppress(LeafworkError, TimeoutError):  # then the leases run out instead
             async with asyncio.timeout(DEREGISTER_TIMEOUT):
                 await self.connection.run(registry.deregister(self._id))

@@ -5,50 +5,30 @@ import logging
 import os
 import signal
 import socket
-import threading
+import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, closing, contextmanager
-
-import uvloop
+from contextlib import AsyncExitStack, closing
 
 from leafwork.jobs.catalog import Catalog
 from leafwork.store import job_types
 from leafwork.store.connections.database import Database
 from leafwork.store.connections.handler_pools import HandlerPools
 from leafwork.store.connections.loop_thread import LoopThread
-from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS, ReconnectingConnection
+from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS
 from leafwork.store.workers import registry
+from leafwork.worker import hosting
 from leafwork.worker.duties import maintenance
 from leafwork.worker.duties.scheduler import Scheduler
+from leafwork.worker.execution import interrupts
 from leafwork.worker.execution.runtime import Plugins, Runtime
+from leafwork.worker.execution.threads import HandlerThreads
 from leafwork.worker.loop import WorkerLoop
 from leafwork.worker.settings import Settings
 from leafwork.worker.setup import around_jobs, enter_lifespans, runners_for, served_tasks
-from leafwork.worker.supervision.process import ProcessConfig
-from leafwork.worker.supervision.watchdog import WatchdogState
+from leafwork.worker.supervision.config import HANDLER_STOP_TIMEOUT, ProcessConfig
+from leafwork.worker.supervision.watchdog import Deadlines, SharedState, shared_state
 
 log = logging.getLogger("leafwork")
-
-
-@contextmanager
-def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Lets SIGINT and SIGTERM stop the worker first, and only then have their usual effect."""
-    caught: list[int] = []
-
-    def handle(number: int, _: object) -> None:
-        caught.append(number)
-        stop()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
 
 
 class Worker:
@@ -64,18 +44,21 @@ class Worker:
     ) -> None:
         self._database, self._catalog, self._plugins = database, catalog, plugins
         self._settings, self._config = settings, config
-        self._served = served_tasks(catalog, settings)
-        self._scheduler = Scheduler(() if settings.drain else catalog.crons.values())
+        self.tasks = served_tasks(catalog, settings)
+        self._own_tasks = [task for task in self.tasks if not config or config.runs(task)]
+        self._has_duties = not (config and config.runs_one_job)
+        self._scheduler = Scheduler(catalog.crons.values() if self._has_duties and not settings.drain else ())
+        self._state = shared_state(config.watchdog_file) if config else SharedState()
         self._registration = registry.Registration(
             config.id if config else uuid.uuid4(),
             f"{socket.gethostname()}:{os.getpid()}",
-            [task.name for task in self._served],
+            [task.name for task in self._own_tasks],
             list(self._scheduler.crons),
             settings.concurrency,
             settings.lease,
         )
         self._stops = 0
-        self._handles_signals = config is not None
+        self._threads: HandlerThreads | None = None
         self._loop: WorkerLoop | None = None
 
     def stop(self) -> None:
@@ -85,9 +68,24 @@ class Worker:
             self._loop.wakeup.set()
 
     def run(self) -> None:
-        self._handles_signals = True
-        with _stopped_by_signals(self.stop):
-            uvloop.run(self.arun())
+        """SIGINT and SIGTERM stop the worker first, and only then have their usual effect."""
+        caught: list[int] = []
+
+        def handle(number: int, _: object) -> None:
+            caught.append(number)
+            # A service manager may signal a process as well as its supervisor, which passes its own signal
+            # on. Those two must not count as a second request.
+            if not (self._config and self._stops):
+                self.stop()
+
+        handlers: dict[int, hosting.SignalHandler] = {signal.SIGINT: handle, signal.SIGTERM: handle}
+        if self._config:
+            handlers[interrupts.SIGNAL] = interrupts.on_signal
+        self._threads = HandlerThreads(self._settings.concurrency)
+        with hosting.handling_signals(handlers):
+            hosting.run_on_new_loop(self.arun(), self._threads)
+        if caught and not self._config:
+            signal.raise_signal(caught[0])
 
     async def arun(self) -> None:
         """Being cancelled counts as `stop()`."""
@@ -104,45 +102,57 @@ class Worker:
             raise cancelled
 
     async def _serve(self) -> None:
-        settings = self._settings
+        if not self._config and (isolated := [task.name for task in self.tasks if task.isolated]):
+            log.warning(
+                "only `leafwork worker` isolates jobs, so %s run in this process", ", ".join(isolated)
+            )
         async with AsyncExitStack() as stack:
             await enter_lifespans(self._catalog, stack)
             stack.push_async_callback((pools := HandlerPools(self._database)).close)
-            runtime = Runtime(
-                self._catalog, self._plugins, around_jobs(self._catalog), pools, self._watchdog()
-            )
-            runtime.interruptible = not self._handles_signals
-            self._loop = loop = WorkerLoop(
-                self._database,
-                self._registration.id,
-                settings,
-                runners_for(self._served, runtime),
-                runtime,
-                self._config,
-                lambda: self._stops,
-            )
-            stack.enter_context(closing(loop))
+            self._loop = loop = stack.enter_context(closing(self._new_loop(pools)))
             connecting = asyncio.create_task(loop.connect())
             try:
-                duties = await self._register(loop.connection)
+                duties = await self._register(loop)
             finally:
                 await connecting
-            # On a thread, so that a handler which blocks the event loop does not cost the worker its leases.
-            with closing(
-                LoopThread("leafwork-duties", maintenance.run_duties(duties, self._database, settings.lease))
-            ):
+            stack.callback(self._limit_teardown)
+            # On a thread, so that they go on while a handler blocks the event loop.
+            with closing(LoopThread("leafwork-duties", self._run_duties(duties, loop))):
                 await loop.serve()
 
-    def _watchdog(self) -> WatchdogState | None:
-        if not self._config:
-            return None
-        largest = max((task.batch_size for task in self._served), default=1)
-        return WatchdogState(self._config.watchdog_file, self._settings.concurrency * largest)
+    def _new_loop(self, pools: HandlerPools) -> WorkerLoop:
+        runtime = Runtime(self._catalog, self._plugins, around_jobs(self._catalog), pools)
+        runtime.threads, runtime.interruptible = self._threads, not self._threads
+        if self._config:
+            rows = self._settings.concurrency * max((task.batch_size for task in self._own_tasks), default=1)
+            runtime.deadlines = Deadlines(self._config.watchdog_file, rows)
+        return WorkerLoop(
+            self._database,
+            self._registration.id,
+            self._settings,
+            runners_for(self._own_tasks, runtime),
+            [task.name for task in self.tasks],
+            runtime,
+            self._config,
+            self._state,
+            lambda: self._stops,
+        )
 
-    async def _register(self, connection: ReconnectingConnection) -> list[maintenance.Duty]:
+    async def _run_duties(self, duties: list[maintenance.Duty], loop: WorkerLoop) -> None:
+        """The relief has a connection of its own, which is opened only if it is needed."""
+        async with asyncio.TaskGroup() as group:
+            for some in duties, [loop.monitor.run, loop.relief.run]:
+                group.create_task(maintenance.run_duties(some, self._database, self._settings.lease))
+
+    def _limit_teardown(self) -> None:
+        """A thread that some handler has left running would otherwise keep the process alive for ever."""
+        self._state.kill_at = time.monotonic() + self._settings.grace + HANDLER_STOP_TIMEOUT
+
+    async def _register(self, loop: WorkerLoop) -> list[maintenance.Duty]:
         """Returns the duties that this worker is to run."""
-        declaration = job_types.declare(self._served, has_dead_hooks=bool(self._catalog.hooks.on_dead))
-        heartbeat = maintenance.heartbeat(self._registration, declaration)
+        connection = loop.connection
+        declaration = job_types.declare(self.tasks, has_dead_hooks=bool(self._catalog.hooks.on_dead))
+        heartbeat = maintenance.heartbeat(self._registration, declaration, loop.monitor)
         while True:
             try:
                 await heartbeat(connection)
@@ -152,7 +162,7 @@ class Worker:
                 if not self._config or self._stops:
                     raise
                 await connection.pause(error)
-        if self._config and self._config.suspects:
+        if not self._has_duties:
             return [heartbeat]
         for collision in await connection.run(job_types.collisions()):
             log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)

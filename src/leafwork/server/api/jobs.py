@@ -14,7 +14,7 @@ from leafwork.gateway import Gateway
 from leafwork.gateway.bounds import JobsPerPage, Name, Wait
 from leafwork.jobs.bounds import MAX_BATCH_SIZE
 from leafwork.jobs.documents import tree_from_document
-from leafwork.jobs.records import FailedAttempt
+from leafwork.jobs.records import FailedAttempt, Interruption
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
@@ -86,6 +86,7 @@ class Job(Struct):
     options: dict[str, Any]
     counts: dict[State, int]
     failures: list[FailedAttempt]
+    interruptions: list[Interruption]
 
 
 class Filter(Input):

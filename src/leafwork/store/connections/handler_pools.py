@@ -4,7 +4,6 @@ They have pools of their own, since a handler that holds one may also call the a
 """
 
 import asyncio
-import math
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
@@ -20,6 +19,7 @@ import psycopg
 from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
+from leafwork.jobs.context import running_job
 from leafwork.store.connections import driver
 from leafwork.store.connections.database import Database
 from leafwork.store.connections.handler_connections import AsyncHandlerConnection, HandlerConnection
@@ -68,7 +68,7 @@ class HandlerPools:
                 open=True,
                 **self._options,
             )
-        conn = take(pool, math.inf)  # only the job's timeout ends the wait for a free connection
+        conn = _take(pool)
         try:
             with conn.job_transaction():
                 yield conn
@@ -108,6 +108,15 @@ def _reset(conn: HandlerConnection) -> None:
 async def _areset(conn: AsyncHandlerConnection) -> None:
     conn.row_factory, conn.cursor_factory = tuple_row, psycopg.AsyncCursor
     await conn.execute(_RESET_SESSION)
+
+
+def _take(pool: ConnectionPool[HandlerConnection]) -> HandlerConnection:
+    """Waits until a connection is free or, as an async handler would, until the job is to stop."""
+    while True:
+        with suppress(PoolTimeout):
+            return take(pool, 0)
+        if (job := running_job.get(None)) and job.cancelled:
+            raise asyncio.CancelledError
 
 
 async def _atake(pool: AsyncConnectionPool[AsyncHandlerConnection]) -> AsyncHandlerConnection:

@@ -18,6 +18,7 @@ begin
   end if;
   delete from outcome where job = any(jobs);
   delete from failure where job = any(jobs);
+  delete from interruption where job = any(jobs);
   delete from watched where job = any(jobs);
   delete from progress where job = any(jobs);
   insert into expiry (expires_at, jobs)

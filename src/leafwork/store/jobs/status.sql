@@ -91,6 +91,7 @@ begin
       'attempt', attempts_begun(state, attempts, returned), 'error', last_error,
       'progress', (select json_build_array(done, total) from progress where job = job_id),
       'failures', array(select failure from failure where job = job_id order by failure.id),
+      'interruptions', array(select interruption from interruption where job = job_id order by interruption.id),
       'counts', (
         select json_object_agg(state, jobs) from (
           select state, count(*) as jobs from job_status where id = any(array(select * from subtree(array[job_id])))

@@ -279,3 +279,16 @@ alter table event rename instance to owner;
 -- Only the waits of an instance have these.
 alter table wait alter scopes drop not null, alter element drop not null,
   alter repeats set default false, alter takes_variables set default false;
+
+-- What keeps a worker from making progress, as its last heartbeat said.
+alter table worker add trouble text;
+
+-- The times that a job was taken from its handler and started again, at the cost of no attempt.
+create table interruption (
+  job bigint,
+  id bigint generated always as identity,
+  at timestamptz not null,
+  attempt integer not null,
+  reason text not null,
+  primary key (job, id)
+);

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from leafwork.jobs.records import FailedAttempt, JobSummary, Progress
+from leafwork.jobs.records import FailedAttempt, Interruption, JobSummary, Progress
 from leafwork.jobs.results import State
 from leafwork.store.operation import Operation, call
 
@@ -47,6 +47,7 @@ class JobHistory(msgspec.Struct, frozen=True):
     job: Node
     ancestors: list[Ancestor]  # the nearest few, from the parent up
     failures: list[Attempt]  # newest first
+    interruptions: list[Interruption]  # likewise
 
 
 class Branch(msgspec.Struct, frozen=True):

@@ -55,7 +55,8 @@ begin
         select json_build_object(
           'attempt', attempt, 'failed_at', failed_at, 'error', failure.error, 'traceback', traceback,
           'started_at', claimed_at, 'worker', worker)
-        from failure left join lateral attempt_timing_of(job_id, failed_at) on true where job = job_id order by failure.id desc))
+        from failure left join lateral attempt_timing_of(job_id, failed_at) on true where job = job_id order by failure.id desc),
+      'interruptions', array(select interruption from interruption where job = job_id order by interruption.id desc))
     from job_status where id = job_id);
 end $$;
 

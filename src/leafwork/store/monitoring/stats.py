@@ -69,6 +69,7 @@ class WorkerStats(msgspec.Struct):
     started_at: datetime
     seen_at: datetime
     silent_for: float
+    trouble: str | None  # what keeps it, or some of its slots, from making progress
 
 
 class Stats(msgspec.Struct, kw_only=True):

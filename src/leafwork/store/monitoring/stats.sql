@@ -75,7 +75,7 @@ begin
       select worker as id, sum(upper(run) - lower(run)) as jobs from lease, unnest(jobs) run group by worker
     ), known as (
       select name, term is not null as pulls, jsonb_agg(types) as types, sum(concurrency) as capacity,
-        coalesce(sum(jobs), 0) as jobs, min(started_at) as started_at, max(seen_at) as seen_at,
+        coalesce(sum(jobs), 0) as jobs, min(started_at) as started_at, max(seen_at) as seen_at, max(trouble) as trouble,
         bool_or(seen_at + lease / 2 > clock() or (term is not null and jobs > 0)) is true as alive
       from worker left join load using (id) group by name, term is not null, case when term is null then id end
     )
@@ -83,7 +83,7 @@ begin
       'name', name, 'kind', case when pulls then 'http' else 'python' end, 'capacity', capacity, 'jobs', jobs,
       'types', array(select distinct jsonb_array_elements_text(asked) from jsonb_array_elements(types) asked order by 1),
       'started_at', started_at, 'seen_at', seen_at, 'silent_for', greatest(0, date_part('epoch', clock() - seen_at)),
-      'alive', alive) order by name, started_at), '[]')
+      'alive', alive, 'trouble', trouble) order by name, started_at), '[]')
     from known);
 end $$;
 

@@ -13,7 +13,7 @@
 --   outcome       it has succeeded, is dead or was cancelled
 -- The others, by the folder that explains them:
 --   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review, withdrawal
---   workers/      worker, extension, revoked (cancelled while running), failure (failed attempts), progress
+--   workers/      worker, extension, revoked (cancelled while running), failure (failed attempts), interruption, progress
 --   jobs/         watched (a client waits for its end), expiry (when to prune it), dead_job_outbox
 --   job_types/    job_type, task, paused_type
 --   monitoring/   attempt_timing, metric_delta, activity, event_total

@@ -90,11 +90,13 @@ class Claim(msgspec.Struct):
     next_due: float | None = None  # seconds until the next claim is worth it; at most 0 if more is due
 
 
-class Failure(msgspec.Struct):
+class Failure(msgspec.Struct, omit_defaults=True):
     error: str | None  # None for a snooze
     traceback: str | None
     delay: float | None  # None ends the job, whatever attempts are left
     backs_off: bool = False  # for a reporter that does not know the task: use its backoff as the delay
+    interruption: str | None = None  # why the handler of a snoozed job was cut short
+    isolate: bool = False  # the job had to be forced to stop, so from now on it runs in a process of its own
 
 
 class Completion(NamedTuple):
@@ -135,9 +137,10 @@ def transfer(worker: UUID, lease: int, id: int, types: list[str]) -> Operation[C
     )
 
 
-def record_suspect_start(lease: int, id: int) -> Operation[None]:
-    """Notes the start of a job whose last worker was lost, so that another crash counts against it."""
-    return call("record_suspect_start", ("bigint", lease), ("bigint", id))
+def record_suspect_start(lease: int, id: int, alone: bool) -> Operation[bool]:
+    """Notes the start of a job whose last worker was lost, so that another crash counts against it.
+    Gives False if its tree is locked."""
+    return call("record_suspect_start", ("bigint", lease), ("bigint", id), ("boolean", alone), returns=bool)
 
 
 def load_args(id: int, names: Sequence[str] | None = None) -> Operation[msgspec.Raw]:

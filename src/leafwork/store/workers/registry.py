@@ -1,5 +1,6 @@
 """Workers' registrations and heartbeats, and what becomes of lost workers' jobs."""
 
+from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -23,8 +24,13 @@ class Lost(msgspec.Struct):
     jobs: set[tuple[int, int]]  # with their leases
 
 
-def heartbeat(worker: Registration) -> Operation[bool]:
-    """Gives whether the worker was new to the database."""
+class HeldJobs(NamedTuple):
+    jobs: int
+    ignores_a_cancel: bool
+
+
+def heartbeat(worker: Registration, trouble: str | None = None) -> Operation[bool]:
+    """`trouble` is what keeps it from making progress. Gives whether it was new to the database."""
     return call(
         "heartbeat",
         ("uuid", worker.id),
@@ -33,6 +39,7 @@ def heartbeat(worker: Registration) -> Operation[bool]:
         ("text[]", worker.schedules),
         ("integer", worker.concurrency),
         ("float8", worker.lease),
+        ("text", trouble),
         returns=bool,
     )
 
@@ -42,9 +49,14 @@ def reconcile(worker: UUID, leases: list[int]) -> Operation[Lost]:
     return call("reconcile", ("uuid", worker), ("bigint[]", leases), returns=Lost)
 
 
-def proxy_heartbeat(worker: UUID, timeout: float) -> Operation[bool]:
-    """A supervisor's heartbeat for its worker. Gives whether that has ignored a cancel for `timeout`."""
-    return call("proxy_heartbeat", ("uuid", worker), ("float8", timeout), returns=bool)
+def proxy_heartbeat(worker: UUID, trouble: str | None, timeout: float) -> Operation[HeldJobs]:
+    """A supervisor's heartbeat for its worker. A cancel counts as ignored after `timeout`."""
+    return call("proxy_heartbeat", ("uuid", worker), ("text", trouble), ("float8", timeout), returns=HeldJobs)
+
+
+def excuse(worker: UUID) -> Operation[None]:
+    """The worker has been asked to stop, so its loss would say nothing about its jobs."""
+    return call("excuse_jobs", ("uuid", worker))
 
 
 def deregister(worker: UUID, crash: str | None = None) -> Operation[int]:

@@ -9,17 +9,21 @@
 --         its own, and is raised by one at each start.
 --   3, 4  It has been started alone once or twice.
 --   5     It has been started alone three times. If that process is lost too, the job is dead.
--- Any failure or snooze that its worker reports sets it back to 0, and so does a retry. If its worker stops
--- in an orderly way, a higher count goes back to 1.
+-- The job of an isolated task always runs alone, and goes from 1 to 3. Any failure or snooze that its worker reports
+-- sets the count back to 0, and so does a retry. If the handler had to be forced to stop, the count becomes 2 instead.
+-- If its worker is asked to stop, a higher count goes back to 1.
+--
+-- Nothing here waits long for a tree. Jobs whose trees are locked stay on their lease, where `reap_lease` finds them later.
 
 -- Registers a worker or renews it, and returns whether it was new. One that had been declared lost comes back without
 -- its leases. `digests` are those of the schedules that it declares.
 -- Locks: takes the worker's row.
 create or replace function heartbeat(
-  worker_id uuid, worker_name text, type_names text[], digests text[], slots integer, lease_seconds double precision
+  worker_id uuid, worker_name text, type_names text[], digests text[], slots integer, lease_seconds double precision,
+  troubled_by text
 ) returns boolean language plpgsql {{entry}} as $$
 begin
-  update worker set seen_at = clock(), missed_at = null where id = worker_id;
+  update worker set seen_at = clock(), missed_at = null, trouble = troubled_by where id = worker_id;
   if found then
     return false;
   end if;
@@ -29,31 +33,73 @@ begin
   return true;
 end $$;
 
--- A heartbeat that a supervisor sends for a worker process which it knows to be alive. Returns whether that worker
--- still holds a job that was cancelled more than `cancel_timeout` seconds ago.
--- Locks: takes the worker's row, when that is due for renewal.
-create or replace function proxy_heartbeat(worker_id uuid, cancel_timeout double precision) returns boolean language plpgsql {{entry}} as $$
+-- As try_lock_trees, but it first waits a moment, which outlasts the locks of other workers' reports.
+-- Locks: takes the trees that are free or come free within 0.1 seconds.
+create or replace function lock_trees_briefly(jobs bigint[]) returns bigint[] language plpgsql set lock_timeout = '100ms' as $$
 begin
-  update worker set seen_at = clock(), missed_at = null where id = worker_id and seen_at + lease / 4 < clock();
-  return exists (
-    select from revoked where revoked_at + seconds(cancel_timeout) < clock()
-    and (select worker from lease where id = revoked.lease) = worker_id);
+  perform lock_trees(jobs);
+  return jobs;
+exception when lock_not_available then
+  return try_lock_trees(jobs);
 end $$;
 
--- Takes all jobs off these leases and puts them back, apart from those that have crashed too often and die. `crash`
--- says how their worker was lost, if it was. Returns how many jobs it took off.
--- Locks: as fence_reports, and then as end_jobs.
-create or replace function release_leases(ids bigint[], crash text) returns integer language plpgsql as $$
+-- The jobs that a worker holds.
+-- Locks: none.
+create or replace function jobs_of_worker(worker_id uuid) returns bigint[] language plpgsql stable as $$
+begin
+  return array(select job from lease, members(jobs) where worker = worker_id);
+end $$;
+
+-- A heartbeat that a supervisor sends for a worker process which it knows to be alive. Returns how many jobs that worker
+-- holds, and whether one of them was cancelled more than `cancel_timeout` seconds ago.
+-- Locks: takes the worker's row.
+create or replace function proxy_heartbeat(worker_id uuid, troubled_by text, cancel_timeout double precision)
+returns json language plpgsql {{entry}} as $$
+begin
+  update worker set seen_at = clock(), missed_at = null, trouble = troubled_by where id = worker_id;
+  return json_build_array(cardinality(jobs_of_worker(worker_id)), exists (
+    select from revoked where revoked_at + seconds(cancel_timeout) < clock()
+    and (select worker from lease where id = revoked.lease) = worker_id));
+end $$;
+
+-- Keeps the loss of a worker that was asked to stop from bringing its jobs any closer to being taken for crashers.
+-- Locks: as lock_trees_briefly.
+create or replace function excuse_jobs(worker_id uuid) returns void language plpgsql {{entry}} as $$
 declare
+  suspects constant bigint[] := lock_trees_briefly(array(
+    select id from job where id = any(jobs_of_worker(worker_id)) and crash_count > 1));
+begin
+  update job set crash_count = 1 where id = any(suspects);
+end $$;
+
+-- Adds to each job's history that it was taken from its handler and will start again. A job keeps its last 25.
+-- Locks: the caller holds their trees.
+create or replace function note_interruptions(jobs bigint[], cause text) returns void language plpgsql as $$
+begin
+  insert into interruption (job, at, attempt, reason) select id, clock(), attempts + 1, cause from job where id = any(jobs);
+  delete from interruption where ctid = any(array(
+    select old.ctid from unnest(jobs) noted, lateral (select ctid from interruption where job = noted order by id desc offset 25) old));
+end $$;
+
+-- Takes the jobs off these leases and puts them back, apart from those that have crashed too often and die. `reason`
+-- is for the jobs' histories, and null if none of them has started. `crash` says how their worker was lost, if it was.
+-- Returns how many jobs it took off.
+-- Locks: takes the trees that are free, then as fence_reports and end_jobs.
+create or replace function release_leases(ids bigint[], reason text, crash text) returns integer language plpgsql as $$
+declare
+  free constant int8multirange := id_set(try_lock_trees(array(select job from lease, members(jobs) where id = any(ids))));
   leases bigint[];
   leased bigint[];
   crashing bigint[];
 begin
-  select array_agg(id), array_agg(job) into leases, leased from lease, members(jobs) where id = any(ids);
+  select array_agg(id), array_agg(job) into leases, leased from lease, members(jobs * free) where id = any(ids);
   if leased is null then
     return 0;
   end if;
   leased := array(select leased[n] from unnest(fence_reports(leases, leased)) n);
+  if reason is not null then
+    perform note_interruptions(leased, reason);
+  end if;
   if crash is null then
     update job set crash_count = 1 where id = any(leased) and crash_count > 1;
   else
@@ -67,25 +113,55 @@ begin
   return cardinality(leased);
 end $$;
 
--- Raises a job's `crash_count` from 1 to 2 just before it starts, so that another crash is blamed on it.
--- Locks: takes the job's tree, waiting up to a second.
-create or replace function record_suspect_start(lease_id bigint, job_id bigint) returns void
-language plpgsql {{entry}} set lock_timeout = '1s' as $$
+-- Raises a job's `crash_count` just before it starts, so that another crash is blamed on it. Returns false, and does
+-- nothing, if its tree is locked.
+-- Locks: takes the job's tree if it is free.
+create or replace function record_suspect_start(lease_id bigint, job_id bigint, alone boolean) returns boolean
+language plpgsql {{entry}} as $$
 begin
-  perform lock_trees(array[job_id]);
-  update job set crash_count = 2 where id = job_id and crash_count = 1 and (select job_id <@ jobs from lease where id = lease_id);
+  if try_lock_trees(array[job_id]) = '{}' then
+    return false;
+  end if;
+  update job set crash_count = case when alone then greatest(3, crash_count + 1) else 2 end
+  where id = job_id and (select job_id <@ jobs from lease where id = lease_id);
+  return true;
+end $$;
+
+-- Counts a claimed job against its rates once more, since it starts later than its claim allowed for. That is within the
+-- rates only while the claim's own count lasts. Returns whether the job may start.
+-- Locks: tries the type's admission lock if it has a rate. Never waits.
+create or replace function renew_start(job_id bigint, claimed_at timestamptz) returns boolean language plpgsql as $$
+declare
+  started constant job := (select job from job where id = job_id);
+  limits constant task := (select task from task where type = started.type);
+  key_period constant double precision := case when started.limit_key is not null then limits.key_period end;
+  margin constant double precision := 0.25;
+begin
+  if coalesce(limits.period, key_period) is null then
+    return true;
+  elsif not try_admission_lock(started.type) or claimed_at + seconds(least(limits.period, key_period)) <= clock() then
+    return false;
+  end if;
+  perform count_starts(started.type, array[key], period, margin)
+  from (values ('', limits.period), (started.limit_key, key_period)) rate (key, period) where period is not null;
+  return true;
 end $$;
 
 -- Moves a job to a lease of the worker that is to run it alone, raises its `crash_count`, and responds as a claim does.
--- Locks: takes the job's tree, its old lease and the new worker's row.
+-- The response is empty if the job cannot start now.
+-- Locks: as lock_trees_briefly, then the old lease, as renew_start, and the new worker's row.
 create or replace function transfer_job(worker_id uuid, lease_id bigint, job_id bigint, names text[])
 returns text language plpgsql {{entry}} as $$
 declare
   old lease;
 begin
-  perform lock_trees(array[job_id]);
+  if lock_trees_briefly(array[job_id]) = '{}' then
+    return '{}';
+  end if;
   select * into old from lease where id = lease_id and job_id <@ jobs for no key update;
-  if not found or (select cancel_pending from job where id = job_id) then
+  if not found or (select cancel_pending or paused from job where id = job_id) then
+    return '{}';
+  elsif not renew_start(job_id, old.claimed_at) then
     return '{}';
   end if;
   update lease set jobs = jobs - id_set(array[job_id]) where id = lease_id;
@@ -99,13 +175,13 @@ end $$;
 
 -- Compares what a worker believes that it holds with what it does. A lease that it never heard of, since
 -- the answer to a claim got lost, is released. Returns the leases that are gone and the jobs revoked.
--- Locks: as release_leases, waiting up to a second for each.
+-- Locks: as release_leases.
 create or replace function reconcile(worker_id uuid, known bigint[]) returns json
 language plpgsql {{entry}} set lock_timeout = '1s' as $$
 declare
   leases constant bigint[] := array(select id from lease where worker = worker_id);
 begin
-  perform release_leases(array(select unnest(leases) except select unnest(known)), null);
+  perform release_leases(array(select unnest(leases) except select unnest(known)), null, null);
   return json_build_object(
     'leases', array(select unnest(known) except select unnest(leases)),
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
@@ -113,14 +189,15 @@ end $$;
 
 -- Removes a worker and puts its jobs back, and returns how many. `crash` is as in `release_leases`. The workers that it
 -- started to run a job alone have gone down with it, so they are removed too, and their jobs are not blamed.
--- Locks: takes the trees of all those workers' jobs, then as release_leases, and last the workers' rows.
+-- Locks: as lock_trees_briefly and release_leases, and last the workers' rows.
 create or replace function deregister_worker(worker_id uuid, crash text, out freed integer) language plpgsql {{entry}} as $$
 declare
   started constant uuid[] := array(select id from worker where starter = worker_id);
+  reason constant text := coalesce('its worker process ended with ' || crash, 'its worker was stopped');
 begin
-  perform lock_trees(array(select job from lease, members(jobs) where worker = any(started || worker_id)));
-  freed := release_leases(array(select id from lease where worker = worker_id), crash);
-  perform release_leases(array(select id from lease where worker = any(started)), null);
+  perform lock_trees_briefly(array(select unnest(jobs_of_worker(id)) from unnest(started || worker_id) id));
+  freed := release_leases(array(select id from lease where worker = worker_id), reason, crash);
+  perform release_leases(array(select id from lease where worker = any(started)), reason, null);
   delete from worker where id = any(started || worker_id);
 end $$;
 
@@ -141,8 +218,7 @@ begin
     select id from lease where review_at <= clock() or (select true from worker where id = lease.worker) is null));
 end $$;
 
--- Puts back the jobs of a lease that `find_lost_leases` has returned, and returns how many. It takes one lease at a
--- time, so that a locked tree holds up no other lease.
+-- Puts back the jobs of a lease that `find_lost_leases` has returned, and returns how many.
 -- Locks: as expire_lease or release_leases. Waits 200 ms for each, and then gives up and returns 0.
 create or replace function reap_lease(lease_id bigint) returns integer language plpgsql {{entry}} set lock_timeout = '200ms' as $$
 begin
@@ -151,7 +227,7 @@ begin
   end if;
   return release_leases(
     array(select id from lease where id = lease_id and (select true from worker where id = lease.worker) is null),
-    'the loss of its worker');
+    'its worker was lost', 'the loss of its worker');
 exception when lock_not_available then
   return 0;
 end $$;

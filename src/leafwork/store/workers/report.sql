@@ -217,13 +217,14 @@ declare
 begin
   for failed in
     select * from rows from (
-      unnest(jobs), json_to_recordset(failures) as (error text, traceback text, delay double precision, backs_off boolean)
-    ) failed (job, error, traceback, delay, backs_off)
+      unnest(jobs), json_to_recordset(failures) as (
+        error text, traceback text, delay double precision, backs_off boolean, interruption text, isolate boolean)
+    ) failed (job, error, traceback, delay, backs_off, interruption, isolate)
   loop
     if failed.backs_off then
       failed.delay := backoff(failed.job);
     end if;
-    update job set attempts = attempts + (failed.error is not null)::integer, crash_count = 0,
+    update job set attempts = attempts + (failed.error is not null)::integer, crash_count = case when failed.isolate then 2 else 0 end,
       first_due = coalesce(first_due, run_at), run_at = coalesce(clock() + seconds(failed.delay), run_at)
     where id = failed.job
     returning type, attempts, (select n from allowed_attempts(type, max_attempts)) as allowed into spent;
@@ -233,6 +234,8 @@ begin
       insert into metric_delta values (clock(), failed.job, spent.type, 'failed', 1);
       delete from failure
       where job = failed.job and id <= (select id from failure where job = failed.job order by id desc offset 25 limit 1);
+    elsif failed.interruption is not null then
+      perform note_interruptions(array[failed.job], failed.interruption);
     end if;
     if failed.error is null or (failed.delay is not null and spent.attempts < spent.allowed) then
       retried := array_append(retried, failed.job);

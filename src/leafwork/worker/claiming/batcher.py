@@ -1,6 +1,7 @@
 """Holds the claimed jobs of batch tasks until a batch is full, or its first job has waited long enough."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,8 +23,13 @@ class Batcher:
     def __init__(self, start: Callable[[list[Call]], None]) -> None:
         self._start = start
         self._filling: dict[TaskRunner, _Filling] = {}
+        self._lock = threading.RLock()  # for `take_all`
 
     def add(self, runner: TaskRunner, attempts: list[Attempt], may_wait: bool) -> None:
+        with self._lock:
+            self._add(runner, attempts, may_wait)
+
+    def _add(self, runner: TaskRunner, attempts: list[Attempt], may_wait: bool) -> None:
         assert runner.task.batching
         size, wait = runner.task.batching
         if runner not in self._filling:
@@ -38,14 +44,23 @@ class Batcher:
             rest, gathered[whole:] = gathered[whole:], []
             self._flush(runner)
             if rest:
-                self.add(runner, rest, may_wait)
+                self._add(runner, rest, may_wait)
 
     def flush_all(self) -> None:
         for runner in list(self._filling):
             self._flush(runner)
 
+    def take_all(self) -> list[Call]:
+        """Gives up the batches without starting them. May be called on any thread."""
+        with self._lock:
+            taken, self._filling = self._filling, {}
+        return [call for runner, filling in taken.items() for call in runner.calls(filling.attempts)]
+
     def _flush(self, runner: TaskRunner) -> None:
-        attempts, timer, since = self._filling.pop(runner)
+        with self._lock:
+            if not (filling := self._filling.pop(runner, None)):
+                return
+        attempts, timer, since = filling
         timer.cancel()
         calls = runner.calls(attempts)
         if time.monotonic() - since > CHECK_PAUSED_AFTER:

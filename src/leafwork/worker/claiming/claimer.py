@@ -17,6 +17,7 @@ from leafwork.store.workers.claims import Claim, ClaimCursor
 from leafwork.worker.claiming.dispatcher import Dispatcher
 from leafwork.worker.claiming.prefetch import MAX_CLAIM, Prefetch
 from leafwork.worker.settings import Settings
+from leafwork.worker.supervision.config import Role
 from leafwork.worker.wakeup import Wakeup
 
 SHORTEST_POLL = 0.002
@@ -28,7 +29,8 @@ FULL_SCAN_INTERVAL = 0.1  # between claims that ignore the cursor
 
 
 class Claimer:
-    """`wakeup` is set when the slots want work. An isolated process takes only its `suspects`, one by one.
+    """`wakeup` is set when the slots want work. A draining worker stays while `all_types` have work,
+    of which other processes of its supervisor may serve some.
 
     A claim normally continues from the cursor of the one before, which skips the index's dead entries. A full
     scan starts from the front, so it also finds older jobs that have become ready, and promotes due ones.
@@ -42,15 +44,18 @@ class Claimer:
         dispatcher: Dispatcher,
         unreported: Sized,
         wakeup: Wakeup,
-        suspects: list[tuple[int, int]] | None,
+        all_types: list[str],
+        role: Role | None,
     ) -> None:
         self._worker, self._settings, self._dispatcher = worker, settings, dispatcher
-        self._unreported, self._wakeup, self._suspects = unreported, wakeup, suspects
+        self._unreported, self._wakeup, self._all_types, self._role = unreported, wakeup, all_types, role
         self._prefetch = Prefetch(settings.concurrency)
         self.connection = ReconnectingConnection(
             database, {"ready": self._on_ready, "revoked": self._on_revoked}, settings.lease / 2
         )
         self.claiming = False
+        self.failing_since: float | None = None
+        self.last_error: str | None = None
         self._cursor = ClaimCursor()
         self._notified = self._idle = False
         self._more_due = False  # due jobs or admission requests are left over, and one may be urgent
@@ -82,7 +87,6 @@ class Claimer:
 
     async def serve(self) -> None:
         """Returns once the worker has drained, if it is to."""
-        remaining = iter(self._suspects or ())
         while True:
             try:
                 now = time.monotonic()
@@ -90,11 +94,6 @@ class Claimer:
                     await self._sleep(None)
                 elif now >= self._reconcile_at:
                     await self._reconcile()
-                elif self._suspects and not self._dispatcher.in_flight:
-                    if not (suspect := next(remaining, None)) or not self._dispatcher.slots.open:
-                        return
-                    transfer = claims.transfer(self._worker, *suspect, self._dispatcher.types)
-                    self._dispatcher.accept(await self.connection.run(transfer), time.monotonic())
                 elif not (wanted := self._wanted(now)) and not (
                     self._more_due and self._dispatcher.slots.open
                 ):
@@ -105,7 +104,22 @@ class Claimer:
                     return
             except TRANSIENT_ERRORS as error:
                 self._reconcile_at = self._claim_at = 0
+                self.failing_since, self.last_error = self.failing_since or time.monotonic(), str(error)
                 await self.connection.pause(error)
+
+    async def take_over(self, lease: int, job: int) -> None:
+        """Claims a job that another process holds, if it still does."""
+        self.claiming = True
+        try:
+            claim = await self.connection.run(
+                claims.transfer(self._worker, lease, job, self._dispatcher.types)
+            )
+            self._dispatcher.accept(claim, time.monotonic())
+        except TRANSIENT_ERRORS:
+            self._reconcile_at = 0
+        finally:
+            self.claiming = False
+            self._wakeup.set()
 
     async def _sleep(self, seconds: float | None) -> None:
         self._idle = True
@@ -136,17 +150,18 @@ class Claimer:
     def _wanted(self, now: float) -> int:
         """How many slots' worth of jobs to claim now. It is 0 while the backlog or the reports are long."""
         slots = self._dispatcher.slots
-        ahead = self._prefetch.ahead(now, slots.finished)
+        # A process that runs one job at a time may be killed for it, so it holds no others.
+        ahead = 0 if self._role == "isolated" else self._prefetch.ahead(now, slots.finished)
         slots.low_water = ahead // 2
         backlog = len(slots.backlog)
         if (
-            self._suspects
+            self._role == "suspects"
             or not slots.open
             or backlog > slots.low_water
             or len(self._unreported) > 2 * MAX_CLAIM
         ):
             return 0
-        return min(MAX_CLAIM, slots.free + ahead - backlog)
+        return int(max(0, min(MAX_CLAIM, slots.free + ahead - backlog, slots.calls_left())))
 
     async def _claim(self, wanted: int, report: Operation[Any] | None = None) -> bool:
         """Returns whether a full scan found no job."""
@@ -165,7 +180,7 @@ class Claimer:
             claim = await self.connection.run(after(report, operation) if report else operation)
         finally:
             self.claiming = False
-        now = time.monotonic()
+        now, self.failing_since = time.monotonic(), None
         dispatcher.accept(claim, started)
         self._prefetch.claim_took(now - started)
         if full_scan := cursor.jobs is None:
@@ -192,7 +207,7 @@ class Claimer:
     async def _drained(self) -> bool:
         if not self._settings.drain or self._dispatcher.in_flight:
             return False
-        return not await self.connection.run(status.has_work(self._dispatcher.types, DRAIN_HORIZON))
+        return not await self.connection.run(status.has_work(self._all_types, DRAIN_HORIZON))
 
     async def _reconcile(self) -> None:
         """Learns which of its jobs were cancelled or lost, and releases claims whose answer never came."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from operator import attrgetter
 
 from leafwork.store.workers.claims import START_MARGIN, Claim
 from leafwork.store.workers.registry import Lost
@@ -14,6 +15,8 @@ from leafwork.worker.runners.task import TaskRunner
 from leafwork.worker.supervision.isolation import Isolation
 
 MAX_START_MARGIN = 8.0  # at this margin, jobs under a rate start however late they are
+
+_crash_count = attrgetter("crash_count")
 
 
 class Dispatcher:
@@ -32,6 +35,7 @@ class Dispatcher:
         self._batcher = Batcher(self._submit)
         self._submitted_at = 0.0
         self._margin = START_MARGIN
+        self._closed = False
 
     def next_margin(self) -> float:
         """The seconds that the next claim's jobs have to start, if a rate counts them. It widens while jobs
@@ -46,8 +50,10 @@ class Dispatcher:
             runner = self._runners[position]
             attempts = runner.attempts(jobs, lease, start_by if rate_limited else 0)
             self.in_flight.add(lease, attempts)
+            if self._isolation.available and any(map(_crash_count, jobs)):
+                attempts = self._without_suspects(runner, attempts)
             if runner.task.batching:
-                self._add_to_batches(runner, attempts, may_wait=self.slots.open and not rate_limited)
+                self._batcher.add(runner, attempts, may_wait=self.slots.open and not rate_limited)
                 continue
             # Partial batches start before slow jobs take every slot. Otherwise they would wait in the
             # backlog until they are released, and do so again after each claim.
@@ -56,20 +62,21 @@ class Dispatcher:
             # A low rate gives few starts, so these skip the backlog, where their margin would run out.
             self._submit(runner.calls(attempts), first=rate_limited and len(attempts) < 8)
 
-    def _add_to_batches(self, runner: TaskRunner, attempts: list[Attempt], may_wait: bool) -> None:
+    def _without_suspects(self, runner: TaskRunner, attempts: list[Attempt]) -> list[Attempt]:
+        if not self.slots.open:
+            return attempts
         for suspect in filter(self._isolation.applies_to, attempts):
-            self._submit(runner.calls([suspect]))
-        if others := [attempt for attempt in attempts if not self._isolation.applies_to(attempt)]:
-            self._batcher.add(runner, others, may_wait)
+            self._isolation.add(runner.calls([suspect]))
+        return [attempt for attempt in attempts if not self._isolation.applies_to(attempt)]
 
     def _submit(self, calls: list[Call], first: bool = False) -> None:
         self._submitted_at = time.monotonic()
         self.slots.add(calls, first)
 
     def revoke(self, lost: Lost) -> None:
-        """Stops the calls whose jobs were cancelled, or whose leases are gone."""
+        """Stops the calls whose jobs were cancelled, or whose leases are gone. Any thread may."""
         if self.in_flight.mark_revoked(lost):
-            for call in *self.slots.backlog, *self.slots.running():
+            for call in *self.slots.backlog.copy(), *self.slots.running():
                 call.stop_if_revoked()
 
     def release_backlog_older_than(self, age: float) -> bool:
@@ -78,8 +85,17 @@ class Dispatcher:
             self.slots.release_backlog()
         return stale
 
-    def close(self) -> None:
-        """Releases all that has not started, and whatever is claimed from now on."""
+    def suspend(self) -> None:
+        """Releases all that has no slot yet, and whatever is claimed from now on. Any thread may call this
+        and the next two."""
         self.slots.open = False
-        self._batcher.flush_all()
+        self.slots.backlog += self._batcher.take_all()
         self.slots.release_backlog()
+
+    def resume(self) -> None:
+        self.slots.open = not self._closed
+
+    def close(self) -> None:
+        """Suspends for good."""
+        self._closed = True
+        self.suspend()

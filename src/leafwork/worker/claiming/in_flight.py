@@ -1,4 +1,4 @@
-"""The jobs that a worker has claimed and not yet reported. Used on the event loop only."""
+"""The jobs that a worker has claimed and not yet reported."""
 
 from collections.abc import Iterable
 
@@ -7,11 +7,17 @@ from leafwork.worker.execution.attempt import Attempt
 
 
 class InFlight:
+    """Only the event loop adds and removes jobs. Any thread may read."""
+
     def __init__(self) -> None:
         self._leases: dict[int, dict[int, Attempt]] = {}  # by lease, and then by job
 
-    def __bool__(self) -> bool:
-        return bool(self._leases)
+    def __len__(self) -> int:
+        """The number of leases."""
+        return len(self._leases)
+
+    def ended(self) -> list[Attempt]:
+        return [each for held in list(self._leases.values()) for each in list(held.values()) if each.ended]
 
     def leases(self) -> list[int]:
         return list(self._leases)
@@ -29,7 +35,9 @@ class InFlight:
 
     def mark_revoked(self, lost: Lost) -> bool:
         """Returns whether any of those jobs is here."""
-        attempts = [attempt for lease in lost.leases for attempt in self._leases.get(lease, {}).values()]
+        attempts = [
+            attempt for lease in lost.leases for attempt in list(self._leases.get(lease, {}).values())
+        ]
         attempts += filter(None, (self._leases.get(lease, {}).get(id) for lease, id in lost.jobs))
         for attempt in attempts:
             attempt.revoked = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from leafwork.store.connections.database import Database
@@ -10,6 +11,7 @@ from leafwork.store.jobs import upkeep
 from leafwork.store.operation import Operation
 from leafwork.store.workers import registry
 from leafwork.worker.duties import deaths
+from leafwork.worker.supervision.monitor import Monitor
 
 log = logging.getLogger("leafwork")
 
@@ -19,16 +21,17 @@ PRUNE_BATCH = 5000
 ROLL_UP_BATCH = 5000
 
 
-def heartbeat(worker: registry.Registration, declaration: Operation[None]) -> Duty:
+def heartbeat(worker: registry.Registration, declaration: Operation[None], monitor: Monitor) -> Duty:
     declared = False
 
     async def beat(connection: ReconnectingConnection) -> float:
         nonlocal declared
         # A database that does not know this worker may have been recreated without its tasks.
-        if await connection.run(registry.heartbeat(worker)) or not declared:
+        if await connection.run(registry.heartbeat(worker, monitor.trouble)) or not declared:
             declared = False
             await connection.run(declaration)
             declared = True
+        monitor.heartbeat_at = time.monotonic()
         return min(worker.lease / 6, 5)
 
     return beat

@@ -31,6 +31,7 @@ class Attempt(msgspec.Struct, eq=False):
     start_by: float = 0  # a rate has counted it as started, so it must start by then; 0 once it has
     outcome: Outcome | None = None  # a job that is reported without one is released
     revoked: bool = False  # it was cancelled, or its lease was lost
+    ended: bool = False  # its outcome is final, and only its report is left
     batch: FollowUps | None = None  # what its batch has enqueued, if it is one of several jobs
 
     @property
@@ -45,6 +46,7 @@ class StopReason(Enum):
     TIMEOUT = auto()
     REVOKED = auto()
     SHUTDOWN = auto()
+    BLOCKING = auto()  # it has blocked the event loop for a whole lease, while other jobs needed it
 
 
 class Call(msgspec.Struct, eq=False):
@@ -65,18 +67,55 @@ class Call(msgspec.Struct, eq=False):
     # While the handler runs. Times are of the monotonic clock.
     coroutine: asyncio.Task[None] | None = None
     deadline: float = 0
+    deadline_rows: Sequence[int] = ()  # where the supervisor can see it
+    waiting_since: float = 0  # for one of the worker's connections
     stop_reason: StopReason | None = None
     stopped_at: float = 0
     stop_noticed: bool = False
+    interrupted: bool = False
     ended: bool = False
 
+    def __str__(self) -> str:
+        return f"job {self.attempts[0].job.id} ({self.runner.task.name})"
+
+    @property
+    def needs_the_loop(self) -> bool:
+        return self.runner.is_async or self.coroutine is not None or not self.prepared
+
     def stop(self, reason: StopReason) -> None:
-        """Tells the handler to stop, or keeps it from starting. Called on the event loop."""
+        """Tells the handler to stop, or keeps it from starting. May be called on any thread."""
         if self.stop_reason is None:
-            self.stop_reason, self.stopped_at = reason, time.monotonic()
-            if self.coroutine:
-                self.stop_noticed = True
-                self.coroutine.cancel()
+            self.stopped_at, self.stop_reason = time.monotonic(), reason
+            if coroutine := self.coroutine:
+                coroutine.get_loop().call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        if self.coroutine:
+            self.stop_noticed = True
+            self.coroutine.cancel()
+
+    def start_timeout(self) -> None:
+        now, deadlines = time.monotonic(), self.runner.runtime.deadlines
+        self.deadline = now + (self.timeout or 0)
+        self.deadline_rows = [
+            deadlines.post(each.lease, each.job.id, now + timeout, timeout, self.runner.backoff(each))
+            for each in self.attempts
+            if deadlines and (timeout := each.timeout)
+        ]
+
+    def end_timeout(self) -> None:
+        rows, self.deadline, self.deadline_rows = self.deadline_rows, 0, ()
+        for row in rows:
+            assert self.runner.runtime.deadlines
+            self.runner.runtime.deadlines.clear(row)
+
+    def postpone(self, seconds: float) -> None:
+        """Keeps time that the handler lost through no fault of its own from counting against it."""
+        self.stopped_at += seconds
+        self.deadline += seconds * (self.deadline > 0)
+        for row in self.deadline_rows:
+            assert self.runner.runtime.deadlines
+            self.runner.runtime.deadlines.postpone(row, seconds)
 
     def stop_if_revoked(self) -> None:
         """A batch goes on for as long as one of its jobs is wanted."""
@@ -102,3 +141,14 @@ def released(attempt: Attempt) -> Outcome:
     """The outcome of a job that is to run again through no fault of its own. If it is suspected of a crash,
     its start was counted against it, and a snooze clears that count."""
     return Snoozed(0) if attempt.job.crash_count else Released()
+
+
+def stopped(attempt: Attempt, call: Call) -> Outcome:
+    """The outcome of a job whose handler was told to stop, unless that was for the job's own timeout."""
+    if not call.ended or call.stop_reason is StopReason.REVOKED or attempt.revoked:
+        return released(attempt)
+    if call.stop_reason is StopReason.BLOCKING:
+        return Snoozed(0, "it blocked the event loop for a whole lease, so it now runs alone", isolate=True)
+    if call.stop_reason is StopReason.TIMEOUT:
+        return Snoozed(0, "another job of its batch timed out")
+    return Snoozed(0, "its worker was stopped")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from types import CoroutineType
 from typing import Any
 
 from leafwork.jobs.context import running_job
+from leafwork.worker import hosting
+from leafwork.worker.execution import interrupts
 from leafwork.worker.execution.attempt import Call
 from leafwork.worker.execution.context import HandlerContext
 
@@ -24,63 +25,85 @@ def waiting_on(loop: asyncio.AbstractEventLoop) -> OnLoop:
 
 async def on_loop(call: Call, task: asyncio.Task[None] | None) -> None:
     """Runs an async handler in `task`, and gives each of the call's attempts its outcome."""
+    call.coroutine, runner = task, call.runner  # before the check, since another thread may be stopping it
+    if call.stop_reason or (call.start_by and not call.starts_in_time()):
+        call.coroutine = None
+        runner.raised(call, None)
+        return
     running_job.set(HandlerContext(call))
-    call.coroutine, runner = task, call.runner
     try:
-        if call.timeout or runner.runtime.around:
-            value = None  # if a hook swallows the exception
-            with _timeout_and_hooks(call):
+        try:
+            if call.timeout or runner.runtime.around:
+                value = None  # if a hook swallows the exception
+                with _timeout_and_hooks(call):
+                    value = await runner.invoke(call)
+            else:
                 value = await runner.invoke(call)
-        else:
-            value = await runner.invoke(call)
+        finally:
+            call.ended = True
+        if runner.runtime.forks != hosting.forks:
+            hosting.exit_forked_child(None)
         runner.returned(call, value)
     except BaseException as error:
         if _is_from_outside(error, call):
             raise
-        runner.raised(call, error)
-    call.coroutine, call.ended = None, True
+        _raised(call, error)
+    call.coroutine = None
     if call.transaction:
         await call.transaction.afinish(call)
 
 
 def on_thread(call: Call, wait_for: OnLoop) -> None:
     """As `on_loop`, for a sync handler."""
-    running_job.set(HandlerContext(call))
     runner = call.runner
+    if call.stop_reason or (call.start_by and not call.starts_in_time()):
+        runner.raised(call, None)
+        return
+    running_job.set(HandlerContext(call))
     try:
-        if call.timeout or runner.runtime.around:
-            value = None
-            with _timeout_and_hooks(call):
+        try:
+            if call.timeout or runner.runtime.around:
+                value = None
+                with _timeout_and_hooks(call):
+                    value = _invoke(call, wait_for)
+            else:
                 value = _invoke(call, wait_for)
-        else:
-            value = _invoke(call, wait_for)
+        finally:
+            if call.stop_reason:
+                interrupts.end_interrupts(call)
+            call.ended = True
+        if runner.runtime.forks != hosting.forks:
+            hosting.exit_forked_child(None)
         runner.returned(call, value)
     except BaseException as error:
-        runner.raised(call, error)
-    call.ended = True
+        _raised(call, error)
     if call.transaction:
         call.transaction.finish(call)
         if call.transaction.aconn:
             wait_for(call.transaction.afinish(call))
 
 
+def _raised(call: Call, error: BaseException) -> None:
+    if call.runner.runtime.forks != hosting.forks:
+        hosting.exit_forked_child(error)
+    call.ended = True
+    call.end_timeout()  # an interrupt may have cut the hooks' exit short
+    call.runner.raised(call, error)
+
+
 def _timeout_and_hooks(call: Call) -> ExitStack[bool | None]:
-    """The worker's loop enforces the deadline. So does its supervisor, in case a handler blocks it."""
-    runtime, now = call.runner.runtime, time.monotonic()
     with ExitStack() as stack:
         if call.timeout:
-            call.deadline = now + call.timeout
-            stack.callback(setattr, call, "deadline", 0)
-            for attempt in call.attempts:
-                if runtime.watchdog and (timeout := attempt.timeout):
-                    backoff = call.runner.backoff(attempt)
-                    row = runtime.watchdog.post(
-                        attempt.lease, attempt.job.id, now + timeout, timeout, backoff
-                    )
-                    stack.callback(runtime.watchdog.clear, row)
-        for hook in runtime.around:
+            call.start_timeout()
+            stack.callback(_end_timeout, call)
+        for hook in call.runner.runtime.around:
             stack.enter_context(hook(call))
         return stack.pop_all()
+
+
+def _end_timeout(call: Call) -> None:
+    if call.runner.runtime.forks == hosting.forks:  # a child shares the rows' memory
+        call.end_timeout()
 
 
 def _is_from_outside(error: BaseException, call: Call) -> bool:
@@ -111,3 +134,5 @@ async def _await(call: Call, coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, 
         if _is_from_outside(error, call):
             raise
         return None, error
+    finally:
+        call.coroutine = None

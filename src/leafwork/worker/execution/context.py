@@ -1,7 +1,9 @@
 """What `current()` gives to a handler that a worker runs."""
 
 import asyncio
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -22,42 +24,42 @@ class HandlerContext(JobContext):
     """For a batch it describes the first job, and acts for all of them."""
 
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self.call = call
 
     @property
     def id(self) -> int:
-        return self._call.attempts[0].job.id
+        return self.call.attempts[0].job.id
 
     @property
     def type(self) -> str:
-        return self._call.runner.task.name
+        return self.call.runner.task.name
 
     @property
     def root_id(self) -> int:
-        return self._call.attempts[0].job.root_id
+        return self.call.attempts[0].job.root_id
 
     @property
     def attempt(self) -> int:
-        return self._call.attempts[0].job.attempt
+        return self.call.attempts[0].job.attempt
 
     @property
     def scheduled_for(self) -> datetime:
-        return _EPOCH + timedelta(microseconds=self._call.attempts[0].job.due)
+        return _EPOCH + timedelta(microseconds=self.call.attempts[0].job.due)
 
     @cached_property
     def headers(self) -> Mapping[str, str]:  # type: ignore[override]
-        first = self._call.attempts[0]
+        first = self.call.attempts[0]
         return first.runner.headers(first.job)
 
     @property
     def cancelled(self) -> bool:
-        self._call.stop_noticed = stopped = self._call.stop_reason is not None
+        self.call.stop_noticed = stopped = self.call.stop_reason is not None
         return stopped
 
     def progress(self, done: int, total: int | None = None) -> None:
         for value in (done,) if total is None else (done, total):
             whole_number(value, "progress", low=0, high=2**63 - 1)
-        for attempt in self._call.attempts:
+        for attempt in self.call.attempts:
             attempt.runner.runtime.progress[attempt] = done, total
 
     def enqueue(self, tree: Tree[Any]) -> None:
@@ -72,23 +74,31 @@ class HandlerContext(JobContext):
             raise ConfigurationError(
                 "an async handler takes its connection with `await current().aconnection()`."
             )
-        return self._transaction().connection()
+        with self._waiting_for_the_pool() as transaction:
+            return transaction.connection()
 
     async def aconnection(self) -> psycopg.AsyncConnection[Any]:
         coroutine = self._running_call("aconnection").coroutine
         if asyncio.get_running_loop() is not (coroutine and coroutine.get_loop()):
             raise ConfigurationError("a sync handler takes its connection with `current().connection()`.")
-        return await self._transaction().aconnection()
+        with self._waiting_for_the_pool() as transaction:
+            return await transaction.aconnection()
 
-    def _transaction(self) -> Transaction:
-        call = self._call
+    @contextmanager
+    def _waiting_for_the_pool(self) -> Iterator[Transaction]:
+        """The wait does not count against the job's timeout."""
+        call = self.call
         call.transaction = call.transaction or Transaction(call.runner.runtime.pools)
-        return call.transaction
+        call.waiting_since = call.waiting_since or time.monotonic()
+        try:
+            yield call.transaction
+        finally:
+            call.waiting_since = 0
 
     def _running_call(self, method: str) -> Call:
-        if self._call.ended:
+        if self.call.ended:
             raise LeafworkError(
                 f"current().{method}() commits with job {self.id}, whose handler has ended. "
                 "Have the handler wait for the thread or task that calls it."
             )
-        return self._call
+        return self.call

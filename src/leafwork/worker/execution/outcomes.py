@@ -47,12 +47,16 @@ class Failed(msgspec.Struct):
     exception: BaseException | None
     context: contextvars.Context
     timed_out: bool
+    isolate: bool = False  # as in Snoozed
+    logged: bool = False
 
 
 class Snoozed(msgspec.Struct):
     """The job runs again after a delay, and no attempt is spent."""
 
     delay: float
+    interruption: str | None = None  # for the job's history: why its handler was cut short, if it was
+    isolate: bool = False  # from now on it runs in a process of its own
 
 
 class Released(msgspec.Struct):

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from leafwork.worker import hosting
 from leafwork.worker.reporting.tree_waits import TreeWaits
 
 if TYPE_CHECKING:
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     from leafwork.jobs.tasks import TaskDefinition
     from leafwork.store.connections.handler_pools import Transactions
     from leafwork.worker.execution.attempt import Attempt, Call
+    from leafwork.worker.execution.threads import HandlerThreads
     from leafwork.worker.runners.task import TaskRunner
-    from leafwork.worker.supervision.watchdog import WatchdogState
+    from leafwork.worker.supervision.watchdog import Deadlines
 
 MAX_REMEMBERED_JOBS = 100_000
 MAX_EXCUSED_COMMITS = 5
@@ -37,7 +39,9 @@ class Runtime:
     plugins: Plugins
     around: list[Callable[[Call], AbstractContextManager[object]]]  # entered around each handler, in order
     pools: Transactions
-    watchdog: WatchdogState | None = None  # only a supervised process has one
+    deadlines: Deadlines | None = None  # only a supervised process has them
+    threads: HandlerThreads | None = None  # only if the event loop is the worker's own
+    forks: int = field(default_factory=lambda: hosting.forks)  # differs in a process that a handler forked
     interruptible: bool = True  # Ctrl-C may raise KeyboardInterrupt in a handler on the main thread
     missed_a_start: bool = False  # since the last claim, a job under a rate could not start in time
     progress: dict[Attempt, tuple[int, int | None]] = field(default_factory=dict)  # not yet written

@@ -6,6 +6,7 @@ without the event loop, and threads are switched only between a sync job and an 
 
 import asyncio
 import contextvars
+import math
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from leafwork.worker.execution import calling
-from leafwork.worker.execution.attempt import Call
+from leafwork.worker.execution.attempt import Call, StopReason
 
 
 @dataclass(slots=True)
@@ -22,15 +23,16 @@ class _Slot:
     call: Call | None = None
     task: asyncio.Task[None] | None = None  # the loop keeps only a weak reference
     inbox: SimpleQueue[Call | None] | None = None  # of its thread, once it has one
+    thread: int | None = None
 
 
 class Slots:
-    """`prepare` returns False to skip a call. `report` and `wants_work` may be called from any thread."""
+    """`report` and `wants_work` may be called from any thread."""
 
     def __init__(
         self,
         count: int,
-        prepare: Callable[[Call], Awaitable[bool]],
+        prepare: Callable[[Call], Awaitable[None]],
         report: Callable[[Call], None],
         wants_work: Callable[[], None],
     ) -> None:
@@ -44,24 +46,53 @@ class Slots:
         self.backlog: deque[Call] = deque()
         self.open = True
         self.low_water = 0  # the length of the backlog at which to claim more
+        self.count = count
         self.finished = 0  # calls so far
+        self.most_calls = math.inf  # that this process is to make
+        self._lent = 0
 
     @property
     def free(self) -> int:
-        return len(self._free)
+        return max(0, len(self._free) - self._lent)
+
+    def calls_left(self) -> float:
+        """How many more may be claimed before `most_calls` is reached."""
+        return self.most_calls - len(self.backlog) - self.count + len(self._free) - self.finished
+
+    def lend(self, slots: int) -> None:
+        """Leaves this many slots unused."""
+        before, self._lent = self._lent, slots
+        if slots < before:
+            self.add([])
+            self._wants_work()
 
     def running(self) -> list[Call]:
         return [call for slot in self._slots if (call := slot.call)]
+
+    def thread_running(self, call: Call) -> int | None:
+        return next(
+            (slot.thread for slot in self._slots if slot.call is call and not call.needs_the_loop), None
+        )
+
+    def withdraw_unstarted(self) -> list[Call]:
+        """Returns the calls that have a slot but wait for the event loop to start them, which it now will
+        not do. May be called on any thread."""
+        unstarted = [
+            call for call in self.running() if call.needs_the_loop and not (call.coroutine or call.ended)
+        ]
+        for call in unstarted:
+            call.stop(StopReason.REVOKED)
+        return [call for call in unstarted if not (call.coroutine or call.ended)]
 
     def add(self, calls: Iterable[Call], first: bool = False) -> None:
         self.backlog.extendleft(reversed(list(calls))) if first else self.backlog.extend(calls)
         if not self.open:
             self.release_backlog()
-        while self._free and (call := self._next()):
+        while len(self._free) > self._lent and (call := self._next()):
             self._start(self._free.pop(), call)
 
     def release_backlog(self) -> None:
-        """Reports the calls that have not started, which releases their jobs."""
+        """Reports the calls that have not started, which releases their jobs. Any thread may."""
         with suppress(IndexError):
             while True:
                 self._report(self.backlog.popleft())
@@ -103,16 +134,14 @@ class Slots:
 
     async def _prepare_first(self, slot: _Slot, call: Call) -> None:
         try:
-            call.prepared = await self._prepare(call)
+            await self._prepare(call)
+            call.prepared = True
         except Exception as error:
             call.runner.raised(call, error)
         self._start(slot, call if call.prepared else self._finish(slot, call))
 
     async def _run_on_loop(self, slot: _Slot, call: Call) -> None:
-        if call.stop_reason or (call.start_by and not call.starts_in_time()):
-            call.runner.raised(call, None)
-        else:
-            await calling.on_loop(call, slot.task)
+        await calling.on_loop(call, slot.task)
         self._start(slot, self._finish(slot, call))
 
     def _thread_of(self, slot: _Slot) -> SimpleQueue[Call | None]:
@@ -124,13 +153,11 @@ class Slots:
         return slot.inbox
 
     def _serve(self, slot: _Slot, inbox: SimpleQueue[Call | None]) -> None:
+        slot.thread = threading.get_ident()
         while call := inbox.get():
             while call and call.prepared and not call.runner.is_async:
                 slot.call = call
-                if call.stop_reason or (call.start_by and not call.starts_in_time()):
-                    call.runner.raised(call, None)
-                else:
-                    self._context.copy().run(calling.on_thread, call, self._wait_for)
+                self._context.copy().run(calling.on_thread, call, self._wait_for)
                 call = self._finish(slot, call)
             with suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self._resume, slot, call)

@@ -13,6 +13,9 @@ log = logging.getLogger("leafwork")
 
 def log_failure(attempt: Attempt, failure: Failed, died: bool) -> None:
     """Logs in the handler's context, where an error tracker or a filter may keep what it knows of the job."""
+    if failure.logged and not died:  # the report was sent twice
+        return
+    failure.logged = True
     # The exception's frames refer to the attempt, so dropping it saves the garbage collector a cycle.
     error, failure.exception = failure.exception, None
     job, text = (attempt.job.id, attempt.runner.task.name, attempt.job.attempt), failure.error

@@ -102,6 +102,8 @@ class Reporter:
 
     def report(self, call: Call) -> None:
         """May be called on any thread."""
+        for attempt in call.attempts:
+            attempt.ended = True
         self.pending.extend(call.attempts)
         self._wakeup.set()
 

@@ -71,9 +71,9 @@ def complete(attempts: Sequence[Attempt]) -> Operation[claims.Completion]:
 def fail(attempts: Sequence[Attempt]) -> Operation[None]:
     """Records failures and snoozes. Reading its answer, which says who is dead, logs the failures."""
     failures = [
-        claims.Failure(o.error, o.traceback, o.delay)
+        claims.Failure(o.error, o.traceback, o.delay, isolate=o.isolate)
         if isinstance(o, Failed)
-        else claims.Failure(None, None, o.delay)
+        else claims.Failure(None, None, o.delay, interruption=o.interruption, isolate=o.isolate)
         for o in cast("list[Failed | Snoozed]", [attempt.outcome for attempt in attempts])
     ]
     report = claims.fail(*tokens(attempts), failures, logs_deaths=True)

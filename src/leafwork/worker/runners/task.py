@@ -15,7 +15,7 @@ from leafwork.jobs.trees import Tree
 from leafwork.store.operation import Plan
 from leafwork.store.workers import claims
 from leafwork.store.workers.claims import NOT_LOADED, ClaimedJob
-from leafwork.worker.execution.attempt import Attempt, Call, StopReason, released
+from leafwork.worker.execution.attempt import Attempt, Call, StopReason, released, stopped
 from leafwork.worker.execution.outcomes import (
     Completed,
     FollowUps,
@@ -170,8 +170,11 @@ class TaskRunner:
         for attempt in attempts:
             if call.stop_reason is StopReason.TIMEOUT and attempt.timeout == call.timeout:
                 text = timeout_error(call.timeout or 0)
-                attempt.outcome = failed(text, error, self.backoff(attempt), timed_out=True)
-            elif call.stop_reason or attempt.revoked or error is None:
+                attempt.outcome = failure = failed(text, error, self.backoff(attempt), timed_out=True)
+                failure.isolate = call.interrupted
+            elif call.stop_reason:
+                attempt.outcome = stopped(attempt, call)
+            elif attempt.revoked or error is None:
                 attempt.outcome = released(attempt)
             else:
                 try:

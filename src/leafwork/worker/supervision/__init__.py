@@ -1,4 +1,5 @@
-"""Starting, watching and replacing worker processes.
+"""Keeping one job's trouble from the others.
 
-The supervisor does most of this. A worker process itself starts one for jobs that are suspected of a crash.
+Inside each worker, `monitor.py` watches the handlers from a thread. `leafwork worker` adds a supervisor,
+which starts, replaces and kills worker processes. The two talk through shared memory (`watchdog.py`).
 """

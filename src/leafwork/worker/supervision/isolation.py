@@ -1,58 +1,118 @@
-"""Runs the jobs that are suspected of crashing their worker in a process of their own."""
+"""Runs the jobs that are suspected of crashing or blocking their worker in processes of their own.
+
+A shared process claims such a job like any other, but gives it no slot. It assigns it to a child process,
+which moves the job to a lease of its own and runs nothing else meanwhile.
+"""
 
 import asyncio
 import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sized
 
 from leafwork.store.connections.reconnecting import ReconnectingConnection
-from leafwork.worker.execution.attempt import Attempt
-from leafwork.worker.supervision.process import ProcessConfig, WorkerProcess
+from leafwork.worker.execution.attempt import Attempt, Call
+from leafwork.worker.supervision.config import TICK, ProcessConfig
+from leafwork.worker.supervision.process import WorkerProcess
+from leafwork.worker.supervision.watchdog import SharedState
+from leafwork.worker.wakeup import Wakeup
 
 log = logging.getLogger("leafwork")
 
 SUSPECT_CRASH_COUNT = 2  # store/workers/registry.sql says what each count means
-HEAD_START = 10.0  # seconds to wait for one isolated process before starting another
+# In seconds.
+START_INTERVAL = 1.0  # between one child's start and the next
+LONG_WAIT = 10.0  # if no child has come free for this long, another starts even past `max_isolated`
+MAX_IDLE = 10.0
 
 
 class Isolation:
-    """`config` is this process's own. Only a supervised one knows how to start another, and one that is
-    isolated itself starts none."""
+    """`config` is this process's own. Only a supervised, shared one starts children. `report` gives a job
+    back, unless a child has taken it."""
 
-    def __init__(self, connection: ReconnectingConnection, config: ProcessConfig | None) -> None:
-        self._connection, self._config = connection, config
-        self.available = config is not None and not config.suspects
-        self._start_lock = asyncio.Lock()
-        self._waiting: list[Attempt] = []
-        self._processes: set[WorkerProcess] = set()
-        self._stopping = False
+    def __init__(
+        self, connection: ReconnectingConnection, config: ProcessConfig | None, report: Callable[[Call], None]
+    ) -> None:
+        self._connection, self._config, self._report = connection, config, report
+        self.available = config is not None and not config.runs_one_job
+        self._waiting: deque[Call] = deque()
+        self._children: dict[WorkerProcess, Call | None] = {}
+        self._wakeup = Wakeup()
+        self._assigned_at = self._started_at = 0.0
 
     def applies_to(self, attempt: Attempt) -> bool:
         return self.available and attempt.job.crash_count >= SUSPECT_CRASH_COUNT
 
-    def stop(self) -> None:
-        self._stopping = True
-        for process in self._processes:
-            process.stop()
+    def add(self, calls: list[Call]) -> None:
+        self._waiting += calls
+        self._wakeup.set()
 
-    async def run(self, attempt: Attempt) -> None:
-        """One process takes all the suspects that are waiting, one after another, by moving each to a lease
-        of its own. Those that it has not taken when it ends, or after its head start, are released."""
-        assert self._config
-        self._waiting.append(attempt)
-        await asyncio.sleep(0)  # lets the other suspects of the same claim join
-        # One starts at a time, since a job that exhausts the machine's memory takes others with it.
-        async with self._start_lock:
-            if self._stopping or attempt not in self._waiting:
-                return
-            suspects, self._waiting = [(each.lease, each.job.id) for each in self._waiting], []
-            ids = ", ".join(str(id) for _, id in suspects)
-            log.warning("a process was lost while these jobs ran, so each now runs alone: %s", ids)
-            process = WorkerProcess(self._config.for_suspects(suspects), self._connection)
-            self._processes.add(process)
-            ending = asyncio.create_task(process.supervise())
-            await asyncio.wait([ending], timeout=HEAD_START)
-            if ending.done() and not process.served:
-                await asyncio.sleep(1)  # it could not even start, and its jobs are about to be claimed again
+    def release_waiting(self) -> None:
+        while self._waiting:
+            self._report(self._waiting.popleft())
+
+    def stop(self) -> None:
+        self.release_waiting()
+        for child in self._children:
+            child.stop()
+
+    async def serve(self) -> None:
         try:
-            await ending
+            while True:
+                await self._wakeup.wait(TICK / 2 if self._waiting or self._children else None)
+                self._collect()
+                while self._waiting and self._waiting[0].attempts[0].revoked:
+                    self._report(self._waiting.popleft())
+                self._assign(time.monotonic())
         finally:
-            self._processes.remove(process)
+            for child in self._children:
+                child.stop()
+            await asyncio.gather(*[child.supervision for child in self._children])
+
+    def _collect(self) -> None:
+        for child, call in list(self._children.items()):
+            gone = child.supervision.done()
+            if call and (gone or child.state.assignments_done == child.state.assignments):
+                self._report(call)
+                self._children[child] = None
+            if gone:
+                del self._children[child]
+
+    def _assign(self, now: float) -> None:
+        assert self._config
+        free = [
+            c
+            for c, call in self._children.items()
+            if not (call or c.exited or c.state.retire or c.state.retired)
+        ]
+        for child in free:
+            if self._waiting and child.served:
+                self._children[child] = call = self._waiting.popleft()
+                log.warning("%s may have brought down or blocked a process, so it runs alone", call)
+                child.state.assigned_lease, child.state.assigned_job = (
+                    call.attempts[0].lease,
+                    call.attempts[0].job.id,
+                )
+                child.state.assignments += 1
+                self._assigned_at = now
+            elif not self._waiting and max(self._assigned_at, self._started_at) < now - MAX_IDLE:
+                child.state.retire = True
+        # They start one at a time, since the crash may have come from a lack of memory.
+        has_room = len(self._children) < self._config.max_isolated or self._assigned_at < now - LONG_WAIT
+        if self._waiting and not free and has_room and self._started_at < now - START_INTERVAL:
+            self._children[WorkerProcess(self._config.for_one_job("suspects"), self._connection)] = None
+            self._started_at = now
+
+
+async def run_assignments(
+    state: SharedState, take: Callable[[int, int], Awaitable[None]], in_flight: Sized
+) -> None:
+    """The child's side. `take` starts a job, given its lease and its id, if it can start now."""
+    taken = 0
+    while True:
+        if state.assignments > taken:
+            await take(state.assigned_lease, state.assigned_job)
+            taken = state.assignments
+        if not in_flight:
+            state.assignments_done = taken
+        await asyncio.sleep(TICK / 5)

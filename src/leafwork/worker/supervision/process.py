@@ -1,10 +1,8 @@
 """One worker process, from the side of whoever started it."""
 
-from __future__ import annotations
-
 import asyncio
-import dataclasses
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -19,41 +17,34 @@ from leafwork.errors import LeafworkError
 from leafwork.jobs.failures import timeout_error
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.store.workers import claims, registry
-from leafwork.worker.logs import LogSettings
-from leafwork.worker.settings import Settings
 from leafwork.worker.supervision import watchdog
+from leafwork.worker.supervision.config import (
+    HANDLER_STOP_TIMEOUT,
+    REPLACE_AFTER,
+    TICK,
+    ProcessConfig,
+    Stopwatch,
+)
 
 log = logging.getLogger("leafwork")
 
-HANDLER_STOP_TIMEOUT = 5.0  # for a handler that was told to stop, before its process is killed
-TICK = 0.05
-
-
-class ProcessConfig(msgspec.Struct, frozen=True):
-    """What a worker process is told. It comes on standard input, since the address may hold a password."""
-
-    command: list[str]
-    app: str
-    url: str
-    schema: str
-    settings: Settings
-    logging: LogSettings
-    suspects: list[tuple[int, int]] | None = None  # the leases and ids of the only jobs that it is to run
-    id: uuid.UUID = uuid.UUID(int=0)
-    watchdog_file: int = -1  # the descriptor of the memory that it shares with its starter
-    parent_pipe: int = -1  # a pipe that closes when the starter dies
-
-    def for_suspects(self, jobs: list[tuple[int, int]]) -> ProcessConfig:
-        settings = dataclasses.replace(self.settings, concurrency=1, drain=True)
-        return msgspec.structs.replace(self, settings=settings, suspects=jobs)
+SILENT_TROUBLE = "a handler holds Python's global interpreter lock, so nothing else in the process runs"
 
 
 class WorkerProcess:
-    """Runs in a process group of its own, so that whatever its handlers started ends with it."""
+    """Runs in a process group of its own, so that whatever its handlers started ends with it.
 
-    def __init__(self, config: ProcessConfig, connection: ReconnectingConnection) -> None:
-        self._connection, self._settings, self._id = connection, config.settings, uuid.uuid4()
-        self._watchdog_file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by supervise)
+    The process watches its own handlers (monitor.py). Only while it is *silent*, because one of them holds
+    the interpreter's lock, does this class send its heartbeats and enforce its timeouts and cancels.
+    """
+
+    def __init__(
+        self, config: ProcessConfig, connection: ReconnectingConnection, slots_lent: int = 0
+    ) -> None:
+        self._connection, self._config, self._id = connection, config, uuid.uuid4()
+        self._watchdog_file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _supervise)
+        self.state = watchdog.shared_state(self._watchdog_file.fileno())
+        self.state.slots_lent = slots_lent
         their_end, self._parent_pipe = os.pipe()
         theirs = msgspec.structs.replace(
             config, id=self._id, watchdog_file=self._watchdog_file.fileno(), parent_pipe=their_end
@@ -68,95 +59,148 @@ class WorkerProcess:
         assert self._process.stdin
         with suppress(BrokenPipeError), self._process.stdin as pipe:
             pipe.write(msgspec.json.encode(theirs))
-        self.started_at = time.monotonic()
-        self.served = False  # it got as far as claiming jobs
-        self._snapshot = watchdog.Snapshot()
-        self._kill_at = float("inf")
-        self._killed = False
+        self._silent_for = 0.0
+        self._kill_at = math.inf  # set when it is asked to stop
+        self._killed = self._kill_is_crash = False
+        self._chores: list[asyncio.Task[None]] = []
+        self.exited = False
+        self.supervision = asyncio.create_task(self._supervise())  # done when its jobs are freed too
+
+    @property
+    def served(self) -> bool:
+        """Whether it got as far as claiming jobs."""
+        return bool(self.state.ticked_at or self.state.ended)
 
     @property
     def healthy(self) -> bool:
-        """Whether it serves, and has neither ended nor been stopped by a signal."""
-        if not self.served or self._process.poll() is not None:
+        if not self.served or self.exited or self.state.stalled:
             return False
-        return not self._frozen()
+        return not self._is_blocked() and not self._is_suspended()
+
+    @property
+    def trouble(self) -> str:
+        if self._is_suspended():
+            return f"process {self._process.pid} is stopped by a signal"
+        return SILENT_TROUBLE if self._is_blocked() else str(self.state.trouble.decode(errors="ignore"))
+
+    @property
+    def busy(self) -> int:
+        """How many of its jobs are at work."""
+        return 0 if self.exited else 1 if self._is_blocked() else int(self.state.busy)
+
+    @property
+    def wants_replacing(self) -> bool:
+        return bool(self.state.wants_replacing) or self._is_blocked()
 
     @property
     def failed_to_start(self) -> bool:
         return not self.served and (self._process.returncode or 0) > 0
 
-    def _frozen(self) -> bool:
+    @property
+    def ended_well(self) -> bool:
+        return bool(self.state.ended) and (self._killed or self._process.returncode == 0)
+
+    def _is_blocked(self) -> bool:
+        return self._silent_for > REPLACE_AFTER and not self._config.runs_one_job
+
+    def _is_suspended(self) -> bool:
         flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
         with suppress(ChildProcessError, AttributeError):  # macOS has waitid only from Python 3.13 on
-            return os.waitid(os.P_PID, self._process.pid, flags) is not None
+            return not self.exited and os.waitid(os.P_PID, self._process.pid, flags) is not None
         return False
 
     def stop(self) -> None:
         """Lets it shut down, within the grace period and a little more."""
-        self._kill_at = min(self._kill_at, time.monotonic() + self._settings.grace + HANDLER_STOP_TIMEOUT)
-        self._process.terminate()
+        if self._kill_at == math.inf and not self.exited:
+            self._kill_at = time.monotonic() + self._config.settings.grace + HANDLER_STOP_TIMEOUT
+            self._process.terminate()
+            self._chores.append(asyncio.create_task(self._excuse_jobs()))
 
     def kill(self) -> None:
-        self._killed = self._killed or self._process.poll() is None
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        if not self.exited:
+            self._killed = self._killed or self._process.poll() is None
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
-    async def supervise(self) -> bool:
-        """Waits for its end and frees its jobs. Returns whether it ended by itself and in good order."""
-        heartbeats = asyncio.create_task(self._proxy_heartbeats())
+    async def _supervise(self) -> None:
+        self._chores.append(asyncio.create_task(self._act_while_silent()))
+        stopwatch, ticked_at = Stopwatch(), 0.0
         try:
             while self._process.poll() is None:
-                self._watch()
+                passed, last, ticked_at = stopwatch.lap(), ticked_at, self.state.ticked_at
+                is_silent = 0 < last == ticked_at and not self.state.ended
+                self._silent_for = self._silent_for + passed if is_silent else 0
+                if min(self.state.kill_at or math.inf, self._kill_at) < time.monotonic():
+                    self._end("a handler or a thread did not stop", self.state.kill_is_crash)
                 await asyncio.sleep(TICK)
         finally:
-            heartbeats.cancel()
+            for chore in self._chores:
+                chore.cancel()
             self.kill()
-            code = self._process.wait()
-            self._read()
+            code, self.exited = self._process.wait(), True
+            late = watchdog.deadlines_before(self._watchdog_file.fileno(), time.monotonic())
             self._watchdog_file.close()
             os.close(self._parent_pipe)
         with suppress(TimeoutError, LeafworkError):  # then the leases run out instead
-            async with asyncio.timeout(2 if self._kill_at < float("inf") else self._settings.lease):
-                return not await self._release_jobs(code) and code == 0
-        return False
+            async with asyncio.timeout(2 if self._kill_at < math.inf else self._config.settings.lease):
+                await self._release_jobs(code, late)
 
-    def _read(self) -> None:
-        self._snapshot = watchdog.read(self._watchdog_file.fileno())
-        self.served = self._snapshot.ticked_at > 0
-
-    def _watch(self) -> None:
-        self._read()
-        now = time.monotonic()
-        stuck = [each for each in self._snapshot.deadlines if each.at + HANDLER_STOP_TIMEOUT < now]
-        if not self._killed and (stuck or 0 < self._snapshot.kill_at < now or self._kill_at < now):
-            log.warning(
-                "process %s is ended, since a handler did not stop or its last reports did not go through",
-                self._process.pid,
-            )
+    def _end(self, reason: str, is_crash: bool) -> None:
+        if not self._killed:
+            log.warning("process %s is ended, since %s", self._process.pid, reason)
+            self._kill_is_crash = is_crash
             self.kill()
 
-    async def _proxy_heartbeats(self) -> None:
-        """Sends heartbeats for a process whose event loop is blocked, and kills it if it ignores a cancel."""
-        while True:
-            await asyncio.sleep(min(self._settings.lease / 8, 1))
-            if self.healthy and self._snapshot.ticked_at < time.monotonic() - 4 * TICK:
-                with suppress(LeafworkError):
-                    if await self._connection.run(registry.proxy_heartbeat(self._id, HANDLER_STOP_TIMEOUT)):
-                        self._kill_at = 0
+    async def _excuse_jobs(self) -> None:
+        """Whoever asked for the stop may kill this process and its supervisor before the grace is over."""
+        with suppress(LeafworkError):
+            await self._connection.run_with_retry(registry.excuse(self._id))
 
-    async def _release_jobs(self, code: int) -> int:
-        """Fails the jobs that had timed out, and releases the others. Returns the number released."""
+    async def _act_while_silent(self) -> None:
+        lease, logged = self._config.settings.lease, False
+        while True:
+            await asyncio.sleep(min(lease / 8, 1))
+            if self._is_blocked() and not logged:
+                log.warning("process %s: %s", self._process.pid, self.trouble)
+            logged = self._is_blocked()
+            if self._silent_for < 4 * TICK or self._is_suspended():
+                continue
+            trouble = SILENT_TROUBLE if self._is_blocked() else None
+            with suppress(LeafworkError):
+                self._judge(
+                    await self._connection.run(
+                        registry.proxy_heartbeat(self._id, trouble, HANDLER_STOP_TIMEOUT)
+                    )
+                )
+
+    def _judge(self, held: registry.HeldJobs) -> None:
+        """It cannot be told which handler holds the lock. So if there are several, the kill counts as a
+        crash: it costs none of them an attempt, and leads to their running alone."""
+        if held.jobs > 1 and not self._config.runs_one_job:
+            if self._is_blocked() and self._silent_for > self._config.settings.lease:
+                self._end(SILENT_TROUBLE, is_crash=True)
+        elif self._silent_for and (
+            held.ignores_a_cancel
+            or watchdog.deadlines_before(
+                self._watchdog_file.fileno(), time.monotonic() - HANDLER_STOP_TIMEOUT
+            )
+        ):
+            self._end("a handler did not stop", is_crash=False)
+
+    async def _release_jobs(self, code: int, late: list[watchdog.Deadline]) -> None:
+        """Fails the jobs that had timed out, and releases the others."""
         crash = None
-        if self._killed:
-            if late := [each for each in self._snapshot.deadlines if each.at < time.monotonic()]:
-                failures = [claims.Failure(timeout_error(t.timeout), None, t.backoff) for t in late]
+        if self._kill_is_crash:
+            crash = "a kill, since a handler blocked it"
+        elif not self._killed and not self.state.ended:
+            # A worker that ends in good order holds nothing, so even a status of 0 may be a handler's doing.
+            crash = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+        elif late:
+            failures = [claims.Failure(timeout_error(t.timeout), None, t.backoff, isolate=True) for t in late]
+            with suppress(LeafworkError):  # their trees are locked, so they are released like the others
                 await self._connection.run_with_retry(
                     claims.fail([t.lease for t in late], [t.job for t in late], failures)
                 )
-        else:
-            # A worker that ends in good order holds nothing, so even a status of 0 may be a handler's doing.
-            crash = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
         freed = await self._connection.run_with_retry(registry.deregister(self._id, crash))
         if crash and (code or freed):
             log.error("worker process %s ended with %s, holding %s jobs", self._process.pid, crash, freed)
-        return freed
