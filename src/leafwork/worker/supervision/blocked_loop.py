@@ -15,7 +15,7 @@ from leafwork.worker.claiming.claimer import Claimer
 from leafwork.worker.claiming.dispatcher import Dispatcher
 from leafwork.worker.execution.attempt import Attempt, Call
 from leafwork.worker.execution.context import HandlerContext
-from leafwork.worker.reporting import statements
+from leafwork.worker.reporting.sender import Sender
 
 BLOCKED_AFTER = 0.2  # seconds without a turn
 RELIEVE_AFTER = 1.0
@@ -91,9 +91,8 @@ class Relief:
             attempts = [
                 each for each in dict.fromkeys(attempts + dispatcher.in_flight.ended()) if each not in sent
             ]
-            for statement, some in statements.reports(attempts):
-                await connection.run(statement(some))
-                sent.update(some)
+            await (sender := Sender(connection)).send(attempts)
+            sent |= {*attempts} - {attempt for _, unit in sender.blocked for attempt in unit}
         elif self._sent is not None and not self._claimer.claiming:
             self._sent = None
             dispatcher.resume()
