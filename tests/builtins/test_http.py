@@ -1,5 +1,8 @@
+import gzip
 import json
 import threading
+import tracemalloc
+import zlib
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -12,7 +15,8 @@ from leafwork.builtins.hosts import AllowedHosts
 
 
 class Echo(BaseHTTPRequestHandler):
-    """Answers with the request. The query may ask for a `status`, or a redirect `to` somewhere."""
+    """Answers with the request. The query may ask for a `status`, or a redirect `to` somewhere.
+    A PUT gets the server's `reply`."""
 
     def do_GET(self):
         query = {name: values[0] for name, values in parse_qs(urlsplit(self.path).query).items()}
@@ -27,6 +31,13 @@ class Echo(BaseHTTPRequestHandler):
         self.end_headers()
         grant = {"access_token": f"grant-{len(self.server.requests)}", "expires_in": query.get("expires_in")}
         self.wfile.write(json.dumps(request | grant).encode())
+
+    def do_PUT(self):
+        encoding, content = self.server.reply
+        self.send_response(200)
+        self.send_header("Content-Encoding", encoding)
+        self.end_headers()
+        self.wfile.write(content)
 
     def do_POST(self):
         self.do_GET()
@@ -225,3 +236,38 @@ def test_a_wildcard_allows_only_what_is_below_its_domain():
     assert [hosts.allow(*each) for each in asked] == [True, False, False, True, False]
     with pytest.raises(ConfigurationError, match="an allowed host looks like"):
         AllowedHosts(["https://example.com"])
+
+
+def test_json_is_parsed_however_it_is_compressed_or_marked(connect, server):
+    text = '{"city": "Zürich"}'
+    for server.reply in [
+        *(("identity", text.encode(charset)) for charset in ("utf-8-sig", "utf-16", "utf-32")),
+        ("GZIP", gzip.compress(text[:5].encode()) + gzip.compress(text[5:].encode())),
+        ("deflate, gzip", gzip.compress(zlib.compress(text.encode()))),
+        ("deflate", zlib.compress(text.encode(), wbits=-15)),
+    ]:
+        assert connect({"method": "put"}, {"resultExpression": "=body"}).result == {"city": "Zürich"}
+
+
+def test_a_compressed_response_is_unpacked_only_up_to_the_limit(app, connect, server):
+    stream = zlib.compressobj(1)
+    zeros = b"".join(stream.compress(bytes(2**20)) for _ in range(128)) + stream.flush()
+    server.reply = "deflate, gzip", gzip.compress(zeros)
+    tracemalloc.start()
+    try:
+        connect({"method": "put"})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "past the limit of 16 MiB" in app.jobs(state="dead").list()[0].error
+    assert peak < 64 * 2**20
+
+
+def test_a_response_that_cannot_be_unpacked_fails_its_task(app, connect, server):
+    for *server.reply, error in [
+        ("gzip", gzip.compress(b"[1, 2]")[:-9], "its gzip data is damaged"),
+        ("deflate", zlib.compress(b"[1, 2]")[:-5], "its deflate data is damaged"),
+        ("br", b"?", "reads only gzip and deflate"),
+    ]:
+        connect({"method": "put"})
+        assert error in app.jobs(state="dead").list()[0].error

@@ -69,3 +69,14 @@ def test_manage_py_migrates_and_runs_a_worker(manage, database):
         conn.execute("""select background.enqueue('library.chores.dust', '{"args": [], "kwargs": {}}')""")
         manage("leafwork", "worker", "--drain", "--queue", "default")
         assert conn.execute("select result ->> 'value' from background.jobs").fetchall() == [("dusted",)]
+
+
+@pytest.mark.parametrize("pool", ["", "on"])
+def test_a_task_gets_a_live_connection_after_an_idle_one_was_dropped(spawn, database, new_app, pool):
+    (app := new_app(database, "background")).migrate()
+    environment = {"PROJECT_DSN": database, "PROJECT_POOL": pool, "PYTHONPATH": ""}
+    spawn(PROJECT / "manage.py", "leafwork", "worker", "--concurrency", 1, env=environment)
+    with psycopg.connect(database, autocommit=True) as conn:
+        for name in ["connected_to"] * 4 + ["aconnected_to"] * 4:
+            pid = app.enqueue(app.job(name)).result(50)
+            conn.execute("select pg_terminate_backend(%s, 5000)", [pid])

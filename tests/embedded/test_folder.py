@@ -1,6 +1,7 @@
 """Which folders are accepted, and what the server in one is like."""
 
 import stat
+import sys
 from pathlib import Path
 
 import pytest
@@ -111,3 +112,12 @@ def test_data_of_another_major_is_refused_by_name(server, folder, monkeypatch):
     version.write_text(f"{other}\n")
     with pytest.raises(EmbeddedServerError, match=f"made by PostgreSQL {other}.*holds PostgreSQL {actual}"):
         server.start()
+
+
+def test_on_macos_the_server_is_told_to_write_through_the_drives_cache(server, ask, monkeypatch):
+    if sys.platform == "darwin":
+        assert ask(server.start(), "SHOW wal_sync_method") == "fsync_writethrough"
+    else:  # where PostgreSQL lacks that method, and says that it was asked for it
+        monkeypatch.setattr("platform.system", lambda: "Darwin")
+        with pytest.raises(EmbeddedServerError, match='"wal_sync_method": "fsync_writethrough"'):
+            server.start()

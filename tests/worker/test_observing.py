@@ -40,6 +40,33 @@ print(json.dumps([
 ]))
 """
 
+ATTRIBUTES = """
+import asyncio, contextlib, json, sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from sample import app, explode
+from leafwork import DuplicateJob
+
+@app.task(timeout=0.01, max_attempts=1)
+async def hang() -> None:
+    await asyncio.sleep(60)
+
+@app.batch(size=2, wait=60)
+def pair(items: list[int]) -> None: ...
+
+app.configure(*sys.argv[1:])
+trace.set_tracer_provider(provider := TracerProvider())
+provider.add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
+app.enqueue_many([pair.job(1), pair.job(2)])
+app.enqueue_many([explode.job(), hang.job().options(unique="a")])
+with contextlib.suppress(DuplicateJob):
+    app.enqueue(hang.job().options(unique="a", on_duplicate="error"))
+app.work(drain=True)
+print(json.dumps({span.name: dict(span.attributes) for span in exporter.get_finished_spans()}))
+"""
+
 
 @pytest.fixture
 def logged(app, spawn_worker, tmp_path):
@@ -88,3 +115,21 @@ def test_a_trace_follows_the_enqueue_through_a_tree_as_it_grows(app, spawn, sql)
     ]
     assert len({trace for name, _, _, trace in spans if name != "process triple"}) == 1
     assert sql("select count(*) from job where trace is null") == [(1,)]
+
+
+def test_spans_have_the_attributes_of_the_messaging_conventions(app, spawn):
+    spans = json.loads(
+        spawn("-c", ATTRIBUTES, app.dsn, app.schema, stdout=subprocess.PIPE).communicate(timeout=100)[0]
+    )
+    names = [f"messaging.{name}" for name in ("operation.name", "destination.name", "batch.message_count")]
+    assert {
+        name: [*map(given.get, names), "messaging.message.id" in given, given.get("error.type")]
+        for name, given in spans.items()
+    } == {
+        "enqueue pair": ["enqueue", "pair", 2, False, None],
+        "enqueue explode": ["enqueue", None, 2, False, None],
+        "enqueue hang": ["enqueue", "hang", None, False, "leafwork.client.handles.DuplicateJob"],
+        "process pair": ["process", "pair", 2, False, None],
+        "process explode": ["process", "explode", None, True, "ValueError"],
+        "process hang": ["process", "hang", None, True, "timeout"],
+    }

@@ -13,10 +13,10 @@ import httpx
 import msgspec
 
 from leafwork import feel
+from leafwork.builtins import http_body
 from leafwork.builtins.hosts import AllowedHosts
 from leafwork.errors import InvalidValue, Permanent
 from leafwork.jobs import built_in
-from leafwork.jobs.bounds import MAX_VALUE_BYTES
 from leafwork.jobs.context import running_job
 
 MAX_REDIRECTS = 10
@@ -88,6 +88,7 @@ async def call(
         client = httpx.AsyncClient(
             verify=_tls(),
             trust_env=False,
+            headers={"Accept-Encoding": http_body.ACCEPT_ENCODING},
             timeout=httpx.Timeout(read, connect=connect),
             event_hooks={"request": [before]},
         )
@@ -202,12 +203,7 @@ async def _send(client: httpx.AsyncClient, hosts: AllowedHosts, request: httpx.R
 
 
 async def _answer(response: httpx.Response) -> dict[str, Any]:
-    content = bytearray()
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > MAX_VALUE_BYTES:
-            raise Permanent(f"the response is past the limit of {MAX_VALUE_BYTES >> 20} MiB.")
-    body = text = content.decode(response.encoding or "utf-8", "replace")
+    body = text = await http_body.read_text(response)
     with suppress(InvalidValue):
         body = feel.to_plain(feel.from_json(text))
     status = response.status_code

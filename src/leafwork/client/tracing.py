@@ -43,6 +43,11 @@ def enqueueing(forest: Forest) -> AbstractContextManager[None]:
     return _enqueue_span(forest) if forest.nodes and is_on() else _OFF
 
 
+def error_type(error: BaseException) -> str:
+    """The value of the attribute `error.type`."""
+    return f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
+
+
 @contextmanager
 def _enqueue_span(forest: Forest) -> Iterator[None]:
     from opentelemetry import trace
@@ -50,13 +55,20 @@ def _enqueue_span(forest: Forest) -> Iterator[None]:
     type = forest.nodes[0].job.type
     attributes: dict[str, str | int] = {
         "messaging.system": "leafwork",
+        "messaging.operation.name": "enqueue",
         "messaging.operation.type": "send",
-        "messaging.destination.name": type,
-        "messaging.batch.message_count": len(forest.nodes),
     }
+    if all(node.job.type == type for node in forest.nodes):
+        attributes["messaging.destination.name"] = type
+    if len(forest.nodes) > 1:
+        attributes["messaging.batch.message_count"] = len(forest.nodes)
     with trace.get_tracer("leafwork").start_as_current_span(
         f"enqueue {type}", kind=trace.SpanKind.PRODUCER, attributes=attributes
-    ):
+    ) as span:
         if context := current_context():
             forest.traces[1] = context
-        yield
+        try:
+            yield
+        except Exception as error:
+            span.set_attribute("error.type", error_type(error))
+            raise

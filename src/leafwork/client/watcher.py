@@ -1,21 +1,31 @@
 """Waits for jobs to end: one thread and one connection for all the waiters of an app."""
 
-import asyncio
+import logging
 import os
+import socket
+import threading
 import time
+from collections import deque
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from leafwork.errors import DatabaseUnavailable
 from leafwork.store.connections.database import Database
-from leafwork.store.connections.loop_thread import LoopThread
 from leafwork.store.jobs import status
+
+if TYPE_CHECKING:
+    from leafwork.store.connections.listening import ListeningConnection
+
+log = logging.getLogger("leafwork")
 
 # A job's end is normally heard by NOTIFY. Polling, at growing intervals, covers a job that ended just as the
 # wait began, and a pooler that passes no notifications on.
 MIN_POLL_INTERVAL = 0.002
 MAX_POLL_INTERVAL = 1.0
+
+CLOSE_TIMEOUT = 2.0  # a thread that is still waiting for the database after this ends by itself later
 
 
 @dataclass
@@ -26,21 +36,39 @@ class _Wait:
 
 
 class _Watch:
-    """The thread and its connection. A forked child inherits neither, and so makes its own."""
+    """The thread and its connection. A forked child inherits neither, and so makes its own.
+
+    The thread runs no event loop. Under gevent it is a greenlet, and its loop would count as running for all
+    the host's greenlets, in which Django's ORM and `asyncio.run` would then refuse to work.
+    """
 
     def __init__(self, database: Database) -> None:
         self.pid = os.getpid()
         self._database = database
-        self._waits: dict[int, _Wait] = {}
-        self._changed = asyncio.Event()
-        self.thread = LoopThread("leafwork-results", self._serve())
+        self._waits: dict[int, _Wait] = {}  # only the thread touches these
+        self._added: deque[tuple[int, Future[None]]] = deque()
+        self._is_closed = self._is_failing = False
+        self._interrupts, self._interrupter = socket.socketpair()
+        self._interrupts.setblocking(False)
+        self._interrupter.setblocking(False)
+        self._thread = threading.Thread(target=self._serve, name="leafwork-results", daemon=True)
+        self._thread.start()
 
     def add(self, id: int, waiter: Future[None]) -> None:
-        self.thread.loop.call_soon_threadsafe(self._add, id, waiter)
+        self._added.append((id, waiter))
+        with suppress(BlockingIOError):  # the thread has enough to wake it
+            self._interrupter.send(b".")
 
-    def _add(self, id: int, waiter: Future[None]) -> None:
-        self._waits.setdefault(id, _Wait(time.monotonic())).waiters.append(waiter)
-        self._changed.set()
+    def close(self) -> None:
+        self._is_closed = True
+        with self._interrupter, suppress(OSError):  # the thread may have ended already
+            self._interrupter.shutdown(socket.SHUT_WR)
+        self._thread.join(CLOSE_TIMEOUT)
+
+    def _take_added(self) -> None:
+        while self._added:
+            id, waiter = self._added.popleft()
+            self._waits.setdefault(id, _Wait(time.monotonic())).waiters.append(waiter)
 
     def _wake(self, id: int, error: Exception | None = None) -> None:
         for waiter in self._waits.pop(id, _Wait(0)).waiters:
@@ -56,28 +84,38 @@ class _Watch:
                 due.append(id) if wait.waiters else self._wake(id)
         return due
 
-    async def _serve(self) -> None:
-        from leafwork.store.connections.reconnecting import ReconnectingConnection
+    def _serve(self) -> None:
+        from leafwork.store.connections.listening import ListeningConnection
 
-        connection = ReconnectingConnection(self._database, {"ended": lambda id: self._wake(int(id or 0))})
-        try:
-            while True:
-                self._changed.clear()
+        with closing(ListeningConnection(self._database, "ended")) as connection, self._interrupts:
+            while not self._is_closed and self.pid == os.getpid():
+                with suppress(BlockingIOError):
+                    self._interrupts.recv(4096)
+                self._take_added()
                 if due := self._due():
-                    try:
-                        for id in await connection.run_with_retry(status.watch(due)):
-                            self._wake(id)
-                    except Exception as error:
-                        for id in due:
-                            self._wake(id, error)
+                    self._poll(connection, due)
                 next_poll = min((wait.poll_at for wait in self._waits.values()), default=None)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(None if next_poll is None else next_poll - time.monotonic()):
-                        await self._changed.wait()
-        finally:
-            connection.close()
-            for id in list(self._waits):
-                self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
+                seconds = None if next_poll is None else next_poll - time.monotonic()
+                for payload in filter(str.isdecimal, connection.wait(seconds, self._interrupts)):
+                    self._wake(int(payload))
+        self._take_added()
+        for id in list(self._waits):
+            self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))
+
+    def _poll(self, connection: "ListeningConnection", due: list[int]) -> None:
+        from leafwork.store.connections.reconnecting import TRANSIENT_ERRORS
+
+        try:
+            for id in connection.run(status.watch(due)):
+                self._wake(id)
+            self._is_failing = False
+        except TRANSIENT_ERRORS as error:
+            if not self._is_failing:
+                log.warning("%s (trying again)", error)
+            self._is_failing = True
+        except Exception as error:
+            for id in due:
+                self._wake(id, error)
 
 
 class Watcher:
@@ -98,4 +136,4 @@ class Watcher:
         with self._database.lock:
             watch, self._watch = self._watch, None
         if watch and watch.pid == os.getpid():
-            watch.thread.close()
+            watch.close()

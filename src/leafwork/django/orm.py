@@ -10,6 +10,7 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
+from django.db.backends.signals import connection_created
 
 from leafwork.jobs.callables import is_async
 from leafwork.jobs.context import running_job
@@ -20,6 +21,29 @@ _idle_lock = threading.Lock()
 
 # A test's connections, which async handlers are to use in place of their own.
 test_connections: ContextVar[tuple[Any, ...]] = ContextVar("leafwork.django.test_connections", default=())
+
+
+_is_in_worker = ContextVar("leafwork.django.is_in_worker", default=False)
+
+
+@contextmanager
+def _checking_pooled_connections() -> Iterator[None]:
+    token = _is_in_worker.set(True)
+    try:
+        yield
+    finally:
+        _is_in_worker.reset(token)
+
+
+def _replace_if_dropped(connection: Any, **_: Any) -> None:
+    """Without CONN_HEALTH_CHECKS, Django's pool also hands out connections that the server has dropped."""
+    is_unchecked = _is_in_worker.get() and not connection.settings_dict["CONN_HEALTH_CHECKS"]
+    if is_unchecked and getattr(connection, "pool", None) and not connection.is_usable():
+        connection.close()
+        connection.connect()
+
+
+connection_created.connect(_replace_if_dropped)
 
 
 def _close_stale() -> list[Any]:
@@ -36,8 +60,11 @@ def fresh_connections() -> Iterator[None]:
         _idle.difference_update(connections.all(initialized_only=True))
     for connection in _close_stale():
         connection.queries_log.clear()  # which grows under DEBUG
+        # Django then tries the connection before the job's first query, and replaces it if it was dropped.
+        connection.health_check_enabled = True
     try:
-        yield
+        with _checking_pooled_connections():
+            yield
     finally:
         kept = [each for each in _close_stale() if each.connection is not None]
         with _idle_lock:
@@ -79,7 +106,8 @@ async def _own_thread() -> AsyncIterator[None]:
         if test_connections.get():
             await sync_to_async(_use_test_connections)()
         try:
-            yield
+            with _checking_pooled_connections():
+                yield
         finally:
             # Without a token, another handler has called this one, and the thread is that one's.
             if context.token and not test_connections.get():

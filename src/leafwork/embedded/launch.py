@@ -1,6 +1,7 @@
 """Starting the server and its keeper, both detached from the caller."""
 
 import os
+import platform
 import shutil
 import stat
 import subprocess
@@ -86,8 +87,10 @@ def _launch(folder: Folder) -> None:
         # On the command line, where not even ALTER SYSTEM can open a port or move the socket.
         quoted = '"' + str(folder.sockets).replace('"', '""') + '"'
         private = ["-h", "", "-p", str(PORT), "-k", quoted]
+        # On macOS any other method leaves a commit in the drive's cache, which a power cut empties.
+        durable = ["-c", "wal_sync_method=fsync_writethrough"] if platform.system() == "Darwin" else []
         account.run(
-            [*_DETACHED, binaries / "postgres", "-D", folder.data, *private],
+            [*_DETACHED, binaries / "postgres", "-D", folder.data, *private, *durable],
             stdout=lock.fd,
             stderr=log,
             pass_fds=[lock.fd],

@@ -58,7 +58,8 @@ def drain(
     _refuse_a_running_loop()
     settings = Settings(types=types, allow_scripts=allow_scripts, allow_hosts=allow_hosts)
     stack, context = AsyncExitStack(), contextvars.copy_context()
-    with bound(app, conn) as borrowed, asyncio.Runner() as runner:
+    # With a factory, the runner leaves the thread's current event loop as it is.
+    with bound(app, conn) as borrowed, asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         start = stack.enter_async_context(inline_worker(app, borrowed, ahead, settings))
         worker = runner.run(start, context=context)
         try:

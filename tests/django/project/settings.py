@@ -4,6 +4,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 options = conninfo_to_dict(os.environ["PROJECT_DSN"])
 name = options.pop("dbname")
+pooled = os.environ.get("PROJECT_POOL")
 
 SECRET_KEY = "tests"
 INSTALLED_APPS = ["leafwork.django", "library"]
@@ -12,9 +13,8 @@ DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": name,
-        "OPTIONS": options,
-        "CONN_MAX_AGE": 600,
-        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {**options, "pool": {"min_size": 2}} if pooled else options,
+        "CONN_MAX_AGE": 0 if pooled else 600,
     }
 }
 LEAFWORK = {"SCHEMA": "background", "IMPORTS": ["library.chores"]}

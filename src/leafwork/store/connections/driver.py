@@ -184,9 +184,14 @@ def transaction_if_needed(conn: psycopg.BaseConnection[Any]) -> Any:
     return conn.transaction() if is_needed else nullcontext()  # type: ignore[attr-defined]
 
 
+def is_direct(conn: psycopg.BaseConnection[Any]) -> bool:
+    """Whether `set_up` has found no pooler in between."""
+    return conn.prepare_threshold == _ONLY_WHEN_ASKED
+
+
 def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:
     """True on Leafwork's own direct connections. None leaves it to the connection's settings."""
-    return conn.prepare_threshold == _ONLY_WHEN_ASKED or None
+    return is_direct(conn) or None
 
 
 def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:

@@ -1,6 +1,7 @@
 import asyncio
 
 import django
+from asgiref.sync import sync_to_async
 from django.db import connection
 
 from leafwork import Results
@@ -79,3 +80,14 @@ async def measure(id: int) -> int:
 @app.finalizer
 def add_up(lengths: Results[int]) -> int:
     return sum(lengths.values())
+
+
+@app.task(max_attempts=1)
+def connected_to() -> int:
+    with connection.cursor() as cursor:
+        return cursor.execute("select pg_backend_pid()").fetchone()[0]
+
+
+@app.task(max_attempts=1)
+async def aconnected_to() -> int:
+    return await sync_to_async(connected_to)()
