@@ -1,7 +1,7 @@
 """Takes one step of each of a batch of instances, and gives the reports that `complete_steps` stores."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from itertools import starmap
 from typing import Any
 
@@ -26,38 +26,44 @@ from leafwork.processes import library
 from leafwork.store.connections.database import Database
 from leafwork.store.processes import definitions, instances
 from leafwork.store.processes.definitions import Definition
-from leafwork.store.processes.instances import Loaded
+from leafwork.store.processes.instances import Loaded, Stored
 from leafwork.store.workers.claims import ClaimedJob
 
 _encode = msgspec.json.Encoder().encode
 _decode_start = msgspec.json.Decoder(Start).decode
-_decode_events = msgspec.json.Decoder(list[Event]).decode
+_decode_event = msgspec.json.Decoder(Event).decode
 
 
 def take_steps(database: Database, jobs: Sequence[ClaimedJob]) -> list[bytes | Exception]:
     try:
-        now, as_of, loaded = database.run(instances.load([job.id for job in jobs]))
-        batch, by_id = _Batch(database, now), {each.id: each for each in loaded}
-        return [batch.step(job, by_id.get(job.id), as_of.get(job.id)) for job in jobs]
+        batch = _Batch(database, database.run(instances.load([job.id for job in jobs])))
+        return list(map(batch.step, jobs))
     except DatabaseUnavailable:
         raise Snooze(1) from None
+
+
+def _grouped(rows: list[tuple[int, Any]]) -> dict[int, list[Any]]:
+    by_instance = defaultdict(list)
+    for instance, row in rows:
+        by_instance[instance].append(row)
+    return by_instance
 
 
 class _Batch:
     """Caches the definitions that it looks up. It lives for one batch, so a new deployment is soon seen."""
 
-    def __init__(self, database: Database, now: datetime) -> None:
-        self.database, self._now = database, now
+    def __init__(self, database: Database, loaded: Loaded) -> None:
+        self.database, (self._now, stored, events, frames, variables) = database, loaded
+        self._stored = {each.id: each for each in stored}
+        self._events, self._frames, self._variables = _grouped(events), _grouped(frames), _grouped(variables)
         self._processes: dict[int, tuple[Definition, Process]] = {}
         self._found: dict[tuple[object, ...], int | None] = {}
 
-    def step(self, job: ClaimedJob, loaded: Loaded | None, as_of: str | None) -> bytes | Exception:
+    def step(self, job: ClaimedJob) -> bytes | Exception:
         try:
-            return _encode(
-                self._advance(loaded, as_of)
-                if loaded and loaded.definition
-                else self._begin(job, loaded, as_of)
-            )
+            stored, events = self._stored[job.id], list(map(_decode_event, self._events[job.id]))
+            instance = self._resume(stored, events) if stored.definition else self._begin(job, stored.as_of)
+            return _encode(steps.advance(instance, events))
         except DatabaseUnavailable:
             raise
         except Exception as error:  # fails this instance's step, and not the batch
@@ -84,7 +90,7 @@ class _Batch:
             raise Permanent(f"no process {process!r} is deployed. Deploy it, and then retry this job.")
         return (latest > job and self.find("process", process, before=job)) or latest
 
-    def _begin(self, job: ClaimedJob, loaded: Loaded | None, as_of: str | None) -> Effects:
+    def _begin(self, job: ClaimedJob, as_of: str) -> Instance:
         try:
             start = _decode_start(job.args)
             definition, process = self._process(start.definition or self._version_for(job.id, start.process))
@@ -93,21 +99,19 @@ class _Batch:
             steps.begin(instance, process.root, start)
         except (msgspec.ValidationError, Fault) as error:
             raise Permanent(f"the instance cannot start: {error}") from None
-        return steps.advance(instance, _decode_events(loaded.events) if loaded else [])
+        return instance
 
-    def _advance(self, loaded: Loaded, as_of: str | None) -> Effects:
-        if loaded.root == msgspec.Raw(b"null"):
+    def _resume(self, stored: Stored, events: list[Event]) -> Instance:
+        if stored.root == msgspec.Raw(b"null"):
             raise Permanent("the instance has ended, and cannot go on. Start a new one.")
-        definition, process = self._process(loaded.definition)
-        effects = Effects(loaded.id, last_event=0, as_of=as_of)
-        storage = _Storage(self, loaded.id, definition)
-        instance = Instance(process, decode_root(loaded.root), effects, storage, self._now)
-        events = _decode_events(loaded.events)
+        definition, process = self._process(stored.definition)
+        effects = Effects(stored.id, last_event=0, as_of=stored.as_of)
+        storage = _Storage(self, stored.id, definition)
+        instance = Instance(process, decode_root(stored.root), effects, storage, self._now)
         scopes = {0, *(scope for event in events for scope in event.scopes)}
-        instance.load(
-            scopes, list(starmap(FrameRow, loaded.frames)), list(starmap(VariableRow, loaded.variables))
-        )
-        return steps.advance(instance, events)
+        frames, variables = self._frames[stored.id], self._variables[stored.id]
+        instance.load(scopes, list(starmap(FrameRow, frames)), list(starmap(VariableRow, variables)))
+        return instance
 
 
 class _Storage:
@@ -119,7 +123,7 @@ class _Storage:
 
     def scopes(self, ids: Collection[int]) -> tuple[list[FrameRow], list[VariableRow]]:
         frames, variables = self._run(instances.scopes(self._instance, ids))
-        return list(starmap(FrameRow, frames)), list(starmap(VariableRow, variables))
+        return [FrameRow(*row) for _, row in frames], [VariableRow(*row) for _, row in variables]
 
     def value(self, scope: int, name: str) -> str:
         return str(self._run(instances.value(self._instance, scope, name)), "utf-8")

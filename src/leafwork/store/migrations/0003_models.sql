@@ -8,3 +8,10 @@ alter type opening add attribute interrupters bigint[];
 
 drop view if exists definition_record;
 alter table definition add keep double precision; -- the seconds that its property leafwork:keep gives
+
+-- ==== The job that a new wait starts (see waits/waits.sql) ====
+
+create type awaited_job as (
+  id bigint, owner bigint, wait integer, type text, args text, name text, max_attempts integer, due timestamptz,
+  manual boolean -- no worker claims it: it stands in `waiting` until the engine ends it
+);

@@ -35,9 +35,7 @@ begin
     end if;
   end if;
   update incident set resolved_at = clock() where id = incident_id;
-  insert into event (owner, wait, kind)
-  values (target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
-  perform wake_jobs(array[target.instance]);
+  perform add_event(target.instance, target.wait, case when same_job then 'retry' else 'resolved' end);
   return null;
 end $$;
 
@@ -63,21 +61,16 @@ end $$;
 -- Locks: takes the instance's tree.
 create or replace function set_variables(instance_id bigint, chain integer[], variables text, only_local boolean)
 returns json language plpgsql {{entry}} as $$
-declare
-  started boolean;
 begin
   perform require_fresh_snapshots();
   perform lock_trees(array[instance_id]);
-  select resumable into started from job
+  perform from job
   where id = instance_id and type = (select index from {{reserved}} where name = 'leafwork:process')
     and (select true from outcome where job = instance_id) is null;
   if not found then
     return '"missing"';
   end if;
-  insert into event (owner, kind, scopes, data)
-  values (instance_id, case when only_local then 'set local' else 'set' end, chain, variables);
-  -- Before its first step, an instance that waits does so for its children.
-  perform wake_jobs(array[instance_id]) where started;
+  perform add_event(instance_id, null, case when only_local then 'set local' else 'set' end, variables, chain);
   return null;
 end $$;
 

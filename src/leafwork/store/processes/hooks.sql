@@ -1,4 +1,4 @@
--- What the process engine adds to resumable jobs. waits/waits.sql lists these hooks, and the few that are defined
+-- What the process engine adds to resumable jobs. waits/waits.sql lists the hooks. Those that are not here stand
 -- beside the tables that they read.
 
 -- Raises an incident for each of these failed jobs. One that was cancelled with an ancestor has no instance left.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
@@ -11,17 +11,17 @@ from leafwork.store.operation import Operation, array, call, json_of_parts, reco
 
 _COMPLETE = "{{schema}}.complete_steps($1::text::bigint[], $2::text::bigint[], $3::text::jsonb)"
 
-Frames = list[tuple[int, int, str]]
-Variables = list[tuple[int, str, str | None]]
+Frame: TypeAlias = tuple[int, int, str]
+# In these, each row comes after the id of its instance.
+Frames: TypeAlias = list[tuple[int, Frame]]
+Variables: TypeAlias = list[tuple[int, tuple[int, str, str | None]]]
 
 
-class Loaded(msgspec.Struct, array_like=True, gc=False):
+class Stored(msgspec.Struct, array_like=True, gc=False):
     id: int
+    as_of: str  # the time as of which it acts
     definition: int  # 0 before its first step
-    root: Raw  # null once it has ended
-    events: Raw
-    frames: Frames
-    variables: Variables
+    root: Raw  # null then, and once it has ended
 
 
 class Publication(NamedTuple):
@@ -48,10 +48,12 @@ class Correlation(NamedTuple):
     behind: list[int | None]  # the definitions of instances with a step pending; None if one is unknown
 
 
-def load(jobs: list[int]) -> Operation[tuple[datetime, dict[int, str], list[Loaded]]]:
-    """The current time, the time that each job's step counts as, and the stored state of each job that has
-    had a step or an event."""
-    return call("load_instances", ("bigint[]", jobs), returns=tuple[datetime, dict[int, str], list[Loaded]])
+Loaded: TypeAlias = tuple[datetime, list[Stored], list[tuple[int, Raw]], Frames, Variables]
+
+
+def load(jobs: list[int]) -> Operation[Loaded]:
+    """The current time, each job's instance, and their events, frames and variables."""
+    return call("load_instances", ("bigint[]", jobs), returns=Loaded)
 
 
 def is_behind(instance: int, last_event: int | None) -> Operation[tuple[bool, int]]:
@@ -87,13 +89,15 @@ def root(instance: int) -> Operation[Raw]:
     return call("read_root", ("bigint", instance), returns=Raw)
 
 
-def frames(instance: int, body: int | None, most: int | None = None) -> Operation[Frames]:
-    return call("load_frames", ("bigint", instance), ("integer", body), ("integer", most), returns=Frames)
+def frames(instance: int, body: int | None, most: int | None = None) -> Operation[list[Frame]]:
+    return call(
+        "load_frames", ("bigint", instance), ("integer", body), ("integer", most), returns=list[Frame]
+    )
 
 
-def items(instance: int, body: int, first: int, last: int) -> Operation[Frames]:
+def items(instance: int, body: int, first: int, last: int) -> Operation[list[Frame]]:
     bounds = ("integer", first), ("integer", last)
-    return call("load_items", ("bigint", instance), ("integer", body), *bounds, returns=Frames)
+    return call("load_items", ("bigint", instance), ("integer", body), *bounds, returns=list[Frame])
 
 
 def trail(instance: int, most: int) -> Operation[tuple[dict[str, int], list[str]]]:

@@ -133,7 +133,7 @@ begin
       select token, microseconds(min(as_of)) as at from (
         select scopes, as_of from pending_inside(instance_id, tokens)
         union all
-        select scopes, as_of from next_events(instance_id) where id > last_event and kind <> 'look'
+        select scopes, as_of from next_events(array[instance_id]) where id > last_event and kind <> 'look'
       ) pending, unnest(scopes) token where as_of is not null group by token) earliest);
 end $$;
 

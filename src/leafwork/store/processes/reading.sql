@@ -28,68 +28,48 @@ begin
       ) known (position, age, value) order by position, age) latest) end;
 end $$;
 
--- The frames and variables of some tokens, as two JSON arrays. A large value is null, and is read with load_value if it
--- is needed.
+-- The frames and variables of pairs of an instance and a token, as two JSON arrays, in which each row comes after its
+-- instance. A large value is null, and is read with load_value if it is needed.
 -- Locks: none.
-create or replace function scopes_json(instance_id bigint, tokens integer[]) returns table (parts text)
-language sql stable as $$
-  select concat(
+create or replace function scopes_json(instances bigint[], tokens integer[]) returns text language plpgsql stable as $$
+begin
+  return concat(
     '[', (
-      select string_agg(json_build_array(id, body, frame.tokens)::text, ',')
-      from unnest(scopes_json.tokens) token,
-      lateral (select * from frame where token > 0 and (instance, id) = (instance_id, token) offset 0) frame),
+      select string_agg(json_build_array(instance, json_build_array(id, body, frame.tokens))::text, ',')
+      from unnest(instances, scopes_json.tokens) wanted (owner, token),
+      lateral (select * from frame where token > 0 and (instance, id) = (owner, token) offset 0) frame),
     '],[', (
       select string_agg(concat(
-        '[', scope, ',', to_json(name), ',',
-          case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']'), ',')
-      from unnest(tokens) token,
-      lateral (select * from variable where (instance, scope) = (instance_id, token) offset 0) variable), ']')
-$$;
+        '[', instance, ',[', scope, ',', to_json(name), ',', case when octet_length(value) <= 2000 then to_json(value) else 'null' end, ']]'), ',')
+      from unnest(instances, tokens) wanted (owner, token),
+      lateral (select * from variable where (instance, scope) = (owner, token) offset 0) variable), ']');
+end $$;
 
 -- The frames and variables of tokens that a step has reached but had not loaded.
 -- Locks: none.
 create or replace function load_scopes(instance_id bigint, tokens integer[]) returns text
 language plpgsql stable {{entry}} as $$
 begin
-  return (select concat('[', parts, ']') from scopes_json(instance_id, tokens));
+  return concat('[', scopes_json(array_fill(instance_id, array[cardinality(tokens)]), tokens), ']');
 end $$;
 
--- An instance's oldest events, as many as one step should take. `at` is what the step sorts them by.
--- Locks: none.
-create or replace function next_events(instance_id bigint)
-returns table (id bigint, kind text, wait integer, scopes integer[], data text, as_of timestamptz, at bigint)
-language sql stable as $$
-  select id, kind, wait, scopes, data, as_of, microseconds(as_of) from (
-    select event.id, kind, event.wait, coalesce(event.scopes, served.scopes) as scopes, content.data, event.as_of,
-      sum(octet_length(content.data)) over (order by event.id rows between unbounded preceding and 1 preceding) as before
-    from (select * from event where owner = instance_id order by id limit 1000) event
-    left join lateral (
-      select job, scopes from wait where (owner, id) = (instance_id, event.wait) offset 0) served on true,
-    lateral (
-      select case when kind = 'done' then (select result from outcome where job = served.job) else event.data end offset 0
-    ) content (data)
-  ) event where (before <= 8 << 20) is not false
-$$;
-
--- What a batch of steps starts from: the time; for each of these jobs, the time as of which it acts; and for each that
--- has had a step or an event, the fields of Loaded (instances.py).
+-- What a batch of steps starts from: the fields of Loaded (instances.py). Each part is one list for the whole batch,
+-- since an aggregate for each instance costs more than reading its rows.
 -- Locks: none.
 create or replace function load_instances(jobs bigint[]) returns text language plpgsql stable {{entry}} as $$
 begin
-  return concat('[', to_json(clock()), ',',
-    (select coalesce(json_object_agg(id, as_of), '{}') from job, acts_as_of(job) where id = any(jobs)), ',[', (
-    select string_agg(concat(
-      '[', wanted, ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ',[', taken.events, '],', parts, ']'), ',')
-    from (
-      select * from unnest(jobs) wanted left join lateral (select * from instance where id = wanted offset 0) stored on true
-      where id is not null or (select true from event where owner = wanted limit 1) offset 0) stored, lateral (
+  return (
+    with events as materialized (select * from next_events(jobs)), stored as materialized (
+      select id, definition, stored.root, coalesce(stored.as_of, (select as_of from job, acts_as_of(job) where job.id = wanted.id)) as as_of
+      from unnest(jobs) wanted (id) left join lateral (select definition, root, as_of from instance where id = wanted.id offset 0) stored on true)
+    select concat('[', to_json(clock()), ',[', (
+      select string_agg(concat('[', id, ',', to_json(least(as_of, statement_timestamp())), ',', coalesce(definition, 0), ',', coalesce(root, 'null'), ']'), ',')
+      from stored), '],[', (
       select string_agg(concat(
-          '["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
-          coalesce(data, 'null'), ',', event.id, ',', to_json(event.as_of), ',', at, ']'), ',') as events,
-        concat('{', string_agg(array_to_string(scopes, ','), ',') || ',', '0}')::integer[] as tokens
-      from next_events(wanted) event offset 0) taken,
-    lateral (select array(select distinct unnest(taken.tokens)) offset 0) touched (tokens),
-    scopes_json(wanted, touched.tokens)), ']]');
+        '[', owner, ',["', kind, '",', coalesce(wait::text, 'null'), ',[', array_to_string(scopes, ','), '],',
+        coalesce(data, 'null'), ',', id, ',', to_json(as_of), ',', microseconds(as_of), ']]'), ',')
+      from events), '],', scopes_json(array_agg(id), array_agg(token)), ']')
+    from (select id, 0 from stored where root is not null union select owner, unnest(scopes) from events) touched (id, token));
 end $$;
 
 -- One variable as it is stored: JSON, or the key of a shared value.

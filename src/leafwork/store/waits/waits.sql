@@ -1,17 +1,25 @@
 -- Resumable jobs: jobs that are claimed many times, once for each step, and wait for events in between.
 --
 -- A step opens *waits*. A wait may start a job, which is a child of the wait's owner and has the wait's id in
--- `job.wait`. Such children are not counted in `waiting`. The success of each adds an *event* for the owner
--- instead, and makes it ready for its next step. What a failure does is up to the hook `on_awaited_jobs_failed`.
--- A step is reported behind the same fence as any completion (fence_reports),
--- and ends with `end_jobs` or `end_steps`. Everything here changes under the lock on the owner's tree.
+-- `job.wait`. Such children are not counted in `waiting`. The success of each adds an *event* for the owner instead,
+-- and makes it ready for its next step. Everything in this folder changes under the lock on the owner's tree.
 --
--- What a step does, and what else it stores, is up to an *engine*. The job core knows no engine: it calls the
--- functions in this file, and these hooks, which the engine's folder defines.
+-- What a step does is up to an *engine*, which has a folder beside this one. It supplies these:
 --
---   on_awaited_jobs_failed     jobs that a wait had started are dead or cancelled
---   on_jobs_failed             any jobs are dead or cancelled, and the time to prune them is about to be set
+-- 1. A function that loads a batch of steps: the engine's own state, and `next_events`.
+-- 2. A function that commits them. It calls these in order, and stores the engine's own state anywhere after the first:
+--      accept_steps   the fence, which also marks the jobs as resumable (steps.sql)
+--      take_events    deletes the events that the steps have acted on (events.sql)
+--      open_waits     for a child job, a timer, which is a child that is due later, or something from outside
+--      end_steps      each job succeeds, waits, or is ready for another step (steps.sql)
+--      close_waits    cancels what is no longer waited for
+-- 3. A function for each thing from outside, such as a message. It locks the tree, and calls `add_event`.
+-- 4. Its part of the hooks below, which are all that the job core knows of engines. A hook is one function, which stands
+--    in processes/ while that is the only engine. With a second, it chooses by the type of the job or of its owner.
+--
+--   on_awaited_jobs_failed     jobs that a wait had started are dead or cancelled, which adds no event by itself
 --   on_jobs_ended              such jobs have ended in any way, or resumable ones, or ones with an engine's unique key
+--   on_jobs_failed             any jobs are dead or cancelled, and the time to prune them is about to be set
 --   on_resumable_jobs_deleted  their trees are being pruned or deleted
 --   on_retry, may_run_again    such jobs are to be retried, which the engine may refuse
 --   ended_as_of                the time that the event for a job's end carries
@@ -27,30 +35,27 @@ create or replace function waits_of(jobs bigint[]) returns setof wait language s
   where job.id = any(jobs) and job.wait is not null
 $$;
 
--- Makes resumable jobs ready after an event has been added for them. One that is ready or in a step is left alone,
--- since `end_steps` looks for new events.
--- Locks: the caller holds their trees.
-create or replace function wake_jobs(owners bigint[]) returns void language plpgsql as $$
+-- Inserts waits, and the jobs that they start, whose ids the caller has drawn from `job_id`. A job's attempts are its own,
+-- or else its task's, or else `default_attempts`.
+-- Locks: the caller holds the owners' trees, and has given the jobs' types to accept_steps.
+create or replace function open_waits(waits wait[], jobs awaited_job[], default_attempts integer)
+returns void language plpgsql as $$
 declare
-  woken bigint[];
+  names constant text[] := array(select distinct type from unnest(jobs));
+  types constant integer[] := usable_indexes(names);
+  declared constant task[] := array(select (select task from task where type = wanted) from unnest(types) wanted);
 begin
-  with gone as (delete from waiting where job = any(owners) returning job) select array_agg(job) into woken from gone;
-  perform route_jobs(woken, after => 'group_queue');
-end $$;
-
--- Ends a step of each of these jobs. A job is ready for another if it has an event, or if `more` says that it has
--- work left. Otherwise it waits.
--- Locks: the caller holds their trees, and has taken the jobs off their leases.
-create or replace function end_steps(owners bigint[], more boolean[]) returns void language plpgsql as $$
-declare
-  busy bigint[];
-  idle bigint[];
-begin
-  select array_agg(id) filter (where goes_on), array_agg(id) filter (where not goes_on) into busy, idle from (
-    select id, has_more is true or (select true from event where owner = stepped.id limit 1) is true as goes_on
-    from unnest(owners, more) stepped (id, has_more) offset 0) judged;
-  insert into waiting select unnest(idle), 0, 0;
-  perform route_jobs(busy, after => 'group_queue');
+  if array_position(types, null) is not null then
+    raise exception 'job type % has a contested index. Run `leafwork types --repair`.', names[array_position(types, null)];
+  end if;
+  insert into wait select * from unnest(waits);
+  insert into job (id, root, parent, created_at, run_at, type, priority, has_children, paused, tenant, args, name, max_attempts, trace, wait)
+  select id, root, owner, now, coalesce(due, now), types[n], coalesce((declared[n]).priority, priority), false, paused,
+    tenant, args, name, coalesce(max_attempts, (declared[n]).max_attempts, default_attempts), trace, wait
+  from clock() now, (select *, array_position(names, type) as n from unnest(jobs) offset 0) started,
+  lateral (select root, priority, paused, tenant, trace from job where id = owner offset 0) inherited;
+  insert into waiting select id, 0, 0 from unnest(jobs) where manual;
+  perform route_jobs(array(select id from unnest(jobs) where not manual));
 end $$;
 
 -- Deletes waits, given as pairs of an owner and an id, and cancels their jobs that are still live.

@@ -1,0 +1,57 @@
+-- The first and the last part of committing the steps of resumable jobs. waits.sql has the whole sequence.
+
+-- For how long a resumable job is kept: for its own `keep`, else for as long as its engine says, else for 30 days. One
+-- that a wait has started leaves that default to its owner.
+-- Locks: none.
+create or replace function resumable_keep(own double precision, by_engine double precision, wait integer)
+returns double precision language sql immutable as $$
+  select coalesce(own, by_engine, case when wait is null then 30 * 86400 end)
+$$;
+
+-- Has the roots of these jobs kept at least as long as the jobs are to be, since a job is pruned with its tree.
+-- Locks: the caller holds their trees.
+create or replace function keep_roots(jobs bigint[]) returns void language plpgsql as $$
+declare
+  nested record;
+begin
+  for nested in select keep, array_agg(root) as roots from job where id = any(jobs) and keep is not null group by keep loop
+    update job set keep = nested.keep
+    where id = any(nested.roots) and (select n from keep_seconds(type, keep)) < nested.keep;
+  end loop;
+end $$;
+
+-- Puts the reports of steps through the same fence as any completion, and returns the jobs whose steps count. It marks
+-- those as resumable, which no number of failed steps may end. `types` are those of the jobs that the steps start, and
+-- `keeps` has by job id the seconds for which the engine wants a job kept.
+-- Locks: takes new job types' rows, and then as fence_reports.
+create or replace function accept_steps(leases bigint[], inout jobs bigint[], types text[], keeps jsonb) language plpgsql as $$
+declare
+  nested bigint[];
+begin
+  perform intern(types);
+  jobs := array(select jobs[n] from unnest(fence_reports(leases, jobs)) n);
+  with marked as (
+    update job set resumable = true, has_children = true, on_failure = 'collect', attempts = 0, crash_count = 0,
+      max_attempts = 1000000000, keep = resumable_keep(keep, (keeps ->> id::text)::double precision, wait)
+    where id = any(jobs) and (not resumable or attempts > 0 or crash_count > 0)
+    returning id, root)
+  select array_agg(id) into nested from marked where id <> root;
+  perform keep_roots(nested) where nested is not null;
+end $$;
+
+-- Ends a step of each of these jobs. One that has a result succeeds. Another is ready for its next step if it has an
+-- event, or if `more` says that it has work left. Otherwise it waits.
+-- Locks: the caller has had the steps accepted. Then as end_jobs.
+create or replace function end_steps(owners bigint[], results text[], more boolean[]) returns void language plpgsql as $$
+declare
+  busy bigint[];
+  idle bigint[];
+begin
+  perform end_jobs(array(
+    select (id, 'succeeded', result, null, null, null)::ending from unnest(owners, results) stepped (id, result) where result is not null));
+  select array_agg(id) filter (where goes_on), array_agg(id) filter (where not goes_on) into busy, idle from (
+    select id, has_more is true or (select true from event where owner = stepped.id limit 1) is true as goes_on
+    from unnest(owners, results, more) stepped (id, result, has_more) where result is null offset 0) judged;
+  insert into waiting select unnest(idle), 0, 0;
+  perform route_jobs(busy, after => 'group_queue');
+end $$;
