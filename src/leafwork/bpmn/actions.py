@@ -7,7 +7,7 @@ import msgspec
 
 from leafwork.bpmn import calls, catching, timers
 from leafwork.bpmn.instance import Instance
-from leafwork.bpmn.model import Assignment, Job, Node, Reference, Source
+from leafwork.bpmn.model import INTERNAL_TYPES, Assignment, Job, Node, Reference, Source
 from leafwork.bpmn.state import Fault, Thrown, Token, UserTask, Wait
 from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, raw, to_json
 from leafwork.feel import Expression, to_plain
@@ -32,7 +32,7 @@ def _job(instance: Instance, token: Token, node: Node) -> None:
     job, view, headers = node.work, instance.view(token), node.headers
     assert isinstance(job, Job)
     type = view.name(job.type, "the job type")
-    if type in built_in.INTERNAL and not job.decision:
+    if type in INTERNAL_TYPES and not job.decision:
         raise Fault(EXTRACTION, f"The job type {type!r} is the engine's own.")
     retries = None if job.retries is None else view.whole_number(job.retries, "retries", 999_999_999)
     if job.decision:

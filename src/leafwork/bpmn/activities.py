@@ -3,7 +3,17 @@
 import re
 
 from leafwork import feel
-from leafwork.bpmn.model import Assignment, Call, Job, Loop, Mapping, Node, Source
+from leafwork.bpmn.model import (
+    INTERNAL_TYPES,
+    SECRETS_HEADER,
+    Assignment,
+    Call,
+    Job,
+    Loop,
+    Mapping,
+    Node,
+    Source,
+)
 from leafwork.bpmn.reading import ZEEBE, Reader, flag
 from leafwork.dmn.xml import Element, child, child_text
 from leafwork.jobs import built_in
@@ -49,7 +59,7 @@ def read_job(reader: Reader, element: Element, node: Node) -> None:
         reader.refuse(element, "it names no job type. Give it a zeebe:taskDefinition.")
         return
     type = reader.name(element, definition.get("type"), "the job type")
-    if type in built_in.INTERNAL:
+    if type in INTERNAL_TYPES:
         reader.refuse(element, f"the job type {type!r} is the engine's own. Choose another name.")
     retries = reader.source(element, definition.get("retries"), "retries")
     if isinstance(retries, str) and not (retries.strip().isdecimal() and len(retries) < 10):
@@ -70,7 +80,7 @@ def _check_connector(reader: Reader, element: Element, node: Node) -> None:
     texts = [
         source.text if isinstance(source, feel.Expression) else source or "" for source, _ in node.inputs
     ]
-    node.headers[built_in.SECRETS_HEADER] = " ".join(re.findall(r"secrets\.([\w./-]+)", " ".join(texts)))
+    node.headers[SECRETS_HEADER] = " ".join(re.findall(r"secrets\.([\w./-]+)", " ".join(texts)))
 
 
 def read_script(reader: Reader, element: Element, node: Node) -> None:

@@ -14,7 +14,7 @@ from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
 from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, Thrown, Token
 from leafwork.bpmn.variables import EXTRACTION, document
-from leafwork.jobs.variables import THROWN
+from leafwork.model_variables import THROWN
 
 # A step ends after about this many moves or seconds, so that no instance can keep a worker to itself.
 MOVES = 3000

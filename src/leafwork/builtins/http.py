@@ -4,21 +4,21 @@ from datetime import timedelta
 from typing import Any
 
 from leafwork import feel
+from leafwork.bpmn.model import SECRETS_HEADER
 from leafwork.builtins import http_call
 from leafwork.builtins.hosts import AllowedHosts
 from leafwork.builtins.secrets import Secrets
 from leafwork.builtins.variables import task_variables
 from leafwork.errors import BpmnError, Permanent, Retry
-from leafwork.jobs import built_in
 from leafwork.jobs.context import current
-from leafwork.jobs.variables import encode_variables
+from leafwork.model_variables import encode_variables
 from leafwork.store.connections.database import Database
 from leafwork.store.processes import instances
 from leafwork.store.processes.lineage import lineages
 
 
 async def serve(database: Database, hosts: AllowedHosts) -> dict[str, Any]:
-    secrets = Secrets(current().headers.get(built_in.SECRETS_HEADER, "").split())
+    secrets = Secrets(current().headers.get(SECRETS_HEADER, "").split())
     variables = await database.afollow(task_variables(http_call.FIELDS))
     given = {name: secrets.fill(feel.to_plain(feel.from_json(bytes(raw)))) for name, raw in variables.items()}
     try:

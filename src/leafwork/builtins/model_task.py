@@ -10,7 +10,7 @@ from typing import Any
 from leafwork.errors import BpmnError, InvalidValue
 from leafwork.jobs.failures import describe_error
 from leafwork.jobs.results import Results
-from leafwork.jobs.variables import thrown_result
+from leafwork.model_variables import thrown_result
 from leafwork.store.operation import Plan
 from leafwork.store.processes.elements import element_of, lacks_args
 from leafwork.store.workers import claims

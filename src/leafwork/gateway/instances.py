@@ -19,7 +19,7 @@ from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.jobs import Jobs
 from leafwork.gateway.long_poll import Disconnected
 from leafwork.jobs import built_in
-from leafwork.jobs.variables import encode_variables
+from leafwork.model_variables import encode_variables
 from leafwork.processes import starting
 from leafwork.store.jobs import status
 from leafwork.store.processes import instances as store

@@ -21,7 +21,7 @@ from leafwork.gateway.tokens import Token, at_positions, columns
 from leafwork.jobs.failures import MAX_TRACEBACK, reported_error, storable
 from leafwork.jobs.forest import STORED_PARENT, Forest
 from leafwork.jobs.trees import Tree
-from leafwork.jobs.variables import encode_variables, thrown_result
+from leafwork.model_variables import encode_variables, thrown_result
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation
 from leafwork.store.processes import instances, reports_by_key

@@ -1,4 +1,5 @@
-"""The names of the job types that Leafwork serves itself."""
+"""The names of the job types that Leafwork serves itself. To the job core they are only names, each with a
+reserved index (names.py). builtins/ has their tasks."""
 
 PROCESS = "leafwork:process"
 TIMER = "leafwork:timer"
@@ -10,9 +11,5 @@ HTTP = "io.camunda:http-json:1"
 PYTHON = "leafwork:python"
 JAVASCRIPT = "leafwork:javascript"
 
+# Those that any worker serves without being told to.
 ENGINE = (PROCESS, TIMER, SIGNAL, MESSAGE, DECISION)
-# Their jobs make sense only as the engine writes them, so a model may not name them.
-INTERNAL = frozenset({*ENGINE, USER_TASK})
-
-# The header in which a connector's task lists the secrets that its mappings name.
-SECRETS_HEADER = "leafwork:secrets"

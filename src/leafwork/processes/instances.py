@@ -14,7 +14,7 @@ from leafwork.client.handles import job_id
 from leafwork.errors import NotFound
 from leafwork.jobs.options import one_of
 from leafwork.jobs.raw_json import plain_value
-from leafwork.jobs.variables import encode_variables
+from leafwork.model_variables import encode_variables
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances as store

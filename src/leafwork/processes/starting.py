@@ -13,7 +13,7 @@ from leafwork.jobs import built_in
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.options import Duration, JobOptions, JobSpec, seconds
 from leafwork.jobs.trees import PlainJob
-from leafwork.jobs.variables import encode_variables
+from leafwork.model_variables import encode_variables
 from leafwork.processes import library
 from leafwork.store.operation import Operation, Plan
 from leafwork.store.processes import instances

@@ -11,7 +11,7 @@ import msgspec
 from leafwork.client.handles import job_id
 from leafwork.jobs.names import checked_name
 from leafwork.jobs.raw_json import plain_value
-from leafwork.jobs.variables import encode_variables
+from leafwork.model_variables import encode_variables
 from leafwork.processes import library
 from leafwork.store.connections.database import Database
 from leafwork.store.operation import Operation, Plan

@@ -1,4 +1,7 @@
-"""Python values as a model's variables. Unlike in a job's arguments, a Decimal is written as a number."""
+"""Python values as a model's variables. Unlike in a job's arguments, a Decimal is written as a number.
+
+Every worker and server loads this, so it stands outside bpmn/, which needs the extra for models.
+"""
 
 from collections.abc import Mapping
 
