@@ -152,3 +152,13 @@ def test_children_that_never_start_do_not_keep_the_server_alive(folder, program,
     """
     assert program(code, folder).line() == "ready"
     wait_until(lambda: postmaster() is None)
+
+
+def test_a_program_under_gevent_starts_and_stops_the_server(spawn, folder, postmaster):
+    code = (
+        "from gevent import monkey; monkey.patch_all()\n"
+        "import sys, psycopg, leafwork.embedded\n"
+        "with leafwork.embedded.EmbeddedServer(sys.argv[1]) as dsn: psycopg.connect(dsn).close()"
+    )
+    assert spawn("-c", code, folder).wait(50) == 0
+    assert postmaster() is None

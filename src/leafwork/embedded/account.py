@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+from leafwork.embedded.locks import run_program
 from leafwork.errors import EmbeddedServerError
 
 # In a user namespace, root appears to PostgreSQL as nobody. The files still belong to root, and the server
@@ -64,7 +65,7 @@ class Account:
             options |= {"user": self.uid, "group": self.gid, "extra_groups": []}
         env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         env |= {"LC_ALL": "C", "TZ": "UTC"}
-        return subprocess.run(
+        return run_program(
             command, env=env, cwd="/", stdin=subprocess.DEVNULL, start_new_session=True, **options
         )
 

@@ -14,7 +14,7 @@ from leafwork.embedded.account import Account
 from leafwork.embedded.binaries import find_binaries
 from leafwork.embedded.folder import PORT, Folder
 from leafwork.embedded.initdb import make_data
-from leafwork.embedded.locks import LockFile
+from leafwork.embedded.locks import LockFile, run_program
 from leafwork.embedded.status import Status
 from leafwork.errors import EmbeddedServerError
 
@@ -37,7 +37,7 @@ def ensure_keeper(folder: Folder) -> None:
         ):
             fds = [own.fd, users.fd, server.fd]
             script = [sys.executable, "-I", "-S", keeper.__file__]
-            subprocess.run(
+            run_program(
                 [*_DETACHED, *script, *map(str, fds), folder.sockets],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+import subprocess
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 
 class LockFile:
@@ -59,11 +62,24 @@ class LockFile:
 
 
 _open_files: set[LockFile] = set()
+_passed_fds: ContextVar[Collection[int]] = ContextVar("leafwork.passed_fds", default=())
+
+
+def run_program(
+    command: Sequence[str | Path], pass_fds: Collection[int] = (), **options: Any
+) -> subprocess.CompletedProcess[bytes]:
+    """As `subprocess.run`. gevent's version starts a program by `os.fork`, which would close its locks."""
+    token = _passed_fds.set(pass_fds)
+    try:
+        return subprocess.run(command, pass_fds=pass_fds, **options)
+    finally:
+        _passed_fds.reset(token)
 
 
 def _close_inherited() -> None:
     for file in list(_open_files):
-        file.close()
+        if file.fd not in _passed_fds.get():
+            file.close()
 
 
 os.register_at_fork(after_in_child=_close_inherited)

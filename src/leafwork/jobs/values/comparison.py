@@ -75,7 +75,7 @@ def _changed(given: Any, arrived: Any) -> Refusal:
 def _not_stored(kind: type) -> Refusal:
     return Refusal(
         f"`{kind.__name__}` does not store it, so it would come back with another value",
-        "Make it a field that is not excluded, or leave it at its default."
+        "Make it a field that is not excluded, or leave it at a default that is the same for every reader."
         if classes.is_model(kind)
         else "Make it a field, with `init=False` if `__post_init__` sets it.",
     )
