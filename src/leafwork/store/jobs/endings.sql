@@ -27,6 +27,7 @@ begin
       array_agg(id) filter (where unique_key is not null) as keyed,
       array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
       array_agg(id) filter (where has_children) as with_children,
+      array_agg(returned) filter (where returned is not null) as returned_trees,
       -- A unique key that starts with chr(30) is one that an engine has made.
       array_agg(id) filter (
         where wait is not null or (resumable and final <> 'succeeded') or unique_key ^@ chr(30)) as with_waits
@@ -49,9 +50,11 @@ begin
       perform free_groups(batch.grouped);
     end if;
     if batch.with_children is not null and final = 'succeeded' then
-      -- Their children's results count as released from now on. Only a large one is worth a write.
+      -- Their children's results count as released from now on. Only a large one is worth a write, and that of a
+      -- returned tree is left to returned_result.
       update outcome set result = null
-      where job = any(array(select id from job where parent = any(batch.with_children))) and octet_length(result) > 64;
+      where job = any(array(select id from job where parent = any(batch.with_children))) and octet_length(result) > 64
+        and job not in (select unnest(batch.returned_trees));
     end if;
     if batch.with_waits is not null then
       perform after_resumable_jobs(batch.with_waits, final);
@@ -150,10 +153,10 @@ declare
   woken bigint[];
 begin
   with settled as (delete from waiting where job = any(parents) returning job, failed > 0 as failed),
-  judged as (
+  judged as materialized (
     select id, case
       when copied.state <> 'succeeded' or (copied.state is not null and not failed)
-        then (id, copied.state, copied.result, copied.error, null,
+        then (id, copied.state, case when copied.state = 'succeeded' then returned_result(id, copied.result) end, copied.error, null,
           coalesce(copied.result_type, (select type from job where job.id = copied.job)))::ending
       when failed and on_failure <> 'collect'
         then (id, 'dead', null, child_failure(id, coalesce(returned, 0)), null, null)::ending
@@ -196,6 +199,7 @@ begin
       array_agg(job) filter (where pending > 0 and failed > 0 and (select on_failure from job where id = counted.job) = 'abort')
     into settled, aborted from counted;
     if aborted is not null then
+      perform store_returned_results(successes.jobs);
       perform cancel_below(aborted, 'Cancelled: another child of job %s failed');
     end if;
     exit when settled is null and aborted is null;
