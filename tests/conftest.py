@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import drawing
@@ -60,9 +60,33 @@ def new_folder(scratch):
     return scratch / f"folder{next(numbers)}"
 
 
+def set_fsync(dsn, value):
+    with psycopg.connect(dsn, autocommit=True) as admin:
+        admin.execute(f"alter system set fsync = {value}")
+        admin.execute("select pg_reload_conf()")
+        while admin.execute("show fsync").fetchone() != (value,):
+            time.sleep(0.001)
+
+
+@pytest.fixture(scope="session")
+def leafwork_server(leafwork_server):
+    """The plugin's server, without fsync. Each test makes a schema of over a hundred files, which are slow
+    to flush. Only a power cut would show the difference."""
+    set_fsync(leafwork_server, "off")
+    return leafwork_server
+
+
 @pytest.fixture(scope="session")
 def dsn(leafwork_server):
     return leafwork_server
+
+
+@pytest.fixture
+def with_fsync(dsn):
+    """For a test that expects no warning from `doctor`."""
+    set_fsync(dsn, "on")
+    yield
+    set_fsync(dsn, "off")
 
 
 @pytest.fixture
@@ -114,9 +138,27 @@ def new_app():
         app.close()
 
 
+@pytest.fixture(autouse=True)
+def last_teardown():
+    """Its callbacks run after the other fixtures have stopped their workers and closed their connections."""
+    with ExitStack() as stack:
+        yield stack
+
+
+def drop_schema(dsn, name):
+    """Leaves the schema if a killed process's last statement still has it locked."""
+    with (
+        suppress(psycopg.errors.LockNotAvailable),
+        psycopg.connect(dsn, options="-c lock_timeout=200") as conn,
+    ):
+        conn.execute(f"drop schema if exists {name} cascade")
+
+
 @pytest.fixture
-def app(dsn, new_app):
+def app(dsn, new_app, last_teardown):
     app = new_app(dsn, f"test{next(numbers)}")
+    # Files that are deleted before they reach the disk cost a fraction of those that are left to the end.
+    last_teardown.callback(drop_schema, dsn, app.schema)
     app.migrate()
     yield app
     with psycopg.connect(dsn) as conn:

@@ -4,6 +4,8 @@ import psycopg
 import pytest
 from sample import double, nap, total
 
+pytestmark = pytest.mark.usefixtures("with_fsync")
+
 
 @pytest.fixture
 def findings(app):

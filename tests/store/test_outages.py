@@ -146,6 +146,7 @@ def test_an_answer_that_is_lost_after_its_commit_strands_nothing(
     assert (handle.result(30), runs, relay.lose_answer_to) == (["None"], [1], None)
 
 
+@pytest.mark.usefixtures("with_fsync")
 def test_everything_works_through_pgbouncer_in_transaction_mode(
     pooled_dsn, new_app, spawn_worker, diary, wait_until
 ):
