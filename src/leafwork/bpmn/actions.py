@@ -7,8 +7,8 @@ import msgspec
 
 from leafwork.bpmn import calls, catching, timers
 from leafwork.bpmn.instance import Instance
-from leafwork.bpmn.model import INTERNAL_TYPES, Assignment, Job, Node, Reference, Source
-from leafwork.bpmn.state import Fault, Thrown, Token, UserTask, Wait
+from leafwork.bpmn.model import Assignment, Job, Node, Reference, Source
+from leafwork.bpmn.state import INTERNAL_TYPES, Fault, Thrown, Token, UserTask, Wait
 from leafwork.bpmn.variables import EXTRACTION, View, checked, mismatch, raw, to_json
 from leafwork.feel import Expression, to_plain
 from leafwork.jobs import built_in

@@ -3,18 +3,9 @@
 import re
 
 from leafwork import feel
-from leafwork.bpmn.model import (
-    INTERNAL_TYPES,
-    SECRETS_HEADER,
-    Assignment,
-    Call,
-    Job,
-    Loop,
-    Mapping,
-    Node,
-    Source,
-)
+from leafwork.bpmn.model import Assignment, Call, Job, Loop, Mapping, Node, Source
 from leafwork.bpmn.reading import ZEEBE, Reader, flag
+from leafwork.bpmn.state import INTERNAL_TYPES, SECRETS_HEADER
 from leafwork.dmn.xml import Element, child, child_text
 from leafwork.jobs import built_in
 

@@ -6,12 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from leafwork.feel import Expression
-from leafwork.jobs import built_in
-
-# Their jobs make sense only as the engine writes them, so a model may not name them.
-INTERNAL_TYPES = frozenset({*built_in.ENGINE, built_in.USER_TASK})
-# The header in which a connector's task lists the secrets that its mappings name.
-SECRETS_HEADER = "leafwork:secrets"
 
 Source: TypeAlias = str | Expression  # an attribute: fixed text, or FEEL after an equals sign
 DefinitionKind: TypeAlias = Literal["process", "decision", "form"]

@@ -17,6 +17,7 @@ from msgspec import Meta, Raw, Struct
 
 from leafwork.bpmn.model import Reference
 from leafwork.bpmn.timers import Timer
+from leafwork.jobs import built_in
 
 Document: TypeAlias = dict[str, str]
 # A variable may hold, in place of JSON, the key of a large value that the instances of a tree share.
@@ -26,6 +27,10 @@ SharedKey: TypeAlias = Annotated[str, Meta(pattern=r"\A#[0-9]{1,19}\.[0-9]{1,10}
 Interrupter: TypeAlias = tuple[int, int]
 
 SHARED = "leafwork:shared"  # the field of a called instance's result that has such variables
+# Their jobs make sense only as the engine writes them, so a model may not name them.
+INTERNAL_TYPES = frozenset({*built_in.ENGINE, built_in.USER_TASK})
+# The header in which a connector's task lists the secrets that its mappings name.
+SECRETS_HEADER = "leafwork:secrets"
 
 
 class Fault(Exception):

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from leafwork import feel
-from leafwork.bpmn.model import SECRETS_HEADER
+from leafwork.bpmn.state import SECRETS_HEADER
 from leafwork.builtins import http_call
 from leafwork.builtins.hosts import AllowedHosts
 from leafwork.builtins.secrets import Secrets
