@@ -2,7 +2,11 @@
 
 import psycopg
 import pytest
-from sample import double
+from sample import double, total
+
+from leafwork import current
+from leafwork.app import client_of
+from leafwork.store.jobs import upkeep
 
 
 @pytest.fixture
@@ -83,3 +87,45 @@ def test_a_job_that_is_cancelled_and_deleted_in_one_transaction_leaves_nothing(a
     conn.commit()
     app.work(drain=True)
     assert [each.id for each in app.jobs().list()] == [other.id]
+
+
+def test_handlers_of_a_locked_tree_leave_the_pool_to_others_and_write_once(
+    app, new_app, connect, serve, sql, wait_until
+):
+    sql("create table written (n integer)")
+    small, started = new_app(app.dsn, app.schema, pool_size=2), set()
+
+    @small.task
+    def write(n: int) -> int:
+        current().connection().execute(f"insert into {app.schema}.written values (%s)", [n])
+        started.add(n)
+        return n
+
+    tree = small.enqueue(total.job() << map(write.job, range(30)))
+    small.enqueue(write.job(30), parent=tree.id, conn=(conn := connect()))
+    serve(small)
+    wait_until(lambda: started)
+    assert small.enqueue(write.job(100)).result(10) == 100  # each of the 30 may wait a second at the most
+    conn.commit()
+    assert tree.result(30) == sum(range(31))
+    assert sql("select n from written order by n") == [(n,) for n in [*range(31), 100]]
+
+
+def test_a_tree_moves_on_between_transactions_that_lock_it_without_a_gap(app, connect, serve, wait_until):
+    tree = app.enqueue(total.job() << [double.job(1), double.job(2).options(delay=3600)])
+    conn = connect()
+    lock = f"select from {app.schema}.job where id = {tree.id} for no key update"
+    conn.execute(lock)
+    serve(app)
+    wait_until(lambda: conn.execute(f"commit; begin; {lock}") and "succeeded" in tree.status().counts)
+
+
+def test_pruning_passes_over_a_locked_tree_and_comes_back_to_it(app, connect, move_clock):
+    locked, _ = app.enqueue_many(double.job(n).options(keep=1) for n in range(2))
+    app.work(drain=True)
+    locked.cancel(conn := connect())
+    for ahead, left in ("1 minute", [locked.id]), ("2 minutes", []):
+        move_clock(ahead)
+        client_of(app).database.run(upkeep.prune(1000))
+        assert [job.id for job in app.jobs().list()] == left
+        conn.commit()

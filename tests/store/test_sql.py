@@ -1,7 +1,6 @@
 """What callers who have only SQL can do: enqueue, read the `jobs` view, and migrate."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -160,22 +159,25 @@ def test_a_duplicate_gives_the_job_in_the_way_or_an_error(outside):
         outside(enqueue, '{"unique": "k", "on_duplicate": "error"}')
 
 
-def test_two_transactions_bring_two_new_names_in_opposite_order(app, sql, wait_until):
-    enqueue = f"select {app.schema}.enqueue(%s)"
-
-    def second_caller():
-        with psycopg.connect(app.dsn) as conn:
-            conn.execute(enqueue, ["b"])
-            conn.execute(enqueue, ["a"])
-
-    with ThreadPoolExecutor() as threads, psycopg.connect(app.dsn) as first:
-        first.execute(enqueue, ["a"])
-        second = threads.submit(second_caller)
-        waiters = "select from pg_stat_activity where %s = any(pg_blocking_pids(pid))"
-        wait_until(lambda: sql(waiters, first.info.backend_pid))
-        first.execute(enqueue, ["b"])
-    second.result()
-    assert sql("select type from jobs order by id") == [("a",), ("b",), ("b",), ("a",)]
+@pytest.mark.parametrize("first_commits", [True, False])
+def test_nobody_waits_for_a_transaction_that_brings_new_names(app, sql, first_commits):
+    with psycopg.connect(app.dsn) as first, psycopg.connect(app.dsn, options="-c lock_timeout=2s") as second:
+        for conn, name in (
+            (first, "a"),
+            (second, "b"),
+            (first, "b"),
+            (second, "a"),
+            (first, "double"),
+            (second, "double"),
+        ):
+            conn.execute(f"""select {app.schema}.enqueue(%s, '{{"n": 1}}')""", [name])
+        app.work(drain=True)  # a worker registers one of the names meanwhile
+        first.commit() if first_commits else first.rollback()
+    app.work(drain=True)
+    assert sql("select type, state, count(*) from jobs group by 1, 2 order by 1") == [
+        (name, state, 1 + first_commits)
+        for name, state in [("a", "ready"), ("b", "ready"), ("double", "succeeded")]
+    ]
 
 
 def test_a_role_needs_only_the_documented_grants(app, outside):

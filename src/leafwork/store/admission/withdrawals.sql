@@ -132,14 +132,7 @@ begin
   return null;
 end $$;
 
--- A constraint trigger cannot be replaced. Without `enable always`, `session_replication_role` could turn it off.
-do $$ begin
-  if not exists (select from pg_trigger where tgrelid = 'withdrawal'::regclass) then
-    create constraint trigger finish_at_commit after insert on withdrawal deferrable initially deferred
-    for each row execute function finish_withdrawals_at_commit();
-    alter table withdrawal enable always trigger finish_at_commit;
-  end if;
-end $$;
+select call_at_commit('withdrawal', 'finish_withdrawals_at_commit');
 
 -- Returns those of a claim's jobs that nobody is withdrawing, and sets the others aside. Only a row with an `xmax` can
 -- be locked.

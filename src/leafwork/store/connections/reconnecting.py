@@ -57,7 +57,7 @@ class ReconnectingConnection:
         except DatabaseUnavailable as error:
             if operation.ignores_timeouts or not driver.timed_out(error) or task.cancelling() > cancels:
                 raise
-            log.warning("%s (trying again with less work, or else without the timeout)", error.__cause__)
+            log.warning("%s (trying again with less work, or else without the timeout)", error)
             return await self.run(operation.after_timeout())
         finally:
             # psycopg 3.2 can swallow a cancellation that arrives together with an answer or an error. The

@@ -234,9 +234,8 @@ end $$;
 -- Inserts a client's trees, as roots or below the job `parent_id`. A refusal is returned rather than raised, which
 -- leaves the caller's transaction usable.
 --
--- A new job type that is interned here stays locked until that transaction ends, and two transactions can deadlock over
--- two of them. So a caller with a second connection turns `may_intern` off, and is told what to intern there.
--- Locks: takes new job types, then the tree of `parent_id` and its row of `waiting`, then as insert_trees.
+-- A caller with a second connection turns `may_intern` off, and is told which new job types to intern there.
+-- Locks: as intern_at_commit, then takes the tree of `parent_id` and its row of `waiting`, then as insert_trees.
 create or replace function enqueue_forest(forest forest, parent_id bigint, may_intern boolean)
 returns json language plpgsql {{entry}} as $$
 declare
@@ -249,7 +248,7 @@ begin
     if not may_intern and current_setting('transaction_isolation') = 'read committed' then
       return json_build_object('unknown', unknown);
     end if;
-    perform intern(unknown);
+    perform intern_at_commit(unknown);
   end if;
   if parent_id is not null then
     perform lock_trees(array[parent_id]);

@@ -3,8 +3,8 @@
 
 -- Checks a tree's JSON document and inserts the tree. The other functions here all call this one. It runs with its
 -- owner's rights, so a role that may call it needs no rights on the tables.
--- Locks: needs none. For a new job type it takes an advisory lock and then the type's row. After that it takes
--- those of enqueue_forest, such as the tree's unique keys. All are held until the caller's transaction ends.
+-- Locks: needs none. It takes those of enqueue_forest, such as the tree's unique keys.
+-- All are held until the caller's transaction ends.
 create or replace function enqueue_tree(tree text) returns bigint language plpgsql security definer {{entry}} as $$
 declare
   document json;
@@ -27,11 +27,6 @@ begin
     end if;
   end if;
   planned := document_forest(document);
-  -- The row of a new job type stays locked until the caller commits, and there is no second connection here to add
-  -- it on. Transactions that add types take turns instead, so that two cannot deadlock over each other's types.
-  if unknown_names(type_names(planned.specs)) <> '{}' then
-    perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.new_names', 0));
-  end if;
   answer := enqueue_forest(planned, null, true);
   select * into refused from json_populate_recordset(null::refusal, answer -> 'refusals') order by fatal desc, node limit 1;
   if refused.fatal then

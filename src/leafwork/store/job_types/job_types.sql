@@ -1,6 +1,6 @@
 -- Job types. A job stores its type as an integer, the *index*. Reserved types are constants of the release, and have
--- the indexes from 0 on. Any other name is *interned* at its first use: it gets a row in `job_type`. A new release may
--- reserve an index or a name that a stored type has (collisions.sql), which `repair_types` mends.
+-- the indexes from 0 on. Any other name is *interned* at its first use: it gets a row in `job_type`, at once or as
+-- pending_types.sql says. A new release may reserve an index or a name that a stored type has (collisions.sql), which `repair_types` mends.
 --
 -- `task` has the options that a worker's task declares for a type, so that they also apply to jobs whose sender did not
 -- know that task. `paused_type` lists the types that no claim takes.
@@ -8,16 +8,22 @@
 -- See collisions.sql.
 create or replace view collision as {{collisions}};
 
+-- The interned types, with those that only this transaction knows so far.
+create or replace view interned_type as
+  select index, name from job_type
+  union all
+  select index, name from pending_type where (select true from job_type where name = pending_type.name) is null;
+
 -- The reserved types, and the stored ones that collide with none of them.
 create or replace view known_type as
   select index, name, true as reserved from {{reserved}}
   union all
-  select index, name, false from job_type
+  select index, name, false from interned_type
   where index <> all(array(select index from {{reserved}})) and name <> all(array(select name from {{reserved}}));
 
 -- The name to show for each index. A stored type wins even when it collides, since the jobs were enqueued under it.
 create or replace view named_index as
-  select index, name from job_type
+  select index, name from interned_type
   union all
   select index, name from {{reserved}} where (select true from job_type where index = reserved.index) is null;
 
@@ -25,8 +31,8 @@ create or replace view named_index as
 -- Locks: none.
 create or replace function usable_index(wanted text) returns table (index integer) language sql stable as $$
   select case
-    when wanted <> all({{reserved_names}}) then (select index from job_type where name = wanted
-      and index + 0 not between 0 and cardinality({{reserved_names}}) - 1)
+    when wanted <> all({{reserved_names}}) then coalesce((select index from job_type where name = wanted
+      and index + 0 not between 0 and cardinality({{reserved_names}}) - 1), (select index from pending_type where name = wanted))
     when (select true from job_type where index = array_position({{reserved_names}}, wanted) - 1) is null
       then array_position({{reserved_names}}, wanted) - 1 end
 $$;
@@ -44,17 +50,27 @@ create or replace function unknown_names(names text[]) returns text[] language p
 begin
   return array(
     select wanted from unnest(names) wanted
-    where (select true from job_type where name = wanted) is null
+    where (select true from job_type where name = wanted) is null and (select true from pending_type where name = wanted) is null
       and wanted <> all({{reserved_names}}));
 end $$;
 
 -- Gives each of these names an index, if it has none.
 -- Locks: takes the rows of new types, by name, waiting for a transaction that is adding the same name.
 create or replace function intern(names text[]) returns void language plpgsql {{entry}} as $$
+declare
+  added text[];
+  announced record;
 begin
   -- A second round is needed only where a row that was added by hand already has the index that the sequence gave.
   while unknown_names(names) <> '{}' loop
-    insert into job_type (name) select name from unnest(unknown_names(names)) name order by name collate "C" on conflict do nothing;
+    with inserted as (
+      insert into job_type (name) select name from unnest(unknown_names(names)) name order by name collate "C"
+      on conflict do nothing returning name)
+    select array_agg(name) into added from inserted;
+    -- An open transaction may have enqueued jobs of these types already. One that comes later waits for these rows.
+    for announced in select * from announced_indexes(added) loop
+      update job_type set index = announced.index where name = announced.name;
+    end loop;
   end loop;
 end $$;
 

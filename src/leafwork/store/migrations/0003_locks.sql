@@ -9,3 +9,11 @@ create table withdrawal (
 
 -- Ready jobs that a claim found an open transaction to be withdrawing.
 create table set_aside (job bigint primary key);
+
+-- Job types that get their rows in `job_type` when this transaction commits. No other transaction ever sees a row.
+create table pending_type (
+  name text,
+  index integer not null,
+  owner xid8 default pg_current_xact_id(), -- in the key, so that two transactions can list the same name
+  primary key (name, owner)
+);

@@ -21,6 +21,7 @@ _COLLISIONS = _STORE / "job_types/collisions.sql"  # a query, which is also run 
 # first, in this order. The order of the others does not matter.
 _DEFINED_FIRST = (
     "schema/base.sql",
+    "schema/triggers.sql",
     "job_types/job_types.sql",
     "admission/ready.sql",
     "processes/reading.sql",
@@ -37,6 +38,20 @@ _PINNED_PLANS = (
     "set enable_seqscan = off set enable_bitmapscan = off set jit = off "
     "set plan_cache_mode = force_generic_plan"
 )
+
+# Also of that mark. A role's settings could round the numbers in an answer, or give a time an odd offset.
+_PINNED_FORMATS = "set extra_float_digits = 1 set timezone = 'UTC'"
+
+_COMMENT_OR_STRING = re.compile(r"--.*|(\be)?('(?:[^']|'')*')")
+
+
+def _with_escaped_strings(source: str) -> str:
+    """Rewrites each string that has a backslash, so that `standard_conforming_strings` cannot change it."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found[1] or "\\" not in (found[2] or "") else "e" + found[2].replace("\\", "\\\\")
+
+    return _COMMENT_OR_STRING.sub(escaped, source)
 
 
 def _literal(text: str) -> str:
@@ -96,7 +111,8 @@ class Schema:
         return self._render_file(_COLLISIONS)
 
     def _render_file(self, path: Path) -> str:
-        return re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), path.read_text("utf-8"))
+        source = re.sub(r"\{\{(\w+)\}\}", lambda mark: self._value(mark[1]), path.read_text("utf-8"))
+        return _with_escaped_strings(source)
 
     def _value(self, mark: str) -> str:
         if mark == "collisions":
@@ -109,7 +125,7 @@ class Schema:
             "schema_name": _literal(self.name),
             "revision": str(REVISION),
             "oldest_client": str(OLDEST_CLIENT),
-            "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS}",
+            "entry": f"set search_path = {self.quoted}, pg_temp {_PINNED_PLANS} {_PINNED_FORMATS}",
             "document_options": _literal(", ".join(options.DOCUMENT_OPTIONS)),
             "document_rules": _document_rules(),
             "reserved_names": f"array[{', '.join(map(_literal, names.RESERVED_TYPES))}]::text[]",

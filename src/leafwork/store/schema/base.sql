@@ -15,7 +15,7 @@
 --   admission/    group_head, limit_permit, rate_use, admission_request, unique_key, unstarted, unique_review, withdrawal
 --   workers/      worker, extension, revoked (cancelled while running), failure (failed attempts), interruption, progress
 --   jobs/         watched (a client waits for its end), expiry (when to prune it), dead_job_outbox
---   job_types/    job_type, task, paused_type
+--   job_types/    job_type, pending_type, task, paused_type
 --   monitoring/   attempt_timing, metric_delta, activity, event_total
 --   actions/      idempotent_request
 --   schedules/    schedule, schedule_run
