@@ -1,6 +1,7 @@
 """What release 0.1.0 stores. Live instances outlast an upgrade, so these texts may only ever be added to."""
 
 import json
+from typing import get_args
 
 import msgspec
 import pytest
@@ -57,13 +58,12 @@ def test_no_stored_field_is_lost_on_its_way_through(shape, stored):
 
 def test_what_is_left_out_keeps_its_meaning():
     token = msgspec.json.decode('{"id": 0, "node": "p"}', type=Token)
-    assert (token.parent, token.frame, token.phase, token.position) == (None, 0, Phase.ENTER, 0)
+    assert (token.parent, token.frame, token.phase, token.position) == (None, 0, "enter", 0)
     assert (token.interrupted, token.has_variables) == (False, False)
     assert (Root().count, Root().depth, Start("p").depth) == (0, 0, 0)
     assert (Thrown("code").kind, Wait("work").event) == ("error", "")
 
 
 def test_phases_and_topics_keep_their_spelling():
-    stored = [Phase(text).name for text in ("enter", "work", "wait", "finish", "leave")]
-    assert stored == ["ENTER", "WORK", "WAIT", "FINISH", "LEAVE"]
+    assert get_args(Phase) == ("enter", "work", "wait", "finish", "leave")
     assert topic("message", "paid", "7") == "message\x1fpaid\x1f7"

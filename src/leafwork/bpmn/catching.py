@@ -8,7 +8,7 @@ import msgspec
 from leafwork.bpmn import timers
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Node, Trigger
-from leafwork.bpmn.state import Catcher, Document, Fault, Phase, Thrown, Token, Wait, topic
+from leafwork.bpmn.state import Catcher, Document, Fault, Thrown, Token, Wait, topic
 from leafwork.bpmn.variables import EXTRACTION, document
 from leafwork.jobs import built_in
 
@@ -75,7 +75,7 @@ def catch(instance: Instance, token: Token, event: Node, payload: Document) -> N
         if not event.attached_to:  # it has won at an event-based gateway
             flows = instance.nodes[token.node].outgoing
             instance.trail += token.node, next(flow.id for flow in flows if flow.target is event)
-        instance.spawn(event, instance.parent(token), payload).phase = Phase.FINISH
+        instance.spawn(event, instance.parent(token), payload).phase = "finish"
         if event.interrupting:
             instance.remove(token)
 

@@ -15,7 +15,6 @@ from leafwork.bpmn.state import (
     FrameRow,
     Interrupter,
     Opening,
-    Phase,
     Root,
     Storage,
     Token,
@@ -124,7 +123,7 @@ class Instance:
     def finish(self, token: Token, payload: Document | None = None) -> None:
         """Ends a token's wait, so that no other event can reach it."""
         self.close_all(token)
-        token.phase, token.payload = Phase.FINISH, payload
+        token.phase, token.payload = "finish", payload
         self.agenda.append(token)
 
     def open(self, token: Token, wait: Wait, **details: Any) -> None:

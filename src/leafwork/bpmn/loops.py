@@ -6,7 +6,7 @@ import msgspec
 
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Loop, Node
-from leafwork.bpmn.state import Fault, ItemRow, Phase, Progress, Token
+from leafwork.bpmn.state import Fault, ItemRow, Progress, Token
 from leafwork.bpmn.variables import EXTRACTION, mismatch, to_json
 
 START_BATCH = 100
@@ -29,7 +29,7 @@ def begin(instance: Instance, body: Token, loop: Loop) -> None:
 
 def start_items(instance: Instance, body: Token, node: Node, loop: Loop, progress: Progress) -> None:
     """Starts the next items, or finishes the body if all have ended."""
-    body.phase = Phase.WAIT
+    body.phase = "wait"
     if progress.completed == progress.total:
         instance.finish(body)
         return
@@ -52,7 +52,7 @@ def start_items(instance: Instance, body: Token, node: Node, loop: Loop, progres
 
 
 def _resume(instance: Instance, body: Token) -> None:
-    body.phase = Phase.WORK
+    body.phase = "work"
     instance.agenda.append(body)
 
 

@@ -4,13 +4,12 @@ An instance numbers its tokens and their waits itself, from 0 for the process. A
 variables. Tokens are stored in frames: one for the process, and one for each item of a multi-instance
 activity, so that a step reads and writes only the items that it moves.
 
-The structs from Phase to Thrown are stored, and every later release reads them. So their fields go by name,
+The types from Phase to Thrown are stored, and every later release reads them. So their fields go by name,
 they name elements by the ids in the file, and no name, value or default of theirs may change.
 """
 
 from collections.abc import Collection
 from datetime import datetime
-from enum import StrEnum
 from typing import Annotated, Literal, Protocol, TypeAlias
 
 from msgspec import Meta, Raw, Struct
@@ -41,14 +40,8 @@ class Fault(Exception):
         self.kind = kind
 
 
-class Phase(StrEnum):
-    """What a token does next. One that has an incident does it again when that is resolved."""
-
-    ENTER = "enter"
-    WORK = "work"
-    WAIT = "wait"
-    FINISH = "finish"
-    LEAVE = "leave"
+# What a token does next. One that has an incident does it again when that is resolved.
+Phase: TypeAlias = Literal["enter", "work", "wait", "finish", "leave"]
 
 
 class Wait(Struct, omit_defaults=True, gc=False):
@@ -80,7 +73,7 @@ class Token(Struct, omit_defaults=True, gc=False):
     node: str
     parent: int | None = None
     frame: int = 0
-    phase: Phase = Phase.ENTER
+    phase: Phase = "enter"
     children: list[int] = []  # a body does not list its items
     waits: dict[int, Wait] = {}
     arrived: dict[str, int] = {}  # by flow, the tokens in this scope that wait at a join

@@ -12,7 +12,7 @@ from leafwork.bpmn import calls, catching, flows, loops, ordering
 from leafwork.bpmn.actions import ACTIONS
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
-from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, Thrown, Token
+from leafwork.bpmn.state import Document, Effects, Event, Fault, Start, Thrown, Token
 from leafwork.bpmn.variables import EXTRACTION, document
 from leafwork.model_variables import THROWN
 
@@ -30,7 +30,7 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
     event = instance.nodes.get(start.event) if start.event else process.start
     if not event or event.parent is not process or event.kind != "startEvent":
         raise Fault("UNKNOWN", f"the process {process.id!r} has no start event without a trigger")
-    root = instance.tokens[0] = Token(0, process.id, phase=Phase.WAIT)
+    root = instance.tokens[0] = Token(0, process.id, phase="wait")
     instance.root.catchers, instance.root.depth = start.catchers, start.depth
     instance.root.interrupters = start.interrupters
     variables = document(start.variables) | start.shared
@@ -104,13 +104,13 @@ def _run(instance: Instance, moves: int, deadline: float) -> int:
 
 
 def _move(instance: Instance, token: Token, node: Node) -> None:
-    if token.phase is Phase.ENTER:
+    if token.phase == "enter":
         _enter(instance, token, node)
-    elif token.phase is Phase.WORK:
+    elif token.phase == "work":
         _work(instance, token, node)
-    elif token.phase is Phase.FINISH:
+    elif token.phase == "finish":
         _finish(instance, token, node)
-    if token.phase is not Phase.LEAVE:
+    if token.phase != "leave":
         return
     if token.parent is None:
         instance.effects.result = calls.result(instance, token)
@@ -133,7 +133,7 @@ def _enter(instance: Instance, token: Token, node: Node) -> None:
             loops.begin(instance, token, node.loop)
         _work(instance, token, node)
     except Fault:
-        token.phase = Phase.ENTER
+        token.phase = "enter"
         instance.close_all(token)
         if restore:
             restore()
@@ -145,8 +145,8 @@ def _work(instance: Instance, token: Token, node: Node) -> None:
         loops.start_items(instance, token, node, node.loop, token.progress)
         return
     ACTIONS[node.action](instance, token, node)
-    if token.phase is not Phase.FINISH:
-        token.phase = Phase.WAIT
+    if token.phase != "finish":
+        token.phase = "wait"
 
 
 def _finish(instance: Instance, token: Token, node: Node) -> None:
@@ -162,7 +162,7 @@ def _finish(instance: Instance, token: Token, node: Node) -> None:
     if node.kind == "startEvent" and node.parent and node.parent.handlers:
         # Event subprocesses listen only from now, since their keys may need the start event's variables.
         catching.listen(instance, instance.parent(token), node.parent.handlers)
-    token.phase = Phase.LEAVE
+    token.phase = "leave"
 
 
 def _apply(instance: Instance, event: Event) -> bool:
@@ -179,7 +179,7 @@ def _apply(instance: Instance, event: Event) -> bool:
         catching.occur(instance, token, event.wait, _variables(event))
     elif event.kind == "resolved":
         instance.close(token, event.wait)
-        token.phase = Phase.WORK if wait.purpose == "work" else token.phase
+        token.phase = "work" if wait.purpose == "work" else token.phase
         instance.agenda.append(token)
     else:
         _take_report(instance, token, event.wait, event)
@@ -201,7 +201,7 @@ def _take_report(instance: Instance, token: Token, wait: int, event: Event) -> N
             instance.finish(token, outcome)
     except Fault as fault:
         instance.close(token, wait)
-        token.phase = Phase.WORK
+        token.phase = "work"
         instance.raise_incident(token, fault)
 
 

@@ -1,6 +1,7 @@
 """The runner of process instances. An instance is a job that is claimed once for each of its steps."""
 
 from collections.abc import Sequence
+from threading import Lock
 from typing import Any, cast
 
 from leafwork.jobs import built_in
@@ -20,10 +21,12 @@ class StepTask(TaskDefinition):
     batching = Batching(size=500, wait=0)
 
     def __init__(self, database: Database) -> None:
+        reading = Lock()
+
         def step(jobs: list[ClaimedJob]) -> list[bytes | Exception]:
             from leafwork.processes.stepping import take_steps
 
-            return take_steps(database, jobs)
+            return take_steps(database, jobs, reading)
 
         super().__init__(built_in.PROCESS, step, {})
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import starmap
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -24,20 +25,24 @@ from leafwork.bpmn.state import (
 from leafwork.errors import DatabaseUnavailable, Permanent, Snooze
 from leafwork.processes import library
 from leafwork.store.connections.database import Database
+from leafwork.store.operation import Operation
 from leafwork.store.processes import definitions, instances
 from leafwork.store.processes.definitions import Definition
-from leafwork.store.processes.instances import Loaded, Stored
+from leafwork.store.processes.instances import Stored
 from leafwork.store.workers.claims import ClaimedJob
+
+T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
 _decode_start = msgspec.json.Decoder(Start).decode
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
-def take_steps(database: Database, jobs: Sequence[ClaimedJob]) -> list[bytes | Exception]:
+def take_steps(database: Database, jobs: Sequence[ClaimedJob], reading: Lock) -> list[bytes | Exception]:
+    """Batches take turns at `reading` what each of them needs, as they do at the interpreter. Otherwise a
+    backlog opens a connection for each slot, and each of those has to plan the statements anew."""
     try:
-        batch = _Batch(database, database.run(instances.load([job.id for job in jobs])))
-        return list(map(batch.step, jobs))
+        return list(map(_Batch(database, jobs, reading).step, jobs))
     except DatabaseUnavailable:
         raise Snooze(1) from None
 
@@ -52,8 +57,9 @@ def _grouped(rows: list[tuple[int, Any]]) -> dict[int, list[Any]]:
 class _Batch:
     """Caches the definitions that it looks up. It lives for one batch, so a new deployment is soon seen."""
 
-    def __init__(self, database: Database, loaded: Loaded) -> None:
-        self.database, (self._now, stored, events, frames, variables) = database, loaded
+    def __init__(self, database: Database, jobs: Sequence[ClaimedJob], reading: Lock) -> None:
+        self.database, self._reading = database, reading
+        self._now, stored, events, frames, variables = self._read(instances.load([job.id for job in jobs]))
         self._stored = {each.id: each for each in stored}
         self._events, self._frames, self._variables = _grouped(events), _grouped(frames), _grouped(variables)
         self._processes: dict[int, tuple[Definition, Process]] = {}
@@ -71,13 +77,17 @@ class _Batch:
 
     def find(self, kind: definitions.Kind, id: str, **which: Any) -> int | None:
         if (query := (kind, id, *which.items())) not in self._found:
-            found = self.database.run(definitions.find(kind, id, **which))
+            found = self._read(definitions.find(kind, id, **which))
             self._found[query] = found.key if found else None
         return self._found[query]
 
+    def _read(self, operation: Operation[T]) -> T:
+        with self._reading:
+            return self.database.run(operation)
+
     def _process(self, key: int) -> tuple[Definition, Process]:
         if key not in self._processes:
-            definition = self.database.run(definitions.by_key(key))
+            definition = self._read(definitions.by_key(key))
             if not definition or definition.kind != "process":
                 raise Permanent(f"no process has the key {key}.")
             self._processes[key] = definition, self.database.follow(library.process(definition))

@@ -26,8 +26,9 @@ def element_of(job: ClaimedJob) -> Element | None:
 
 def lacks_args(job: ClaimedJob, variables: Sequence[str] | None = None) -> bool:
     """Whether `load_args` must be called to get all of a job's arguments, or the named variables."""
-    withheld = element.withheld if (element := element_of(job)) else ()
-    return job.args == NOT_LOADED or any(variables is None or name in variables for name in withheld)
+    if job.handoff and (withheld := job.handoff[-1]):  # Element.withheld, without the cost of making one
+        return job.args == NOT_LOADED or variables is None or any(name in variables for name in withheld)
+    return job.args == NOT_LOADED
 
 
 def element_key(instance: int, token: int) -> int:
