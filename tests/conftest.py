@@ -297,7 +297,16 @@ class Diary:
 
 @pytest.fixture
 def new_diary(tmp_path):
-    return lambda: Diary(tmp_path / f"diary{next(numbers)}")
+    """After the test, each tells its handlers to go on, so that none keeps a worker from stopping."""
+    diaries = []
+
+    def create():
+        diaries.append(Diary(tmp_path / f"diary{next(numbers)}"))
+        return diaries[-1]
+
+    yield create
+    for diary in diaries:
+        diary.go()
 
 
 @pytest.fixture

@@ -87,8 +87,7 @@ def test_a_worker_without_a_supervisor_goes_on_once_its_loop_is_free_again(
     app.tasks.update(tasks.app.tasks)
     handles = app.enqueue_many(tasks.tick.job(diary.path, n == 1) for n in range(20))
     serve(app)
-    wait_until(lambda: handles[-1].status().state == "ready" and diary.pids())
-    assert handles[0].status().state == "succeeded"
+    wait_until(lambda: [handles[n].status().state for n in (0, 1, -1)] == ["succeeded", "running", "ready"])
     diary.go()
     wait_until(lambda: not sql("select from jobs where state <> 'succeeded'"))
 

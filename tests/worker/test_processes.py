@@ -215,3 +215,8 @@ def test_a_bad_limit_is_refused(app, spawn_worker, option):
     worker = spawn_worker(app, *option, stderr=subprocess.PIPE)
     assert option[0] in worker.communicate(timeout=60)[1]
     assert worker.returncode == 1
+
+
+def test_a_worker_refuses_a_process_that_gevent_has_patched(spawn):
+    program = "from gevent import monkey; monkey.patch_all(); import sample; sample.app.work()"
+    assert "needs real threads" in spawn("-c", program, stderr=subprocess.PIPE).communicate(timeout=60)[1]

@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 
 import uvloop
 
+from leafwork.errors import ConfigurationError
+
 SignalHandler = Callable[[int, FrameType | None], object]
 
 _replaced: dict[int, Any] = {}  # the signal handlers from before the worker's own
@@ -58,6 +60,14 @@ def _after_fork_in_child() -> None:
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
+
+
+def require_real_threads() -> None:
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
+        raise ConfigurationError(
+            "a worker needs real threads, and gevent has patched this process. Enqueueing works like that, "
+            "but leave out `monkey.patch_all()` where the worker runs, and raise its concurrency instead."
+        )
 
 
 def exit_forked_child(error: BaseException | None) -> NoReturn:

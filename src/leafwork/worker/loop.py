@@ -28,6 +28,7 @@ from leafwork.worker.supervision.blocked_loop import LoopWatch, Relief
 from leafwork.worker.supervision.config import TICK, ProcessConfig
 from leafwork.worker.supervision.isolation import Isolation, run_assignments
 from leafwork.worker.supervision.monitor import Monitor
+from leafwork.worker.supervision.troubles import Troubles
 from leafwork.worker.supervision.watchdog import SharedState
 from leafwork.worker.wakeup import Wakeup
 
@@ -68,9 +69,9 @@ class WorkerLoop:
         )
         self._deaths = DeathNotifier(connection.run_with_retry, all_types, runtime.catalog.hooks.on_dead)
         self._watch = LoopWatch()
-        self.monitor = Monitor(
-            settings.lease, config, state, runtime, self._watch, dispatcher, claimer, reporter
-        )
+        shared_loop = None if config and config.runs_one_job else self._watch
+        self.troubles = Troubles(settings.lease, shared_loop, claimer, reporter)
+        self.monitor = Monitor(settings.lease, config, state, runtime, self._watch, dispatcher, self.troubles)
         self.relief = Relief(id, self._watch, dispatcher, claimer)
         self._parts: list[asyncio.Task[None]] = []
         self.wakeup = Wakeup()
@@ -116,7 +117,6 @@ class WorkerLoop:
             return not self._in_flight and not self._claimer.claiming
 
         if self._state.retired:
-            self._isolation.release_waiting()
             await self._tick_until(lambda: all_reported() or self._stops(), pause=TICK / 2)
         if not self._stops() and self._role in (None, "shared"):
             self._parts.append(delivery := asyncio.create_task(self._deaths.deliver()))

@@ -42,6 +42,7 @@ class Worker:
         settings: Settings,
         config: ProcessConfig | None = None,
     ) -> None:
+        hosting.require_real_threads()
         self._database, self._catalog, self._plugins = database, catalog, plugins
         self._settings, self._config = settings, config
         self.tasks = served_tasks(catalog, settings)
@@ -152,7 +153,7 @@ class Worker:
         """Returns the duties that this worker is to run."""
         connection = loop.connection
         declaration = job_types.declare(self.tasks, has_dead_hooks=bool(self._catalog.hooks.on_dead))
-        heartbeat = maintenance.heartbeat(self._registration, declaration, loop.monitor)
+        heartbeat = maintenance.heartbeat(self._registration, declaration, loop.troubles)
         while True:
             try:
                 await heartbeat(connection)

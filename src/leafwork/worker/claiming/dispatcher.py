@@ -31,7 +31,7 @@ class Dispatcher:
         self.types = [runner.task.name for runner in runners]
         self.sizes = [runner.task.batch_size for runner in runners]
         self.in_flight, self.slots = in_flight, slots
-        self._runners, self._runtime, self._isolation = runners, runtime, isolation
+        self._runners, self._runtime, self.isolation = runners, runtime, isolation
         self._batcher = Batcher(self._submit)
         self._submitted_at = 0.0
         self._margin = START_MARGIN
@@ -50,7 +50,7 @@ class Dispatcher:
             runner = self._runners[position]
             attempts = runner.attempts(jobs, lease, start_by if rate_limited else 0)
             self.in_flight.add(lease, attempts)
-            if self._isolation.available and any(map(_crash_count, jobs)):
+            if self.isolation.available and any(map(_crash_count, jobs)):
                 attempts = self._without_suspects(runner, attempts)
             if runner.task.batching:
                 self._batcher.add(runner, attempts, may_wait=self.slots.open and not rate_limited)
@@ -65,9 +65,9 @@ class Dispatcher:
     def _without_suspects(self, runner: TaskRunner, attempts: list[Attempt]) -> list[Attempt]:
         if not self.slots.open:
             return attempts
-        for suspect in filter(self._isolation.applies_to, attempts):
-            self._isolation.add(runner.calls([suspect]))
-        return [attempt for attempt in attempts if not self._isolation.applies_to(attempt)]
+        for suspect in filter(self.isolation.applies_to, attempts):
+            self.isolation.add(runner.calls([suspect]))
+        return [attempt for attempt in attempts if not self.isolation.applies_to(attempt)]
 
     def _submit(self, calls: list[Call], first: bool = False) -> None:
         self._submitted_at = time.monotonic()
@@ -91,6 +91,7 @@ class Dispatcher:
         self.slots.open = False
         self.slots.backlog += self._batcher.take_all()
         self.slots.release_backlog()
+        self.isolation.release_waiting()
 
     def resume(self) -> None:
         self.slots.open = not self._closed

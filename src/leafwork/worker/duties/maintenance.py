@@ -11,7 +11,7 @@ from leafwork.store.jobs import upkeep
 from leafwork.store.operation import Operation
 from leafwork.store.workers import registry
 from leafwork.worker.duties import deaths
-from leafwork.worker.supervision.monitor import Monitor
+from leafwork.worker.supervision.troubles import Troubles
 
 log = logging.getLogger("leafwork")
 
@@ -21,18 +21,18 @@ PRUNE_BATCH = 5000
 ROLL_UP_BATCH = 5000
 
 
-def heartbeat(worker: registry.Registration, declaration: Operation[None], monitor: Monitor) -> Duty:
+def heartbeat(worker: registry.Registration, declaration: Operation[None], troubles: Troubles) -> Duty:
     declared = False
 
     async def beat(connection: ReconnectingConnection) -> float:
         nonlocal declared
         # A database that does not know this worker may have been recreated without its tasks.
-        if await connection.run(registry.heartbeat(worker, monitor.trouble)) or not declared:
+        if await connection.run(registry.heartbeat(worker, str(troubles) or None)) or not declared:
             declared = False
             await connection.run(declaration)
             declared = True
-        monitor.heartbeat_at = time.monotonic()
-        return min(worker.lease / 6, 5)
+        troubles.heartbeat_at = time.monotonic()
+        return min(worker.lease / 6, 1 if str(troubles) else 5)
 
     return beat
 

@@ -9,6 +9,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sized
+from contextlib import suppress
 
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.worker.execution.attempt import Attempt, Call
@@ -47,12 +48,22 @@ class Isolation:
         self._waiting += calls
         self._wakeup.set()
 
+    @property
+    def is_busy(self) -> bool:
+        return any(list(self._children.values()))
+
     def release_waiting(self) -> None:
-        while self._waiting:
-            self._report(self._waiting.popleft())
+        """May be called on any thread."""
+        while call := self._take():
+            self._report(call)
+
+    def _take(self) -> Call | None:
+        try:
+            return self._waiting.popleft()
+        except IndexError:
+            return None
 
     def stop(self) -> None:
-        self.release_waiting()
         for child in self._children:
             child.stop()
 
@@ -61,13 +72,17 @@ class Isolation:
             while True:
                 await self._wakeup.wait(TICK / 2 if self._waiting or self._children else None)
                 self._collect()
-                while self._waiting and self._waiting[0].attempts[0].revoked:
-                    self._report(self._waiting.popleft())
+                self._release_revoked()
                 self._assign(time.monotonic())
         finally:
-            for child in self._children:
-                child.stop()
+            self.stop()
             await asyncio.gather(*[child.supervision for child in self._children])
+
+    def _release_revoked(self) -> None:
+        for call in [call for call in self._waiting.copy() if call.attempts[0].revoked]:
+            with suppress(ValueError):  # another thread has released it
+                self._waiting.remove(call)
+                self._report(call)
 
     def _collect(self) -> None:
         for child, call in list(self._children.items()):
@@ -86,13 +101,11 @@ class Isolation:
             if not (call or c.exited or c.state.retire or c.state.retired)
         ]
         for child in free:
-            if self._waiting and child.served:
-                self._children[child] = call = self._waiting.popleft()
+            if child.served and (call := self._take()):
+                self._children[child] = call
                 log.warning("%s may have brought down or blocked a process, so it runs alone", call)
-                child.state.assigned_lease, child.state.assigned_job = (
-                    call.attempts[0].lease,
-                    call.attempts[0].job.id,
-                )
+                child.state.assigned_lease = call.attempts[0].lease
+                child.state.assigned_job = call.attempts[0].job.id
                 child.state.assignments += 1
                 self._assigned_at = now
             elif not self._waiting and max(self._assigned_at, self._started_at) < now - MAX_IDLE:

@@ -9,14 +9,11 @@ import logging
 import resource
 import sys
 import time
-from collections.abc import Iterator
 
-from leafwork.worker.claiming.claimer import Claimer
 from leafwork.worker.claiming.dispatcher import Dispatcher
 from leafwork.worker.execution import interrupts
 from leafwork.worker.execution.attempt import Call, StopReason
 from leafwork.worker.execution.runtime import Runtime
-from leafwork.worker.reporting.reporter import Reporter
 from leafwork.worker.supervision.blocked_loop import RELIEVE_AFTER, LoopWatch
 from leafwork.worker.supervision.config import (
     HANDLER_STOP_TIMEOUT,
@@ -25,6 +22,7 @@ from leafwork.worker.supervision.config import (
     ProcessConfig,
     Stopwatch,
 )
+from leafwork.worker.supervision.troubles import Troubles
 from leafwork.worker.supervision.watchdog import MAX_TROUBLE, SharedState
 
 log = logging.getLogger("leafwork")
@@ -39,7 +37,7 @@ def _peak_memory() -> int:
 
 
 class Monitor:
-    """`state` is private to the process if it has no `config`, which means that it has no supervisor."""
+    """A process without a supervisor has no `config`."""
 
     def __init__(
         self,
@@ -49,20 +47,11 @@ class Monitor:
         runtime: Runtime,
         watch: LoopWatch,
         dispatcher: Dispatcher,
-        claimer: Claimer,
-        reporter: Reporter,
+        troubles: Troubles,
     ) -> None:
         self._lease, self._config, self._state, self._runtime = lease, config, state, runtime
-        self._watch, self._dispatcher, self._claimer, self._reporter = watch, dispatcher, claimer, reporter
-        self._alone = bool(config and config.runs_one_job)
+        self._watch, self._dispatcher, self._troubles = watch, dispatcher, troubles
         self._stopwatch = Stopwatch()
-        self._troubles: list[str] = []
-        self.heartbeat_at = time.monotonic()  # of the last one that the database answered
-
-    @property
-    def trouble(self) -> str | None:
-        """What keeps this worker, or some of its slots, from making progress."""
-        return "; ".join(self._troubles) or None
 
     async def run(self, _: object) -> float:
         """A duty. Returns the seconds until its next run."""
@@ -78,11 +67,11 @@ class Monitor:
             if call.attempts[0].revoked:
                 call.stop_if_revoked()
         stuck = [call for call in calls if call not in frozen and self._is_stuck(call, now)]
+        self._troubles.update(calls, stuck, watch.blocked)
         if self._config:
             self._consider_retiring(self._config)
-            self._tell_supervisor(calls, frozen, stuck)
-        self._note_troubles(list(self._find_troubles(calls, stuck, now)))
-        self._state.ticked_at = now
+            self._deal_with_blocking(self._config, frozen, stuck)
+            self._tell_supervisor(len(calls) - len(frozen) - len(stuck), stuck)
         return TICK
 
     def _is_stuck(self, call: Call, now: float) -> bool:
@@ -122,53 +111,28 @@ class Monitor:
             self._state.busy = len(self._dispatcher.slots.running())
             self._state.retired = self._state.wants_replacing = True
 
-    def _tell_supervisor(self, calls: list[Call], frozen: set[Call], stuck: list[Call]) -> None:
+    def _deal_with_blocking(self, config: ProcessConfig, frozen: set[Call], stuck: list[Call]) -> None:
         state, watch = self._state, self._watch
-        blocked = watch.held_for > REPLACE_AFTER and not self._alone
+        if config.runs_one_job or watch.held_for < REPLACE_AFTER:
+            return
+        state.wants_replacing = True
         # Jobs that are frozen behind a blocked loop can go on only if whatever blocks it is stopped.
-        starved = blocked and watch.held_for > self._lease and any(call.coroutine for call in frozen)
-        if starved and watch.holder and not watch.holder.ended:
-            watch.holder.stop(StopReason.BLOCKING)
-        elif starved:
-            state.kill_is_crash = True
-        if any(call.stop_reason is StopReason.BLOCKING for call in stuck):
-            state.kill_is_crash = True
-        state.busy = len(calls) - len(frozen) - len(stuck)
-        state.wants_replacing |= blocked or bool(stuck)
-        if (stuck or state.kill_is_crash) and not state.busy:
+        if watch.held_for > self._lease and any(call.coroutine for call in frozen):
+            if watch.holder and not watch.holder.ended:
+                watch.holder.stop(StopReason.BLOCKING)
+            else:
+                state.kill_is_crash = True
+        state.kill_is_crash |= any(call.stop_reason is StopReason.BLOCKING for call in stuck)
+
+    def _tell_supervisor(self, busy: int, stuck: list[Call]) -> None:
+        state, dispatcher = self._state, self._dispatcher
+        state.ticked_at, state.busy = time.monotonic(), busy
+        state.trouble = str(self._troubles).encode(errors="replace")[:MAX_TROUBLE]
+        state.stalled = self._troubles.stalled or len(stuck) == dispatcher.slots.count
+        state.wants_replacing |= bool(stuck)
+        if (stuck or state.kill_is_crash) and not busy:
             self._retire()
-            if watch.blocked_for > 2 * RELIEVE_AFTER or not self._dispatcher.in_flight.ended():
-                state.kill_at = time.monotonic()
-
-    def _find_troubles(self, calls: list[Call], stuck: list[Call], now: float) -> Iterator[str]:
-        if blocked := self._watch.held_for > RELIEVE_AFTER and not self._alone:
-            yield self._watch.describe()
-        for call in stuck[:3]:
-            if call.stop_reason is not StopReason.SHUTDOWN:
-                yield f"{call} was told to stop and has not"
-        if any(0 < call.waiting_since < now - self._lease for call in calls):
-            yield "handlers have waited a whole lease for a connection, since others hold all of pool_size"
-        since = now - self._lease / 2
-        failing = not self._watch.blocked and [
-            f"its {what} do not go through{f': {error}' if error else ''}"
-            for what, began, error in (
-                ("reports", self._reporter.waiting_since(), self._reporter.last_error),
-                ("claims", self._claimer.failing_since, self._claimer.last_error),
-            )
-            if began and began < since
-        ]
-        if outage := self.heartbeat_at < since:
-            yield "the database does not answer its heartbeats"
-        elif failing:
-            yield from failing
-        all_stuck = bool(stuck) and len(stuck) == self._dispatcher.slots.count
-        self._state.stalled = blocked or all_stuck or bool(failing and not outage)
-
-    def _note_troubles(self, troubles: list[str]) -> None:
-        if troubles != self._troubles:
-            for trouble in troubles:
-                if trouble not in self._troubles:
-                    where = f", in:\n{self._watch.stack()}" if trouble == self._watch.describe() else ""
-                    log.warning("%s%s", trouble, where)
-            self._troubles = troubles
-            self._state.trouble = (self.trouble or "").encode(errors="replace")[:MAX_TROUBLE]
+            # A blocked loop settles nothing, but by now its relief has sent the reports.
+            settled = not (dispatcher.in_flight.ended() or dispatcher.isolation.is_busy)
+            if settled or self._watch.blocked_for > 2 * RELIEVE_AFTER:
+                state.kill_at = state.ticked_at

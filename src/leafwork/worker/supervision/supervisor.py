@@ -34,6 +34,7 @@ class Replica:
         self._takes_over = False  # the current process replaces one that had done nothing wrong
         self._pause, self._start_at = FIRST_PAUSE, 0.0
         self.closed = False  # it starts no further process
+        self.drained = False
         self.busy_at = time.monotonic()
 
     @property
@@ -72,7 +73,7 @@ class Replica:
             return True
         if process.exited:
             self._takes_over = False
-            self.closed |= process.ended_well and self._config.settings.drain
+            self.drained = process.ended_well and self._config.settings.drain and not self.closed
             if process.served:
                 self._pause = FIRST_PAUSE
             self._start_at, self._pause = now + self._pause, min(2 * self._pause, LONGEST_PAUSE)
@@ -130,6 +131,10 @@ class Supervisor:
         now = time.monotonic()
         for replica in self._replicas:
             replica.tick(now)
+        # Otherwise one could wait for ever for a late job of a type that only the drained one served.
+        if any(replica.drained for replica in self._replicas):
+            for replica in self._replicas:
+                replica.closed = True
         self._scale_isolated(now)
         return any(replica.processes or not replica.closed for replica in self._replicas)
 
