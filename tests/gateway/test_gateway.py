@@ -87,6 +87,7 @@ def test_a_request_past_a_bound_is_refused_and_changes_nothing(app):
         await refused("delay", reports.fail_task(token, "boom", 1, -1, None))
         await refused("retries", reports.update_task(token, 0, 0))
         await refused("time", reports.update_task(token, None, -1))
+        await refused("wait", jobs.wait_for_end(handle.id, 121, asyncio.Future()))
         await refused("limit", jobs.search({}, None, 1001, 1))
         await refused("limit", jobs.children(handle.id, 0, 0))
         await refused("limit", gateway.records.page(Search(Instance, limit=10_001)))

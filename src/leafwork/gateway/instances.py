@@ -15,6 +15,7 @@ from leafwork.app import App, client_of
 from leafwork.client.enqueue import Insert
 from leafwork.errors import ActionRefused, InvalidValue, NotFound, ResultTimeout
 from leafwork.gateway.activation import only_variables
+from leafwork.gateway.bounds import Seconds
 from leafwork.gateway.coalescer import Coalescer
 from leafwork.gateway.jobs import Jobs
 from leafwork.gateway.long_poll import Disconnected
@@ -76,7 +77,7 @@ class Instances:
         """Waits for the instance to end, and returns its final variables, or the named ones.
 
         0 seconds means the default, and less no wait."""
-        await self._jobs.wait_for_end(id, max(seconds or DEFAULT_RESULT_WAIT, 0), disconnected)
+        await self._jobs.wait_for_end(id, max(seconds or DEFAULT_RESULT_WAIT, 0), disconnected, Seconds)
         outcome = await self._database.arun(status.outcome(id))
         if outcome and not outcome.final:
             raise ResultTimeout(f"process instance {id} did not end in time. It goes on.")

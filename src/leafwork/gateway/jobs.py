@@ -1,6 +1,7 @@
 """Reading stored jobs, waiting for them, and an operator's actions on them."""
 
 import asyncio
+from typing import Any
 
 from msgspec import Raw
 
@@ -9,7 +10,7 @@ from leafwork.client.confirmation import Confirmation
 from leafwork.client.handles import Client, applied, found
 from leafwork.client.selection import JobFilter, Picked
 from leafwork.errors import InvalidValue
-from leafwork.gateway.bounds import Batch, JobsPerPage, checked
+from leafwork.gateway.bounds import Batch, JobsPerPage, Wait, checked
 from leafwork.gateway.long_poll import Disconnected
 from leafwork.jobs.records import Action, ChildSummary, Detail, Effect, Record
 from leafwork.store.actions import control
@@ -63,9 +64,12 @@ class Jobs:
             return await self._database.afollow(selection.ask_about_picked(action, jobs))
         return await self._database.afollow(selection.ask(action, jobs))
 
-    async def wait_for_end(self, id: int, seconds: float, disconnected: Disconnected) -> None:
+    async def wait_for_end(
+        self, id: int, seconds: float, disconnected: Disconnected, bound: Any = Wait
+    ) -> None:
         """Returns when the job has ended or is gone, the time is up, the client has left or `close` is
-        called. The caller reads the job to learn which."""
+        called. The caller reads the job to learn which. `bound` is the type that `seconds` must fit."""
+        checked(seconds, bound, "the wait")
         if self._closed:
             return
         self._waits.add(end := asyncio.wrap_future(self._watcher.end_of(id)))

@@ -18,7 +18,7 @@ from leafwork.jobs.records import FailedAttempt, Interruption
 from leafwork.jobs.results import State
 from leafwork.jobs.trees import Tree
 from leafwork.server.access import prefix_of
-from leafwork.server.api.shapes import Id, Input, TreeDocument, number_id, reshape, text_id
+from leafwork.server.api.shapes import AS_TREE, Id, Input, TreeDocument, number_id, reshape, text_id
 from leafwork.server.bodies import convert_json, json_response, watch_for_disconnect
 from leafwork.server.endpoints import Endpoint
 
@@ -44,11 +44,7 @@ class Submitted(Struct):
 
 
 class Trees(Input):
-    jobs: list[TreeDocument]
-
-
-class _Documents(Input):
-    jobs: Annotated[list[Any], Meta(max_length=10 * MAX_BATCH_SIZE)]
+    jobs: Annotated[list[Annotated[Any, AS_TREE]], Meta(max_length=10 * MAX_BATCH_SIZE)]
 
 
 class AllSubmitted(Struct):
@@ -171,10 +167,10 @@ async def submit_job(gateway: Gateway, request: Request, query: SubmitQuery) -> 
 async def submit_jobs(gateway: Gateway, request: Request) -> Response:
     """Submit many jobs or trees: all of them or none."""
 
-    def trees(batch: _Documents) -> list[Tree[Any]]:
+    def trees(batch: Trees) -> list[Tree[Any]]:
         return [tree_from_document(document, f"$.jobs[{n}]") for n, document in enumerate(batch.jobs)]
 
-    handles = await gateway.app.aenqueue_many(await convert_json(request, _Documents, trees))
+    handles = await gateway.app.aenqueue_many(await convert_json(request, Trees, trees))
     return json_response(AllSubmitted([_submitted(handle) for handle in handles]), 201)
 
 

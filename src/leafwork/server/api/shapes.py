@@ -11,6 +11,8 @@ from leafwork.jobs.options import DOCUMENT_OPTIONS, Option
 S = TypeVar("S", bound=Struct)
 
 Id = Annotated[str, Meta(pattern="^[0-9]{1,18}$")]
+# Describes a field as a TreeDocument, and leaves the reading to `tree_from_document`.
+AS_TREE = Meta(extra_json_schema={"$ref": "#/components/schemas/TreeDocument"})
 
 
 class Input(Struct, forbid_unknown_fields=True, kw_only=True):

@@ -17,7 +17,7 @@ from leafwork.gateway.tokens import Token
 from leafwork.jobs.documents import tree_from_document
 from leafwork.jobs.raw_json import encode_verbatim
 from leafwork.jobs.results import FinalState
-from leafwork.server.api.shapes import Input
+from leafwork.server.api.shapes import AS_TREE, Input
 from leafwork.server.bodies import convert_json, watch_for_disconnect
 from leafwork.server.endpoints import Endpoint
 
@@ -74,10 +74,7 @@ class Completion(Report):
 
     bpmn_error: Thrown | None = None
     result: Any = UNSET
-    tree: (
-        Annotated[dict[str, Any], Meta(extra_json_schema={"$ref": "#/components/schemas/TreeDocument"})]
-        | UnsetType
-    ) = UNSET
+    tree: Annotated[dict[str, Any], AS_TREE] | UnsetType = UNSET
 
 
 class Failure(Report):

@@ -52,8 +52,8 @@ def forest_parameters(forest: Forest) -> list[str | None]:
     ]
 
 
-def enqueue(forest: Forest, host: int | None, may_intern: bool) -> Operation[Inserted]:
-    parameters = *forest_parameters(forest), None if host is None else str(host), str(may_intern)
+def enqueue(forest: Forest, parent: int | None, may_intern: bool) -> Operation[Inserted]:
+    parameters = *forest_parameters(forest), None if parent is None else str(parent), str(may_intern)
     return select(_ENQUEUE, *parameters, returns=Inserted)
 
 
