@@ -2,6 +2,7 @@ import json
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 from sample import double, nap, total
 
 pytestmark = pytest.mark.usefixtures("with_fsync")
@@ -77,3 +78,12 @@ def test_a_broken_invariant_is_found(dsn, new_app, new_folder, damage, rule):
     with psycopg.connect(dsn, options=f"-c search_path={app.schema}") as conn:
         conn.execute(damage)
     assert any(rule in finding.message for finding in app.diagnose() if finding.level == "error")
+
+
+def test_a_snapshot_whose_age_is_hidden_is_not_called_fine(app, sql, new_app):
+    sql(f"create role {app.schema}_monitor login in role pg_read_all_data")
+    monitor = new_app(make_conninfo(app.dsn, user=f"{app.schema}_monitor"), app.schema)
+    with psycopg.connect(app.dsn) as other:
+        other.execute("select pg_current_xact_id()")
+        [finding] = [finding for finding in monitor.diagnose() if finding.check == "snapshots"]
+    assert (finding.level, "pg_read_all_stats" in finding.advice) == ("warning", True)

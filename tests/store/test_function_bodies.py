@@ -10,7 +10,8 @@ from leafwork import App
 MISTAKES = """
     select proname, lineno, message from pg_proc,
     public.plpgsql_check_function_tb(
-        oid, coalesce((select tgrelid from pg_trigger where tgfoid = pg_proc.oid), 0), fatal_errors := false)
+        oid, coalesce((select tgrelid from pg_trigger where tgfoid = pg_proc.oid limit 1), 0),
+        fatal_errors := false)
     where pronamespace = 'leafwork'::regnamespace
     and prolang = (select oid from pg_language where lanname = 'plpgsql') and level = 'error'"""
 

@@ -120,6 +120,24 @@ def test_an_old_snapshot_does_not_make_claims_wade_through_finished_jobs(app, sq
     assert (done, rows < 200) == (10, True), rows
 
 
+def test_an_old_snapshot_does_not_make_a_groups_job_read_a_page_for_each_before_it(app, meter):
+    pages = ROWS_READ.replace("tuples_returned", "blocks_fetched")
+
+    def pages_for_a_job():
+        with meter.conn.transaction():
+            [before] = meter.conn.execute(pages, [app.schema]).fetchone()
+            assert meter.work(["double"], 1) == 1
+            return meter.conn.execute(pages, [app.schema]).fetchone()[0] - before
+
+    with psycopg.connect(app.dsn) as forgotten:
+        forgotten.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        forgotten.execute("select 1")
+        app.enqueue_many([double.job(1).options(group="g")] * 200)
+        meter.conn.execute("set synchronous_commit = off")
+        costs = [pages_for_a_job() for _ in range(200)]
+    assert min(costs[-10:]) < min(costs[:10]) + 80, costs
+
+
 def test_a_flood_of_enqueues_sends_few_notices_and_a_trickle_one_each(app, sql):
     with psycopg.connect(app.dsn, autocommit=True) as listener:
         listener.execute(f'listen "{app.schema}.ready"')

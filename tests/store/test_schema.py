@@ -37,6 +37,23 @@ def test_functions_are_reapplied_under_load(app, sql, serve):
     assert handle.result(60) == 1597
 
 
+def test_a_migration_gives_way_to_a_caller_who_locks_in_another_order(app, sql, wait_until):
+    sql("update version set digest = ''")
+    with psycopg.connect(app.dsn) as caller, ThreadPoolExecutor() as pool:
+        caller.execute(f"select from {app.schema}.job_summary limit 0")
+        migrated = pool.submit(app.migrate)
+        wait_until(lambda: sql("select 1 from pg_locks where locktype = 'relation' and not granted"))
+        assert caller.execute(
+            f"select count(*) from {app.schema}.jobs, {app.schema}.known_type"
+        ).fetchone() == (0,)
+        caller.commit()
+        assert migrated.result()
+
+
+def test_a_migration_outlasts_its_roles_statement_timeout(dsn, new_app):
+    assert new_app(make_conninfo(dsn, options="-c statement_timeout=30ms"), "impatient").migrate()
+
+
 def test_a_migration_gives_up_on_a_held_lock(app, sql, monkeypatch):
     monkeypatch.setattr(migrate, "LOCK_TIMEOUT", "50ms")
     sql("update version set digest = ''")

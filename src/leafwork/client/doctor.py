@@ -33,7 +33,7 @@ def examine() -> Plan[list[Finding]]:
         if worker.trouble:
             message = f"worker {worker.name} is in trouble: {worker.trouble}"
             findings.append(Finding("warning", "progress", message, "Its log has the details."))
-    findings += [*_about_work(facts), *_about_storage(facts)]
+    findings += [*_about_work(facts), *_about_storage(facts), *_about_blind_spots(facts)]
     failed = {finding.check for finding in findings}
     return findings + [Finding("ok", check, text) for check, text in _PASSED.items() if check not in failed]
 
@@ -47,6 +47,7 @@ _PASSED = {
     "settings": "commits are durable and autovacuum is on",
     "snapshots": "no old snapshot holds vacuum back",
     "bloat": "no table is mostly dead rows",
+    "sequences": "no sequence is behind its table",
     "invariants": "the store's invariants hold",
 }
 
@@ -72,7 +73,8 @@ def _about_work(facts: Facts) -> Iterator[Finding]:
 
 def _about_storage(facts: Facts) -> Iterator[Finding]:
     for setting in facts.unsafe_settings:
-        risk = "the queues slow down" if setting == "autovacuum" else "a crash can lose committed jobs"
+        stops_vacuum = setting in ("autovacuum", "track_counts")
+        risk = "the queues slow down" if stops_vacuum else "a crash can lose committed jobs"
         yield Finding("warning", "settings", f"{setting} is off, so {risk}", f"Set {setting} = on.")
     for holder, seconds, behind in facts.snapshots:
         age = "" if seconds is None else f" for {timedelta(seconds=seconds)}"
@@ -85,3 +87,19 @@ def _about_storage(facts: Facts) -> Iterator[Finding]:
     for table, dead in facts.bloated:
         advice = f"If no old snapshot is the cause, run VACUUM on {table} and give autovacuum more workers."
         yield Finding("warning", "bloat", f"the table {table} has {dead:,} dead rows", advice)
+    for sequence in facts.sequences_behind:
+        message = f"the sequence {sequence} would give values that are in use"
+        yield Finding("error", "sequences", message, "In Leafwork's schema, run SELECT catch_up_sequences().")
+
+
+def _about_blind_spots(facts: Facts) -> Iterator[Finding]:
+    if facts.hidden_snapshots:
+        yield Finding(
+            "warning",
+            "snapshots",
+            f"this role cannot see the age of other roles' snapshots ({facts.hidden_snapshots} held now)",
+            "Grant it pg_read_all_stats, or run doctor as a role that has that.",
+        )
+    if not facts.counts_rows:
+        advice = "Run doctor on the primary, with track_counts = on."
+        yield Finding("warning", "bloat", "this server does not count dead rows, so bloat is unknown", advice)

@@ -75,11 +75,11 @@ class _Watch:
             if waiter.set_running_or_notify_cancel():
                 waiter.set_exception(error) if error else waiter.set_result(None)
 
-    def _due(self) -> list[int]:
+    def _due(self, longest: float) -> list[int]:
         now, due = time.monotonic(), []
         for id, wait in list(self._waits.items()):
             if wait.poll_at <= now:
-                wait.poll_at = now + min(max(now - wait.since, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL)
+                wait.poll_at = now + min(max(now - wait.since, MIN_POLL_INTERVAL), longest)
                 wait.waiters = [waiter for waiter in wait.waiters if not waiter.cancelled()]
                 due.append(id) if wait.waiters else self._wake(id)
         return due
@@ -92,7 +92,7 @@ class _Watch:
                 with suppress(BlockingIOError):
                     self._interrupts.recv(4096)
                 self._take_added()
-                if due := self._due():
+                if due := self._due(connection.poll_interval(MAX_POLL_INTERVAL)):
                     self._poll(connection, due)
                 next_poll = min((wait.poll_at for wait in self._waits.values()), default=None)
                 seconds = None if next_poll is None else next_poll - time.monotonic()

@@ -128,6 +128,8 @@ class LongPoll:
                 if not await asyncio.shield(waiter.more_left):
                     found.ready_types.difference_update(waiter.request.types)
         # Polling is fast only where no notification will come: while they are throttled, or under a limit.
-        longest = LIMITED_POLL_INTERVAL if self._limited else MAX_POLL_INTERVAL
+        longest = connection.poll_interval(MAX_POLL_INTERVAL)
+        if self._limited:
+            longest = min(longest, LIMITED_POLL_INTERVAL)
         interval = min((time.monotonic() - self._throttled_at) / 4, longest)
         return interval if found.next_due is None else max(0, min(interval, found.next_due))

@@ -33,7 +33,7 @@ declare
 begin
   with freed as (
     delete from group_head where ctid = any(array(
-      select (select ctid from group_head where key = group_key and job = id)
+      select (select ctid from group_head where (key, job) = (group_key, id))
       from job where id = any(jobs) and group_key is not null))
     returning key)
   select array_agg(key) into keys from freed;

@@ -31,49 +31,58 @@ create or replace function try_admission_lock(type integer) returns boolean lang
   select try_lock('type ' || type)
 $$;
 
--- Handles the requests that are due for groups and for these types' limit keys, up to 2,000 keys for each. Whatever
--- changes a queue after it has been looked at leaves a request of its own, so no change is missed. Returns the seconds
--- until the next request is due, or null if there is none.
+-- Handles a type's oldest requests that are due, up to 2,000 keys. Returns when its next request is due, or null.
+-- Locks: the caller holds the type's admission lock.
+create or replace function process_due_requests(type_index integer) returns timestamptz language plpgsql as $$
+declare
+  batch record;
+begin
+  with taken as (
+    delete from admission_request where ctid = any(array(
+      select ctid from (
+        select ctid, sum(size) over (order by due, id rows unbounded preceding) as so_far
+        from admission_request where type = type_index and due <= clock() order by due, id limit 200) oldest
+      where so_far <= 2000))
+    returning *)
+  select array(select distinct unnest(taken.keys) from taken) as keys,
+    array(select distinct unnest(taken.keys) from taken where due > 'epoch') as timed_keys,
+    (select jsonb_object_agg(key, at) from taken, to_jsonb(created_at) at, unnest(taken.keys) key where frees) as freed_at,
+    coalesce((select max(id) from taken where due = 'epoch'), 0) as last_untimed
+  into batch;
+  if type_index = all_groups() then
+    perform advance_group_queues(batch.keys, batch.freed_at);
+  else
+    -- These keys were to be looked at when some of their starts stop counting against a rate.
+    delete from rate_use where ctid = any(array(
+      select expired.ctid from unnest(batch.timed_keys) k, lateral (
+        select ctid from rate_use where (type, key) = (type_index, k) and expires_at <= (select clock()) offset 0) expired));
+    perform advance_limit_queues(type_index, batch.keys);
+  end if;
+  -- Starting behind the requests just taken skips the dead index entries before them.
+  return coalesce(
+    (select due from admission_request where (type, due) = (type_index, 'epoch') and id > batch.last_untimed order by id limit 1),
+    (select min(due) from admission_request where type = type_index and due > 'epoch'));
+end $$;
+
+-- Handles the requests that are due for groups and for these types' limit keys. Whatever changes a queue after it has
+-- been looked at leaves a request of its own, so no change is missed. Returns the seconds until the next request is
+-- due, or null if there is none.
 -- Locks: tries the admission lock of the groups and of each type that has a request due. Never waits.
 create or replace function process_admission_requests(types integer[], out soonest double precision) language plpgsql as $$
 declare
   type_index integer;
-  keys text[];
-  timed_keys text[];
-  freed_at jsonb;
   next_at timestamptz;
 begin
   if (select true from admission_request order by type desc, due desc limit 1) is null then
     return;
   end if;
   foreach type_index in array all_groups() || types loop
-    next_at := (select min(due) from admission_request where type = type_index);
+    -- The index is read backwards where it can be, since the newest entries are the least likely to be dead.
+    next_at := coalesce(
+      (select max(due) from admission_request where type = type_index and due <= clock()),
+      (select min(due) from admission_request where type = type_index and due > clock()));
     if next_at <= clock() then
-      if try_admission_lock(type_index) then
-        with taken as (
-          delete from admission_request where ctid = any(array(
-            select ctid from (
-              select ctid, sum(size) over (order by due, id rows unbounded preceding) as so_far
-              from admission_request where type = type_index and due <= clock() order by due, id limit 200) oldest
-            where so_far <= 2000))
-          returning due, frees, created_at, admission_request.keys)
-        select array(select distinct unnest(taken.keys) from taken),
-          array(select distinct unnest(taken.keys) from taken where due > 'epoch'),
-          (select jsonb_object_agg(key, at) from taken, to_jsonb(created_at) at, unnest(taken.keys) key where frees)
-        into keys, timed_keys, freed_at;
-        if type_index = all_groups() then
-          perform advance_group_queues(keys, freed_at);
-        else
-          -- These keys were to be looked at when some of their starts stop counting against a rate.
-          delete from rate_use where ctid = any(array(
-            select expired.ctid from unnest(timed_keys) k, lateral (
-              select ctid from rate_use where (type, key) = (type_index, k) and expires_at <= (select clock()) offset 0) expired));
-          perform advance_limit_queues(type_index, keys);
-        end if;
-        next_at := (select min(due) from admission_request where type = type_index);
-      else
-        next_at := clock() + seconds(0.005);
-      end if;
+      next_at := case when try_admission_lock(type_index) then process_due_requests(type_index) else clock() + seconds(0.005) end;
     end if;
     soonest := least(soonest, date_part('epoch', next_at - clock()));
   end loop;

@@ -189,6 +189,11 @@ def is_direct(conn: psycopg.BaseConnection[Any]) -> bool:
     return conn.prepare_threshold == _ONLY_WHEN_ASKED
 
 
+def poll_interval(conn: psycopg.BaseConnection[Any] | None, usual: float) -> float:
+    """The time between a listener's polls. It is less behind a pooler, where no notification comes."""
+    return usual if conn is None or is_direct(conn) else usual / 10
+
+
 def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:
     """True on Leafwork's own direct connections. None leaves it to the connection's settings."""
     return is_direct(conn) or None

@@ -34,6 +34,9 @@ class ListeningConnection:
             self.close()
             raise
 
+    def poll_interval(self, usual: float) -> float:
+        return driver.poll_interval(self._conn, usual)
+
     def _connect(self) -> psycopg.Connection[Any]:
         self._conn = conn = driver.connect(self._database.dsn())
         driver.set_up(conn)

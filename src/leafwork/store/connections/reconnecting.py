@@ -31,6 +31,8 @@ class ReconnectingConnection:
 
     When the connection is lost, each of those is called with an empty payload, since notifications may be
     missed until it is back. A statement that gets no answer in `timeout` seconds counts as a lost connection.
+
+    Behind a pooler it does not listen, since a LISTEN would stay on a connection that other clients get next.
     """
 
     def __init__(
@@ -46,6 +48,9 @@ class ReconnectingConnection:
         self._lock = asyncio.Lock()
         self._usual_timeout = self._timeout = timeout
         self._failures = 0
+
+    def poll_interval(self, usual: float) -> float:
+        return driver.poll_interval(self._conn, usual)
 
     async def run(self, operation: Operation[T]) -> T:
         """Runs an operation once. After DatabaseUnavailable, it may or may not have been committed."""
@@ -116,12 +121,12 @@ class ReconnectingConnection:
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
         await driver.aset_up(conn)
-        for channel in self._listeners:
+        for channel in self._listeners if driver.is_direct(conn) else ():
             await conn.execute(f'listen "{channel}"'.encode())
         return conn
 
     def _deliver(self, channel: str, payload: str) -> None:
-        # Behind a pooler, a connection may also hear what an earlier client listened to.
+        # Behind a pooler, a connection may hear what another client listened to.
         if listener := self._listeners.get(channel):
             listener(payload)
 

@@ -67,6 +67,27 @@ begin
   end loop;
 end $$;
 
+-- Gives each node's priority and whether it is paused, which pass from parents to children. `declared` has a priority
+-- for each spec. Either array is null where no node has anything but the default.
+-- Locks: none.
+create or replace function inherit_options(
+  forest forest, declared integer[], stored_parents job[], out priorities integer[], out paused boolean[]
+) language plpgsql as $$
+declare
+  spec_of constant integer[] := forest.spec_of;
+begin
+  if array_remove(declared, null) <> '{}' or stored_parents <> '{}' then
+    priorities := inherit_from_parents(
+      array(select declared[unnest(spec_of)]), forest.parents, forest.owners,
+      array(select nullif(priority, 0) from unnest(stored_parents)));
+  end if;
+  if stored_parents <> '{}' then
+    paused := inherit_from_parents(
+      array_fill(null::boolean, array[cardinality(spec_of)]), forest.parents, forest.owners,
+      array(select nullif(stored.paused, false) from unnest(stored_parents) stored));
+  end if;
+end $$;
+
 -- Inserts the nodes that have an id into `job`, puts the parents among them into `waiting`, and routes the leaves.
 -- `types` and `declared`, the priorities, have an entry for each spec, and `stored_parents` has one for each owner.
 -- Locks: the caller holds the trees of `stored_parents`, and has taken the nodes' unique keys.
@@ -80,22 +101,14 @@ declare
   owners constant integer[] := forest.owners;
   now constant timestamptz := clock();
   names text[];
-  priorities integer[];
+  inherited constant record := inherit_options(forest, declared, stored_parents);
+  priorities constant integer[] := inherited.priorities;
+  paused constant boolean[] := inherited.paused;
   roots bigint[] := ids;
   pending integer[] := array_fill(0, array[cardinality(ids)]);
-  paused boolean[];
 begin
   if json_array_length(forest.names) > 0 then
     names := array(select json_array_elements_text(forest.names));
-  end if;
-  if array_remove(declared, null) <> '{}' or stored_parents <> '{}' then
-    priorities := inherit_from_parents(
-      array(select declared[unnest(spec_of)]), parents, owners, array(select nullif(priority, 0) from unnest(stored_parents)));
-  end if;
-  if stored_parents <> '{}' then
-    paused := inherit_from_parents(
-      array_fill(null::boolean, array[cardinality(ids)]), parents, owners,
-      array(select nullif(stored.paused, false) from unnest(stored_parents) stored));
   end if;
   if 0 <> any(parents) then
     select * into roots, pending from link_nodes(ids, parents, owners, stored_parents, roots, pending);
@@ -131,6 +144,32 @@ begin
   end if;
 end $$;
 
+-- For each spec, the index of its type, which is null if that is contested, and its own or else its task's priority.
+-- Locks: none.
+create or replace function resolve_specs(specs job_spec[], out types integer[], out priorities integer[])
+language plpgsql as $$
+declare
+  names constant text[] := array(select distinct type from unnest(specs));
+  indexes constant integer[] := usable_indexes(names);
+begin
+  select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
+  into types, priorities from (select indexes[array_position(names, type)], priority from unnest(specs) offset 0) k (index);
+end $$;
+
+-- A fatal refusal for each owner that has a node whose type is contested.
+-- Locks: none.
+create or replace function collision_refusals(forest forest, specs job_spec[], types integer[])
+returns refusal[] language plpgsql as $$
+declare
+  owners constant integer[] := forest.owners;
+begin
+  return array(
+    select distinct on (owners[n]) (n, true, 'TypeCollision', format(
+      'job type %L has a contested index, so nothing was inserted. Run `leafwork types --repair`.',
+      (specs[k]).type), null)::refusal
+    from unnest(forest.spec_of) with ordinality node (k, n) where types[k] is null order by owners[n], n);
+end $$;
+
 -- Inserts the nodes of the wanted owners (all, if null), and gives each node's id, which is null if it was left out.
 -- `parent_ids` has, for each owner, the stored job that is the parent of its -1 nodes. `required` says that such a node
 -- may not be left out as a duplicate. `due` is the time of the nodes that have none of their own. The job types must
@@ -143,10 +182,8 @@ create or replace function insert_trees(
 declare
   owners constant integer[] := forest.owners;
   specs job_spec[];
-  names text[];
-  indexes integer[];
+  resolved record;
   types integer[]; -- for each spec
-  priorities integer[]; -- for each spec
   has_tenants boolean;
   has_keys boolean;
   stored_parents job[] := '{}';
@@ -156,17 +193,11 @@ declare
 begin
   select array_agg(k), count(tenant) > 0, count(unique_key) > 0
   into specs, has_tenants, has_keys from json_populate_recordset(null::job_spec, forest.specs) k;
-  names := array(select distinct type from unnest(specs));
-  indexes := usable_indexes(names);
-  select array_agg(index), array_agg(coalesce(priority, (select priority from task where type = index)))
-  into types, priorities from (select indexes[array_position(names, type)], priority from unnest(specs) offset 0) k (index);
+  resolved := resolve_specs(specs);
+  types := resolved.types;
   refusals := '{}';
-  if array_position(indexes, null) is not null then
-    refusals := array(
-      select distinct on (owners[n]) (n, true, 'TypeCollision', format(
-        'job type %L has a contested index, so nothing was inserted. Run `leafwork types --repair`.',
-        (specs[k]).type), null)::refusal
-      from unnest(forest.spec_of) with ordinality node (k, n) where types[k] is null order by owners[n], n);
+  if array_position(types, null) is not null then
+    refusals := collision_refusals(forest, specs, types);
     wanted := array(
       select unnest(coalesce(wanted, owners)) except select owners[node] from unnest(refusals));
   end if;
@@ -186,7 +217,7 @@ begin
     select * into ids, duplicates, follow_ups from take_keys(forest, ids, specs, types, tenants, required);
     refusals := refusals || duplicates;
   end if;
-  perform write_nodes(forest, ids, specs, types, priorities, tenants, stored_parents, due, follow_ups <> '{}');
+  perform write_nodes(forest, ids, specs, types, resolved.priorities, tenants, stored_parents, due, follow_ups <> '{}');
   if has_keys then
     perform make_joinable(ids);
   end if;
@@ -218,6 +249,9 @@ declare
   type_index integer;
   id bigint;
 begin
+  if sequences_are_new() then
+    perform catch_up_sequences();
+  end if;
   select index, coalesce(job_priority, (select priority from task where type = index), 0) into type_index, job_priority
   from (select index from usable_index(type_name) offset 0) usable;
   if type_index is not null then
@@ -243,6 +277,9 @@ declare
   inserted record;
   added integer;
 begin
+  if sequences_are_new() then
+    perform catch_up_sequences();
+  end if;
   if unknown <> '{}' then
     -- Under a stricter isolation level, a row that another connection adds now would not be seen.
     if not may_intern and current_setting('transaction_isolation') = 'read committed' then

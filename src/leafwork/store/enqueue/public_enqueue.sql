@@ -27,7 +27,7 @@ begin
     end if;
   end if;
   planned := document_forest(document);
-  answer := enqueue_forest(planned, null, true);
+  answer := enqueue_forest(planned, null::bigint, true);
   select * into refused from json_populate_recordset(null::refusal, answer -> 'refusals') order by fatal desc, node limit 1;
   if refused.fatal then
     raise exception using message = refused.message, errcode = case refused.error

@@ -12,6 +12,9 @@ class Facts(msgspec.Struct):
     unserved: list[tuple[str, int]]  # type, due jobs
     paused_types: list[str]
     snapshots: list[tuple[str, int | None, int]]  # holder, seconds, transactions behind
+    hidden_snapshots: int  # held by processes whose transactions this role may not see
+    counts_rows: bool  # whether this server knows of dead rows
+    sequences_behind: list[str]
     bloated: list[tuple[str, int]]  # table, dead rows
     long_running: list[tuple[int, str | None, int, str | None]]  # job, type, seconds, worker
     broken: dict[str, list[int]]  # rule, jobs

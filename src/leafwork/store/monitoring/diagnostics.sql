@@ -62,6 +62,8 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
       and not exists (select from revoked where revoked.job = holder.job)
       and not exists (select from live where id = holder.job and resumable)
     union all
+    select 'a group has at most one head', min(job) from group_head group by key having count(*) > 1
+    union all
     select 'a group with a queue has a head or an admission request', min(job) from group_queue queued
     where not exists (select from group_head where key = queued.key)
       and not exists (select from requested where (type, key) = (all_groups(), queued.key)) group by key
@@ -76,14 +78,14 @@ set search_path = {{schema}}, pg_temp set jit = off set enable_nestloop = off as
 $$;
 
 -- Signs of trouble: unsafe server settings, due jobs that no worker serves, paused types, old snapshots that hold
--- vacuum back, bloated tables, jobs that have run for over an hour, and broken invariants.
+-- vacuum back, bloated tables, sequences that are behind, jobs that have run for over an hour, and broken invariants.
 -- Locks: none.
 create or replace function read_diagnostics() returns json language sql stable set search_path = {{schema}}, pg_temp set jit = off as $$
   select json_build_object(
     'server', current_setting('server_version'),
     'revision', (select revision from version),
     'unsafe_settings', array(
-      select name from unnest('{fsync,synchronous_commit,full_page_writes,autovacuum}'::text[]) name
+      select name from unnest('{fsync,synchronous_commit,full_page_writes,autovacuum,track_counts}'::text[]) name
       where current_setting(name) = 'off'),
     'unserved', array(
       select json_build_array(known_type.name, count(*)) from placement join job on id = job join known_type on index = type
@@ -93,14 +95,21 @@ create or replace function read_diagnostics() returns json language sql stable s
     'paused_types', array(select name from paused_type join known_type on index = type order by name),
     'snapshots', array(
       select json_build_array(holder, date_part('epoch', clock() - since)::bigint, behind) from (
-        select format('process %s (%s, %s)', pid, coalesce(nullif(application_name, ''), usename), state), xact_start,
+        select format('process %s (%s, %s)', pid, coalesce(nullif(application_name, ''), usename), coalesce(state, 'hidden')), xact_start,
           greatest(age(backend_xmin), age(backend_xid))
         from pg_stat_activity
-        where (datname = current_database() or backend_type = 'walsender') and backend_type is distinct from 'autovacuum worker'
+        where (datname = current_database() or datname is null or backend_type = 'walsender') and backend_type is distinct from 'autovacuum worker'
         union all select format('prepared transaction %L', gid), prepared, age(transaction) from pg_prepared_xacts
         union all select format('replication slot %L', slot_name), null, age(xmin) from pg_replication_slots
       ) held (holder, since, behind)
       where behind > 100000 or (behind is not null and since < clock() - interval '5 minutes')),
+    -- Another role's process shows that it holds a snapshot, and not since when. Autovacuum has no role.
+    'hidden_snapshots', (
+      select count(*) from pg_stat_activity
+      where backend_type is null and usesysid is not null and coalesce(datname = current_database(), true)
+        and coalesce(backend_xmin, backend_xid) is not null),
+    'counts_rows', current_setting('track_counts')::boolean and not pg_is_in_recovery(),
+    'sequences_behind', array(select distinct name from sequences_behind() order by name),
     'bloated', array(
       select json_build_array(relname, n_dead_tup) from pg_stat_user_tables
       where schemaname = {{schema_name}} and n_dead_tup > greatest(100000, n_live_tup) order by n_dead_tup desc),

@@ -73,6 +73,7 @@ begin
     set succeeded = activity.succeeded + excluded.succeeded, failed = activity.failed + excluded.failed,
       dead = activity.dead + excluded.dead, timed = activity.timed + excluded.timed, seconds = activity.seconds + excluded.seconds)
   select count(*) into taken from timed;
+  perform mark_sequences();
   return prune_metrics(most) or taken = most;
 end $$;
 

@@ -20,6 +20,8 @@
 --   actions/      idempotent_request
 --   schedules/    schedule, schedule_run
 --   waits/        wait, event
+--   replication/  sequence_mark
+--   schema/       deferred_notification
 --   processes/    all the rest, apart from `version`, which has the schema's revision
 --
 -- ENTRY POINTS. A function with the template mark `entry` is called from outside. The mark sets the search path and
@@ -135,31 +137,6 @@ end $$;
 create or replace function members(jobs int8multirange) returns table (job bigint) language sql immutable as $$
   select generate_series(lower(run), upper(run) - 1) from unnest(jobs) run
 $$;
-
--- Sends a notification on one of this schema's channels when the transaction commits.
--- Locks: none until the commit, during which NOTIFY holds a server-wide lock.
-create or replace function notify_topic(topic text, payload text) returns void language sql as $$
-  select pg_notify({{schema_name}} || '.' || topic, payload)
-$$;
-
--- Tells idle workers that there is work. NOTIFY holds a server-wide lock through its commit, so only the first 16 calls
--- in each tenth of a second use it. Of the rest, each power of two says "busy", and workers then poll. The counter is a
--- sequence, since no transaction can block one: its high bits have the tenth of a second, and its low 20 the calls.
--- Locks: as notify_topic, when it sends.
-create or replace function notify_workers() returns void language plpgsql as $$
-declare
-  period constant bigint := (date_part('epoch', clock_timestamp()) * 10)::bigint << 20;
-  calls bigint := nextval('notify_throttle') - period;
-begin
-  if calls not between 0 and 1 << 20 then
-    calls := setval('notify_throttle', period) - period;
-  end if;
-  if calls < 16 then
-    perform notify_topic('ready', '');
-  elsif calls & (calls - 1) = 0 then
-    perform notify_topic('ready', 'busy');
-  end if;
-end $$;
 
 -- Whether a job has yet to end. Gives no row if there is no such job.
 -- Locks: none.

@@ -1,6 +1,7 @@
 """Installing and upgrading the schema, and checking for job-type collisions beforehand."""
 
 import hashlib
+import re
 from typing import Any
 
 import msgspec
@@ -28,8 +29,8 @@ begin
     raise exception using errcode = 'LW001', message =
       'Leafwork needs a database that can hold any text. Use UTF8, not ' || getdatabaseencoding() || '.';
   end if;
+  set local lock_timeout = 0;
   perform pg_advisory_xact_lock(hashtextextended('{lock}', 0));
-  -- Other sessions queue up behind a lock that this one waits for, so it must not wait long.
   set local lock_timeout = '{lock_timeout}';
   set local search_path = {quoted};
   set local check_function_bodies = off;
@@ -50,6 +51,7 @@ begin
   if installed.revision > {revision} then
     perform admits({revision});
   elsif (installed.migrations, installed.digest) <> ({count}, '{digest}') then
+{take_locks}
 {steps}
     update version set (migrations, revision, digest) = ({count}, {revision}, '{digest}');
   end if;
@@ -57,6 +59,72 @@ begin
     set_config('check_function_bodies', callers_checks, true);
 end $leafwork$;
 """
+
+
+# Callers lock tables and views in any order, so the migration takes all that it needs before it changes any.
+_TAKE_LOCKS = """\
+    declare
+      give_up_at constant timestamptz := clock_timestamp() + interval '{lock_timeout}';
+      deadlock_check constant interval := current_setting('deadlock_timeout');
+      -- Others wait while a try lasts, so it ends before they would time out or be taken for deadlocked.
+      longest constant interval := (
+        select least(min(reset_val::integer), 1000) / 2 * interval '1 ms' from pg_settings
+        where name in ('deadlock_timeout', 'statement_timeout', 'lock_timeout') and reset_val <> '0');
+      wanted regclass[] := array(
+        select oid from pg_class where relnamespace = '{quoted}'::regnamespace
+          and relname = any('{{{relations}}}')
+          and (relkind = 'v' or relkind = 'r' and installed.migrations < {count})
+        order by relname <> 'jobs', relname <> 'job_type', relkind desc, oid);
+      relation regclass;
+      length interval;
+      ends_at timestamptz;
+    begin
+      loop
+        length := longest * greatest(random() ^ 2, 0.05);
+        ends_at := clock_timestamp() + length;
+        begin
+          -- A session that waits already must not have its one check for a deadlock during the try.
+          if not exists (
+            select from pg_locks waiting join pg_locks held using (pid) where held.relation = any(wanted)
+              and waiting.waitstart + deadlock_check
+                between clock_timestamp() - longest / 4 and ends_at + longest / 4)
+          then
+            foreach relation in array wanted loop
+              perform set_config('lock_timeout', greatest(
+                1, date_part('epoch', ends_at - clock_timestamp()) * 1000)::integer::text, true);
+              -- This changes nothing. Unlike LOCK, it takes a view without the tables below it.
+              execute format('alter table %s owner to %s', relation,
+                (select relowner::regrole from pg_class where oid = relation));
+            end loop;
+            exit;
+          end if;
+        exception when lock_not_available or deadlock_detected then
+          wanted := relation || array_remove(wanted, relation);
+        end;
+        if clock_timestamp() > give_up_at then
+          raise lock_not_available using message = format(
+            'the migration reached its lock timeout on %s, and changed nothing. '
+            'End the transactions that have it open, or try again.', wanted[1]);
+        end if;
+        perform pg_sleep(date_part('epoch', length) / 2);
+      end loop;
+      set local lock_timeout = '{lock_timeout}';
+    end;
+"""
+
+# A role's timeouts are meant for its queries. The script cannot lift them, since they start before it does.
+_LIFT_TIMEOUTS = """
+    select set_config(name, '0', true) from pg_settings
+    where name in ('statement_timeout', 'transaction_timeout')"""
+
+_RELATIONS = re.compile(
+    r"(?:create table|alter table|replace view|drop view(?: if exists)?|index \w+ on)\s+(\w+(?:,\s+\w+)*)"
+)
+
+
+def _relations(sources: list[str]) -> str:
+    """The tables and views that these files make or change. The schema may hold others, which are users'."""
+    return ", ".join(sorted({*re.findall(r"\w+", " ".join(_RELATIONS.findall("".join(sources))))}))
 
 
 def _execute(source: str) -> str:
@@ -77,6 +145,12 @@ def script(schema: Schema) -> str:
         lock=schema.channel("migrate"),
         lock_timeout=LOCK_TIMEOUT,
         count=len(migrations),
+        take_locks=_TAKE_LOCKS.format(
+            quoted=schema.quoted,
+            lock_timeout=LOCK_TIMEOUT,
+            count=len(migrations),
+            relations=_relations(migrations + definitions),
+        ),
         digest=hashlib.sha256("".join(definitions).encode()).hexdigest(),
         steps="\n\n".join([*steps, *map(_execute, definitions)]),
     )
@@ -90,6 +164,7 @@ def migrate(conn: psycopg.Connection[Any], schema: Schema) -> bool:
     """Brings the schema to this release's revision, in one transaction. Returns whether it changed."""
     with conn.transaction():
         conn.execute("set transaction isolation level read committed")
+        conn.execute(_LIFT_TIMEOUTS)
         conn.execute(script(schema).encode())
         return bool(_value(conn, f"select xmin = pg_current_xact_id()::xid from {schema.quoted}.version"))
 

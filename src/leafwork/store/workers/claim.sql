@@ -114,6 +114,9 @@ begin
     perform finish_withdrawals(); -- its own locks would not keep this transaction from claiming those jobs
   end if;
   if last_jobs is null then
+    if sequences_are_new() then
+      perform catch_up_sequences();
+    end if;
     next_due := promote_due_jobs(types);
     last_priorities := array_fill(null::integer, array[cardinality(types)]);
     last_jobs := last_priorities;

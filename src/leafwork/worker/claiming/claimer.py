@@ -201,7 +201,8 @@ class Claimer:
 
     def _poll_interval(self, now: float, claim: Claim) -> float:
         """Polling is quick only while work arrives without a notification."""
-        gap = min((now - self._unannounced_at) / 4, DRAIN_POLL if self._settings.drain else LONGEST_POLL)
+        longest = DRAIN_POLL if self._settings.drain else self.connection.poll_interval(LONGEST_POLL)
+        gap = min((now - self._unannounced_at) / 4, longest)
         return max(SHORTEST_POLL, gap if claim.next_due is None else min(gap, claim.next_due))
 
     async def _drained(self) -> bool:
@@ -211,6 +212,6 @@ class Claimer:
 
     async def _reconcile(self) -> None:
         """Learns which of its jobs were cancelled or lost, and releases claims whose answer never came."""
-        self._reconcile_at = time.monotonic() + RECONCILE_INTERVAL
+        self._reconcile_at = time.monotonic() + self.connection.poll_interval(RECONCILE_INTERVAL)
         leases = self._dispatcher.in_flight.leases()
         self._dispatcher.revoke(await self.connection.run(registry.reconcile(self._worker, leases)))

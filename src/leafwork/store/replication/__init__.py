@@ -1,0 +1,1 @@
+"""What keeps a copy that logical replication makes ready to take over."""
