@@ -78,6 +78,8 @@ def test_a_job_whose_own_connection_breaks_runs_again(app, writer, written, sql,
     handle = app.enqueue(writer(then).job(1))
     app.work(drain=True, concurrency=1)
     assert (cuts, written(), handle.status().attempt) == ([[(True,)]], [1], 1 + notices)
+    reasons = [each.reason.partition(":")[0] for each in handle.status().interruptions]
+    assert reasons == ([] if notices else ["its transaction could not commit"])
 
 
 def test_a_commit_that_fails_is_a_failed_attempt(app, writer, written, sql):

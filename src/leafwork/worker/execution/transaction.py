@@ -10,13 +10,14 @@ from typing import Any
 import psycopg
 
 from leafwork.errors import ConfigurationError, Snooze
+from leafwork.jobs.failures import MAX_ERROR, describe_error, storable
 from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
 from leafwork.store.jobs.tree_locks import Locked
 from leafwork.store.operation import Plan, afollow, follow
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Attempt, Call, released
-from leafwork.worker.execution.outcomes import Committed, Completed
+from leafwork.worker.execution.outcomes import Committed, Completed, Snoozed
 
 TRANSIENT_ERROR_DELAY = 0.25
 _LOCK_CONFLICTS = ("40P01", "55P03")  # a deadlock, and a lock that is not available
@@ -76,7 +77,11 @@ class Transaction:
         except Exception as error:
             # If the commit went through after all, the job is off its lease and this failure is ignored.
             cause = Snooze(TRANSIENT_ERROR_DELAY) if self._costs_no_attempt(call, error) else error
-            call.runner.fail(call, _completed(call), cause)
+            call.runner.fail(call, attempts := _completed(call), cause)
+            reason = f"its transaction could not commit: {storable(describe_error(error), MAX_ERROR)}"
+            for attempt in attempts:
+                if isinstance(snooze := attempt.outcome, Snoozed):
+                    snooze.interruption = snooze.interruption or reason
         for attempt in _completed(call):
             attempt.outcome = Committed()
 
@@ -108,7 +113,7 @@ def _completion(call: Call, attempts: list[Attempt]) -> Plan[claims.Completion]:
     report = call.runner.complete(attempts)
     answer = yield from call.runner.runtime.tree_waits.report({each.job.root_id for each in attempts}, report)
     if isinstance(answer, Locked):
-        raise psycopg.errors.LockNotAvailable
+        raise psycopg.errors.LockNotAvailable("another transaction holds its tree")
     return answer
 
 
