@@ -1,1 +1,2 @@
-"""Runs random work on real workers while they and PostgreSQL are killed, and checks that nothing is lost."""
+"""Runs random work on real workers among crashes, bad handlers and a troubled database. Checks that nothing
+is lost or doubled, and that good work keeps moving."""

@@ -24,7 +24,11 @@ class Expectation:
     interruptible: bool = False
     """Whether a deadline or a cancel may interrupt it. Only then is it retried, as a retry hides faults."""
     cancellable: bool = True
-    """False for a BPMN instance, since a cancelled instance cannot be retried."""
+    """False for a BPMN instance, since a cancelled instance cannot be retried, and for a bad job."""
+    dies_of: str = DOOMED
+    """Appears in the root's error, if its value is DOOMED."""
+    retried: bool = False
+    """Whether the operator has retried any of its jobs, which then start again."""
 
 
 Case = tuple[Tree[Any], Expectation]

@@ -1,7 +1,7 @@
-"""The checks. Each yields one line for every fault that it finds."""
+"""The checks that nothing was lost or doubled. Each yields one line for every fault that it finds."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from soak.case import DOOMED, Expectation
 from soak.server import Server
@@ -11,13 +11,14 @@ Expected = Mapping[int, Expectation]
 LIVE = "from leafwork.job where not exists (select from leafwork.outcome where job = id)"
 
 
-def find_faults(server: Server, expected: Expected) -> list[str]:
+def find_faults(server: Server, expected: Expected, uncertain: list[tuple[int, Expectation]]) -> list[str]:
+    """`uncertain` has the trees that may not have been committed, whose ids may since be others'."""
     return [
         *stuck_jobs(server),
         *broken_invariants(server),
         *wrong_values(server, expected),
         *wrong_sizes(server, expected),
-        *wrong_writes(server, expected),
+        *wrong_writes(server, [*expected.items(), *uncertain]),
     ]
 
 
@@ -38,7 +39,11 @@ def broken_invariants(server: Server) -> Iterator[str]:
 def wrong_values(server: Server, expected: Expected) -> Iterator[str]:
     query = "select job, state::text, result::json, error from leafwork.outcome where job = any(%s::bigint[])"
     found = {
-        root: value if state == "succeeded" else DOOMED if DOOMED in error else f"{state} ({error})"
+        root: value
+        if state == "succeeded"
+        else DOOMED
+        if expected[root].dies_of in error
+        else f"{state} ({error})"
         for root, state, value, error in server.rows(query, list(expected))
     }
     for root, expectation in expected.items():
@@ -55,9 +60,9 @@ def wrong_sizes(server: Server, expected: Expected) -> Iterator[str]:
             yield f"size: tree {root} has {size} jobs, not {least} to {most}"
 
 
-def wrong_writes(server: Server, expected: Expected) -> Iterator[str]:
+def wrong_writes(server: Server, expected: Iterable[tuple[int, Expectation]]) -> Iterator[str]:
     written = Counter(key for (key,) in server.rows("select key from written"))
-    for root, expectation in expected.items():
+    for root, expectation in expected:
         for keys, least in (expectation.writes, 1), (expectation.optional_writes, 0):
             for key in keys:
                 if not least <= (times := written.pop(key, 0)) <= 1:

@@ -32,18 +32,22 @@ class Operator:
             self._act_at_random()
         while self._follow_ups and self._follow_ups[0][0] < time.monotonic():
             _, action, root, job = heapq.heappop(self._follow_ups)
+            if root in self._submissions.locked:
+                self._follow_up(action, root, job, 0.1)
             # A tree that has left `open` is no longer watched, so a retry must not restart it.
-            if action == "resume" or root in self._submissions.open:
+            elif action == "resume" or root in self._submissions.open:
                 self._act(action, job)
 
     def _act_at_random(self) -> None:
         random = self._random
-        root = random.choice(list(self._submissions.open))
+        if (root := self._submissions.pick_unlocked(random)) is None:
+            return
         jobs = self._server.run_with_retry(lambda _: app.handle(root).jobs)
         job = root if random.random() < 0.3 else random.choice(jobs).id
         action = random.choice(["cancel"] * 2 * self._submissions.open[root].cancellable + ["pause", "retry"])
         if action == "cancel":
             self._submissions.open[root].interruptible = True
+        self._submissions.open[root].retried |= action == "retry"
         self._act(action, job)
         if action == "pause":
             self._follow_up("resume", root, job, random.random())

@@ -3,15 +3,22 @@
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
-from soak import checks
+import psycopg
+
+from soak import checks, role, start_checks
 from soak.app import TABLES
+from soak.callers import Callers
 from soak.chaos import Chaos
+from soak.network import Network, NoNamespaces
 from soak.operator import Operator
 from soak.server import Server
 from soak.settings import Settings
+from soak.stream import Stream
 from soak.submissions import Submissions
 from soak.workers import Workers
 from soak.workloads import MODELS, app
@@ -26,47 +33,103 @@ class Run:
     """The database stays up until `close`, so that it can be checked more than once."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
-        self.settings = settings
+        self.settings, self.starts_folder = settings, folder / "starts"
         self.counts: Counter[str] = Counter()
+        self.left_out: list[str] = []
+        """The troubles that this machine cannot have, each with the reason."""
+        self.quiet_since = 0.0
+        """When the last trouble was over."""
         self._faults: list[str] = []
         self._inspections = 0
         with ExitStack() as stack:
-            self.server = stack.enter_context(closing(Server(folder / "postgres")))
-            stack.enter_context(app).configure(self.server.dsn)
-            app.migrate()
-            app.deploy(*MODELS)
-            self.server.run_with_retry(lambda conn: conn.execute(TABLES))
-            self._workers = stack.enter_context(closing(Workers(folder, self.server.dsn, settings.lease)))
+            self.network = self._make_network(stack)
+            self.server = server = stack.enter_context(closing(Server(folder / "postgres", self.network)))
+            stack.enter_context(app).configure(server.url())
+            self._install()
+            links = self.network.links if self.network else []
+            self.submissions = Submissions(settings.seed, server, self.counts)
+            self.stream = stack.enter_context(closing(Stream(settings, server)))
+            self.callers = stack.enter_context(
+                closing(Callers(server, self.submissions, self.stream, self.counts))
+            )
+            self.workers = stack.enter_context(closing(Workers(folder, server, settings, links)))
             self.close = stack.pop_all().close
-        self.submissions = Submissions(settings.seed, self.server, self.counts)
-        self._chaos = Chaos(settings, self.server, self._workers, self.counts)
-        self._operator = Operator(settings.seed, self.server, self.submissions, self.counts)
+        self._chaos = Chaos(self.settings, server, self.workers, self.submissions, self.callers, self.counts)
+        self._operator = Operator(settings.seed, server, self.submissions, self.counts)
+
+    def _make_network(self, stack: ExitStack) -> Network | None:
+        try:
+            return stack.enter_context(closing(Network()))
+        except NoNamespaces as reason:
+            self.left_out.append(f"remote workers that are cut off, since {reason}")
+            self.settings = replace(self.settings, cuts=0)
+            return None
+
+    def _install(self) -> None:
+        app.migrate()
+        app.deploy(*MODELS)
+        with psycopg.connect(self.server.url()) as conn:
+            conn.execute(TABLES)
+            self.left_out += [f"{name}, which this PostgreSQL lacks" for name in role.missing_timeouts(conn)]
 
     def execute(self) -> None:
-        """Returns when all trees have finished, or when none has finished within the stall timeout."""
+        """Returns when all work has finished, or when it is stuck."""
+        self._chaos.catch_up()
+        self.stream.start()
+        is_moving = self._work() and self._await_workers()
+        self.stream.stop()
+        if is_moving:
+            self._await(lambda: not self.server.rows(f"select id {checks.LIVE} limit 1"))
+
+    def _work(self) -> bool:
+        """Submits the trees among the troubles. Returns False if none finishes within the stall timeout."""
         settings, submissions = self.settings, self.submissions
         batch, backlog = min(BATCH, settings.jobs // 50 + 1), min(BACKLOG, settings.jobs // 5 + 1)
         moved_at = time.monotonic()
         while time.monotonic() - moved_at < settings.stall_timeout:
-            self._workers.replace_exited()
-            caught_up = self._chaos.catch_up(submissions.jobs)
+            self.workers.replace_exited()
+            caught_up = self._chaos.catch_up()
             if caught_up and submissions.jobs < settings.jobs and submissions.backlog < backlog:
                 submissions.submit(batch)
                 self._inspect()
             elif caught_up and not submissions.open and self._is_quiet():
-                return
+                return True
             else:
                 time.sleep(TICK)
             self._operator.catch_up()
             if submissions.collect():
                 moved_at = time.monotonic()
         self._faults.append(f"stuck: no tree ended for {settings.stall_timeout:g} seconds")
+        return False
+
+    def _is_quiet(self) -> bool:
+        """Whether all troubles are over."""
+        self.server.await_recovery()
+        return self.workers.are_undisturbed and self.callers.are_done and self._operator.is_done
+
+    def _await_workers(self) -> bool:
+        """Every command must serve again. By then, the checks see any harm done by one that was frozen."""
+        time.sleep(self.settings.lease / 2)
+        self.quiet_since = time.time()
+        return self._await(lambda: not self.workers.idle_since(self.quiet_since))
+
+    def _await(self, condition: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + self.settings.stall_timeout
+        while not (met := condition()) and time.monotonic() < deadline:
+            self.workers.replace_exited()
+            time.sleep(TICK)
+        return met
 
     def faults(self) -> list[str]:
+        expected = self.submissions.expected
         return [
             *self._faults,
-            *self._workers.faults(),
-            *checks.find_faults(self.server, self.submissions.expected),
+            *self.workers.faults(),
+            *(f"idle: {name} never took a job again" for name in self.workers.idle_since(self.quiet_since)),
+            *self.callers.faults(),
+            *checks.find_faults(self.server, expected, self.callers.enqueued),
+            *start_checks.find_faults(self.starts_folder, self.server, self.settings, expected),
+            *self.stream.faults(),
         ]
 
     def _inspect(self) -> None:
@@ -75,10 +138,3 @@ class Run:
             self._inspections += 1
             self._faults += checks.broken_invariants(self.server)
             print(f"{self.submissions.jobs:,} jobs submitted, {len(self._faults)} faults", file=sys.stderr)
-
-    def _is_quiet(self) -> bool:
-        """Whether no work is left. Frozen workers resume first, so that the checks see any harm they do."""
-        self.server.await_recovery()
-        self._workers.await_unfreezing()
-        time.sleep(self.settings.lease / 2)
-        return self._operator.is_done and not self.server.rows(f"select id {checks.LIVE} limit 1")

@@ -7,14 +7,15 @@ from functools import partial
 from random import Random
 
 from soak.case import DOOMED, Case, Expectation
-from soak.server import Connection, Server
+from soak.postgres import Connection
+from soak.server import Server
 from soak.workloads import WORKLOADS, app
 
 
-def cases(seed: int) -> Iterator[tuple[int, Case]]:
+def cases(seed: int) -> Iterator[Case]:
     for number in itertools.count():
         random = Random(f"{seed} case {number}")
-        yield number, random.choice(WORKLOADS)(str(number), random)
+        yield random.choice(WORKLOADS)(str(number), random)
 
 
 class Submissions:
@@ -24,6 +25,9 @@ class Submissions:
         self._cases, self._server, self._counts = cases(seed), server, counts
         self.expected: dict[int, Expectation] = {}
         self.open: dict[int, Expectation] = {}
+        self.locked: set[int] = set()
+        """The trees that a caller's open transaction holds. An action on one would wait for it."""
+        self._numbers = itertools.count()
         self.jobs = 0
         """How many jobs the trees submitted so far are certain to insert."""
 
@@ -31,13 +35,22 @@ class Submissions:
     def backlog(self) -> int:
         return sum(each.jobs + each.optional_jobs for each in self.open.values())
 
+    def pick_unlocked(self, random: Random, to_cancel: bool = False) -> int | None:
+        unlocked = [root for root in self.open if root not in self.locked]
+        roots = [root for root in unlocked if self.open[root].cancellable or not to_cancel]
+        return random.choice(roots) if roots else None
+
     def submit(self, jobs: int) -> None:
-        batch: dict[int, Case] = {}
-        goal = self.jobs + jobs
-        while self.jobs < goal:
-            number, case = next(self._cases)
-            batch[number] = case
-            self.jobs += case[1].jobs
+        """Submits random trees with at least this many jobs."""
+        chosen: list[Case] = []
+        while jobs > 0:
+            chosen.append(case := next(self._cases))
+            jobs -= case[1].jobs
+        self.submit_cases(chosen)
+
+    def submit_cases(self, chosen: list[Case]) -> None:
+        batch = {next(self._numbers): case for case in chosen}
+        self.jobs += sum(expectation.jobs for _, expectation in chosen)
         tries = itertools.count()
         roots = self._server.run_with_retry(partial(self._enqueue, batch, tries))
         self._counts["enqueues in doubt"] += next(tries) > 1
@@ -62,6 +75,8 @@ class Submissions:
         before = len(self.open)
         ended = "select job, state::text, error from leafwork.outcome where job = any(%s::bigint[])"
         for root, state, error in self._server.rows(ended, list(self.open)):
+            if root in self.locked:
+                continue
             if state != "succeeded" and DOOMED not in error and self.open[root].interruptible:
                 self._counts["retries"] += self._server.run_with_retry(app.handle(root).retry) > 0
             else:

@@ -1,4 +1,4 @@
-"""The `leafwork worker` commands, and the signals that they are sent."""
+"""The `leafwork worker` commands, and how they are killed, frozen and cut off."""
 
 import itertools
 import os
@@ -10,30 +10,44 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
-from soak import liveness
+from soak import liveness, starts
+from soak.network import Link
+from soak.server import Server
+from soak.settings import Settings
 
 COMMANDS = 3
 PROCESSES = 2
+MAX_MEMORY = 250  # megabytes
 UNHANDLED = ("Exception in thread", "exception was never retrieved")
 
 
 class Command:
-    """A supervisor with its worker processes. `folder` holds their liveness files; the log is next to it."""
+    """A supervisor with its worker processes. With a `link`, they run in its namespace."""
 
-    def __init__(self, folder: Path, dsn: str, lease: float) -> None:
-        self.folder = folder
-        self.log = folder.with_suffix(".log")
-        folder.mkdir()
-        options = ["--database-url", dsn, "--processes", str(PROCESSES), "--lease", str(lease)]
+    def __init__(
+        self, folder: Path, name: str, server: Server, settings: Settings, link: Link | None
+    ) -> None:
+        self.name, self.link = name, link
+        self.folder, self.starts = folder / "liveness" / name, folder / "starts" / name
+        self.log = folder / f"{name}.log"
+        self.folder.mkdir(parents=True)
+        self.starts.mkdir(parents=True)
+        command = [sys.executable, "-m", "leafwork", "worker", "soak.workloads:app"]
+        command += ["--database-url", server.url(link.server_address if link else None)]
+        command += ["--processes", str(PROCESSES), "--lease", str(settings.lease)]
+        command += ["--max-jobs", str(settings.max_jobs), "--max-memory", f"{MAX_MEMORY}MB"]
         with self.log.open("w") as log:
             self.supervisor = subprocess.Popen(
-                [sys.executable, "-m", "leafwork", "worker", "soak.workloads:app", *options],
+                [*(link.command_prefix if link else []), *command],
                 cwd=Path(__file__).parent.parent,
-                env={**os.environ, liveness.VARIABLE: str(folder)},
+                env={**os.environ, liveness.VARIABLE: str(self.folder), starts.VARIABLE: str(self.starts)},
                 stdout=log,
                 stderr=log,
                 process_group=0,
             )
+
+    def has_started_a_job_since(self, moment: float) -> bool:
+        return any(file.stat().st_mtime > moment for file in self.starts.iterdir())
 
     def workers(self) -> list[Path]:
         return sorted(filter(liveness.is_alive, self.folder.iterdir()))
@@ -47,9 +61,11 @@ class Command:
 class Workers:
     """All the commands of a run. Each `kill_` and `stop_` method returns whether it found a live process."""
 
-    def __init__(self, folder: Path, dsn: str, lease: float) -> None:
-        self._new = (Command(folder / f"command-{n}", dsn, lease) for n in itertools.count())
-        self._commands = [next(self._new) for _ in range(COMMANDS)]
+    def __init__(self, folder: Path, server: Server, settings: Settings, links: list[Link]) -> None:
+        names = (f"command-{n}" for n in itertools.count())
+        self._new = lambda link: Command(folder, next(names), server, settings, link)
+        self._commands = [self._new(link) for link in [*links, *[None] * (COMMANDS - len(links))]]
+        self._connected = list(links)
         self._ended: list[Command] = []
         self._timers: list[threading.Timer] = []
         self._faults: list[str] = []
@@ -59,7 +75,7 @@ class Workers:
         for command in list(self._commands):
             if (status := command.supervisor.poll()) is not None:
                 if any(command.folder.iterdir()):
-                    self._faults.append(f"{command.folder.name} ended by itself, with status {status}")
+                    self._faults.append(f"{command.name} ended by itself, with status {status}")
                 self._replace(command)
 
     def kill_worker(self, random: Random) -> bool:
@@ -87,15 +103,40 @@ class Workers:
             self._later(seconds, lambda: command.signal_all(signal.SIGCONT))
         return command is not None
 
-    def await_unfreezing(self) -> None:
-        for timer in self._timers:
-            timer.join()
+    def cut_off(self, random: Random, seconds: float) -> bool:
+        """Cuts a remote command off from the database, if one is serving and connected."""
+        links = [each.link for each in self._commands if each.link in self._connected and each.workers()]
+        if link := random.choice(links) if links else None:
+            self._connected.remove(link)
+            link.cut()
+            self._later(seconds, lambda: self._reconnect(link))
+        return link is not None
+
+    def _reconnect(self, link: Link) -> None:
+        link.restore()
+        self._connected.append(link)
+
+    @property
+    def are_undisturbed(self) -> bool:
+        """Whether none is frozen or cut off."""
+        return not any(timer.is_alive() for timer in self._timers)
+
+    def idle_since(self, moment: float) -> list[str]:
+        """The names of the commands that have started no job since then."""
+        return [each.name for each in self._commands if not each.has_started_a_job_since(moment)]
+
+    @property
+    def processes_started(self) -> int:
+        return sum(len(list(each.folder.iterdir())) for each in self._commands + self._ended)
+
+    def times_logged(self, text: str) -> int:
+        return sum(each.log.read_text().count(text) for each in self._commands + self._ended)
 
     def faults(self) -> Iterator[str]:
         yield from self._faults
         for command in self._ended:
             for worker in command.workers():
-                yield f"worker process {worker.name} outlived its supervisor, {command.folder.name}"
+                yield f"worker process {worker.name} outlived its supervisor, {command.name}"
         # A job whose thread has died is recovered by the next kill, so only the log shows the fault.
         for command in self._commands + self._ended:
             for line in command.log.read_text().splitlines():
@@ -105,6 +146,7 @@ class Workers:
     def close(self) -> None:
         for timer in self._timers:
             timer.cancel()
+            timer.join()
         for command in self._commands + self._ended:
             command.signal_all(signal.SIGKILL)
             command.supervisor.wait()
@@ -119,7 +161,7 @@ class Workers:
 
     def _replace(self, command: Command) -> None:
         self._ended.append(command)
-        self._commands[self._commands.index(command)] = next(self._new)
+        self._commands[self._commands.index(command)] = self._new(command.link)
 
     def _later(self, seconds: float, action: Callable[[], object]) -> None:
         self._timers.append(timer := threading.Timer(seconds, action))

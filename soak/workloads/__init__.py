@@ -2,9 +2,9 @@
 
 from soak.app import app
 from soak.case import Workload
-from soak.workloads import instances, trees
+from soak.workloads import bad_handlers, instances, steady_jobs, trees
 
-__all__ = ["MODELS", "WORKLOADS", "app"]
+__all__ = ["MODELS", "WORKLOADS", "app", "bad_handlers", "steady_jobs"]
 
 WORKLOADS: list[Workload] = [trees.generate, trees.generate, instances.generate]
 MODELS = [instances.MODEL]

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from leafwork import Permanent, Results, Tree, current, rollup
+from soak import starts
 from soak.app import app, awrite, write
 from soak.case import DOOMED, Case
 from soak.workloads.shapes import DEAD_CHILD, Node, combine, expect, random_tree
@@ -32,6 +33,7 @@ def build(node: Node) -> Tree[Any]:
 
 @app.task(backoff=BACKOFF)
 def step(node: Node) -> Any:
+    starts.record("good")
     if node.writes:
         write(node.key)
     if node.seconds:
@@ -41,6 +43,7 @@ def step(node: Node) -> Any:
 
 @app.task(backoff=BACKOFF)
 async def astep(node: Node) -> Any:
+    starts.record("good")
     if node.writes:
         await awrite(node.key)
     if node.seconds:
