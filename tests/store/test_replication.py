@@ -44,6 +44,8 @@ def servers(new_folder):
 
 def work_of_every_sort(app, name):
     app.task(name)(lambda: None)
+    with psycopg.connect(app.dsn) as conn:
+        conn.execute("select leafwork.enqueue(%s)", [name])
     app.enqueue(double.job(1)).cancel()
     app.enqueue_many(
         [explode.job(), app.job(name), total.job() << [double.job(2).options(group="g", unique="u")]]
@@ -89,7 +91,7 @@ def restart_sequences(app, sql):
         sql(f"alter sequence {name} restart")
 
 
-@pytest.mark.parametrize("first", ["plain enqueue", "tree", "worker"])
+@pytest.mark.parametrize("first", ["plain enqueue", "tree", "signal", "worker"])
 def test_a_copy_that_fired_no_trigger_is_mended_at_its_first_use(app, sql, first):
     app.enqueue(double.job(1))
     pruned = app.enqueue(double.job(1).options(delay=1000))
@@ -100,6 +102,8 @@ def test_a_copy_that_fired_no_trigger_is_mended_at_its_first_use(app, sql, first
     assert "job_id" in str([finding for finding in app.diagnose() if finding.check == "sequences"])
     if first == "worker":
         app.work(drain=True)
+    elif first == "signal":
+        app.broadcast("nobody listens")
     else:
         tree = double.job(1) if first == "plain enqueue" else total.job() << [double.job(1)]
         assert app.enqueue(tree).id > pruned.id

@@ -63,6 +63,7 @@ declare
 begin
   -- A second round is needed only where a row that was added by hand already has the index that the sequence gave.
   while unknown_names(names) <> '{}' loop
+    perform catch_up_sequences() where sequences_are_new();
     with inserted as (
       insert into job_type (name) select name from unnest(unknown_names(names)) name order by name collate "C"
       on conflict do nothing returning name)

@@ -45,6 +45,7 @@ begin
   perform intern(array(
     select distinct unnest(job_types) from json_populate_recordset(null::definition, definitions)));
   perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.deploy', 0));
+  perform catch_up_sequences() where sequences_are_new();
   deployment_key := nextval('job_id');
   insert into resource select * from json_each_text(resources) on conflict do nothing;
   for given in select json_array_elements(definitions) loop

@@ -144,6 +144,7 @@ begin
   ) then
     return null;
   end if;
+  perform catch_up_sequences() where sequences_are_new();
   sent := (wanted, nextval('job_id'), now + seconds(ttl), unique_id, payload, statement_timestamp());
   taken := choose_waits(sent, null);
   perform deliver(taken, sent);
@@ -234,6 +235,7 @@ declare
 begin
   perform require_fresh_snapshots();
   perform pg_advisory_xact_lock(topic_lock(wanted));
+  perform catch_up_sequences() where sequences_are_new();
   sent := (wanted, nextval('job_id'), sent_at, null, payload, sent_at);
   waits := lock_waits(array(select wait from wait where topic = wanted and in_time_for(sent, as_of)), array[sender]);
   perform deliver(waits, sent);

@@ -1,7 +1,7 @@
 -- Logical replication copies rows and leaves sequences behind, so after a cutover they would give their values again.
 --
 -- Triggers that fire only on a subscriber keep its sequences ahead of the rows that arrive. Some tools copy the rows
--- before they make the triggers, so an enqueue or a claim that finds `job_id` unused looks through the tables too.
+-- before they make the triggers, so a call that finds `job_id` unused looks through the tables before it draws a value.
 
 -- Each column that holds values of a sequence.
 create or replace view sequence_use (sequence, table_name, column_name) as values

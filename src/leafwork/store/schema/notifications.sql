@@ -12,7 +12,7 @@ begin
   if current_setting('max_prepared_transactions') = '0' then
     perform pg_notify({{schema_name}} || '.' || topic, payload);
   else
-    set constraints send_notification deferred; -- the caller may have made all constraints immediate
+    set constraints at_commit deferred; -- the caller may have made all constraints immediate
     insert into deferred_notification values ({{schema_name}} || '.' || topic, payload) returning ctid into place;
     delete from deferred_notification where ctid = place;
   end if;
@@ -28,13 +28,7 @@ begin
   return null;
 end $$;
 
-do $$
-begin
-  if not exists (select from pg_trigger where tgrelid = 'deferred_notification'::regclass and tgname = 'send_notification') then
-    create constraint trigger send_notification after insert on deferred_notification initially deferred
-    for each row execute function send_deferred_notification();
-  end if;
-end $$;
+select call_at_commit('deferred_notification', 'send_deferred_notification');
 
 -- Tells idle workers that there is work. NOTIFY holds a server-wide lock through its commit, so only the first 16 calls
 -- in each tenth of a second use it. Of the rest, each power of two says "busy", and workers then poll. The counter is a
