@@ -116,6 +116,13 @@ def fork(how: str) -> int | None:
     return sys.exit(7) if how == "exit" else None
 
 
+@app.task(max_attempts=1)
+def compute_until_told(path: str) -> None:
+    note(path, "start")
+    while not Path(path).with_suffix(".go").exists():
+        sum(n for n in range(1_000_000))
+
+
 @app.task
 def leave_a_thread() -> None:
     threading.Thread(target=time.sleep, args=(600,), daemon=False).start()

@@ -1,6 +1,7 @@
 """Whatever one handler does, the jobs beside it finish and start once."""
 
 import subprocess
+import sys
 
 import misbehaving_tasks as tasks
 import pytest
@@ -111,6 +112,16 @@ def test_a_handler_that_freezes_others_for_a_lease_is_moved_away_and_costs_them_
     blocking.go()
     assert blocker.result(30) == 1
     assert ["blocked the event loop" in each.reason for each in blocker.status().interruptions] == [True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the CPU times of threads")
+def test_new_work_moves_away_from_a_handler_that_computes_for_long(app, spawn_worker, diary, wait_until):
+    busy = app.enqueue(tasks.compute_until_told.job(diary.path))
+    spawn_worker(app)
+    [old] = wait_until(diary.pids)
+    wait_until(lambda: app.enqueue(tasks.pid.job()).result(30) != old, 60)
+    diary.go()
+    assert (busy.result(30), diary.pids()) == (None, [old])
 
 
 def test_a_handler_that_holds_the_interpreter_past_its_timeout_is_killed(app, spawn_worker, diary):

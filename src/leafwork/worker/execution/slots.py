@@ -7,7 +7,9 @@ without the event loop, and threads are switched only between a sync job and an 
 import asyncio
 import contextvars
 import math
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -24,6 +26,7 @@ class _Slot:
     task: asyncio.Task[None] | None = None  # the loop keeps only a weak reference
     inbox: SimpleQueue[Call | None] | None = None  # of its thread, once it has one
     thread: int | None = None
+    cpu_clock: int | None = None  # of its thread; macOS has none
 
 
 class Slots:
@@ -73,6 +76,11 @@ class Slots:
         return next(
             (slot.thread for slot in self._slots if slot.call is call and not call.needs_the_loop), None
         )
+
+    def cpu_times(self) -> dict[Call, float]:
+        """For each running call, the seconds of CPU time that its slot's thread has used so far."""
+        clocks = {call: slot.cpu_clock for slot in self._slots if (call := slot.call) and self.open}
+        return {call: time.clock_gettime(clock) for call, clock in clocks.items() if clock is not None}
 
     def withdraw_unstarted(self) -> list[Call]:
         """Returns the calls that have a slot but wait for the event loop to start them, which it now will
@@ -154,6 +162,8 @@ class Slots:
 
     def _serve(self, slot: _Slot, inbox: SimpleQueue[Call | None]) -> None:
         slot.thread = threading.get_ident()
+        if sys.platform == "linux":
+            slot.cpu_clock = time.pthread_getcpuclockid(slot.thread)
         while call := inbox.get():
             while call and call.prepared and not call.runner.is_async:
                 slot.call = call

@@ -15,6 +15,7 @@ from leafwork.worker.execution import interrupts
 from leafwork.worker.execution.attempt import Call, StopReason
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.supervision.blocked_loop import RELIEVE_AFTER, LoopWatch
+from leafwork.worker.supervision.busy_threads import BusyThreads
 from leafwork.worker.supervision.config import (
     HANDLER_STOP_TIMEOUT,
     REPLACE_AFTER,
@@ -51,7 +52,7 @@ class Monitor:
     ) -> None:
         self._lease, self._config, self._state, self._runtime = lease, config, state, runtime
         self._watch, self._dispatcher, self._troubles = watch, dispatcher, troubles
-        self._stopwatch = Stopwatch()
+        self._stopwatch, self._busy_threads = Stopwatch(), BusyThreads(dispatcher.slots)
 
     async def run(self, _: object) -> float:
         """A duty. Returns the seconds until its next run."""
@@ -71,6 +72,9 @@ class Monitor:
         if self._config:
             self._consider_retiring(self._config)
             self._deal_with_blocking(self._config, frozen, stuck)
+            if (busy := self._busy_threads.observe(passed)) and not self._state.wants_replacing:
+                log.warning("%s slows the other jobs of its process down. Make its task isolated.", busy)
+                self._state.wants_replacing = True
             self._tell_supervisor(len(calls) - len(frozen) - len(stuck), stuck)
         return TICK
 
