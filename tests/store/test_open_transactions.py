@@ -104,8 +104,11 @@ def test_handlers_of_a_locked_tree_leave_the_pool_to_others_and_write_once(
     tree = small.enqueue(total.job() << map(write.job, range(30)))
     small.enqueue(write.job(30), parent=tree.id, conn=(conn := connect()))
     serve(small)
-    wait_until(lambda: started)
-    assert small.enqueue(write.job(100)).result(10) == 100  # each of the 30 may wait a second at the most
+    waiting = """select pid, query_start from pg_stat_activity
+        where wait_event_type = 'Lock' and position('begin_completion' in query) > 0"""
+    waits = set()  # each has cost the others a connection for a while
+    wait_until(lambda: waits.update(sql(waiting)) or len(started) == 30)
+    assert (small.enqueue(write.job(100)).result(30), len(waits) < 20) == (100, True)
     conn.commit()
     assert tree.result(30) == sum(range(31))
     assert sql("select n from written order by n") == [(n,) for n in [*range(31), 100]]
@@ -129,3 +132,28 @@ def test_pruning_passes_over_a_locked_tree_and_comes_back_to_it(app, connect, mo
         client_of(app).database.run(upkeep.prune(1000))
         assert [job.id for job in app.jobs().list()] == left
         conn.commit()
+
+
+def test_no_job_runs_after_a_cancel_that_raced_with_its_claim_and_found_it_ready(
+    app, connect, serve, sql, wait_until
+):
+    ran = []
+
+    @app.task
+    async def note(n: int) -> None:
+        ran.append(n)
+
+    handles, conns, stopped = app.enqueue_many(map(note.job, range(3000))), [connect(), connect()], []
+    for _ in range(2):
+        serve(app, concurrency=2)
+    wait_until(lambda: ran)
+    while (n := max(ran) + 100) < len(handles):
+        conn = conns[n % 2]
+        conn.commit()
+        was_running = f"select cancel_pending from {app.schema}.job where id = {handles[n].id}"
+        if handles[n].cancel(conn) and conn.execute(was_running).fetchone() == (False,):
+            stopped.append(n)
+    for conn in conns:
+        conn.commit()
+    wait_until(lambda: not sql("select from placement limit 1"))
+    assert (set(stopped) & set(ran), len(set(ran))) == (set(), len(ran))

@@ -6,9 +6,11 @@
 create or replace function cancel_jobs(tops bigint[], out cancelled integer) language plpgsql as $$
 begin
   tops := live_jobs(tops);
-  cancelled := cardinality(live_jobs(array(select * from subtree(tops))));
-  perform cancel_below(tops, 'Cancelled: job %s was cancelled');
-  tops := live_jobs(tops); -- without those that were below another
+  cancelled := cancel_below(tops, 'Cancelled: job %s was cancelled');
+  if cancelled > 0 then
+    tops := live_jobs(tops); -- without those that were below another
+  end if;
+  cancelled := cancelled + cardinality(tops);
   perform remove_live_jobs(tops);
   perform end_jobs(array(select (id, 'cancelled', null, 'Cancelled: on request', null, null)::ending from unnest(tops) id));
 end $$;

@@ -157,6 +157,19 @@ begin
     select tenant from rotation where tenant is not null limit most);
 end $$;
 
+-- As tenants_after, but going on from the start once the last tenant has had its turn.
+-- Locks: none.
+create or replace function next_tenants(wanted_type integer, job_priority integer, last_tenant text, most integer, out tenants text[])
+language plpgsql stable as $$
+begin
+  tenants := tenants_after(wanted_type, job_priority, nullif(last_tenant, ''), most);
+  if last_tenant <> '' and cardinality(tenants) < most then
+    tenants := tenants || array(
+      select next from unnest(tenants_after(wanted_type, job_priority, null, most - cardinality(tenants))) next
+      where next collate "C" >= last_tenant);
+  end if;
+end $$;
+
 -- Takes all of a type's ready jobs from the priority `highest` down to just above `floor_priority`, or as many whole
 -- priorities as `most` allows. Returns null if not even one fits. This is a shortcut: where each job has a priority of
 -- its own, `take_ready` would need a round of statements for each.
@@ -197,12 +210,7 @@ begin
   end if;
   jobs := '{}';
   while most > 0 loop
-    tenants := tenants_after(wanted_type, job_priority, nullif(last_tenant, ''), most);
-    if last_tenant <> '' and cardinality(tenants) < most then
-      tenants := tenants || array(
-        select next from unnest(tenants_after(wanted_type, job_priority, null, most - cardinality(tenants))) next
-        where next collate "C" >= last_tenant);
-    end if;
+    tenants := next_tenants(wanted_type, job_priority, last_tenant, most);
     exit when tenants = '{}';
     share := most / cardinality(tenants);
     -- The outer `limit` stops reading once it has enough jobs, so no further row is locked.

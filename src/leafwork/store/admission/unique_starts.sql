@@ -65,9 +65,15 @@ end $$;
 create or replace function start_unless_joined(jobs bigint[]) returns bigint[] language plpgsql as $$
 declare
   delayed bigint[] := blocked_by_cancelled(jobs);
+  places constant tid[] := array(select ctid from unstarted where job = any(jobs));
+  started integer;
 begin
-  delete from unstarted where job = any(array(
-    select job from unstarted where job = any(jobs) and job <> all(delayed) for update skip locked));
+  delete from unstarted where ctid = any(array(
+    select ctid from unstarted where ctid = any(places) and job + 0 <> all(delayed) for update skip locked));
+  get diagnostics started = row_count;
+  if started = cardinality(places) then
+    return jobs;
+  end if;
   delayed := array(select job from unstarted where job = any(jobs));
   if delayed = '{}' then
     return jobs;
@@ -130,9 +136,11 @@ end $$;
 -- Locks: the caller holds their trees. Takes their rows of `unstarted`, and then as settle_keys.
 create or replace function free_keys(jobs bigint[], succeeded boolean) returns void language plpgsql as $$
 declare
-  others bigint[];
+  settled bigint[];
 begin
-  delete from unstarted where job = any(jobs);
+  if not succeeded then
+    delete from unstarted where job = any(jobs);
+  end if;
   with own as materialized (
     select entry.place, succeeded and unique_for > 0 as keeps
     from job, lateral (
@@ -145,9 +153,9 @@ begin
   ), kept as (
     update unique_key set until = (select clock()) + (select seconds(unique_for) from job where id = unique_key.job)
     where ctid = any(array(select place from own where keeps)) returning job)
-  select array(select unnest(jobs) except (select job from freed union all select job from kept)) into others;
-  if others <> '{}' then
-    perform settle_keys_of(others);
+  select array(select job from freed union all select job from kept) into settled;
+  if cardinality(settled) < cardinality(jobs) then
+    perform settle_keys_of(array(select unnest(jobs) except select unnest(settled)));
   end if;
 end $$;
 

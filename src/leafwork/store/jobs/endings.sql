@@ -109,9 +109,9 @@ begin
 end $$;
 
 -- Cancels the live descendants of the jobs `tops`, which count them as failed children. `reason` is the error, with %s
--- for the id of the job above.
+-- for the id of the job above. Returns how many it cancelled.
 -- Locks: as end_jobs.
-create or replace function cancel_below(tops bigint[], reason text) returns void language plpgsql as $$
+create or replace function cancel_below(tops bigint[], reason text) returns integer language plpgsql as $$
 declare
   endings ending[];
 begin
@@ -129,6 +129,7 @@ begin
     perform record_outcomes(endings, 'cancelled');
     update waiting set pending = 0, failed = failed + pending where job = any(tops);
   end if;
+  return coalesce(cardinality(endings), 0);
 end $$;
 
 -- The error for a parent that dies because a child, from `first_child` on, has failed. A child's own ChildFailed is

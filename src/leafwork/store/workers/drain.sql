@@ -9,6 +9,33 @@ begin
     and (select rate > spent from task, rate_spent(type_index, '', soon) where type = type_index) is not false;
 end $$;
 
+-- Whether a waiting or blocked job of these types depends on one that runs or could by the time `soon`, or has a
+-- deadline by then.
+-- Locks: none.
+create or replace function waits_for_work(types integer[], soon timestamptz) returns boolean language plpgsql stable as $$
+begin
+  return exists (
+    with recursive blocked (id, active) as (
+      select job, false from waiting where (select type = any(types) and not paused from job where id = waiting.job)
+      union
+      select job, false from group_queue where (select type = any(types) and not paused from job where id = group_queue.job)
+      union
+      select needed.* from blocked, lateral (
+        select id, state = 'running' or (
+          state in ('ready', 'scheduled') and run_at <= soon and not paused and can_start_by(type, soon)
+          -- Every worker runs resumable jobs, and must not stay because one waits for a type that no worker serves.
+          and (wait is null or
+            exists (select from worker where (select name from named_index where index = type) = any(worker.types))) and (
+            select key_rate > spent from task, rate_spent(task.type, limit_key, soon) where task.type = job_status.type
+          ) is not false)
+        from job_status where finished_at is null and id = any(
+          array(select id from job where parent = blocked.id)
+          || (select (select job from group_head where key = group_key) from job where id = blocked.id))
+        offset 0) needed)
+    select from blocked where active or (select deadline from waiting where job = blocked.id) <= soon
+  );
+end $$;
+
 -- Whether a job of these types, or one that such a job waits for, runs or could within `horizon` seconds.
 -- Locks: none.
 create or replace function has_work(names text[], horizon double precision)
@@ -34,24 +61,5 @@ begin
   elsif not exists (select from waiting) and not exists (select from group_queue) then
     return false;
   end if;
-  return exists (
-    with recursive blocked (id, active) as (
-      select job, false from waiting where (select type = any(types) and not paused from job where id = waiting.job)
-      union
-      select job, false from group_queue where (select type = any(types) and not paused from job where id = group_queue.job)
-      union
-      select needed.* from blocked, lateral (
-        select id, state = 'running' or (
-          state in ('ready', 'scheduled') and run_at <= soon and not paused and can_start_by(type, soon)
-          -- Every worker runs resumable jobs, and must not stay because one waits for a type that no worker serves.
-          and (wait is null or
-            exists (select from worker where (select name from named_index where index = type) = any(worker.types))) and (
-            select key_rate > spent from task, rate_spent(task.type, limit_key, soon) where task.type = job_status.type
-          ) is not false)
-        from job_status where finished_at is null and id = any(
-          array(select id from job where parent = blocked.id)
-          || (select (select job from group_head where key = group_key) from job where id = blocked.id))
-        offset 0) needed)
-    select from blocked where active or (select deadline from waiting where job = blocked.id) <= soon
-  );
+  return waits_for_work(types, soon);
 end $$;

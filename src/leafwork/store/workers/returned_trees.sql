@@ -1,0 +1,80 @@
+-- The part of `complete` (report.sql) that inserts the trees which handlers have returned or enqueued.
+
+-- The positions that `fence_reports` would return. They stay valid, since no job leaves a lease without its tree's lock.
+-- Locks: the caller holds the jobs' trees.
+create or replace function held_reports(leases bigint[], jobs bigint[]) returns integer[] language plpgsql stable as $$
+begin
+  return array(
+    select n from unnest(leases, jobs) with ordinality reported (lease_id, job_id, n)
+    where (select job_id <@ lease.jobs from lease where id = lease_id)
+      and (select true from revoked where (lease, job) = (lease_id, job_id)) is null);
+end $$;
+
+-- Fails those of the accepted jobs whose trees were refused, and takes them out of `accepted`. `refusal` keeps the
+-- first error. A job that made its own tree dies.
+--
+-- With `owner_of`, which has each job's owner in the forest, the trees are those of a batch's handler. No one job of
+-- the batch is known to be at fault, so they are snoozed instead, and their worker then runs each alone.
+-- Locks: as fence_reports, and then as record_failures.
+create or replace function fail_refused(
+  leases bigint[], jobs bigint[], inout accepted integer[], owner_of integer[], owners integer[], refusals refusal[],
+  inout refusal text
+) language plpgsql as $$
+declare
+  refused integer[];
+  errors json;
+begin
+  if refusals <> '{}' then
+    select array_agg(n), coalesce(refusal, (array_agg(error || ': ' || message))[1]),
+      json_agg(case when owner_of is null then json_build_object('error', error || ': ' || message) else '{"delay":0}' end)
+    into refused, refusal, errors
+    from unnest(refusals), unnest(accepted) n where fatal and owners[node] = coalesce(owner_of[n], n);
+  end if;
+  if refused is not null then
+    perform fence_reports(array_agg(leases[n]), array_agg(jobs[n])) from unnest(refused) n;
+    perform record_failures(array(select jobs[n] from unnest(refused) n), errors);
+    accepted := array(select unnest(accepted) except select unnest(refused));
+  end if;
+end $$;
+
+-- Inserts the trees that handlers made. The forest's owners are positions in `jobs`. A job that returned
+-- a tree starts to wait for it, and one whose tree is refused dies. The rest are left to succeed.
+--
+-- What a batch's handler enqueued has an owner past those positions, which `batch_owners` gives for each job of
+-- that batch. It is inserted if any of them is accepted.
+-- Locks: the caller holds the jobs' trees. Then as intern, free_keys_early, insert_trees and fail_refused, waiting only
+-- briefly, since an open transaction may have taken a new type's name or a unique key.
+create or replace function insert_returned_trees(
+  leases bigint[], jobs bigint[], inout accepted integer[], forest forest, batch_owners integer[], out refusal text
+) language plpgsql set lock_timeout = '100ms' as $$
+declare
+  owners constant integer[] := forest.owners;
+  inserted record;
+  place integer;
+  tree bigint;
+  returning_jobs integer[] := '{}';
+begin
+  perform intern(type_names(forest.specs));
+  perform free_keys_early(array(
+    select jobs[n] from (
+      select n from unnest(accepted) n where batch_owners[n] is not null or n in (select unnest(owners))
+      except select owner from unnest(owners, forest.parents) node (owner, parent) where parent < 0) sender (n)));
+  if batch_owners is not null then
+    inserted := insert_trees(
+      forest, jobs, array(select batch_owners[n] from unnest(accepted) n where batch_owners[n] is not null), true, clock());
+    select * into accepted, refusal from fail_refused(leases, jobs, accepted, batch_owners, owners, inserted.refusals, refusal);
+  end if;
+  inserted := insert_trees(forest, jobs, accepted, true, clock());
+  for place, tree in
+    select owner, id from unnest(owners, forest.parents, inserted.ids) node (owner, parent, id)
+    where parent < 0 and id is not null
+  loop
+    update job set returned = tree, has_children = true, on_failure = 'fail', deadline = null, attempts = attempts + 1
+    where id = jobs[place];
+    insert into waiting values (jobs[place], 1, 0);
+    returning_jobs := array_append(returning_jobs, place);
+  end loop;
+  perform free_groups(array(select jobs[n] from unnest(returning_jobs) n));
+  select * into accepted, refusal from fail_refused(leases, jobs, accepted, null, owners, inserted.refusals, refusal);
+  accepted := array(select unnest(accepted) except select unnest(returning_jobs));
+end $$;
