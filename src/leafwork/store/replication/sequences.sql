@@ -13,12 +13,14 @@ create or replace view sequence_use (sequence, table_name, column_name) as value
   ('interruption_id_seq', 'interruption', 'id'), ('trail_id_seq', 'trail', 'id'),
   ('unique_review_id_seq', 'unique_review', 'id');
 
--- Moves a sequence past a value that is in use. It goes a thousand further, so that most rows that follow need no move.
+-- Moves a sequence past a value that is in use. One that gives ids goes a thousand further, so that most rows that
+-- follow need no move.
 -- Locks: takes an advisory lock for a moment, without which two calls could move the sequence back.
 create or replace function advance_sequence(sequence regclass, used bigint) returns void language plpgsql as $$
 begin
   perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.sequences', 0));
-  perform setval(sequence, used + 1000) where used > coalesce(pg_sequence_last_value(sequence), 0);
+  perform setval(sequence, used + case when sequence = 'job_type_index'::regclass then 0 else 1000 end)
+  where used > coalesce(pg_sequence_last_value(sequence), 0);
   raise sqlstate 'LW000'; -- undoes the lock, and not the move
 exception when sqlstate 'LW000' then
   return;
