@@ -20,7 +20,7 @@
 -- Locks: takes the worker's row.
 create or replace function heartbeat(
   worker_id uuid, worker_name text, type_names text[], digests text[], slots integer, lease_seconds double precision,
-  troubled_by text
+  troubled_by text default null
 ) returns boolean language plpgsql {{entry}} as $$
 begin
   update worker set seen_at = clock(), missed_at = null, trouble = troubled_by where id = worker_id;
