@@ -274,3 +274,16 @@ def test_a_cancelled_items_refused_follow_up_does_not_make_the_other_dead(app):
     cancelled, other = app.enqueue_many(map(handle.job, range(2)))
     app.work(drain=True)
     assert (other.status().state, other.status().attempt) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_results_never_go_to_the_wrong_jobs_because_the_items_were_sorted_in_place(app, returns):
+    @app.batch(size=3)
+    def tenfold(items: list[int]) -> list[int] | None:
+        items.sort()
+        return [10 * item for item in items] if returns else None
+
+    handles = app.enqueue_many(map(tenfold.job, (3, 1, 2)))
+    app.work(drain=True)
+    assert [handle.status().state for handle in handles] == ["dead" if returns else "succeeded"] * 3
+    assert not returns or "has reordered its list" in handles[0].status().error

@@ -59,6 +59,8 @@ class Call(msgspec.Struct, eq=False):
     start_by: float
     check_paused: bool = False  # it was claimed so long ago that its jobs may have been paused since
 
+    items: tuple[list[Any], list[Any]] | None = None  # what a batch handler was given, and a copy
+
     # What the handler has made through `current()`.
     follow_ups: list[Tree[Any]] | None = None
     transaction: Transaction | None = None

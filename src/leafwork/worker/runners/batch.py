@@ -1,11 +1,24 @@
 """The runner of a batch task, which calls the handler once with the items of many jobs."""
 
 import asyncio
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from leafwork.errors import LeafworkError, Permanent
 from leafwork.worker.execution.attempt import Attempt, Call, released
 from leafwork.worker.runners.task import TaskRunner
+
+
+def _was_reordered(items: list[Any], given: list[Any], results: Sequence[Any]) -> bool:
+    """That does not matter if the results are all the same, or have replaced the items in their list."""
+    if (
+        results is items
+        or all(map(operator.is_, items, given))
+        or all(each is results[0] for each in results)
+    ):
+        return False
+    return sorted(map(id, items)) == sorted(map(id, given))
 
 
 class BatchRunner(TaskRunner):
@@ -38,6 +51,7 @@ class BatchRunner(TaskRunner):
             except LeafworkError as error:
                 self.fail(call, [attempt], error)
         if items:
+            call.items = items, items.copy()
             return self.task.function(items)
         return asyncio.sleep(0) if self.is_async else None
 
@@ -52,6 +66,9 @@ class BatchRunner(TaskRunner):
             )
             wanted = f"a list with one result for each of its {len(called)} items"
             self.raised(call, Permanent(f"{self.task.name!r} must return {wanted}, not {got}"))
+        elif value is not None and call.items and _was_reordered(*call.items, value):
+            advice = "so its results would go to the wrong jobs. Sort a copy instead"
+            self.raised(call, Permanent(f"{self.task.name!r} has reordered its list of items, {advice}"))
         else:
             for attempt, result in zip(called, values, strict=True):
                 if attempt.revoked:
