@@ -20,7 +20,7 @@ create or replace function advance_sequence(sequence regclass, used bigint) retu
 begin
   perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.sequences', 0));
   perform setval(sequence, used + case when sequence = 'job_type_index'::regclass then 0 else 1000 end)
-  where used > coalesce(pg_sequence_last_value(sequence), 0);
+  where used > coalesce(pg_sequence_last_value(sequence), (select seqstart - 1 from pg_sequence where seqrelid = sequence));
   raise sqlstate 'LW000'; -- undoes the lock, and not the move
 exception when sqlstate 'LW000' then
   return;
