@@ -28,7 +28,7 @@ OPTIONS = {
     "snapshots": "readers that hold an old snapshot",
     "migrations": "migrations under load",
     "quick": "leave out the troubles that last more than a few seconds",
-    "max_delay": "the seconds that a good job may take, outages aside; most must take a quarter of that",
+    "max_delay": "the seconds that a good job may take, outages aside; most must take a fifth of that",
     "lease": "the workers' lease in seconds",
     "stall_timeout": "work counts as stuck if no tree finishes for this many seconds",
 }

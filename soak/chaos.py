@@ -23,6 +23,7 @@ Inject = Callable[[Random], bool]
 """Returns False if the trouble cannot happen yet, for instance because no process is alive to be killed."""
 
 CRASH_SIGNALS = (signal.SIGKILL, signal.SIGQUIT)
+SPAN = (0.05, 0.92)  # of the run, so that even a long trouble is over before the work is
 LONG_EVERY = 8  # one in this many open transactions, and of cuts, is a long one
 
 
@@ -73,7 +74,7 @@ class Chaos:
             if not (settings.quick and sort.is_slow):
                 troubles.append(("bad jobs", partial(self._submit_bad_job, sort), settings.bad_jobs))
         return [
-            (random.uniform(0.1, 1), name, inject) for name, inject, times in troubles for _ in range(times)
+            (random.uniform(*SPAN), name, inject) for name, inject, times in troubles for _ in range(times)
         ]
 
     def _evenly_spaced(self) -> list[tuple[float, str, Inject]]:

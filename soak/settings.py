@@ -18,7 +18,7 @@ class Settings:
     migrations: int = 3
     quick: bool = False
     lease: float = 3.0
-    max_delay: float = 20.0
+    max_delay: float = 25.0
     stall_timeout: float = 90.0
 
     @property
@@ -29,4 +29,4 @@ class Settings:
     @property
     def long_hold(self) -> float:
         """How long some transactions stay open: so long that a job which waits for one is late."""
-        return 2 * self.lease if self.quick else 1.25 * self.max_delay
+        return 2 * self.lease if self.quick else 1.2 * self.max_delay

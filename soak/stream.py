@@ -17,7 +17,7 @@ from soak.workloads import app, steady_jobs
 TASKS: list[Any] = [steady_jobs.steady, steady_jobs.asteady]
 INTERVAL = 0.1
 LONGEST_JOB = 0.3
-# In each period of `max_delay`, at least this share of the jobs must finish within a quarter of it.
+# In each period of `max_delay`, at least this share of the jobs must finish within a fifth of it.
 PROMPT_SHARE = 0.8
 
 
@@ -76,17 +76,27 @@ class Stream:
         """The time on a clock that stands still during outages."""
         return moment - sum(max(0, min(moment, each.ended) - each.began) for each in self._server.outages)
 
+    def _history(self, job: int) -> str:
+        query = """
+            select string_agg(to_char(at, 'HH24:MI:SS ') || event, ', ' order by at) from (
+              select created_at, 'enqueued' from leafwork.job where id = %s
+              union all select at, reason from leafwork.interruption where job = %s
+              union all select finished_at, 'finished' from leafwork.outcome where job = %s
+            ) events (at, event)"""
+        return str(self._server.rows(query, job, job, job)[0][0])
+
     def faults(self) -> Iterator[str]:
         max_delay, periods = self._settings.max_delay, defaultdict(list)
         for job, due, delay in self.timings():
-            periods[due // max_delay].append(delay <= max_delay / 4)
+            periods[due // max_delay].append(delay <= max_delay / 5)
             if delay == math.inf:
                 yield f"stream: good job {job} did not succeed"
             elif delay > max_delay:
-                yield f"delay: good job {job}, due at second {due:.0f}, took {delay:.1f} seconds"
+                history = self._history(job)
+                yield f"delay: good job {job}, due at second {due:.0f}, took {delay:.1f} s: {history}"
         for number, prompt in periods.items():
             if sum(prompt) < PROMPT_SHARE * len(prompt):
                 yield (
                     f"rate: of the {len(prompt)} good jobs due in the {max_delay:g} seconds from second "
-                    f"{number * max_delay:.0f}, only {sum(prompt)} finished within {max_delay / 4:g} seconds"
+                    f"{number * max_delay:.0f}, only {sum(prompt)} finished within {max_delay / 5:g} seconds"
                 )

@@ -182,10 +182,27 @@ def test_the_checks_name_a_caller_that_failed(run, monkeypatch):
     assert "caller: failed outside an outage with DeadlockDetected" in "\n".join(run.faults())
 
 
-def test_a_network_leaves_no_namespace_behind(run):
-    if not run.network:
-        pytest.skip(run.left_out[0])
+@pytest.fixture
+def link(run):
+    return run.network.links[0] if run.network else pytest.skip(run.left_out[0])
 
+
+def test_a_cut_keeps_a_remote_worker_from_the_database(run, link):
+    [(port,)] = run.server.rows("show port")
+
+    def can_connect(seconds):
+        code = f"import socket; socket.create_connection(('{link.server_address}', {port}), {seconds})"
+        command = [*link.command_prefix, sys.executable, "-c", code]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    link.cut()
+    while_cut = can_connect(0.3)
+    link.restore()
+    assert (while_cut, can_connect(30)) == (False, True)
+
+
+@pytest.mark.usefixtures("link")
+def test_a_network_leaves_no_namespace_behind():
     def namespaces():
         return subprocess.check_output([network.IP, "netns", "list"], text=True).count(made.prefix)
 

@@ -6,5 +6,6 @@ from soak.workloads import bad_handlers, instances, steady_jobs, trees
 
 __all__ = ["MODELS", "WORKLOADS", "app", "bad_handlers", "steady_jobs"]
 
-WORKLOADS: list[Workload] = [trees.generate, trees.generate, instances.generate]
+# An instance costs several times as much for each job, so its share decides how long a run takes.
+WORKLOADS: list[Workload] = [*[trees.generate] * 5, instances.generate]
 MODELS = [instances.MODEL]
