@@ -201,12 +201,12 @@ class App:
         """Deploys BPMN, DMN and form files, all or none. Each is a path, or a pair of a name and bytes."""
         from leafwork.processes import library
 
-        return self._database.follow(library.deploy(files), conn)
+        return self._database.follow(library.deploy(files, self._client.clock_ahead), conn)
 
     async def adeploy(self, *files: File, conn: object = None) -> Deployment:
         from leafwork.processes import library
 
-        return await self._database.afollow(library.deploy(files), conn)
+        return await self._database.afollow(library.deploy(files, self._client.clock_ahead), conn)
 
     def process(self, id: str, variables: Variables = None) -> PlainJob[dict[str, Any]]:
         """An instance as a job, to be enqueued or put in a tree. Its result is its final variables."""

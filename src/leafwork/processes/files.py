@@ -41,6 +41,7 @@ class Bundle:
     contents: dict[str, bytes] = field(default_factory=dict)  # by digest
     candidates: list[Candidate] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    timed: dict[str, bpmn.Process] = field(default_factory=dict)  # by id, those with a timer start event
     # The references that are bound to the deployment.
     bindings: list[tuple[Candidate, Reference]] = field(default_factory=list)
 
@@ -104,7 +105,9 @@ def _add(bundle: Bundle, filename: str, content: bytes) -> None:
         bundle.warnings += model.warnings
         for process in model.processes:
             starts = [_start(filename, event) for event in process.start_events if event.trigger]
-            details = process.version_tag, process.job_types, starts
+            if None in starts:
+                bundle.timed[process.id] = process
+            details = process.version_tag, process.job_types, [start for start in starts if start]
             candidate = Candidate("process", process.id, process.name, *origin, *details, keep=process.keep)
             found.append(candidate)
             bundle.bindings += [(candidate, r) for r in process.references if r.binding == "deployment"]
@@ -145,15 +148,16 @@ def _decision_tags(root: Element) -> dict[str | None, str | None]:
     }
 
 
-def _start(filename: str, event: Node) -> StartEvent:
-    """A start event has no variables to read, so its expression can be evaluated at deployment."""
+def _start(filename: str, event: Node) -> StartEvent | None:
+    """A start event has no variables to read, so its expression can be evaluated at deployment. A timer
+    is only checked here."""
     trigger = event.trigger
     assert trigger
     try:
         value = trigger.without_variables()
         if trigger.kind == "timer":
             timers.first(trigger.form, value, datetime.now(UTC))
-            return StartEvent(event.id, None)
+            return None
         return StartEvent(event.id, topic(trigger.kind, checked_name(value, f"the {trigger.kind}'s name")))
     except (ValueError, feel.FeelError, InvalidValue) as error:
         raise InvalidModel(filename, [f"startEvent {event.id!r}: {error}"]) from None

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -10,10 +12,11 @@ from leafwork import bpmn, dmn
 from leafwork.errors import NotFound
 from leafwork.jobs.names import checked_name, nearest
 from leafwork.jobs.options import whole_number
-from leafwork.processes import files
+from leafwork.processes import files, start_timers
 from leafwork.store.operation import Plan
 from leafwork.store.processes import definitions as store
-from leafwork.store.processes.definitions import Definition, Kind
+from leafwork.store.processes.definitions import Candidate, Definition, Kind
+from leafwork.store.processes.instances import now
 from leafwork.store.processes.process_records import ListedDefinition, Search
 
 T = TypeVar("T")
@@ -35,13 +38,29 @@ class Deployment(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def deploy(given: Iterable[files.File]) -> Plan[Deployment]:
-    bundle = files.read(given)
-    key, stored = yield store.deploy(bundle.contents, bundle.candidates)
+def deploy(given: Iterable[files.File], clock_ahead: float = 0) -> Plan[Deployment]:
+    bundle, deployed = files.read(given), None
+    while not deployed:  # until no other deployment has come in between
+        moment = yield now(clock_ahead)
+        for candidate in bundle.candidates:
+            candidate.as_of = moment
+            if candidate.kind == "process" and candidate.id in bundle.timed:
+                yield from _plan_timers(candidate, bundle.timed[candidate.id], moment)
+        deployed = yield store.deploy(bundle.contents, bundle.candidates)
+    key, stored = deployed
     processes, decisions, forms = (
         [d for d in stored if d.kind == kind] for kind in ("process", "decision", "form")
     )
     return Deployment(key, processes, decisions, forms, bundle.warnings)
+
+
+def _plan_timers(candidate: Candidate, compiled: bpmn.Process, moment: datetime) -> Plan[None]:
+    previous = None
+    if latest := (yield store.find("process", candidate.id)):
+        candidate.previous = latest.key
+        with suppress(dmn.InvalidModel):  # a version that an earlier release accepted can still be replaced
+            previous = yield from process(latest)
+    candidate.timers = start_timers.plan(compiled, previous, moment)
 
 
 def find(

@@ -28,7 +28,13 @@ class Definition(msgspec.Struct, frozen=True):
 
 class StartEvent(msgspec.Struct):
     element: str
-    topic: str | None  # None for a timer
+    topic: str
+
+
+class StartTimer(msgspec.Struct):
+    element: str
+    continues: str | None  # the previous version's start event with the same timer
+    timer: object  # its first time, if it starts anew
 
 
 class Candidate(msgspec.Struct):
@@ -44,11 +50,20 @@ class Candidate(msgspec.Struct):
     job_types: list[str] = []
     starts: list[StartEvent] = []
     keep: float | None = None
+    timers: list[StartTimer] = []
+    previous: int | None = None  # the key of the version that the timers were planned against
+    as_of: datetime | None = None  # when its timers take the place of that version's
 
 
-def deploy(files: dict[str, bytes], candidates: list[Candidate]) -> Operation[tuple[int, list[Definition]]]:
-    """`files` are by digest."""
-    return call("deploy", ("json", files), ("json", candidates), returns=tuple[int, list[Definition]])
+def deploy(
+    files: dict[str, bytes], candidates: list[Candidate]
+) -> Operation[tuple[int, list[Definition]] | None]:
+    """`files` are by digest. Gives None if a candidate's `previous` is no longer the latest version."""
+    return call("deploy", ("json", files), ("json", candidates), returns=tuple[int, list[Definition]] | None)
+
+
+def fire_start_timer(job: int, timer: object, following: object) -> Operation[None]:
+    return call("fire_start_timer", ("bigint", job), ("json", timer), ("json", following))
 
 
 def find(

@@ -18,22 +18,21 @@ begin
   holder := (inserted.refusals[1]).existing;
 end $$;
 
--- Replaces a process's start events with those of a new version, since only the latest is started by events. The job of
--- an older version's timer does nothing when it is due.
+-- Replaces a process's message and signal start events with those of a new version, since only the latest is started
+-- by events. A topic that stays keeps its `since`, and so its buffered messages.
 -- Locks: the caller holds the lock on deploying.
 create or replace function replace_start_events(deployed definition, starts json) returns void language plpgsql as $$
 begin
-  delete from start_event where process = deployed.id;
   insert into start_event
-  select topic, deployed.id, deployed.key, element
-  from json_to_recordset(starts) s (element text, topic text) where topic is not null;
-  perform insert_root('leafwork:timer', json_build_object('definition', deployed.key, 'event', element), null)
-  from json_to_recordset(starts) s (element text, topic text) where topic is null;
+  select topic, deployed.id, deployed.key, element, deployed.key from json_to_recordset(starts) s (element text, topic text)
+  on conflict (topic, process) do update set definition = excluded.definition, element = excluded.element;
+  delete from start_event where process = deployed.id and definition < deployed.key;
 end $$;
 
 -- Stores each definition that differs from the latest of its id. Returns the deployment's key, and for each
--- definition the version that it is.
--- Locks: takes new job types' rows, and then the advisory lock on deploying.
+-- definition the version that it is. Returns null and stores nothing if a process's timers were planned against a
+-- version that is no longer the latest.
+-- Locks: takes new job types' rows, then the advisory lock on deploying, and then rows of `start_timer`.
 create or replace function deploy(resources json, definitions json) returns json language plpgsql {{entry}} as $$
 declare
   deployment_key bigint;
@@ -45,6 +44,13 @@ begin
   perform intern(array(
     select distinct unnest(job_types) from json_populate_recordset(null::definition, definitions)));
   perform pg_advisory_xact_lock(hashtextextended({{schema_name}} || '.deploy', 0));
+  if exists (
+    select from json_to_recordset(definitions) d (id text, timers json, previous bigint)
+    where json_array_length(timers) > 0
+      and previous is distinct from (find_definition('process', id, null, null, null, null) ->> 'key')::bigint
+  ) then
+    return null;
+  end if;
   perform catch_up_sequences() where sequences_are_new();
   deployment_key := nextval('job_id');
   insert into resource select * from json_each_text(resources) on conflict do nothing;
@@ -59,6 +65,7 @@ begin
       insert into definition select wanted.* returning * into latest;
       if wanted.kind = 'process' then
         perform replace_start_events(wanted, given -> 'starts');
+        perform replace_start_timers(wanted, given -> 'timers', (given ->> 'as_of')::timestamptz);
       end if;
     end if;
     deployed := array_append(deployed, latest);

@@ -183,8 +183,10 @@ def complete_user_task(id: int, variables: bytes) -> Operation[str | None]:
     return call("complete_user_task", ("bigint", id), ("text", variables.decode()), returns=str | None)
 
 
-def now() -> Operation[datetime]:
-    return select("to_json({{schema}}.clock())", returns=datetime)
+def now(clock_ahead: float = 0) -> Operation[datetime]:
+    """`clock_ahead` is the seconds by which a test has moved its worker's clock."""
+    later = "statement_timestamp() + {{schema}}.seconds($1::text::float8)"
+    return select("to_json(greatest({{schema}}.clock(), " + later + "))", str(clock_ahead), returns=datetime)
 
 
 def occupancy() -> Operation[list[Occupancy]]:

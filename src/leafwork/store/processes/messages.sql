@@ -105,7 +105,7 @@ declare
 begin
   select start_event as start, buffered.* into next from start_event, lateral (
     select id, message from message
-    where topic = start_event.topic || correlation and id > definition and in_time_for(message, as_of) is true
+    where topic = start_event.topic || correlation and id > since and in_time_for(message, as_of) is true
       and (select true from message_use used where (used.message, used.process) = (id, process_id)) is null
     order by id limit 1) buffered
   where process = process_id order by id limit 1;
@@ -222,7 +222,7 @@ end $$;
 
 -- Sends a signal to all the waits and start events that are for it, and stores it. Returns its key and how many
 -- instances it has reached or started. `sender` is the job of a throw event, which will complete in this transaction.
--- Its signal is sent as of the event's cause, so it is not for a wait that has opened or a process that was deployed since.
+-- Its signal is sent as of the event's cause, so it is not for a wait that has opened or a start event that was added since.
 -- Locks: takes the topic's lock, and then the trees that it reaches, in one order with the sender's.
 create or replace function broadcast(wanted text, payload text, sender bigint) returns json language plpgsql {{entry}} as $$
 declare
@@ -251,7 +251,7 @@ begin
   perform wake_jobs(reached);
   started := array(
     select start_by_event(start_event, payload, '', sent_at) from start_event where topic = wanted and (sender is null or (
-      select server_time(deployed_at) < sent_at from definition where (kind, id, version) = ('process', process, 1))));
+      select server_time(deployed_at) < sent_at from definition where key = since)));
   update job set created_at = sent_at where id = any(started); -- since an instance acts as of its creation at the earliest
   return json_build_array(sent.id, cardinality(reached) + cardinality(started));
 end $$;
