@@ -2,35 +2,6 @@
 
 -- ==== Making room ====
 
--- Running workers lock tables in many orders, so taking them one by one would deadlock. This takes all of them at
--- once, and lets go of everything for a moment if it would have to wait long.
-do $$
-declare
-  patience constant text := current_setting('lock_timeout');
-  give_up_at constant timestamptz := clock_timestamp() + patience::interval;
-begin
-  set local lock_timeout = '200ms';
-  loop
-    begin
-      execute (
-        select 'lock table ' || string_agg(oid::regclass::text, ', ' order by relkind desc, oid) from pg_class
-        where relnamespace = (select relnamespace from pg_class where oid = 'job'::regclass) and relname = any('{
-          jobs, job_type, task, paused_type, job, waiting, group_line, group_head, held, scheduled, key_line, key_pass,
-          rate_use, knock, ready, worker, lease, extension, revoked, outcome, progress, obituary, failure, unique_key,
-          watched, expiry, schedule, stint, tally, activity, event_total, resource, definition, deployment, start_event,
-          instance, frame, variable, shared_value, item, wait, event, trail, message, message_use, incident, user_task
-        }'));
-      exit;
-    exception when lock_not_available or deadlock_detected then
-      if clock_timestamp() > give_up_at then
-        raise;
-      end if;
-      perform pg_sleep(random() / 20);
-    end;
-  end loop;
-  perform set_config('lock_timeout', patience, true);
-end $$;
-
 -- Functions and views are defined anew after the migrations. The public ones stay, with their grants and with whatever
 -- users have built on them. Until it is defined again, `jobs` is made to depend on nothing.
 do $$
@@ -280,6 +251,8 @@ alter table event rename instance to owner;
 alter table wait alter scopes drop not null, alter element drop not null,
   alter repeats set default false, alter takes_variables set default false;
 
+-- ==== Workers in trouble ====
+
 -- What keeps a worker from making progress, as its last heartbeat said.
 alter table worker add trouble text;
 
@@ -292,3 +265,70 @@ create table interruption (
   reason text not null,
   primary key (job, id)
 );
+
+-- ==== Cancels that schedules and retries must respect ====
+
+-- The schedule that started a cancelled job's tree, whose next run waits for that job's handler to stop.
+alter table revoked add schedule text;
+update revoked set schedule = (select top.schedule from job join job top on top.id = job.root where job.id = revoked.job);
+
+-- The jobs that a retry is to bring back even though somebody has cancelled them.
+alter type job_filter add attribute cancelled bigint[];
+
+-- ==== Changes that wait for their commit ====
+
+-- Jobs that are to leave their rows of `ready` when this transaction commits. No other transaction ever sees a row.
+create table withdrawal (
+  job bigint primary key,
+  type integer not null,
+  priority integer not null,
+  tenant text collate "C" not null,
+  limit_key text collate "C"
+);
+
+-- Ready jobs that a claim found an open transaction to be withdrawing.
+create table set_aside (job bigint primary key);
+
+-- Job types that get their rows in `job_type` when this transaction commits. No other transaction ever sees a row.
+create table pending_type (
+  name text,
+  index integer not null,
+  owner xid8 default pg_current_xact_id(), -- in the key, so that two transactions can list the same name
+  primary key (name, owner)
+);
+
+-- ==== Logical replication (see replication/sequences.sql) ====
+
+-- These have no key, and a published table that cannot identify its rows refuses deletes.
+alter table attempt_timing replica identity full;
+alter table metric_delta replica identity full;
+alter table schedule_run replica identity full;
+
+-- How far the sequences whose values users see had got lately. It outlasts the rows that had those values.
+create table sequence_mark (
+  only_row boolean primary key default true check (only_row),
+  job_id bigint not null,
+  job_type_index bigint not null
+);
+
+-- ==== Notifications (see schema/notifications.sql) ====
+
+-- A row is deleted as soon as it is inserted. It only makes a trigger fire when its transaction ends.
+create table deferred_notification (channel text not null, payload text not null);
+alter table deferred_notification replica identity full;
+
+-- ==== Ordered groups ====
+
+-- To check that a key is unique, PostgreSQL reads each row that ever had it and that vacuum must still keep. The
+-- groups' admission lock is what keeps a group to one head.
+alter table group_head drop constraint group_head_pkey, add primary key (key, job);
+
+-- ==== Enqueues in SQL that wait for this migration ====
+
+-- Such a call goes on in the body of 0.1.0's function, which calls one of these. The next migration can drop them.
+create function ring() returns void language plpgsql as $$ begin perform notify_workers(); end $$;
+-- That body passes an untyped null, which chooses `text`, and a forest whose fields have their former names.
+create function enqueue_forest(trees forest, parent_id text, may_intern boolean) returns json language plpgsql as $$
+begin
+  return enqueue_forest(trees::text::forest, parent_id::bigint, may_intern);
+end $$;
