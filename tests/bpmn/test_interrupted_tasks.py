@@ -73,3 +73,17 @@ def test_a_user_task_cannot_be_completed_after_its_timer_was_due(app):
         run.complete("x")
     drain(app, ahead=1)
     assert run.path == "start b end2"
+
+
+def test_the_tree_that_a_task_has_returned_does_not_start_after_the_tasks_interruption(app, shipped):
+    @app.task
+    def plan():
+        ship = app.tasks["ship"]
+        return ship.job() << [ship.job() << [ship.job()]]
+
+    app.deploy(model(GUARDED, service("x", type="plan"), boundary("b", "x", on("timer", "PT1H"))))
+    handle = app.start("p")
+    drain(app, ahead=3601, types=["leafwork:process", "plan"])
+    drain(app, ahead=0, types=["ship"])
+    drain(app, ahead=1)
+    assert (shipped, app.instances.inspect(handle.id).path[-1]) == ([], "end2")

@@ -173,14 +173,14 @@ def test_called_instances_share_one_copy_of_a_large_variable(app, run_model, sql
 
 
 @pytest.mark.parametrize("size", [1, 5000], ids=["small", "shared"])
-def test_a_called_instance_has_a_variable_as_it_was_at_the_call_and_gives_it_back(app, run_model, size):
+def test_a_called_instance_has_a_variable_as_it_was_at_the_call(app, run_model, size):
     old, new = "a" * size, "b" * size
     child = model("start > u > s", user("u"), script("s", "seen", "=v"), id="child")
     run = run_model(
         model("start > c > s", call("c", "child"), script("s", "after", "=v")), child, v=old, w=old
     )
     app.instances.set_variables(run.handle.id, {"v": new})
-    assert run.wait(0).complete("u", w=new).result == {"v": old, "w": new, "seen": old, "after": old}
+    assert run.wait(0).complete("u", w=new).result == {"v": new, "w": new, "seen": old, "after": new}
 
 
 @pytest.mark.parametrize(

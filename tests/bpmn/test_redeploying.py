@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from drawing import Running, model, on, start, user
 
+from leafwork.processes import start_timers
 from leafwork.testing import drain
 
 HOUR = 3600
@@ -14,7 +15,7 @@ _versions = itertools.count()
 
 def deploy(app, *times, id="tick"):
     """A new version, with a timer start event for each time."""
-    forms = ["timeDate" if time[0] in "2=" else "timeCycle" for time in times]
+    forms = ["timeDate" if time[0] != "R" and "*" not in time else "timeCycle" for time in times]
     events = [start(f"{id}{n}", on("timer", time, form=forms[n])) for n, time in enumerate(times)]
     app.deploy(model(f"start > end{next(_versions)}", *events))
 
@@ -74,6 +75,19 @@ def test_a_cycle_keeps_its_rhythm_and_its_count_across_versions(app):
         deploy(app, "R3/PT1H")
         drain(app, ahead=0.7 * HOUR)
     assert started(app) == [2, 3, 5]
+
+
+def test_a_deployment_that_another_overtakes_continues_that_ones_timer(app, monkeypatch):
+    def overtaken(*args):
+        monkeypatch.undo()
+        deploy(app, "R2/PT1H")
+        drain(app, ahead=1.5 * HOUR)
+        return start_timers.plan(*args)
+
+    monkeypatch.setattr(start_timers, "plan", overtaken)
+    deploy(app, "R2/PT1H")
+    drain(app)
+    assert started(app) == [1, 2]
 
 
 def test_two_start_events_with_the_same_time_both_go_on(app):

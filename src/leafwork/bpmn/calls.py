@@ -5,7 +5,7 @@ import msgspec
 from leafwork.bpmn import catching, ordering
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
-from leafwork.bpmn.state import SHARED, Document, Fault, Start, Token, Wait
+from leafwork.bpmn.state import SHARED, UNCHANGED, Document, Fault, Start, Token, Wait
 from leafwork.bpmn.variables import document
 from leafwork.jobs import built_in
 
@@ -14,6 +14,7 @@ MAX_DEPTH = 1000
 MAX_COPIED = 2000
 
 _decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_names = msgspec.json.Decoder(set[str]).decode
 _decode_keys = msgspec.json.Decoder(Document).decode
 
 
@@ -40,19 +41,24 @@ def result(instance: Instance, root: Token) -> str:
     """The final variables. Shared ones go to a caller by their keys, and to anybody else in full."""
     variables = instance.variables
     read = variables.held if instance.root.depth else variables.text
-    copied, shared = _copied_and_shared(
-        {name: read(root, name) for name in variables.of(root) if name != SHARED}
-    )
-    return msgspec.json.encode({**copied, SHARED: shared} if shared else copied).decode()
+    values = {name: read(root, name) for name in variables.of(root) if name not in (SHARED, UNCHANGED)}
+    copied, shared = _copied_and_shared(values)
+    fields: dict[str, object] = {**copied, SHARED: shared} if shared else {**copied}
+    if instance.root.unchanged and values:
+        fields = {UNCHANGED: sorted(instance.root.unchanged), **fields}
+    return msgspec.json.encode(fields).decode()
 
 
 def returned(instance: Instance, token: Token, call: Call, result: msgspec.Raw) -> Document:
-    """What a call activity takes of the called instance's result."""
+    """What a call activity takes of the called instance's result. A variable that it has not set may be
+    out of date by now, so it is only there for output mappings to read, unless they also write to it."""
     fields = _decode_result(result)
+    unchanged = _decode_names(fields.pop(UNCHANGED, b"[]"))
     values = _decode_keys(fields.pop(SHARED, b"{}")) | document(fields)
-    if instance.nodes[token.node].outputs:
-        return values
-    withheld = _collections_around(instance, token)
+    if outputs := instance.nodes[token.node].outputs:
+        targets = {mapping.target[0] for mapping in outputs}
+        return {name: value for name, value in values.items() if name not in unchanged or name not in targets}
+    withheld = unchanged | _collections_around(instance, token)
     return {name: value for name, value in values.items() if call.takes_all and name not in withheld}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from leafwork.bpmn import timers
+from leafwork.bpmn import payloads, timers
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Node, Trigger
 from leafwork.bpmn.state import Catcher, Document, Fault, Thrown, Token, Wait, topic
@@ -61,6 +61,7 @@ def occur(instance: Instance, token: Token, id: int, payload: Document) -> None:
 
 
 def catch(instance: Instance, token: Token, event: Node, payload: Document) -> None:
+    is_copied = bool(payload) and not event.interrupting
     if event.id == token.node:
         instance.finish(token, payload)
     elif event.kind == "startEvent" and event.parent:
@@ -70,12 +71,15 @@ def catch(instance: Instance, token: Token, event: Node, payload: Document) -> N
             for id, wait in list(token.waits.items()):
                 if wait.event and instance.nodes[wait.event].kind == "startEvent":
                     instance.close(token, id)
-        instance.spawn(event.parent, token, payload)
+        scope = payloads.open_scope(instance, event, token) if is_copied else 0
+        instance.spawn(event.parent, token, payload, payload_scope=scope)
     else:
         if not event.attached_to:  # it has won at an event-based gateway
             flows = instance.nodes[token.node].outgoing
             instance.trail += token.node, next(flow.id for flow in flows if flow.target is event)
-        instance.spawn(event, instance.parent(token), payload).phase = "finish"
+        parent, scope = instance.parent(token), token.payload_scope
+        scope = payloads.open_scope(instance, event, parent, scope) if is_copied else scope
+        instance.spawn(event, parent, payload, payload_scope=scope).phase = "finish"
         if event.interrupting:
             instance.remove(token)
 

@@ -1,5 +1,6 @@
 """Leaving an element: choosing flows, joining them, and ending a scope that has no token left."""
 
+from leafwork.bpmn import payloads
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Flow, Node
 from leafwork.bpmn.state import Compensation, Fault, Token
@@ -24,13 +25,19 @@ def leave(instance: Instance, token: Token, node: Node) -> None:
         scope.undo += [Compensation(node.id, each.handler) for each in token.undo]
     if node.compensator:
         scope.undo.append(Compensation(node.id, node.compensator.id))
+    payload_scope, token.payload_scope = (
+        token.payload_scope,
+        0,
+    )  # it must outlast the token, for the next ones
     instance.remove(token)
     if node.link:
-        instance.spawn(node.link, scope)
+        instance.spawn(node.link, scope, payload_scope=payload_scope)
     for flow in flows:
-        _take(instance, scope, flow)
+        _take(instance, scope, flow, payload_scope)
     if scope.arrived:
-        _join_inclusively(instance, scope)
+        _join_inclusively(instance, scope, payload_scope)
+    if payload_scope:
+        instance.leave_payload_scope(token.id, payload_scope)
     if not scope.children and not scope.arrived:
         instance.finish(scope)
 
@@ -49,25 +56,27 @@ def _choose(instance: Instance, token: Token, gateway: Node) -> list[Flow]:
     return [gateway.default]
 
 
-def _take(instance: Instance, scope: Token, flow: Flow) -> None:
+def _take(instance: Instance, scope: Token, flow: Flow, payload_scope: int) -> None:
     instance.trail.append(flow.id)
     target = flow.target
     if len(target.incoming) < 2 or target.kind not in ("parallelGateway", "inclusiveGateway"):
-        instance.spawn(target, scope)
+        instance.spawn(target, scope, payload_scope=payload_scope)
         return
     scope.arrived[flow.id] = scope.arrived.get(flow.id, 0) + 1
     if all(each.id in scope.arrived for each in target.incoming):
-        _join(instance, scope, target)
+        _join(instance, scope, target, payload_scope)
 
 
-def _join(instance: Instance, scope: Token, gateway: Node) -> None:
+def _join(instance: Instance, scope: Token, gateway: Node, payload_scope: int) -> None:
     for flow in gateway.incoming:
         if (waiting := scope.arrived.pop(flow.id, 0)) > 1:
             scope.arrived[flow.id] = waiting - 1
-    instance.spawn(gateway, scope)
+    if payload_scope and payloads.joins_main_flow(gateway):
+        payload_scope = 0
+    instance.spawn(gateway, scope, payload_scope=payload_scope)
 
 
-def _join_inclusively(instance: Instance, scope: Token) -> None:
+def _join_inclusively(instance: Instance, scope: Token, payload_scope: int) -> None:
     """An inclusive join fires once no token can reach a flow of it that has none."""
     inside = instance.nodes[scope.node].children
     joins = [node for node in inside if any(flow.id in scope.arrived for flow in node.incoming)]
@@ -76,4 +85,4 @@ def _join_inclusively(instance: Instance, scope: Token) -> None:
             places = {instance.tokens[id].node for id in scope.children} | {join.id for join in joins}
             empty = [flow for flow in gateway.incoming if flow.id not in scope.arrived]
             if all(places.isdisjoint(flow.upstream) for flow in empty):
-                _join(instance, scope, gateway)
+                _join(instance, scope, gateway, payload_scope)

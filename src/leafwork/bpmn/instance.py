@@ -45,7 +45,7 @@ class Instance:
         self.nodes, self.root, self.storage, self.now = process.nodes, root, storage, now
         self.process = process
         self.tokens = {token.id: token for token in root.tokens}
-        self.variables = Variables(self.tokens, effects, storage)
+        self.variables = Variables(self.tokens, root.unchanged, effects, storage)
         self.agenda: deque[Token] = deque()  # the tokens that are to be moved
         self.effects = effects
         self.trail: list[str] = []  # the elements completed and the flows taken
@@ -83,7 +83,11 @@ class Instance:
             yield (token := self.tokens[token.parent])
 
     def scopes(self, token: Token) -> list[int]:
-        return [each.id for each in self.outwards(token)]
+        ids = [token.id]
+        while token.parent is not None:
+            token = self.tokens[token.payload_scope or token.parent]
+            ids.append(token.id)
+        return ids
 
     def interrupters(self, token: Token) -> list[Interrupter]:
         """The waits whose events are sure to end a token, in this instance and its callers. All of them
@@ -109,7 +113,14 @@ class Instance:
         self.root.count += 1
         return self.root.count
 
-    def spawn(self, node: Node, parent: Token, payload: Document | None = None, position: int = 0) -> Token:
+    def spawn(
+        self,
+        node: Node,
+        parent: Token,
+        payload: Document | None = None,
+        position: int = 0,
+        payload_scope: int = 0,
+    ) -> Token:
         id = self.number()
         token = Token(
             id, node.id, parent.id, id if position else parent.frame, payload=payload, position=position
@@ -117,6 +128,9 @@ class Instance:
         self.tokens[id] = token
         if not position:
             parent.children.append(id)
+        if payload_scope:
+            token.payload_scope = payload_scope
+            self.tokens[payload_scope].children.append(id)
         self.agenda.append(token)
         return token
 
@@ -161,6 +175,8 @@ class Instance:
         self.variables.end(token)
         del self.tokens[token.id]
         self.root.spins.pop(token.id, None)
+        if token.payload_scope:
+            self.leave_payload_scope(token.id, token.payload_scope)
         if token.progress:
             self.inputs.pop(token.id, None)
             self.outputs.pop(token.id, None)
@@ -168,6 +184,13 @@ class Instance:
                 self.effects.ended_bodies.append(token.id)
         if not token.position:
             self.parent(token).children.remove(token.id)
+
+    def leave_payload_scope(self, token: int, id: int) -> None:
+        """The scope ends with the last token of its run."""
+        scope = self.tokens[id]
+        scope.children.remove(token)
+        if not scope.children:
+            self.variables.end(self.tokens.pop(id))
 
     def empty(self, scope: Token) -> None:
         """Removes all the tokens inside a scope."""

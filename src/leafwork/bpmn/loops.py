@@ -100,7 +100,9 @@ def _counts(loop: Loop, progress: Progress) -> dict[str, Decimal]:
 def end(instance: Instance, body: Token, loop: Loop, progress: Progress) -> None:
     if name := loop.output_collection:
         _collect(instance, body, name, progress)
-        instance.variables.propagate(instance.parent(body), {name: instance.variables.text(body, name)})
+        instance.variables.propagate(
+            instance.variables.outer(body), {name: instance.variables.text(body, name)}
+        )
 
 
 def refresh(instance: Instance, owner: Token, name: str) -> None:

@@ -4,6 +4,9 @@ An instance numbers its tokens and their waits itself, from 0 for the process. A
 variables. Tokens are stored in frames: one for the process, and one for each item of a multi-instance
 activity, so that a step reads and writes only the items that it moves.
 
+The runs of a non-interrupting event go on side by side, so each keeps a copy of its event's variables in a
+payload scope. That is a token which never moves, and lies between the tokens of the run and their parent.
+
 The types from Phase to Thrown are stored, and every later release reads them. So their fields go by name,
 they name elements by the ids in the file, and no name, value or default of theirs may change.
 """
@@ -26,6 +29,7 @@ SharedKey: TypeAlias = Annotated[str, Meta(pattern=r"\A#[0-9]{1,19}\.[0-9]{1,10}
 Interrupter: TypeAlias = tuple[int, int]
 
 SHARED = "leafwork:shared"  # the field of a called instance's result that has such variables
+UNCHANGED = "leafwork:unchanged"  # the first field of that result, which names what it has not set itself
 # Their jobs make sense only as the engine writes them, so a model may not name them.
 INTERNAL_TYPES = frozenset({*built_in.ENGINE, built_in.USER_TASK})
 # The header in which a connector's task lists the secrets that its mappings name.
@@ -83,6 +87,8 @@ class Token(Struct, omit_defaults=True, gc=False):
     position: int = 0  # among the items of a body, from 1
     interrupted: bool = False
     has_variables: bool = False
+    payload_scope: int = 0
+    is_payload_scope: bool = False  # its `children` are then the tokens that have it as theirs
 
 
 class Catcher(Struct, frozen=True):
@@ -111,6 +117,7 @@ class Root(Struct, omit_defaults=True):
     agenda: list[list[int]] = []  # the tokens that the last step had no time to move, each as its scopes
     spins: dict[int, int] = {}  # by scope, the flows taken since the instance last waited
     deferral: Deferral | None = None
+    unchanged: set[str] = set()  # the variables that its caller has passed, and that it has not set since
     interrupters: list[Interrupter] = []
 
 

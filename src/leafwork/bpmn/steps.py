@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from leafwork.bpmn import calls, catching, flows, loops, ordering
+from leafwork.bpmn import calls, catching, flows, loops, ordering, payloads
 from leafwork.bpmn.actions import ACTIONS
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
@@ -36,6 +36,8 @@ def begin(instance: Instance, process: Node, start: Start) -> None:
     variables = document(start.variables) | start.shared
     # An event's variables pass through its mappings, while a caller's are the process's own.
     instance.variables.set_local(root, {} if start.event else variables)
+    if start.depth:
+        instance.root.unchanged.update(variables)
     instance.spawn(event, root, variables if start.event else None)
 
 
@@ -153,12 +155,16 @@ def _finish(instance: Instance, token: Token, node: Node) -> None:
     variables = instance.variables
     if token.payload:
         (variables.set_local if node.outputs else variables.propagate)(token, token.payload)
+        if not node.interrupting and not node.outputs:
+            payloads.keep(instance, token, token.payload)
         token.payload = None
     if token.progress and node.loop:
         loops.end(instance, token, node.loop, token.progress)
     elif node.outputs:
         outputs = instance.view(token).mapped(node.outputs, merge=True)
-        variables.propagate(token if token.position else instance.parent(token), outputs)
+        variables.propagate(token if token.position else variables.outer(token), outputs)
+        if not node.interrupting:
+            payloads.keep(instance, token, outputs)
     if node.kind == "startEvent" and node.parent and node.parent.handlers:
         # Event subprocesses listen only from now, since their keys may need the start event's variables.
         catching.listen(instance, instance.parent(token), node.parent.handlers)
@@ -172,7 +178,8 @@ def _apply(instance: Instance, event: Event) -> bool:
         return False
     if event.wait is None:
         change = instance.variables.set_local if event.kind == "set local" else instance.variables.propagate
-        change(token, _variables(event))
+        change(token, values := _variables(event))
+        payloads.correct(instance, token, values)
     elif not (wait := token.waits.get(event.wait)):
         return False
     elif wait.purpose == "event":

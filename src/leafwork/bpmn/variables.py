@@ -49,8 +49,10 @@ def mismatch(source: model.Source, value: object, what: str, wanted: str, kind: 
 
 
 class Variables:
-    def __init__(self, tokens: dict[int, Token], effects: Effects, storage: Storage) -> None:
-        self._tokens, self._effects, self._storage = tokens, effects, storage
+    def __init__(
+        self, tokens: dict[int, Token], unchanged: set[str], effects: Effects, storage: Storage
+    ) -> None:
+        self._tokens, self._unchanged, self._effects, self._storage = tokens, unchanged, effects, storage
         self._scopes: dict[int, dict[str, str | None]] = {}
         self._changed: dict[int, Document] = {}
         self._stored: set[int] = set()
@@ -74,16 +76,20 @@ class Variables:
             self.load([token.id], self._storage.scopes([token.id])[1] if token.has_variables else [])
         return self._scopes[token.id]
 
+    def outer(self, token: Token) -> Token:
+        """The next scope in which a token's variables are looked for."""
+        return self._tokens[token.payload_scope or token.parent or 0]
+
     def owner(self, token: Token, name: str) -> Token | None:
         while not (token.has_variables and name in self.of(token)):
             if token.parent is None:
                 return None
-            token = self._tokens[token.parent]
+            token = self._tokens[token.payload_scope or token.parent]
         return token
 
     def owners(self, token: Token) -> dict[str, Token]:
         """For each variable that a token sees, the token whose scope has it."""
-        outer = {} if token.parent is None else self.owners(self._tokens[token.parent])
+        outer = {} if token.parent is None else self.owners(self.outer(token))
         return outer | dict.fromkeys(self.of(token), token)
 
     def held(self, owner: Token, name: str) -> str:
@@ -104,7 +110,7 @@ class Variables:
         key, text = f"#{self._effects.instance}.{number}", self.text(owner, name)
         self._shared[key] = text
         self._effects.shared.append(SharedRow(key, text))
-        self.set_local(owner, {name: key})
+        self.of(owner)[name] = self._changed.setdefault(owner.id, {})[name] = key
 
     def parse(self, text: str) -> Any:
         if text not in self._parsed:
@@ -119,11 +125,25 @@ class Variables:
             self.of(token).update(values)
             self._changed.setdefault(token.id, {}).update(values)
             token.has_variables = True
+            if self._unchanged and not token.id:
+                self._unchanged.difference_update(values)
 
     def propagate(self, token: Token, values: Document) -> None:
-        """Sets each variable in the nearest scope that has it, or else in the process."""
+        """Sets each variable in the nearest scope that has it, or else in the process. A payload scope
+        has only a copy, so the value goes on past it."""
         for name, value in values.items():
-            self.set_local(self.owner(token, name) or self._tokens[0], {name: value})
+            owner = self.owner(token, name)
+            while owner and owner.is_payload_scope:
+                self.set_local(owner, {name: value})
+                owner = self.owner(self.outer(owner), name)
+            self.set_local(owner or self._tokens[0], {name: value})
+
+    def original(self, token: Token, name: str) -> Token:
+        """The scope in which `propagate` ends."""
+        owner = self.owner(token, name)
+        while owner and owner.is_payload_scope:
+            owner = self.owner(self.outer(owner), name)
+        return owner or self._tokens[0]
 
     def checkpoint(self, token: Token) -> Callable[[], None]:
         """Gives a function that puts the token's own variables back as they are now."""

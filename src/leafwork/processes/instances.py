@@ -102,6 +102,10 @@ def _tokens(id: int, max_items: int | None) -> Plan[dict[int, Token]]:
     return {token.id: token for token in decode_root(root).tokens + items}
 
 
+def _is_element(token: Token) -> bool:
+    return bool(token.id) and not token.progress and not token.is_payload_scope
+
+
 def inspect(id: int) -> Plan[Inspection]:
     instance = yield from one(Instance, id)
     tokens = yield from _tokens(id, MAX_LISTED)
@@ -109,7 +113,7 @@ def inspect(id: int) -> Plan[Inspection]:
     variables = yield Search(Variable, {"instance": id, "scope_key": id}, ["name"], limit=None).page()
     return Inspection(
         instance,
-        [ActiveElement(element_key(id, t.id), t.node) for t in tokens.values() if t.id and not t.progress],
+        [ActiveElement(element_key(id, t.id), t.node) for t in tokens.values() if _is_element(t)],
         path,
         visits,
         {variable.name: plain_value(variable.value) for variable in variables},

@@ -17,8 +17,9 @@ create or replace function shared_members(members text) returns table (name text
   select member[1], member[2] from regexp_matches(members, '("(?:[^"\\]|\\.)*"):"(#\d+\.\d+)"', 'g') member
 $$;
 
--- The arguments and the result of each called instance, with shared values in place of their keys. Either is null where
--- it has no key. In the arguments, "shared" follows "variables", if there are any.
+-- The arguments and the result of each called instance, with shared values in place of their keys. The arguments are
+-- null if they have no key. In them, "shared" follows "variables", if there are any. The result loses its first field if
+-- that lists the unchanged variables, which is only for the caller.
 create or replace view awaited_job_values as
   select id, (
       select case when head like '%},' then left(head, -2) || ',' else head || '"variables":{' end
@@ -28,10 +29,13 @@ create or replace view awaited_job_values as
         lateral (select value from shared_value where key = member.key offset 0) shared
       group by head, part[2]
     ) as args, (
-      select head || string_agg(member.name || ':' || value, ',') || '}'
-      from outcome, shared_part(result, 'leafwork:shared', '') part,
-        left(result, -length('"leafwork:shared":{}}' || part[1])) head, shared_members(part[1]) member,
-        lateral (select value from shared_value where key = member.key offset 0) shared
-      where outcome.job = job.id group by head
+      select coalesce((
+        select head || string_agg(member.name || ':' || value, ',') || '}'
+        from shared_part(shown, 'leafwork:shared', '') part,
+          left(shown, -length('"leafwork:shared":{}}' || part[1])) head, shared_members(part[1]) member,
+          lateral (select value from shared_value where key = member.key offset 0) shared
+        group by head), shown)
+      from outcome, regexp_replace(result, '^\{"leafwork:unchanged":\[(?:"(?:[^"\\]|\\.)*",?)+\],', '{') shown
+      where outcome.job = job.id
     ) as result
   from job where wait is not null and type = (select index from {{reserved}} where name = 'leafwork:process');

@@ -14,12 +14,20 @@ create or replace function has_occurred(open wait) returns table (occurred boole
     (select not paused and coalesce(first_due, run_at) <= clock() from job where id = open.job)) end
 $$;
 
--- Those of these jobs for which an interrupter has occurred.
+-- Those of these jobs for which an interrupter has occurred. A job in a tree that a wait's job has returned has that
+-- job's interrupters.
 -- Locks: none.
 create or replace function interrupted_jobs(jobs bigint[]) returns bigint[] language plpgsql stable as $$
 begin
   return array(
-    select job from waits_of(jobs) served where interrupters is not null and (
+    with recursive above (siblings, parent, wait_id) as (
+      select array_agg(id), parent, wait from job where id = any(jobs) and parent + 0 is not null group by parent, wait
+      union all
+      select siblings, up.* from above, lateral (select parent, wait from job where id = above.parent offset 0) up
+      where wait_id is null and up.parent is not null)
+    select unnest(siblings) from above, lateral (
+      select interrupters from wait where (owner, id) = (above.parent, wait_id) offset 0) served
+    where interrupters is not null and (
       select true from generate_subscripts(served.interrupters, 1) n, lateral (
         select wait from wait where (owner, id) = (served.interrupters[n][1], served.interrupters[n][2]) offset 0
       ) listed (open), has_occurred(open) where occurred limit 1));
