@@ -160,8 +160,8 @@ class Instance:
             self.effects.closed.append(id)
 
     def close_all(self, token: Token) -> None:
-        for id in list(token.waits):
-            self.close(token, id)
+        while token.waits:
+            self.close(token, next(iter(token.waits)))
 
     def raise_incident(self, token: Token, fault: Fault) -> None:
         message = str(fault)[:2000].replace("\0", "\\x00")
