@@ -1,5 +1,6 @@
 """Under any timeout or default on the role, work lands or that one job fails with the cause."""
 
+import asyncio
 import json
 import threading
 from datetime import UTC, datetime
@@ -45,6 +46,34 @@ def test_a_report_that_takes_longer_than_half_the_lease_lands(app, slow_result, 
     handle = app.enqueue(double.job(7))
     with_settings("default_transaction_isolation=serializable").work(drain=True, lease=1)
     assert handle.result(0) == 14
+
+
+@pytest.mark.parametrize("address", ["dsn", "pooled_dsn"])
+def test_a_loop_that_is_blocked_during_a_report_keeps_no_lock(request, address, new_database, new_app, serve):
+    name = conninfo_to_dict(direct := new_database())["dbname"]
+    app = new_app(make_conninfo(request.getfixturevalue(address), dbname=name))
+    app.migrate()
+    with psycopg.connect(direct) as conn:
+        conn.execute(f"alter database {name} set default_transaction_isolation = serializable")
+        conn.execute("alter table leafwork.outcome add check (result <> '14' or pg_sleep(0.5) is not null)")
+        conn.execute(
+            "select pg_terminate_backend(pid) from pg_stat_activity "
+            "where datname = %s and pid <> pg_backend_pid()",
+            [name],
+        )
+    free = threading.Event()
+
+    @app.task
+    async def block() -> None:
+        await asyncio.sleep(0.25)
+        free.wait(30)
+
+    reported, _ = new_app(direct).enqueue_many([double.job(7), block.job()])
+    serve(app)
+    try:
+        assert reported.result(20) == 14
+    finally:
+        free.set()
 
 
 def test_a_report_that_always_loses_its_connection_fails_only_its_job(app, slow_result):

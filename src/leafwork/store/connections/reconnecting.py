@@ -25,6 +25,10 @@ TRANSIENT_ERRORS = (DatabaseUnavailable, EmbeddedServerError, SchemaError)
 
 MAX_RETRY_DELAY = 0.5
 
+# A worker whose event loop is blocked, or that is frozen, must not keep its locks until it sends COMMIT.
+# So on a direct connection each statement commits by itself. Behind a pooler, the server ends the wait.
+_LIMIT_IDLING = "set local idle_in_transaction_session_timeout = '3s'"
+
 
 class ReconnectingConnection:
     """Runs one operation at a time. `topics` maps each topic to a function that takes a NOTIFY's payload.
@@ -78,7 +82,9 @@ class ReconnectingConnection:
                 loop.remove_reader(self._socket)
                 watchdog = loop.call_later(self._timeout + operation.extra_time, self._break_off)
                 try:
-                    async with driver.transaction_if_needed(conn):
+                    async with driver.transaction_if_needed(conn) as explicit:
+                        if explicit:
+                            await conn.execute(_LIMIT_IDLING)
                         answer = await driver.aexecute(conn, self._database.schema, operation)
                 finally:
                     watchdog.cancel()
@@ -121,6 +127,9 @@ class ReconnectingConnection:
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
         await driver.aset_up(conn)
+        if conn.isolation_level and driver.is_direct(conn):
+            await conn.execute("set default_transaction_isolation = 'read committed'")
+            await conn.set_isolation_level(None)
         for channel in self._listeners if driver.is_direct(conn) else ():
             await conn.execute(f'listen "{channel}"'.encode())
         return conn
