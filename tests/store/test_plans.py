@@ -1,6 +1,7 @@
 """How much the database reads for a piece of work. These count rows and pages, never time."""
 
 import uuid
+from contextlib import contextmanager
 
 import psycopg
 import pytest
@@ -48,6 +49,14 @@ class Meter:
 def meter(app):
     with psycopg.connect(app.dsn, autocommit=True) as conn:
         yield Meter(app, conn)
+
+
+@contextmanager
+def old_snapshot(app):
+    with psycopg.connect(app.dsn) as forgotten:
+        forgotten.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        forgotten.execute("select 1")
+        yield
 
 
 def mixed_trees(count, tag):
@@ -109,9 +118,7 @@ def test_jobs_that_cannot_run_cost_the_others_nothing(app, sql, meter):
 
 
 def test_an_old_snapshot_does_not_make_claims_wade_through_finished_jobs(app, sql, meter):
-    with psycopg.connect(app.dsn) as forgotten:
-        forgotten.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-        forgotten.execute("select 1")
+    with old_snapshot(app):
         # Jobs of two types by turns make a row of `ready` for each, as single inserts do.
         app.enqueue_many([double.job(1), explode.job()] * 10_000)
         for _ in range(9):
@@ -129,13 +136,57 @@ def test_an_old_snapshot_does_not_make_a_groups_job_read_a_page_for_each_before_
             assert meter.work(["double"], 1) == 1
             return meter.conn.execute(pages, [app.schema]).fetchone()[0] - before
 
-    with psycopg.connect(app.dsn) as forgotten:
-        forgotten.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-        forgotten.execute("select 1")
+    with old_snapshot(app):
         app.enqueue_many([double.job(1).options(group="g")] * 200)
         meter.conn.execute("set synchronous_commit = off")
         costs = [pages_for_a_job() for _ in range(200)]
     assert min(costs[-10:]) < min(costs[:10]) + 80, costs
+
+
+@pytest.mark.parametrize(
+    ("option", "tables"), [("group", "group_head group_queue"), ("limit_key", "limit_permit limit_queue")]
+)
+def test_an_old_snapshot_adds_nothing_to_queueing_behind_a_running_job(app, meter, option, tables):
+    single = app.task("single", concurrency_per_key=1)(lambda: None)
+    meter.run(job_types.declare([single], has_dead_hooks=False))
+    job = single.job().options(**{option: "k"})
+    entries = ROWS_READ + " and replace(relname, '_pkey', '') = any(%s)"
+
+    def entries_read_to_queue_a_job():
+        app.enqueue(job, conn=meter.conn)
+        with meter.conn.transaction(force_rollback=True):
+            assert meter.run(claims.claim(meter.id, ["single"], [1], 1, claims.ClaimCursor())).shares
+            app.enqueue(job, conn=meter.conn)
+            [before] = meter.conn.execute(entries, [app.schema, tables.split()]).fetchone()
+            assert meter.work(["single"], 1) == 0
+            return meter.conn.execute(entries, [app.schema, tables.split()]).fetchone()[0] - before
+
+    with old_snapshot(app):
+        early = entries_read_to_queue_a_job()
+        app.enqueue_many([job] * 30)
+        assert sum(meter.work(["single"], 1) for _ in range(31)) == 31
+        assert entries_read_to_queue_a_job() == early
+
+
+def test_an_old_snapshot_makes_a_claim_read_each_handled_request_once(app, meter):
+    rated = app.task("rated", rate_per_key="10/hour")(lambda: None)
+    meter.run(job_types.declare([rated], has_dead_hooks=False))
+    entries = "select pg_stat_get_xact_tuples_returned(%s::regclass)"
+    index = [f"{app.schema}.admission_request_pkey"]
+
+    def entries_read_when_a_rate_frees_a_start(hours):
+        app.enqueue(rated.job().options(limit_key="k"), conn=meter.conn)
+        assert meter.work(["rated"], 1) == 1
+        meter.conn.execute(f"set leafwork.clock_ahead = '{hours} hours'")
+        with meter.conn.transaction():
+            [before] = meter.conn.execute(entries, index).fetchone()
+            assert meter.work(["rated"], 1) == 0
+            return meter.conn.execute(entries, index).fetchone()[0] - before
+
+    with old_snapshot(app):
+        costs = [entries_read_when_a_rate_frees_a_start(2 * n) for n in range(1, 22)]
+    # Each job leaves two requests: one as it joins the queue, and one for when its start stops counting.
+    assert costs[20] - costs[0] <= 2 * 20, costs
 
 
 def test_a_flood_of_enqueues_sends_few_notices_and_a_trickle_one_each(app, sql):

@@ -46,13 +46,16 @@ end $$;
 
 -- Makes the first queued job of each of these groups its head, if it has none, and routes that job on. `freed_at` has,
 -- by key, when the head before it ended.
+--
+-- A head is looked for backwards, which meets it before the dead entries of earlier heads. A queue is always read from
+-- its start, since a transaction that commits late adds jobs before those that have run.
 -- Locks: the caller holds the groups' admission lock. Skips queued jobs that are locked.
 create or replace function advance_group_queues(keys text[], freed_at jsonb) returns void language plpgsql as $$
 declare
   firsts constant tid[] := array(
     select first.ctid from unnest(keys) wanted,
     lateral (select ctid from group_queue where key = wanted order by turn limit 1) first
-    where (select true from group_head where key = wanted) is null);
+    where (select true from group_head where key = wanted order by job desc limit 1) is null);
   heads bigint[];
 begin
   with moved as (

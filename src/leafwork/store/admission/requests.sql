@@ -47,7 +47,7 @@ begin
   select array(select distinct unnest(taken.keys) from taken) as keys,
     array(select distinct unnest(taken.keys) from taken where due > 'epoch') as timed_keys,
     (select jsonb_object_agg(key, at) from taken, to_jsonb(created_at) at, unnest(taken.keys) key where frees) as freed_at,
-    coalesce((select max(id) from taken where due = 'epoch'), 0) as last_untimed
+    (select coalesce(max(id), 0) from taken) as last_id, (select coalesce(max(due), 'epoch') from taken) as last_due
   into batch;
   if type_index = all_groups() then
     perform advance_group_queues(batch.keys, batch.freed_at);
@@ -60,8 +60,8 @@ begin
   end if;
   -- Starting behind the requests just taken skips the dead index entries before them.
   return coalesce(
-    (select due from admission_request where (type, due) = (type_index, 'epoch') and id > batch.last_untimed order by id limit 1),
-    (select min(due) from admission_request where type = type_index and due > 'epoch'));
+    (select due from admission_request where (type, due) = (type_index, 'epoch') and id > batch.last_id order by id limit 1),
+    (select min(due) from admission_request where type = type_index and due > 'epoch' and due >= batch.last_due));
 end $$;
 
 -- Handles the requests that are due for groups and for these types' limit keys. Whatever changes a queue after it has
