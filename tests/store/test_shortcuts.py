@@ -81,6 +81,6 @@ def test_random_work_ends_the_same_without_the_shortcuts(app, sql, seed):
     with_shortcuts = run_random_work(app, sql, seed)
     assert {state for *_, state, _, _ in with_shortcuts["ended"]} == {"succeeded", "dead"}
     sql("select apply_action('delete', array(select id from job where parent is null))")
-    sql("alter sequence job_id restart")
+    sql("alter sequence job_id restart; delete from sequence_mark")
     turn_shortcuts_off(sql)
     assert run_random_work(app, sql, seed) == with_shortcuts

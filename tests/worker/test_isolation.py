@@ -1,5 +1,8 @@
 """Jobs that run in a process of their own: those of isolated tasks, and those suspected of a crash."""
 
+import subprocess
+import sys
+
 import misbehaving_tasks as tasks
 import pytest
 
@@ -36,6 +39,34 @@ def test_an_isolated_job_that_hangs_or_crashes_takes_no_other_with_it(
             handle.result(60)
     bystander.go()
     assert ([each.result(30) for each in neighbours], len(bystander.pids())) == ([1, 1], 2)
+
+
+def test_an_isolated_job_that_takes_the_interpreter_lock_at_once_holds_up_no_other(
+    app, spawn_worker, diary, wait_until
+):
+    alone(app, "hold_the_lock", path=diary.path, seconds=600)
+    spawn_worker(app, module="isolated_tasks")
+    [holder] = wait_until(diary.pids)
+    assert alone(app, "pid").result(30) != holder
+
+
+def test_only_the_item_that_crashes_an_isolated_batch_dies(app, spawn_worker):
+    items = [alone(app, "batch", item=n).id for n in (11, 13, 12)]
+    others = [alone(app, "pid") for _ in range(3)]
+    assert spawn_worker(app, "--max-isolated", 1, "--drain", module="isolated_tasks").wait(60) == 0
+    assert [app.handle(id).status().state for id in items] == ["succeeded", "dead", "succeeded"]
+    assert [(each.status().state, each.status().interruptions) for each in others] == [("succeeded", [])] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_program_in_a_process_group_of_its_own_ends_with_its_jobs_process(
+    app, spawn_worker, diary, sql, wait_until
+):
+    alone(app, "with_a_program", path=diary.path)
+    sql("update job set crash_count = 4")
+    assert spawn_worker(app, "--drain", module="isolated_tasks").wait(60) == 0
+    state = ["ps", "-o", "stat=", "-p", str(int(diary.file.read_text()))]
+    wait_until(lambda: subprocess.run(state, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z"))
 
 
 def test_a_worker_may_serve_isolated_tasks_only(app, spawn_worker):

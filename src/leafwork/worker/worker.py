@@ -52,7 +52,7 @@ class Worker:
         self._state = shared_state(config.watchdog_file) if config else SharedState()
         self._registration = registry.Registration(
             config.id if config else uuid.uuid4(),
-            f"{socket.gethostname()}:{os.getpid()}",
+            f"{socket.gethostname()}:{os.getpid()}" + " (isolated)" * bool(config and config.runs_one_job),
             [task.name for task in self._own_tasks],
             list(self._scheduler.crons),
             settings.concurrency,
@@ -163,10 +163,12 @@ class Worker:
                 if not self._config or self._stops:
                     raise
                 await connection.pause(error)
+        log.info(
+            "worker %s serves %s", self._registration.name, ", ".join(self._registration.types) or "no type"
+        )
         if not self._has_duties:
             return [heartbeat]
         for collision in await connection.run(job_types.collisions()):
             log.error("%s, and its jobs wait. Run `leafwork types --repair`.", collision)
-        log.info("worker %s serves %s", self._registration.name, ", ".join(self._registration.types))
         crons = [self._scheduler.tick] if self._scheduler.crons else []
         return [heartbeat, *maintenance.shared_duties(self._settings.lease), *crons]

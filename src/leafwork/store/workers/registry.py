@@ -25,7 +25,7 @@ class Lost(msgspec.Struct):
 
 
 class HeldJobs(NamedTuple):
-    jobs: int
+    jobs: list[int]
     ignores_a_cancel: bool
 
 
@@ -59,9 +59,9 @@ def excuse(worker: UUID) -> Operation[None]:
     return call("excuse_jobs", ("uuid", worker))
 
 
-def deregister(worker: UUID, crash: str | None = None) -> Operation[int]:
-    """Gives the number of jobs that the worker still held."""
-    return call("deregister_worker", ("uuid", worker), ("text", crash), returns=int)
+def deregister(worker: UUID, crash: str | None = None) -> Operation[list[int]]:
+    """Gives the jobs that the worker still held."""
+    return call("deregister_worker", ("uuid", worker), ("text", crash), returns=list[int])
 
 
 def lost_leases() -> Operation[list[int]]:

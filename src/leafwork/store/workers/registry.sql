@@ -9,7 +9,8 @@
 --         its own, and is raised by one at each start.
 --   3, 4  It has been started alone once or twice.
 --   5     It has been started alone three times. If that process is lost too, the job is dead.
--- The job of an isolated task always runs alone, and goes from 1 to 3. Any failure or snooze that its worker reports
+-- The job of an isolated task has run alone the first time too, so it goes from 1 to 4.
+-- Any failure or snooze that its worker reports
 -- sets the count back to 0, and so does a retry. If the handler had to be forced to stop, the count becomes 2 instead.
 -- If its worker is asked to stop, a higher count goes back to 1.
 --
@@ -50,14 +51,14 @@ begin
   return array(select job from lease, members(jobs) where worker = worker_id);
 end $$;
 
--- A heartbeat that a supervisor sends for a worker process which it knows to be alive. Returns how many jobs that worker
+-- A heartbeat that a supervisor sends for a worker process which it knows to be alive. Returns the jobs that this worker
 -- holds, and whether one of them was cancelled more than `cancel_timeout` seconds ago.
 -- Locks: takes the worker's row.
 create or replace function proxy_heartbeat(worker_id uuid, troubled_by text, cancel_timeout double precision)
 returns json language plpgsql {{entry}} as $$
 begin
   update worker set seen_at = clock(), missed_at = null, trouble = troubled_by where id = worker_id;
-  return json_build_array(cardinality(jobs_of_worker(worker_id)), exists (
+  return json_build_array(jobs_of_worker(worker_id), exists (
     select from revoked where revoked_at + seconds(cancel_timeout) < clock()
     and (select worker from lease where id = revoked.lease) = worker_id));
 end $$;
@@ -122,7 +123,7 @@ begin
   if try_lock_trees(array[job_id]) = '{}' then
     return false;
   end if;
-  update job set crash_count = case when alone then greatest(3, crash_count + 1) else 2 end
+  update job set crash_count = case when alone then greatest(4, crash_count + 1) else 2 end
   where id = job_id and (select job_id <@ jobs from lease where id = lease_id);
   return true;
 end $$;
@@ -187,16 +188,17 @@ begin
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
--- Removes a worker and puts its jobs back, and returns how many. `crash` is as in `release_leases`. The workers that it
+-- Removes a worker and puts its jobs back, and returns those jobs. `crash` is as in `release_leases`. The workers that it
 -- started to run a job alone have gone down with it, so they are removed too, and their jobs are not blamed.
 -- Locks: as lock_trees_briefly and release_leases, and last the workers' rows.
-create or replace function deregister_worker(worker_id uuid, crash text, out freed integer) language plpgsql {{entry}} as $$
+create or replace function deregister_worker(worker_id uuid, crash text, out held json) language plpgsql {{entry}} as $$
 declare
   started constant uuid[] := array(select id from worker where starter = worker_id);
   reason constant text := coalesce('its worker process ended with ' || crash, 'its worker was stopped');
 begin
   perform lock_trees_briefly(array(select unnest(jobs_of_worker(id)) from unnest(started || worker_id) id));
-  freed := release_leases(array(select id from lease where worker = worker_id), reason, crash);
+  held := to_json(jobs_of_worker(worker_id));
+  perform release_leases(array(select id from lease where worker = worker_id), reason, crash);
   perform release_leases(array(select id from lease where worker = any(started)), reason, null);
   delete from worker where id = any(started || worker_id);
 end $$;

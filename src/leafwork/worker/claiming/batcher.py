@@ -46,6 +46,13 @@ class Batcher:
             if rest:
                 self._add(runner, rest, may_wait)
 
+    def room(self) -> dict[TaskRunner, int]:
+        """How many more jobs each batch that is filling has room for."""
+        return {
+            runner: runner.task.batch_size - len(each.attempts)
+            for runner, each in self._filling.copy().items()
+        }
+
     def flush_all(self) -> None:
         for runner in list(self._filling):
             self._flush(runner)

@@ -158,7 +158,7 @@ class Claimer:
             self._role == "suspects"
             or not slots.open
             or backlog > slots.low_water
-            or len(self._unreported) > 2 * MAX_CLAIM
+            or len(self._unreported) > (0 if self._role == "isolated" else 2 * MAX_CLAIM)
         ):
             return 0
         return int(max(0, min(MAX_CLAIM, slots.free + ahead - backlog, slots.calls_left())))
@@ -172,9 +172,12 @@ class Claimer:
             else self._cursor.from_the_start()
         )
         notified, self._notified, self._claim_at = self._notified, False, math.inf
-        operation = claims.claim(
-            self._worker, dispatcher.types, dispatcher.sizes, wanted, cursor, dispatcher.next_margin()
+        types, sizes = (
+            dispatcher.types_for_one_call()
+            if self._role == "isolated"
+            else (dispatcher.types, dispatcher.sizes)
         )
+        operation = claims.claim(self._worker, types, sizes, wanted, cursor, dispatcher.next_margin())
         self.claiming = True
         try:
             claim = await self.connection.run(after(report, operation) if report else operation)

@@ -37,6 +37,13 @@ class Dispatcher:
         self._margin = START_MARGIN
         self._closed = False
 
+    def types_for_one_call(self) -> tuple[list[str], list[int]]:
+        """`types` and `sizes`, for a process that is to hold nothing beside the batch that it is filling."""
+        if not (room := self._batcher.room()):
+            return self.types, self.sizes
+        types = [runner.task.name if runner in room else "" for runner in self._runners]
+        return types, [room.get(runner, 1) for runner in self._runners]
+
     def next_margin(self) -> float:
         """The seconds that the next claim's jobs have to start, if a rate counts them. It widens while jobs
         miss it, as on a slow network or a busy machine. A wider margin lowers the rate that is reached."""
@@ -50,7 +57,7 @@ class Dispatcher:
             runner = self._runners[position]
             attempts = runner.attempts(jobs, lease, start_by if rate_limited else 0)
             self.in_flight.add(lease, attempts)
-            if self.isolation.available and any(map(_crash_count, jobs)):
+            if any(map(_crash_count, jobs)):
                 attempts = self._without_suspects(runner, attempts)
             if runner.task.batching:
                 self._batcher.add(runner, attempts, may_wait=self.slots.open and not rate_limited)
@@ -65,6 +72,8 @@ class Dispatcher:
     def _without_suspects(self, runner: TaskRunner, attempts: list[Attempt]) -> list[Attempt]:
         if not self.slots.open:
             return attempts
+        if runner.task.isolated:  # a crash of its batch is blamed on all the jobs, until each runs alone
+            self._runtime.unbatch(attempt for attempt in attempts if attempt.job.crash_count)
         for suspect in filter(self.isolation.applies_to, attempts):
             self.isolation.add(runner.calls([suspect]))
         return [attempt for attempt in attempts if not self.isolation.applies_to(attempt)]

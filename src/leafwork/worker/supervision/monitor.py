@@ -6,6 +6,7 @@ to be killed once its other jobs have finished.
 """
 
 import logging
+import os
 import resource
 import sys
 import time
@@ -94,6 +95,8 @@ class Monitor:
                 interrupts.interrupt_loop()
             elif thread := self._dispatcher.slots.thread_running(call):
                 interrupts.interrupt_thread(call, thread)
+            if self._config.runs_one_job:
+                self._retire("its handler had to be interrupted, and may have left programs running")
         return overdue > INTERRUPT_TIMEOUT
 
     def _consider_retiring(self, config: ProcessConfig) -> None:
@@ -110,7 +113,7 @@ class Monitor:
     def _retire(self, reason: str | None = None) -> None:
         if not self._state.retired:
             if reason:
-                log.info("this process is replaced, since %s", reason)
+                log.info("process %s is replaced, since %s", os.getpid(), reason)
             self._dispatcher.close()
             self._state.busy = len(self._dispatcher.slots.running())
             self._state.retired = self._state.wants_replacing = True

@@ -10,6 +10,7 @@ import tempfile
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -28,11 +29,26 @@ from leafwork.worker.supervision.config import (
 
 log = logging.getLogger("leafwork")
 
+SILENT_AFTER = 4 * TICK
+MOST_JOBS_NAMED = 32
 SILENT_TROUBLE = "a handler holds Python's global interpreter lock, so nothing else in the process runs"
 
 
+def _kill_session(session: int) -> None:
+    """Reaches the programs that have a process group of their own, as `timeout` does, on Linux."""
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid := int(entry.name)) == session:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
+def _in_words(jobs: list[int]) -> str:
+    more = f" and {len(jobs) - MOST_JOBS_NAMED:,} more" if len(jobs) > MOST_JOBS_NAMED else ""
+    return f"the jobs {', '.join(map(str, jobs[:MOST_JOBS_NAMED]))}{more}" if jobs else "no job"
+
+
 class WorkerProcess:
-    """Runs in a process group of its own, so that whatever its handlers started ends with it.
+    """Runs in a session of its own, so that whatever its handlers started ends with it.
 
     The process watches its own handlers (monitor.py). Only while it is *silent*, because one of them holds
     the interpreter's lock, does this class send its heartbeats and enforce its timeouts and cancels.
@@ -86,7 +102,10 @@ class WorkerProcess:
     @property
     def busy(self) -> int:
         """How many of its jobs are at work."""
-        return 0 if self.exited else 1 if self._is_blocked() else int(self.state.busy)
+        if self.exited:
+            return 0
+        # A handler may have silenced it before it could tell of that job.
+        return 1 if self._is_blocked() else max(int(self.state.busy), self._silent_for > SILENT_AFTER)
 
     @property
     def wants_replacing(self) -> bool:
@@ -121,6 +140,7 @@ class WorkerProcess:
             self._killed = self._killed or self._process.poll() is None
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+            _kill_session(self._process.pid)
 
     async def _supervise(self) -> None:
         self._chores.append(asyncio.create_task(self._act_while_silent()))
@@ -160,23 +180,25 @@ class WorkerProcess:
         lease, logged = self._config.settings.lease, False
         while True:
             await asyncio.sleep(min(lease / 8, 1))
-            if self._is_blocked() and not logged:
-                log.warning("process %s: %s", self._process.pid, self.trouble)
-            logged = self._is_blocked()
-            if self._silent_for < 4 * TICK or self._is_suspended():
+            logged = logged and self._is_blocked()
+            if self._silent_for < SILENT_AFTER or self._is_suspended():
                 continue
             trouble = SILENT_TROUBLE if self._is_blocked() else None
             with suppress(LeafworkError):
-                self._judge(
-                    await self._connection.run(
-                        registry.proxy_heartbeat(self._id, trouble, HANDLER_STOP_TIMEOUT)
-                    )
+                held = await self._connection.run(
+                    registry.proxy_heartbeat(self._id, trouble, HANDLER_STOP_TIMEOUT)
                 )
+                if trouble and not logged:
+                    log.warning(
+                        "process %s holds %s, and %s", self._process.pid, _in_words(held.jobs), trouble
+                    )
+                    logged = True
+                self._judge(held)
 
     def _judge(self, held: registry.HeldJobs) -> None:
         """It cannot be told which handler holds the lock. So if there are several, the kill counts as a
         crash: it costs none of them an attempt, and leads to their running alone."""
-        if held.jobs > 1 and not self._config.runs_one_job:
+        if len(held.jobs) > 1 and not self._config.runs_one_job:
             if self._is_blocked() and self._silent_for > self._config.settings.lease:
                 self._end(SILENT_TROUBLE, is_crash=True)
         elif self._silent_for and (
@@ -191,7 +213,7 @@ class WorkerProcess:
         """Fails the jobs that had timed out, and releases the others."""
         crash = None
         if self._kill_is_crash:
-            crash = "a kill, since a handler blocked it"
+            crash = "SIGKILL, for being blocked by a handler"
         elif not self._killed and not self.state.ended:
             # A worker that ends in good order holds nothing, so even a status of 0 may be a handler's doing.
             crash = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
@@ -201,6 +223,9 @@ class WorkerProcess:
                 await self._connection.run_with_retry(
                     claims.fail([t.lease for t in late], [t.job for t in late], failures)
                 )
-        freed = await self._connection.run_with_retry(registry.deregister(self._id, crash))
-        if crash and (code or freed):
-            log.error("worker process %s ended with %s, holding %s jobs", self._process.pid, crash, freed)
+        held = await self._connection.run_with_retry(registry.deregister(self._id, crash))
+        was_stopped_while_starting = self._kill_at < math.inf and not self.served
+        if crash and (code or held) and not was_stopped_while_starting:
+            log.error(
+                "worker process %s ended with %s, holding %s", self._process.pid, crash, _in_words(held)
+            )
