@@ -180,3 +180,12 @@ def test_the_settings_for_formats_change_no_value(dsn, new_app):
     app.work(drain=True)
     assert app.handle(id).result(0) == text
     assert (early.detail().run_at, early.detail().options["timeout"]) == (long_ago, 12.345)
+
+
+def test_doctor_reports_even_if_its_checks_take_longer_than_the_roles_timeout(sql, with_settings):
+    sql(
+        "create or replace function broken_invariants() returns json language sql "
+        "as $$ select '{}'::json from pg_sleep(1.2) $$"
+    )
+    findings = with_settings("statement_timeout=1000").diagnose()
+    assert [each.level for each in findings if each.check in ("connection", "invariants")] == ["ok", "ok"]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import misbehaving_tasks as tasks
+import psycopg
 import pytest
 from sample import nap
 
@@ -171,3 +172,17 @@ def test_the_wait_for_a_connection_spends_no_timeout(app):
         handles = small.enqueue_many([write.job(), awrite.job()] * 15)
         small.work(drain=True)
         assert {handle.status().state for handle in handles} == {"succeeded"}
+
+
+def test_a_worker_names_the_locked_tree_that_its_finished_jobs_wait_for(app, serve, diary, wait_until):
+    app.tasks.update(tasks.app.tasks)
+    handle = app.enqueue(tasks.until_told.job(diary.path))
+    serve(app, lease=2)
+    wait_until(diary.pids)
+    with psycopg.connect(app.dsn) as conn:
+        handle.pause(conn=conn)
+        diary.go()
+        wait_until(lambda: any(f"has locked the tree of job {handle.id}" in text for text in troubles(app)))
+        conn.rollback()
+    assert handle.result(30) == 1
+    wait_until(lambda: not troubles(app))

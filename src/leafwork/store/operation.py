@@ -22,7 +22,7 @@ class Operation(Generic[T_co]):
     expression: str  # SQL with $1, $2, ... for the parameters and {{schema}} for the schema's name
     parameters: Sequence[str | None]
     read: Callable[[str], T_co]  # decodes the answer
-    # These are for a worker's own connections, on which no statement may time out again and again.
+    # These are mostly for a worker's own connections, on which no statement may time out again and again.
     smaller: "Callable[[], Operation[T_co]] | None" = None  # gives an operation that does part of the work
     ignores_timeouts: bool = False  # those that are set on the role or the database
     extra_time: float = 0  # the seconds by which its answer may be later than others

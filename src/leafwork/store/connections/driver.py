@@ -200,6 +200,10 @@ def _prepares(conn: psycopg.BaseConnection[Any]) -> bool | None:
 
 
 def execute(conn: psycopg.Connection[Any], schema: Schema, operation: Operation[T]) -> T:
+    if operation.ignores_timeouts:
+        with conn.transaction():
+            conn.execute(_LIFT_TIMEOUTS)
+            return execute(conn, schema, replace(operation, ignores_timeouts=False))
     cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
     cursor.execute(
         schema.statement_for(operation.expression).encode(), operation.parameters, prepare=_prepares(conn)

@@ -1,5 +1,7 @@
 """The facts that `leafwork doctor` judges."""
 
+from dataclasses import replace
+
 import msgspec
 
 from leafwork.store.operation import Operation, call
@@ -21,4 +23,5 @@ class Facts(msgspec.Struct):
 
 
 def facts() -> Operation[Facts]:
-    return call("read_diagnostics", returns=Facts)
+    """It reads all live jobs, which may take longer than the role's statements are meant to."""
+    return replace(call("read_diagnostics", returns=Facts), ignores_timeouts=True)

@@ -95,6 +95,10 @@ class Reporter:
         """The monotonic time since which the current report has been failing or unanswered."""
         return self._current and self._current[0]
 
+    def locked_roots(self) -> list[int]:
+        """The trees for whose locks finished jobs wait. May be called on any thread."""
+        return list(self._by_locked_root)
+
     @property
     def last_error(self) -> str | None:
         """Why the current report has not been stored yet."""

@@ -11,7 +11,7 @@ from leafwork.worker.supervision.blocked_loop import RELIEVE_AFTER, LoopWatch
 
 log = logging.getLogger("leafwork")
 
-MOST_STUCK_NAMED = 3
+MOST_NAMED = 3
 LONG_GAP = 1.0  # seconds between two updates, which mean that the whole process was frozen
 
 
@@ -21,6 +21,7 @@ class Troubles:
     def __init__(self, lease: float, watch: LoopWatch | None, claimer: Claimer, reporter: Reporter) -> None:
         self._lease, self._watch, self._claimer, self._reporter = lease, watch, claimer, reporter
         self._found: list[str] = []
+        self._locked_since: dict[int, float] = {}  # by the root of the tree
         self._updated_at = self._running_since = time.monotonic()
         self.heartbeat_at = time.monotonic()  # of the last one that the database answered
         self.stalled = False  # no job can be run or reported, and an outage is not the cause
@@ -38,7 +39,7 @@ class Troubles:
         blocker = [watch.describe()] if watch and watch.held_for > RELIEVE_AFTER else []
         outage = self._has_lasted(self.heartbeat_at, now)
         failing = ["the database does not answer"] if outage else list(self._of_statements(now))
-        found = [*blocker, *self._of_handlers(calls, stuck, now), *failing]
+        found = [*blocker, *self._of_handlers(calls, stuck, now), *self._of_locks(now), *failing]
         for trouble in found:
             if trouble not in self._found:
                 log.warning(
@@ -50,11 +51,19 @@ class Troubles:
         return since is not None and now - max(since, self._running_since) > self._lease / 2
 
     def _of_handlers(self, calls: list[Call], stuck: list[Call], now: float) -> Iterator[str]:
-        for call in stuck[:MOST_STUCK_NAMED]:
+        for call in stuck[:MOST_NAMED]:
             if call.stop_reason is not StopReason.SHUTDOWN:
                 yield f"{call} was told to stop and has not"
         if any(self._has_lasted(call.waiting_since or None, now) for call in calls):
             yield "handlers wait for a connection, since others have long held all that pool_size allows"
+
+    def _of_locks(self, now: float) -> Iterator[str]:
+        self._locked_since = {
+            root: self._locked_since.get(root, now) for root in self._reporter.locked_roots()
+        }
+        for root in sorted(self._locked_since)[:MOST_NAMED]:
+            if self._has_lasted(self._locked_since[root], now):
+                yield f"finished jobs wait for an open transaction that has locked the tree of job {root}"
 
     def _of_statements(self, now: float) -> Iterator[str]:
         for what, since, error in (
