@@ -62,7 +62,8 @@ def _call_of(function: str, types: tuple[str, ...]) -> str:
 def call(function: str, *arguments: tuple[str, object], returns: Any = None) -> Operation[Any]:
     """Calls a function of the schema with (SQL type, value) pairs. `returns` is the answer's type."""
     types = tuple([type for type, _ in arguments])
-    return select(_call_of(function, types), *[_text(*argument) for argument in arguments], returns=returns)
+    parameters = [None if value is None else _text(type, value) for type, value in arguments]
+    return Operation(_call_of(function, types), parameters, _reader(returns))
 
 
 def in_bites(operation_for: Callable[[int], Operation[T]], most: int) -> Operation[T]:
@@ -98,9 +99,7 @@ def after(first: Operation[Any], second: Operation[T]) -> Operation[T]:
     return combine(template, first, second, read)
 
 
-def _text(type: str, value: object) -> str | None:
-    if value is None:
-        return None
+def _text(type: str, value: object) -> str:
     if type in ("json", "jsonb"):
         return json(value)
     if type.endswith("[]"):
@@ -127,7 +126,7 @@ def records(parts: Sequence[bytes]) -> str:
 
 def array(values: object) -> str:
     """An array literal. JSON writes numbers, and text without control characters, as PostgreSQL does."""
-    return f"{{{json(values)[1:-1]}}}"
+    return f"{{{msgspec.json.encode(values).decode()[1:-1]}}}"
 
 
 def follow(plan: Plan[T], run: Callable[[Operation[Any]], Any]) -> T:

@@ -19,11 +19,15 @@ $$;
 create or replace function type_capacity(type_index integer, out room integer, out rated boolean, out contended boolean)
 language plpgsql as $$
 declare
-  limits task;
+  limits record;
 begin
-  select * into limits from task where type = type_index;
+  select rate, key_rate, concurrency into limits from task where type = type_index;
   rated := coalesce(limits.rate, limits.key_rate) is not null;
-  contended := (rated or limits.concurrency is not null) and not try_admission_lock(type_index);
+  if not rated and limits.concurrency is null then
+    contended := false;
+    return;
+  end if;
+  contended := not try_admission_lock(type_index);
   if contended then
     room := 0;
   elsif coalesce(limits.rate, limits.concurrency) is not null then

@@ -23,36 +23,42 @@ $$;
 -- Locks: the caller holds their trees, has inserted the jobs, or has just deleted them from a state table.
 create or replace function route_jobs(jobs bigint[], after text default '') returns void language plpgsql as $$
 declare
+  now constant timestamptz := clock();
+  withdrawing constant boolean := is_withdrawing();
+  held_up record;
   delayed record;
 begin
   if coalesce(jobs, '{}') = '{}' then
     return;
   end if;
-  for delayed in
-    with routed as (
-      select type, priority, tenant, array_agg(id order by id) as ids, max(id) as last, case
-        when after = 'limit_queue' then 'ready'
-        when unique_key is not null and exists (select from follow_up_of(type, unique_key) next where next.id = job.id) then 'held'
-        when group_key is not null and after = '' then 'group_queue'
-        when paused or cancel_pending then 'held'
-        when run_at > (select clock()) then 'scheduled'
-        when limit_key is not null then 'limit_queue'
-        when (select is_withdrawing()) and (select true from withdrawal where withdrawal.job = job.id) then 'held'
-        else 'ready' end as place
-      from job where id = any(jobs) group by type, priority, tenant, place, id / 64
-    ), made_ready as (
-      insert into ready select type, priority, last, tenant, ids from routed where place = 'ready'
-    )
-    select place, array_agg(job) as jobs from (select place, unnest(ids) as job from routed where place <> 'ready') held_up
-    group by place
-  loop
-    case delayed.place
-      when 'group_queue' then perform join_group_queues(delayed.jobs);
-      when 'held' then insert into held select unnest(delayed.jobs);
-      when 'scheduled' then insert into scheduled select type, run_at, id from job where id = any(delayed.jobs);
-      when 'limit_queue' then perform join_limit_queues(delayed.jobs);
-    end case;
-  end loop;
+  with routed as (
+    select type, priority, tenant, array_agg(id order by id) as ids, case
+      when after = 'limit_queue' then 'ready'
+      when unique_key is not null and exists (select from follow_up_of(type, unique_key) next where next.id = job.id) then 'held'
+      when group_key is not null and after = '' then 'group_queue'
+      when paused or cancel_pending then 'held'
+      when run_at > now then 'scheduled'
+      when limit_key is not null then 'limit_queue'
+      when withdrawing and (select true from withdrawal where withdrawal.job = job.id) then 'held'
+      else 'ready' end as place
+    from job where id = any(jobs) group by type, priority, tenant, place, id / 64
+  ), made_ready as (
+    insert into ready select type, priority, ids[cardinality(ids)], tenant, ids from routed where place = 'ready'
+  )
+  select array(select (place, ids) from routed where place <> 'ready') as blocks into held_up;
+  if cardinality(held_up.blocks) > 0 then
+    for delayed in
+      select place, array_agg(job) as jobs from unnest(held_up.blocks) block (place text, ids bigint[]), unnest(ids) job
+      group by place
+    loop
+      case delayed.place
+        when 'group_queue' then perform join_group_queues(delayed.jobs);
+        when 'held' then insert into held select unnest(delayed.jobs);
+        when 'scheduled' then insert into scheduled select type, run_at, id from job where id = any(delayed.jobs);
+        when 'limit_queue' then perform join_limit_queues(delayed.jobs);
+      end case;
+    end loop;
+  end if;
   perform notify_workers();
 end $$;
 
@@ -105,9 +111,11 @@ declare
   next_at timestamptz;
   due bigint[];
 begin
-  perform review_keys();
-  if (select true from set_aside order by job desc limit 1) then
-    perform restore_set_aside();
+  if (select true from unstarted where closed order by job desc limit 1) or (select true from unique_review order by id desc limit 1)
+    or (select true from set_aside order by job desc limit 1)
+  then
+    perform review_keys();
+    perform restore_set_aside() where (select true from set_aside order by job desc limit 1);
   end if;
   for again in 0 .. 1 loop
     select min((select run_at from scheduled where type = wanted order by run_at limit 1)) into next_at

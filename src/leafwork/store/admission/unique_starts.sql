@@ -65,7 +65,10 @@ end $$;
 create or replace function start_unless_joined(jobs bigint[]) returns bigint[] language plpgsql as $$
 declare
   delayed bigint[] := blocked_by_cancelled(jobs);
-  places constant tid[] := array(select ctid from unstarted where job = any(jobs));
+  -- A claim's ids are mostly consecutive, and one index scan reads a whole run of them.
+  places constant tid[] := array(
+    select place from unnest(id_set(jobs)) run, lateral (
+      select ctid as place from unstarted where job >= lower(run) and job < upper(run) offset 0) listed);
   started integer;
 begin
   delete from unstarted where ctid = any(array(
@@ -143,11 +146,12 @@ begin
   end if;
   with own as materialized (
     select entry.place, succeeded and unique_for > 0 as keeps
-    from job, lateral (
+    from unnest(id_set(jobs)) run, lateral (
+      select id, type, unique_key, unique_for from job where id >= lower(run) and id < upper(run) offset 0
+    ) job, lateral (
       select ctid as place from unique_key where (type, key, job) = (job.type, job.unique_key, job.id) and follow_up is null
         and (until is not null or not_before is null or not_before <= (select clock()))
       for update skip locked) entry
-    where id = any(jobs)
   ), freed as (
     delete from unique_key where ctid = any(array(select place from own where keeps is not true)) returning job
   ), kept as (

@@ -1,22 +1,27 @@
 """The connection that a handler is given, whose transaction only the worker may end."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import NoReturn
 
 import psycopg
-from psycopg.sql import SQL, Composed
+from psycopg.rows import tuple_row
 
 from leafwork.store.connections import roles
 
 # `begin_completion` looks for this, and so notices a handler that ended its transaction and began another.
-MARK_TRANSACTION = SQL("set local leafwork.job_transaction = on")
+MARK_TRANSACTION = b"set local leafwork.job_transaction = on"
+
+# What one handler has set, such as a tenant's search path or role, must not reach the next.
+_RESET_SESSION = b"reset session authorization; reset role; reset all"
+_COMMIT = b"commit; " + _RESET_SESSION
+_ROLLBACK = b"rollback; " + _RESET_SESSION
+_BEGIN = b"begin isolation level read committed; " + MARK_TRANSACTION
 
 
-def _begin(conn: roles.Connection | roles.AsyncConnection) -> Composed:
+def _begin(conn: roles.Connection | roles.AsyncConnection) -> bytes:
     """All in one round trip, which psycopg's `transaction()` has no way to do."""
-    role = [conn.set_local_role()] if conn.role else []
-    return SQL("; ").join([SQL("begin isolation level read committed"), MARK_TRANSACTION, *role])
+    return _BEGIN + b"; " + conn.set_local_role().as_bytes(conn) if conn.role else _BEGIN
 
 
 def _refuse(method: str) -> NoReturn:
@@ -38,14 +43,21 @@ class HandlerConnection(roles.Connection):
 
     @contextmanager
     def job_transaction(self) -> Iterator[None]:
+        """Leaves the connection either reset or closed, and the pool discards a closed one."""
         try:
             self.execute(_begin(self))
             yield
+            self._end(_COMMIT)
         except BaseException:
-            with suppress(psycopg.Error):  # the pool then discards the connection
-                super().rollback()
+            with suppress(psycopg.Error), ExitStack() as on_error:
+                on_error.callback(self.close)
+                self._end(_ROLLBACK)
+                on_error.pop_all()
             raise
-        super().commit()
+
+    def _end(self, statements: bytes) -> None:
+        self.row_factory, self.cursor_factory = tuple_row, psycopg.Cursor
+        self.execute(statements, prepare=False)
 
 
 class AsyncHandlerConnection(roles.AsyncConnection):
@@ -63,8 +75,15 @@ class AsyncHandlerConnection(roles.AsyncConnection):
         try:
             await self.execute(_begin(self))
             yield
+            await self._end(_COMMIT)
         except BaseException:
             with suppress(psycopg.Error):
-                await super().rollback()
+                async with AsyncExitStack() as on_error:
+                    on_error.push_async_callback(self.close)
+                    await self._end(_ROLLBACK)
+                    on_error.pop_all()
             raise
-        await super().commit()
+
+    async def _end(self, statements: bytes) -> None:
+        self.row_factory, self.cursor_factory = tuple_row, psycopg.AsyncCursor
+        await self.execute(statements, prepare=False)

@@ -16,7 +16,6 @@ from contextlib import (
 from typing import Any, Protocol
 
 import psycopg
-from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 
 from leafwork.jobs.context import running_job
@@ -25,9 +24,6 @@ from leafwork.store.connections.database import Database
 from leafwork.store.connections.handler_connections import AsyncHandlerConnection, HandlerConnection
 from leafwork.store.connections.pool import POOL_OPTIONS, take, was_closed
 from leafwork.store.schema import Schema
-
-# What one handler has set, such as a tenant's search path or role, must not reach the next.
-_RESET_SESSION = "reset session authorization; reset role; reset all"
 
 
 class Transactions(Protocol):
@@ -64,7 +60,6 @@ class HandlerPools:
                 self._dsn,
                 connection_class=HandlerConnection,
                 configure=driver.set_up,
-                reset=_reset,
                 open=True,
                 **self._options,
             )
@@ -81,7 +76,6 @@ class HandlerPools:
             self._adsn,
             connection_class=AsyncHandlerConnection,
             configure=driver.aset_up,
-            reset=_areset,
             open=False,
             **self._options,
         )
@@ -98,16 +92,6 @@ class HandlerPools:
             self._sync.close()
         if self._async:
             await self._async.close()
-
-
-def _reset(conn: HandlerConnection) -> None:
-    conn.row_factory, conn.cursor_factory = tuple_row, psycopg.Cursor
-    conn.execute(_RESET_SESSION)
-
-
-async def _areset(conn: AsyncHandlerConnection) -> None:
-    conn.row_factory, conn.cursor_factory = tuple_row, psycopg.AsyncCursor
-    await conn.execute(_RESET_SESSION)
 
 
 def _take(pool: ConnectionPool[HandlerConnection]) -> HandlerConnection:

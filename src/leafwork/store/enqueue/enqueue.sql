@@ -247,13 +247,18 @@ create or replace function enqueue_single(
 declare
   now constant timestamptz := clock();
   type_index integer;
+  declared integer; -- the task's priority
   id bigint;
 begin
   if sequences_are_new() then
     perform catch_up_sequences();
   end if;
-  select index, coalesce(job_priority, (select priority from task where type = index), 0) into type_index, job_priority
-  from (select index from usable_index(type_name) offset 0) usable;
+  select index, (select priority from task where type = index) into type_index, declared from stored_index(type_name);
+  if not found then
+    select index, (select priority from task where type = index) into type_index, declared
+    from (select index from usable_index(type_name) offset 0) usable;
+  end if;
+  job_priority := coalesce(job_priority, declared, 0);
   if type_index is not null then
     id := nextval('job_id');
     insert into job (

@@ -27,12 +27,19 @@ create or replace view named_index as
   union all
   select index, name from {{reserved}} where (select true from job_type where index = reserved.index) is null;
 
+-- The index of a name that is stored and collides with no reserved type, or no row.
+-- Locks: none.
+create or replace function stored_index(wanted text) returns table (index integer) language sql stable as $$
+  select index from job_type
+  where name = wanted and wanted <> all({{reserved_names}}) and index + 0 not between 0 and cardinality({{reserved_names}}) - 1
+$$;
+
 -- The index under which a name is enqueued and claimed: null if it has none, or a contested one.
 -- Locks: none.
 create or replace function usable_index(wanted text) returns table (index integer) language sql stable as $$
   select case
-    when wanted <> all({{reserved_names}}) then coalesce((select index from job_type where name = wanted
-      and index + 0 not between 0 and cardinality({{reserved_names}}) - 1), (select index from pending_type where name = wanted))
+    when wanted <> all({{reserved_names}}) then
+      coalesce((select index from stored_index(wanted)), (select index from pending_type where name = wanted))
     when (select true from job_type where index = array_position({{reserved_names}}, wanted) - 1) is null
       then array_position({{reserved_names}}, wanted) - 1 end
 $$;

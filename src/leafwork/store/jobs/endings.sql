@@ -8,6 +8,20 @@
 -- which they cancel, and for transactions that have joined a job which never started (free_keys). For resumable jobs,
 -- the engine's hooks may take more (waits/waits.sql).
 
+-- Jobs that have ended, in batches that are cleaned up alike. `parents` has an entry for each job that a parent counts.
+-- Each flag is a grouping column, which costs a statement less to set up than an aggregate would.
+-- Locks: none.
+create or replace function ended_batches(ended bigint[], final job_state) returns table (
+  type integer, keep double precision, are_roots boolean, keyed boolean, grouped boolean, with_children boolean,
+  with_waits boolean, jobs bigint[], parents bigint[], unique_for double precision
+) language sql stable as $$
+  select type, keep, parent is null, unique_key is not null, group_key is not null and not cancel_pending, has_children,
+    -- A unique key that starts with chr(30) is one that an engine has made.
+    wait is not null or (resumable and final <> 'succeeded') or unique_key ^@ chr(30),
+    array_agg(id), array_agg(parent) filter (where parent is not null and wait is null), max(unique_for)
+  from job where id = any(ended) group by 1, 2, 3, 4, 5, 6, 7
+$$;
+
 -- Does what follows from these jobs having ended in the state `final`: counts them for the metrics, sets when roots are
 -- pruned, and frees unique keys and groups. Clients wait for the `awaited` ones. Returns the parents, one entry for
 -- each job that a parent counts.
@@ -20,44 +34,32 @@ begin
   if final <> 'succeeded' then
     perform on_jobs_failed(jobs);
   end if;
-  for batch in
-    select type, keep, max(unique_for) as unique_for, count(*) as size, min(id) as sample,
-      array_agg(id) filter (where parent is null) as roots,
-      array_agg(parent) filter (where parent is not null and wait is null) as parent_ids,
-      array_agg(id) filter (where unique_key is not null) as keyed,
-      array_agg(id) filter (where group_key is not null and not cancel_pending) as grouped,
-      array_agg(id) filter (where has_children) as with_children,
-      array_agg(returned) filter (where returned is not null) as returned_trees,
-      -- A unique key that starts with chr(30) is one that an engine has made.
-      array_agg(id) filter (
-        where wait is not null or (resumable and final <> 'succeeded') or unique_key ^@ chr(30)) as with_waits
-    from job where id = any(jobs) group by type, keep
-  loop
-    parents := parents || batch.parent_ids;
-    insert into metric_delta values (clock(), batch.sample, batch.type, final::text::job_event, batch.size);
+  for batch in select * from ended_batches(jobs, final) loop
+    parents := parents || batch.parents;
+    insert into metric_delta values (clock(), batch.jobs[1], batch.type, final::text::job_event, cardinality(batch.jobs));
     -- A dead root stays until somebody deletes it. Any other is kept at least for its `unique_for`, and for a
     -- minute if a client waits for its result.
-    if batch.roots is not null and final <> 'dead' then
+    if batch.are_roots and final <> 'dead' then
       insert into expiry (expires_at, finished_at, jobs)
       select clock() + seconds(greatest(
         (select n from keep_seconds(batch.type, batch.keep)), batch.unique_for,
-        case when batch.roots && awaited then 60 end)), clock(), batch.roots;
+        case when batch.jobs && awaited then 60 end)), clock(), batch.jobs;
     end if;
-    if batch.keyed is not null then
-      perform free_keys(batch.keyed, final = 'succeeded');
+    if batch.keyed then
+      perform free_keys(batch.jobs, final = 'succeeded');
     end if;
-    if batch.grouped is not null then
-      perform free_groups(batch.grouped);
+    if batch.grouped then
+      perform free_groups(batch.jobs);
     end if;
-    if batch.with_children is not null and final = 'succeeded' then
+    if batch.with_children and final = 'succeeded' then
       -- Their children's results count as released from now on. Only a large one is worth a write, and that of a
       -- returned tree is left to returned_result.
       update outcome set result = null
-      where job = any(array(select id from job where parent = any(batch.with_children))) and octet_length(result) > 64
-        and job not in (select unnest(batch.returned_trees));
+      where job = any(array(select id from job where parent = any(batch.jobs))) and octet_length(result) > 64
+        and job not in (select returned from job where id = any(batch.jobs) and returned is not null);
     end if;
-    if batch.with_waits is not null then
-      perform after_resumable_jobs(batch.with_waits, final);
+    if batch.with_waits then
+      perform after_resumable_jobs(batch.jobs, final);
     end if;
   end loop;
   return parents;
@@ -75,8 +77,8 @@ begin
   with recorded as (
     insert into outcome select job, (select clock()), e.state, result, error, cancelled_by, result_type
     from unnest(endings) e where e.state = record_outcomes.state returning job)
-  select array_agg(job) into jobs from recorded;
-  if jobs is null then
+  select array(select job from recorded) into jobs;
+  if jobs = '{}' then
     return;
   end if;
   if (select true from watched order by job desc limit 1) then
@@ -152,21 +154,29 @@ end $$;
 create or replace function wake_parents(parents bigint[], out endings ending[]) language plpgsql as $$
 declare
   woken bigint[];
+  any_grouped boolean;
 begin
   with settled as (delete from waiting where job = any(parents) returning job, failed > 0 as failed),
   judged as materialized (
-    select id, case
+    select id, grouped, case
       when copied.state <> 'succeeded' or (copied.state is not null and not failed)
         then (id, copied.state, case when copied.state = 'succeeded' then returned_result(id, copied.result) end, copied.error, null,
           coalesce(copied.result_type, (select type from job where job.id = copied.job)))::ending
       when failed and on_failure <> 'collect'
         then (id, 'dead', null, child_failure(id, coalesce(returned, 0)), null, null)::ending
     end as ending
-    from settled, lateral (select id, on_failure, returned from job where id = settled.job offset 0) parent
-    left join lateral (select * from outcome where returned is not null and job = returned offset 0) copied on true)
-  select array_agg(id) filter (where (ending).job is null), array_agg(ending) filter (where (ending).job is not null)
-  into woken, endings from judged;
-  perform route_jobs_to_back(woken);
+    from settled, lateral (
+      select id, on_failure, returned, group_key is not null as grouped from job where id = settled.job offset 0) parent
+    left join lateral (
+      select job, state, result, error, result_type from outcome where returned is not null and job = returned offset 0) copied on true)
+  select array_agg(id) filter (where (ending).job is null), array_agg(ending) filter (where (ending).job is not null),
+    bool_or(grouped)
+  into woken, endings, any_grouped from judged;
+  if any_grouped then
+    perform route_jobs_to_back(woken);
+  elsif woken is not null then
+    perform route_jobs(woken);
+  end if;
 end $$;
 
 -- Ends jobs that are in no state table any more, and carries that up their trees, level by level.
@@ -183,7 +193,7 @@ begin
     successes := record_outcomes(endings, 'succeeded');
     parents := successes.parents;
     failing := '{}';
-    if cardinality(successes.jobs) is distinct from cardinality(endings) then
+    if cardinality(successes.jobs) < cardinality(endings) then
       failing := (record_outcomes(endings, 'dead')).parents || (record_outcomes(endings, 'cancelled')).parents;
     end if;
     exit when parents = '{}' and failing = '{}';
@@ -196,9 +206,11 @@ begin
       on conflict (job) do update
       set pending = waiting.pending - excluded.pending, failed = waiting.failed + excluded.failed
       returning *)
-    select array_agg(job) filter (where pending = 0),
-      array_agg(job) filter (where pending > 0 and failed > 0 and (select on_failure from job where id = counted.job) = 'abort')
+    select array_agg(job) filter (where pending = 0), array_agg(job) filter (where pending > 0 and failed > 0)
     into settled, aborted from counted;
+    if aborted is not null then
+      aborted := (select array_agg(id) from job where id = any(aborted) and on_failure = 'abort');
+    end if;
     if aborted is not null then
       perform store_returned_results(successes.jobs);
       perform cancel_below(aborted, 'Cancelled: another child of job %s failed');

@@ -115,8 +115,9 @@ end $$;
 
 -- A job's children from an id on, in order. Asking for a range of pairs rules out the primary key.
 -- Locks: none.
-create or replace function children(parent_id bigint, first bigint) returns setof job language sql stable as $$
-  select * from job where (parent, id) >= (parent_id, first) and parent <= parent_id order by parent, id
+create or replace function children(parent_id bigint, first bigint) returns table (id bigint, type integer, name text)
+language sql stable as $$
+  select id, type, name from job where (parent, id) >= (parent_id, first) and parent <= parent_id order by parent, id
 $$;
 
 -- The range that holds just this id.
@@ -125,11 +126,27 @@ create or replace function id_range(id bigint) returns int8range language sql im
   select int8range(id, id + 1)
 $$;
 
--- Ids as a multirange, which is compact where they are consecutive and quick to search.
+-- Ids as a multirange, which is compact where they are consecutive and quick to search. They mostly come in runs, and
+-- making a range for each run costs far less than merging one for each id.
 -- Locks: none.
 create or replace function id_set(ids bigint[]) returns int8multirange language plpgsql immutable as $$
+declare
+  runs int8range[];
+  first bigint := ids[1];
+  next bigint := first;
+  id bigint;
 begin
-  return (select coalesce(range_agg(id_range(id)), '{}') from unnest(ids) id);
+  if first is null then
+    return '{}';
+  end if;
+  foreach id in array ids loop
+    if id <> next then
+      runs := array_append(runs, int8range(first, next));
+      first := id;
+    end if;
+    next := id + 1;
+  end loop;
+  return int8multirange(variadic array_append(runs, int8range(first, next)));
 end $$;
 
 -- The ids in a multirange: the reverse of `id_set`.

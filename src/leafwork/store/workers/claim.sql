@@ -25,11 +25,17 @@ end $$;
 create or replace function next_priority(
   types integer[], inout heads integer[], inout current_priority integer, sparse boolean, out sharing integer[], out floor_priority integer
 ) language plpgsql as $$
+declare
+  highest integer;
 begin
-  select array_agg(head), max(head) into heads, current_priority from (
+  heads := array(
     select case when head < current_priority then head when head = current_priority then (
       select priority from ready where type = wanted and priority < current_priority order by priority desc limit 1) end
-    from (select unnest(types), unnest(heads)) previous (wanted, head) offset 0) lower (head);
+    from (select unnest(types), unnest(heads)) previous (wanted, head));
+  current_priority := null;
+  foreach highest in array heads loop
+    current_priority := greatest(current_priority, highest);
+  end loop;
   if current_priority is not null then
     sharing := array_positions(heads, current_priority);
     if cardinality(sharing) > 1 then
@@ -44,17 +50,25 @@ end $$;
 -- below a parent whose deadline has passed, jobs that have been interrupted, and jobs that their unique key holds back.
 -- Locks: tries the type's withdrawal lock. Then as set_aside_withdrawn and start_unless_joined.
 create or replace function startable_jobs(type_index integer, inout jobs bigint[]) language plpgsql as $$
+declare
+  any_late boolean;
+  any_interrupted boolean;
+  any_joinable boolean;
 begin
   if not pg_try_advisory_xact_lock(withdrawal_lock(type_index)) then
     jobs := set_aside_withdrawn(jobs);
   end if;
-  if (select true from waiting where deadline <= clock() order by deadline desc limit 1) then
+  select (select true from waiting where deadline <= clock() order by deadline desc limit 1),
+    (select true from wait where interrupters is not null order by owner desc limit 1),
+    (select true from unstarted order by job desc limit 1)
+  into any_late, any_interrupted, any_joinable;
+  if any_late then
     jobs := hold_back(jobs, past_their_deadline(jobs)); -- until enforce_deadlines cancels them
   end if;
-  if (select true from wait where interrupters is not null order by owner desc limit 1) then
+  if any_interrupted then
     jobs := hold_back(jobs, interrupted_jobs(jobs)); -- until their owner's next step cancels them
   end if;
-  if (select true from unstarted order by job desc limit 1) then
+  if any_joinable then
     jobs := start_unless_joined(jobs);
   end if;
 end $$;

@@ -62,15 +62,18 @@ declare
   with_waits bigint[];
 begin
   select string_agg(concat(
-      '[', id, ',', root, ',', attempts + 1, ',', microseconds(coalesce(first_due, run_at)), ',',
+      '[', id, ',', root, ',', attempts + 1, ',', microseconds(due), ',',
       case when octet_length(args) <= 32768 then args else 'null' end,
       case when has_children or timeout is not null or crash_count > 0 or trace is not null then concat(
         ',', crash_count, ',', coalesce(to_json(timeout), 'null'), ',', coalesce(to_json(on_failure), 'null'), ',',
         case when has_children then (select page from small_children_page(id, names, types)) else 'null' end,
         ',', coalesce(to_json(trace), 'null')) end,
-      ']'), ',') filter (where not resumable and wait is null),
-    array_agg(id) filter (where resumable or wait is not null)
-  into plain, with_waits from (select * from job where id = any(jobs) order by priority desc, id) job;
+      ']'), ',') filter (where not has_wait),
+    array_agg(id) filter (where has_wait)
+  into plain, with_waits from (
+    select id, root, attempts, coalesce(first_due, run_at) as due, args, has_children, timeout, crash_count, trace, on_failure,
+      resumable or wait is not null as has_wait
+    from job where id = any(jobs) order by priority desc, id) job;
   if with_waits is null then
     return plain;
   end if;

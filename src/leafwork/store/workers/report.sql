@@ -29,53 +29,71 @@ begin
   perform review_keys(); -- for the jobs that have their unique keys now
 end $$;
 
+-- Takes those of these jobs off a lease that it still lists, and gives them as `removed`. `places` has each job's
+-- position in its report, and `accepted` those of the removed jobs that were not cancelled.
+-- Locks: the caller holds their trees. Takes the lease. For cancelled jobs, as finish_cancelled.
+create or replace function take_off_lease(
+  lease_id bigint, ids bigint[], places integer[], out removed int8multirange, out accepted integer[]
+) language plpgsql as $$
+declare
+  reported constant int8multirange := id_set(ids);
+  stored record;
+  cancelled bigint[];
+begin
+  select jobs, claimed_at, (select name from worker where id = lease.worker) as worker_name,
+    (select true from revoked where revoked.lease = lease_id limit 1) as any_revoked
+  into stored from lease where id = lease_id for no key update;
+  removed := reported * stored.jobs;
+  if isempty(removed) is not false then
+    return;
+  end if;
+  insert into attempt_timing values (clock(), stored.claimed_at, stored.worker_name, removed);
+  if removed = stored.jobs then
+    delete from lease where id = lease_id;
+  else
+    update lease set jobs = stored.jobs - removed where id = lease_id;
+  end if;
+  if stored.any_revoked then
+    with settled as (delete from revoked where lease = lease_id and job <@ reported returning job)
+    select array_agg(job) into cancelled from settled;
+  end if;
+  if cancelled is null and removed = reported then
+    accepted := places;
+    return;
+  end if;
+  accepted := array(select n from unnest(ids, places) job (id, n) where id <@ (select removed - id_set(cancelled)));
+  perform finish_cancelled(cancelled) where cancelled is not null;
+end $$;
+
 -- Takes the reported jobs off their leases and frees their permits. Returns the positions of those that the reporter
 -- still held. A report that is late, repeated or about a cancelled job is not among them, and must have no effect.
 -- Locks: takes the jobs' trees and then their leases, each by id. For cancelled jobs, as finish_cancelled.
 create or replace function fence_reports(leases bigint[], jobs bigint[]) returns integer[] language plpgsql as $$
 declare
   report record;
-  stored record; -- the lease
-  held int8multirange; -- reported and still leased
-  cancelled int8multirange;
-  returned int8multirange[] := '{}';
-  accepted integer[] := '{}';
+  taken record;
+  removed int8multirange[];
+  accepted integer[];
 begin
   perform ensure_trees_locked(jobs);
-  for report in
-    select lease, range_agg(id_range(job)) as jobs, array_agg(n::integer) as places
-    from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
-  loop
-    select lease.jobs, claimed_at, (select name from worker where id = lease.worker) as worker_name,
-      (select true from revoked where revoked.lease = report.lease limit 1) as any_revoked
-    into stored from lease where id = report.lease for no key update;
-    continue when not found;
-    held := case when report.jobs = stored.jobs then stored.jobs else report.jobs * stored.jobs end;
-    continue when held = '{}';
-    insert into attempt_timing values (clock(), stored.claimed_at, stored.worker_name, held);
-    cancelled := '{}';
-    if stored.any_revoked then
-      with settled as (delete from revoked where lease = report.lease and job <@ report.jobs returning job)
-      select coalesce(range_agg(id_range(job)), '{}') into cancelled from settled;
-    end if;
-    if held <> report.jobs or cancelled <> '{}' then
-      report.places := array(select n from unnest(report.places) n where jobs[n] <@ stored.jobs and not jobs[n] <@ cancelled);
-    end if;
-    accepted := accepted || report.places;
-    returned := array_append(returned, held);
-    if held = stored.jobs then
-      delete from lease where id = report.lease;
-    else
-      update lease set jobs = stored.jobs - held where id = report.lease;
-    end if;
-    if cancelled <> '{}' then
-      perform finish_cancelled(array(select job from members(cancelled)));
-    end if;
-  end loop;
-  if (select true from limit_permit order by type desc, key desc, job desc limit 1) then
-    perform free_permits(array(select job from unnest(returned) part, members(part)));
+  if leases[1] = all(leases) then -- the usual case, which needs no query to group the jobs
+    taken := take_off_lease(leases[1], jobs, array_positions(leases, leases[1]));
+    removed := array[taken.removed];
+    accepted := taken.accepted;
+  else
+    for report in
+      select lease, array_agg(job) as jobs, array_agg(n::integer) as places
+      from unnest(leases, jobs) with ordinality reported (lease, job, n) group by lease order by lease
+    loop
+      taken := take_off_lease(report.lease, report.jobs, report.places);
+      removed := array_append(removed, taken.removed);
+      accepted := accepted || taken.accepted;
+    end loop;
   end if;
-  return accepted;
+  if (select true from limit_permit order by type desc, key desc, job desc limit 1) then
+    perform free_permits(array(select job from unnest(removed) part, members(part)));
+  end if;
+  return coalesce(accepted, '{}');
 end $$;
 
 -- Reports jobs whose handlers have returned, with their results and a forest of what they returned or enqueued. Returns
@@ -111,13 +129,14 @@ end $$;
 
 -- Prepares a handler's own transaction for its completion, which locks a tree until the commit. If the
 -- worker freezes in between, the server ends the transaction. The worker has set `job_transaction` in the one it began.
+-- It reads no table, so it does without the settings of an entry point.
 -- Locks: none.
-create or replace function begin_completion() returns void language plpgsql {{entry}} as $$
+create or replace function begin_completion() returns void language plpgsql as $$
 begin
   if current_setting('leafwork.job_transaction', true) is distinct from 'on' then
     raise exception 'the handler ended its job''s transaction, or ran RESET ALL in it. Leave both to the worker.';
   end if;
-  perform require_fresh_snapshots();
+  perform {{schema}}.require_fresh_snapshots();
   if current_setting('transaction_read_only') = 'on' and current_setting('default_transaction_read_only') = 'off'
     and not pg_is_in_recovery()
   then
