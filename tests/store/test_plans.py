@@ -144,9 +144,9 @@ def test_an_old_snapshot_does_not_make_a_groups_job_read_a_page_for_each_before_
 
 
 @pytest.mark.parametrize(
-    ("option", "tables"), [("group", "group_head group_queue"), ("limit_key", "limit_permit limit_queue")]
+    ("option", "tables"), [("group", "group_head group_queue"), ("limit_key", "limit_queue")]
 )
-def test_an_old_snapshot_adds_nothing_to_queueing_behind_a_running_job(app, meter, option, tables):
+def test_an_old_snapshot_does_not_make_a_job_that_must_wait_read_its_queues_past(app, meter, option, tables):
     single = app.task("single", concurrency_per_key=1)(lambda: None)
     meter.run(job_types.declare([single], has_dead_hooks=False))
     job = single.job().options(**{option: "k"})

@@ -162,7 +162,7 @@ declare
   locked_keys text[];
   now constant timestamptz := clock();
 begin
-  -- Where any rows will do, the indexes are read backwards, since the newest entries are the least likely to be dead.
+  -- The index is read backwards, since the newest entries are the least likely to be dead.
   keys := array(select k from unnest(keys) k where (
     select true from limit_queue where (type, key) = (type_index, k) order by rank desc, job desc limit 1));
   if keys = '{}' then
@@ -179,16 +179,14 @@ begin
         share + 1, limits.key_concurrency - count(*),
         case when limits.key_rate is not null then
           limits.key_rate - count(*) filter (where not started) - (select spent from rate_spent(type_index, k, now)) end)) as room
-      from (select started from limit_permit where (type, key) = (type_index, k) order by job desc limit limits.key_concurrency) used
-    ) permits
+      from limit_permit where (type, key) = (type_index, k)) permits
   ), moved as (
     delete from limit_queue where ctid = any(array(select unnest(places) from chosen)) returning key, job
   ), permitted as (
     insert into limit_permit (type, key, job) select type_index, key, job from moved
   ), left_behind as (
     select k, cardinality(places) = share as got_its_share from chosen where cardinality(places) < room
-    and (select true from limit_queue where (type, key) = (type_index, k)
-      order by rank desc, job desc offset cardinality(places) limit 1)
+    and (select true from limit_queue where (type, key) = (type_index, k) order by rank, job offset cardinality(places) limit 1)
   )
   select array(select job from moved), array_agg(k) filter (where got_its_share), array_agg(k) filter (where not got_its_share)
   into admitted, unfinished, locked_keys from left_behind;
