@@ -27,3 +27,8 @@ def alone_with_a_program(path: str) -> None:
     program = subprocess.Popen(["sleep", "600"], process_group=0)
     Path(path).write_text(str(program.pid))
     os.abort()
+
+
+block_in_a_callback = app.task("alone_block_in_a_callback", isolated=True, max_attempts=1)(
+    shared.block_in_a_callback.function
+)

@@ -62,10 +62,12 @@ def sleep_through(path: str) -> None:
 
 
 @app.task(max_attempts=1)
-async def await_until_told(path: str) -> int:
+async def await_until_told(path: str, block_at_the_end: float = 0) -> int:
     note(path, "start")
     while not Path(path).with_suffix(".go").exists():  # noqa: ASYNC110
         await asyncio.sleep(0.01)
+    if block_at_the_end:
+        await block_in_a_callback(block_at_the_end)
     return os.getpid()
 
 
@@ -121,6 +123,17 @@ def compute_until_told(path: str) -> None:
     note(path, "start")
     while not Path(path).with_suffix(".go").exists():
         sum(n for n in range(1_000_000))
+
+
+@app.task(backoff=0)
+async def sleep_on_a_thread(path: str) -> None:
+    await asyncio.to_thread(sleep_through, path)
+
+
+@app.task(max_attempts=1)
+async def block_in_a_callback(seconds: float) -> None:
+    asyncio.get_running_loop().call_soon(time.sleep, seconds)
+    await asyncio.sleep(0.01)
 
 
 @app.task

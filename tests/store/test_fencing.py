@@ -2,6 +2,7 @@
 
 import uuid
 
+import psycopg
 import pytest
 from sample import describe, double, total
 
@@ -115,3 +116,21 @@ def test_jobs_among_others_are_claimed_in_order_and_cancelled_one_by_one(app, op
     puller = Puller(app)
     taken = [id for size in (2, 1, 30, 100) for _, id in puller.claim(size)]
     assert taken == [handle.id for n, handle in enumerate(handles) if n % 7 != 3]
+
+
+def test_a_lost_worker_that_comes_back_learns_of_a_lease_that_was_only_partly_put_back(app, sql):
+    locked, free = app.enqueue_many(map(double.job, (1, 2)))
+    worker = uuid.uuid4()
+    register = "select heartbeat(%s, 'test', '{}', '{}', 2, 30)"
+    sql(register, worker)
+    sql("select claim(%s, '{double}', '{1}', 2, null, null, null)", worker)
+    [(lease,)] = sql("select id from lease")
+    sql("delete from worker")
+    with psycopg.connect(app.dsn) as conn:
+        locked.pause(conn=conn)
+        assert sql("select reap_lease(%s)", lease) == [(1,)]
+        sql(register, worker)
+        assert sql("select reconcile(%s, array[%s::bigint])", worker, lease)[0][0]["leases"] == [lease]
+        conn.rollback()
+    assert sql("select reap_lease(%s)", lease) == [(1,)]
+    assert [each.status().state for each in (locked, free)] == ["ready", "ready"]

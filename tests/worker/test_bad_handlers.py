@@ -186,3 +186,34 @@ def test_a_worker_names_the_locked_tree_that_its_finished_jobs_wait_for(app, ser
         conn.rollback()
     assert handle.result(30) == 1
     wait_until(lambda: not troubles(app))
+
+
+def test_a_thread_of_a_timed_out_handler_is_ended_before_its_retry_and_a_short_block_kills_nobody(
+    app, spawn_worker, new_diary, wait_until
+):
+    hung, bystander = new_diary(), new_diary()
+    neighbour, _ = app.enqueue_many(
+        [
+            tasks.await_until_told.job(bystander.path, block_at_the_end=0.8),
+            tasks.sleep_on_a_thread.job(hung.path).options(timeout=0.1, max_attempts=2),
+        ]
+    )
+    spawn_worker(app, "--lease", 6)
+    [old] = wait_until(bystander.pids)
+    wait_until(lambda: troubles(app))
+    assert hung.pids() == [old]
+    bystander.go()
+    assert (neighbour.result(30), bystander.pids()) == (old, [old])
+    wait_until(lambda: len(hung.pids()) == 2)
+
+
+def test_the_time_in_which_another_handler_holds_the_interpreter_spends_no_timeout(
+    app, spawn_worker, new_diary, wait_until
+):
+    waiting, holding = new_diary(), new_diary()
+    neighbour = app.enqueue(tasks.until_told.job(waiting.path).options(timeout=2.5))
+    holder = app.enqueue(tasks.hold_the_lock.job(holding.path, 3))
+    spawn_worker(app)
+    holder.result(30)
+    waiting.go()
+    assert neighbour.result(30) == 1

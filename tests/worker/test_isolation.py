@@ -32,9 +32,10 @@ def test_an_isolated_job_that_hangs_or_crashes_takes_no_other_with_it(
         alone(app, "until_told", path=bystander.path),
     ]
     hung = app.enqueue(app.job("alone_sleep_through", path=new_diary().path).options(timeout=0.1))
+    blocker = app.enqueue(app.job("alone_block_in_a_callback", seconds=600).options(timeout=0.1))
     crasher = alone(app, "crash", path=new_diary().path, how="SIGSEGV")
     spawn_worker(app, module="isolated_tasks")
-    for handle, error in (hung, "past its timeout"), (crasher, "Segmentation"):
+    for handle, error in (hung, "past its timeout"), (blocker, "past its timeout"), (crasher, "Segmentation"):
         with pytest.raises(JobFailed, match=error):
             handle.result(60)
     bystander.go()

@@ -92,7 +92,7 @@ def worker(
     reload
         Restart when a Python file in the working folder changes.
     """
-    from leafwork.worker.supervision.config import ProcessConfig
+    from leafwork.worker.supervision.process_config import ProcessConfig
     from leafwork.worker.supervision.supervisor import Supervisor
 
     count, address = whole_number(processes, "--processes", high=1000), health and _address(health)

@@ -13,7 +13,7 @@ from leafwork.builtins import PLUGINS
 from leafwork.cli.output import print_error
 from leafwork.cli.target import load_app
 from leafwork.errors import LeafworkError
-from leafwork.worker.supervision.config import ProcessConfig
+from leafwork.worker.supervision.process_config import ProcessConfig
 from leafwork.worker.worker import Worker
 
 

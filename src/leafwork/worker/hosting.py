@@ -21,7 +21,7 @@ SignalHandler = Callable[[int, FrameType | None], object]
 
 _replaced: dict[int, Any] = {}  # the signal handlers from before the worker's own
 _forking = threading.local()
-forks = 0  # how many lie between this process and the one that imported this module
+forks = 0  # goes up by one in each forked child, so that code can tell whether it now runs in one
 
 
 @contextmanager

@@ -25,11 +25,11 @@ from leafwork.worker.reporting.spare_connections import SpareConnections
 from leafwork.worker.runners.task import TaskRunner
 from leafwork.worker.settings import Settings
 from leafwork.worker.supervision.blocked_loop import LoopWatch, Relief
-from leafwork.worker.supervision.config import TICK, ProcessConfig
-from leafwork.worker.supervision.isolation import Isolation, run_assignments
 from leafwork.worker.supervision.monitor import Monitor
+from leafwork.worker.supervision.process_config import TICK, ProcessConfig
+from leafwork.worker.supervision.shared_state import SharedState
+from leafwork.worker.supervision.suspects import Suspects, run_assignments
 from leafwork.worker.supervision.troubles import Troubles
-from leafwork.worker.supervision.watchdog import SharedState
 from leafwork.worker.wakeup import Wakeup
 
 DEREGISTER_TIMEOUT = 2.0
@@ -57,12 +57,12 @@ class WorkerLoop:
         self.connection = connection = ReconnectingConnection(database, timeout=settings.lease / 2)
         spares = SpareConnections(database, connection, timeout=settings.lease / 2)
         self._reporter = reporter = Reporter(connection, spares, self._in_flight, runtime)
-        self._isolation = Isolation(connection, config, reporter.report)
+        self._suspects = Suspects(connection, config, reporter.report)
         preparation = functools.partial(prepare, connection, role)
         self._slots = Slots(settings.concurrency, preparation, reporter.report, wants_work.set)
         self._slots.most_calls = (config and config.max_jobs) or math.inf
         self._dispatcher = dispatcher = Dispatcher(
-            runners, runtime, self._in_flight, self._slots, self._isolation
+            runners, runtime, self._in_flight, self._slots, self._suspects
         )
         self._claimer = claimer = Claimer(
             database, id, settings, dispatcher, reporter.pending, wants_work, all_types, role
@@ -90,8 +90,8 @@ class WorkerLoop:
         parts = [self._claimer.serve(), self._reporter.serve(self._claimer)]
         if self._role in (None, "shared"):
             parts += self._deaths.keep_logging(), self._deaths.keep_calling_hooks()
-        if self._isolation.available:
-            parts.append(self._isolation.serve())
+        if self._suspects.available:
+            parts.append(self._suspects.serve())
         if self._role == "suspects":
             parts.append(run_assignments(self._state, self._claimer.take_over, self._in_flight))
         self._parts = [asyncio.create_task(part) for part in parts]
@@ -124,7 +124,7 @@ class WorkerLoop:
                 self._tick()
                 await self.wakeup.wait(0.005)
         self._dispatcher.close()
-        self._isolation.stop()
+        self._suspects.stop()
         await self._tick_until(all_reported, self._settings.grace)
         self._stop_handlers()
         await self._tick_until(lambda: not self._slots.running())
@@ -145,7 +145,7 @@ class WorkerLoop:
     def _tick(self) -> None:
         self._watch.turned()
         self._claimer.release_stale_backlog()
-        self._slots.lend(self._state.slots_lent)
+        self._slots.leave_unused(self._state.slots_lent)
 
     def _stop_handlers(self) -> None:
         for call in self._slots.running():

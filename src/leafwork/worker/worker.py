@@ -25,8 +25,8 @@ from leafwork.worker.execution.threads import HandlerThreads
 from leafwork.worker.loop import WorkerLoop
 from leafwork.worker.settings import Settings
 from leafwork.worker.setup import around_jobs, enter_lifespans, runners_for, served_tasks
-from leafwork.worker.supervision.config import HANDLER_STOP_TIMEOUT, ProcessConfig
-from leafwork.worker.supervision.watchdog import Deadlines, SharedState, shared_state
+from leafwork.worker.supervision.process_config import HANDLER_STOP_TIMEOUT, ProcessConfig
+from leafwork.worker.supervision.shared_state import Deadlines, SharedState, header
 
 log = logging.getLogger("leafwork")
 
@@ -49,7 +49,7 @@ class Worker:
         self._own_tasks = [task for task in self.tasks if not config or config.runs(task)]
         self._has_duties = not (config and config.runs_one_job)
         self._scheduler = Scheduler(catalog.crons.values() if self._has_duties and not settings.drain else ())
-        self._state = shared_state(config.watchdog_file) if config else SharedState()
+        self._state = header(config.state_file) if config else SharedState()
         self._registration = registry.Registration(
             config.id if config else uuid.uuid4(),
             f"{socket.gethostname()}:{os.getpid()}" + " (isolated)" * bool(config and config.runs_one_job),
@@ -123,10 +123,10 @@ class Worker:
 
     def _new_loop(self, pools: HandlerPools) -> WorkerLoop:
         runtime = Runtime(self._catalog, self._plugins, around_jobs(self._catalog), pools)
-        runtime.threads, runtime.interruptible = self._threads, not self._threads
+        runtime.threads, runtime.exposed_to_ctrl_c = self._threads, not self._threads
         if self._config:
             rows = self._settings.concurrency * max((task.batch_size for task in self._own_tasks), default=1)
-            runtime.deadlines = Deadlines(self._config.watchdog_file, rows)
+            runtime.deadlines = Deadlines(self._config.state_file, rows)
         return WorkerLoop(
             self._database,
             self._registration.id,

@@ -188,6 +188,12 @@ begin
     'jobs', array(select json_build_array(lease, job) from revoked where lease = any(leases)));
 end $$;
 
+-- The owner of what is left of a lease whose worker has stopped in good order.
+-- Locks: none.
+create or replace function stopped_worker() returns uuid language sql immutable as $$
+  select '00000000-0000-0000-0000-000000000000'::uuid
+$$;
+
 -- Removes a worker and puts its jobs back, and returns those jobs. `crash` is as in `release_leases`. The workers that it
 -- started to run a job alone have gone down with it, so they are removed too, and their jobs are not blamed.
 -- Locks: as lock_trees_briefly and release_leases, and last the workers' rows.
@@ -200,6 +206,7 @@ begin
   held := to_json(jobs_of_worker(worker_id));
   perform release_leases(array(select id from lease where worker = worker_id), reason, crash);
   perform release_leases(array(select id from lease where worker = any(started)), reason, null);
+  update lease set worker = stopped_worker() where worker = any(started) or (worker = worker_id and crash is null);
   delete from worker where id = any(started || worker_id);
 end $$;
 
@@ -223,13 +230,19 @@ end $$;
 -- Puts back the jobs of a lease that `find_lost_leases` has returned, and returns how many.
 -- Locks: as expire_lease or release_leases. Waits 200 ms for each, and then gives up and returns 0.
 create or replace function reap_lease(lease_id bigint) returns integer language plpgsql {{entry}} set lock_timeout = '200ms' as $$
+declare
+  lost constant lease := (select lease from lease where id = lease_id);
 begin
-  if (select review_at is not null from lease where id = lease_id) then
+  if lost.review_at is not null then
     return expire_lease(lease_id);
+  elsif lost.worker = stopped_worker() then
+    return release_leases(array[lease_id], 'its worker was stopped', null);
+  elsif (select true from worker where id = lost.worker) then
+    return 0;
   end if;
-  return release_leases(
-    array(select id from lease where id = lease_id and (select true from worker where id = lease.worker) is null),
-    'its worker was lost', 'the loss of its worker');
+  -- Jobs of locked trees stay on the lease. If the worker came back to it, it would not learn that the others are gone.
+  update lease set worker = gen_random_uuid() where id = lease_id;
+  return release_leases(array[lease_id], 'its worker was lost', 'the loss of its worker');
 exception when lock_not_available then
   return 0;
 end $$;

@@ -17,7 +17,7 @@ from leafwork.store.workers.claims import Claim, ClaimCursor
 from leafwork.worker.claiming.dispatcher import Dispatcher
 from leafwork.worker.claiming.prefetch import MAX_CLAIM, Prefetch
 from leafwork.worker.settings import Settings
-from leafwork.worker.supervision.config import Role
+from leafwork.worker.supervision.process_config import Role
 from leafwork.worker.wakeup import Wakeup
 
 SHORTEST_POLL = 0.002

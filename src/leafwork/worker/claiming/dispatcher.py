@@ -12,7 +12,7 @@ from leafwork.worker.execution.attempt import Attempt, Call
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.execution.slots import Slots
 from leafwork.worker.runners.task import TaskRunner
-from leafwork.worker.supervision.isolation import Isolation
+from leafwork.worker.supervision.suspects import Suspects
 
 MAX_START_MARGIN = 8.0  # at this margin, jobs under a rate start however late they are
 
@@ -26,12 +26,12 @@ class Dispatcher:
         runtime: Runtime,
         in_flight: InFlight,
         slots: Slots,
-        isolation: Isolation,
+        suspects: Suspects,
     ) -> None:
         self.types = [runner.task.name for runner in runners]
         self.sizes = [runner.task.batch_size for runner in runners]
         self.in_flight, self.slots = in_flight, slots
-        self._runners, self._runtime, self.isolation = runners, runtime, isolation
+        self._runners, self._runtime, self.suspects = runners, runtime, suspects
         self._batcher = Batcher(self._submit)
         self._submitted_at = 0.0
         self._margin = START_MARGIN
@@ -74,9 +74,9 @@ class Dispatcher:
             return attempts
         if runner.task.isolated:  # a crash of its batch is blamed on all the jobs, until each runs alone
             self._runtime.unbatch(attempt for attempt in attempts if attempt.job.crash_count)
-        for suspect in filter(self.isolation.applies_to, attempts):
-            self.isolation.add(runner.calls([suspect]))
-        return [attempt for attempt in attempts if not self.isolation.applies_to(attempt)]
+        for suspect in filter(self.suspects.applies_to, attempts):
+            self.suspects.add(runner.calls([suspect]))
+        return [attempt for attempt in attempts if not self.suspects.applies_to(attempt)]
 
     def _submit(self, calls: list[Call], first: bool = False) -> None:
         self._submitted_at = time.monotonic()
@@ -100,7 +100,7 @@ class Dispatcher:
         self.slots.open = False
         self.slots.backlog += self._batcher.take_all()
         self.slots.release_backlog()
-        self.isolation.release_waiting()
+        self.suspects.release_waiting()
 
     def resume(self) -> None:
         self.slots.open = not self._closed

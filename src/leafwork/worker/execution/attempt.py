@@ -28,7 +28,7 @@ class Attempt(msgspec.Struct, eq=False):
     job: ClaimedJob
     lease: int
     runner: TaskRunner
-    start_by: float = 0  # a rate has counted it as started, so it must start by then; 0 once it has
+    start_by: float = 0  # under a rate limit, it must start by then or go back to the queue; 0 once it has
     outcome: Outcome | None = None  # a job that is reported without one is released
     revoked: bool = False  # it was cancelled, or its lease was lost
     ended: bool = False  # its outcome is final, and only its report is left
@@ -70,6 +70,7 @@ class Call(msgspec.Struct, eq=False):
     coroutine: asyncio.Task[None] | None = None
     deadline: float = 0
     deadline_rows: Sequence[int] = ()  # where the supervisor can see it
+    silence_excused: float = 0  # seconds by which its deadline has moved since no Python code could run
     waiting_since: float = 0  # for one of the worker's connections
     stop_reason: StopReason | None = None
     stopped_at: float = 0

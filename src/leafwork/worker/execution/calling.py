@@ -40,7 +40,11 @@ async def on_loop(call: Call, task: asyncio.Task[None] | None) -> None:
             else:
                 value = await runner.invoke(call)
         finally:
+            if call.stop_reason and runner.runtime.deadlines and runner.runtime.threads:
+                await runner.runtime.threads.wait_for(call)  # the supervisor ends them if need be
             call.ended = True
+            if call.timeout:
+                _end_timeout(call)
         if runner.runtime.forks != hosting.forks:
             hosting.exit_forked_child(None)
         runner.returned(call, value)
@@ -72,6 +76,8 @@ def on_thread(call: Call, wait_for: OnLoop) -> None:
             if call.stop_reason:
                 interrupts.end_interrupts(call)
             call.ended = True
+            if call.timeout:
+                _end_timeout(call)
         if runner.runtime.forks != hosting.forks:
             hosting.exit_forked_child(None)
         runner.returned(call, value)
@@ -87,7 +93,7 @@ def _raised(call: Call, error: BaseException) -> None:
     if call.runner.runtime.forks != hosting.forks:
         hosting.exit_forked_child(error)
     call.ended = True
-    call.end_timeout()  # an interrupt may have cut the hooks' exit short
+    call.end_timeout()  # an interrupt may have come before that was done
     call.runner.raised(call, error)
 
 
@@ -95,7 +101,6 @@ def _timeout_and_hooks(call: Call) -> ExitStack[bool | None]:
     with ExitStack() as stack:
         if call.timeout:
             call.start_timeout()
-            stack.callback(_end_timeout, call)
         for hook in call.runner.runtime.around:
             stack.enter_context(hook(call))
         return stack.pop_all()
@@ -109,7 +114,7 @@ def _end_timeout(call: Call) -> None:
 def _is_from_outside(error: BaseException, call: Call) -> bool:
     """Whether Ctrl-C raised it, or the garbage collector in closing a coroutine whose loop has ended."""
     if isinstance(error, KeyboardInterrupt):
-        return call.runner.runtime.interruptible and threading.current_thread() is threading.main_thread()
+        return call.runner.runtime.exposed_to_ctrl_c and threading.current_thread() is threading.main_thread()
     return isinstance(error, GeneratorExit) and not (
         call.coroutine and call.coroutine.get_loop().is_running()
     )
@@ -129,6 +134,10 @@ async def _await(call: Call, coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, 
     an exception whose truth value is false for no exception at all."""
     call.coroutine = asyncio.current_task()
     try:
+        if call.stop_reason:
+            coroutine.close()
+            call.stop_noticed = True
+            return None, asyncio.CancelledError()
         return await coroutine, None
     except BaseException as error:
         if _is_from_outside(error, call):

@@ -5,7 +5,7 @@ import asyncio
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Call
-from leafwork.worker.supervision.config import Role
+from leafwork.worker.supervision.process_config import Role
 
 LOCKED_TREE_PAUSES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1)  # after these, a suspect starts uncounted
 

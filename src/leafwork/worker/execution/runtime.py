@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from leafwork.worker.execution.attempt import Attempt, Call
     from leafwork.worker.execution.threads import HandlerThreads
     from leafwork.worker.runners.task import TaskRunner
-    from leafwork.worker.supervision.watchdog import Deadlines
+    from leafwork.worker.supervision.shared_state import Deadlines
 
 MAX_REMEMBERED_JOBS = 100_000
 MAX_EXCUSED_COMMITS = 5
@@ -42,7 +42,7 @@ class Runtime:
     deadlines: Deadlines | None = None  # only a supervised process has them
     threads: HandlerThreads | None = None  # only if the event loop is the worker's own
     forks: int = field(default_factory=lambda: hosting.forks)  # differs in a process that a handler forked
-    interruptible: bool = True  # Ctrl-C may raise KeyboardInterrupt in a handler on the main thread
+    exposed_to_ctrl_c: bool = True  # it may raise KeyboardInterrupt in a handler on the main thread
     missed_a_start: bool = False  # since the last claim, a job under a rate could not start in time
     progress: dict[Attempt, tuple[int, int | None]] = field(default_factory=dict)  # not yet written
     unbatched: set[int] = field(default_factory=set)

@@ -30,7 +30,9 @@ class _Slot:
 
 
 class Slots:
-    """`report` and `wants_work` may be called from any thread."""
+    """A worker's slots, and the backlog of calls that wait for one.
+
+    `report` and `wants_work` may be called from any thread."""
 
     def __init__(
         self,
@@ -62,8 +64,8 @@ class Slots:
         """How many more may be claimed before `most_calls` is reached."""
         return self.most_calls - len(self.backlog) - self.count + len(self._free) - self.finished
 
-    def lend(self, slots: int) -> None:
-        """Leaves this many slots unused."""
+    def leave_unused(self, slots: int) -> None:
+        """Sets how many slots are lent to the processes that this one replaces."""
         before, self._lent = self._lent, slots
         if slots < before:
             self.add([])

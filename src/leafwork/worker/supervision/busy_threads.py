@@ -6,7 +6,7 @@ import time
 
 from leafwork.worker.execution.attempt import Call
 from leafwork.worker.execution.slots import Slots
-from leafwork.worker.supervision.config import REPLACE_AFTER, TICK
+from leafwork.worker.supervision.process_config import REPLACE_AFTER, TICK
 
 # A handler counts as computing if it uses both of these shares.
 SHARE_OF_PROCESS = 0.4

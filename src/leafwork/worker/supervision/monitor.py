@@ -17,15 +17,15 @@ from leafwork.worker.execution.attempt import Call, StopReason
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.supervision.blocked_loop import RELIEVE_AFTER, LoopWatch
 from leafwork.worker.supervision.busy_threads import BusyThreads
-from leafwork.worker.supervision.config import (
+from leafwork.worker.supervision.process_config import (
     HANDLER_STOP_TIMEOUT,
     REPLACE_AFTER,
     TICK,
     ProcessConfig,
     Stopwatch,
 )
+from leafwork.worker.supervision.shared_state import MAX_TROUBLE, SharedState
 from leafwork.worker.supervision.troubles import Troubles
-from leafwork.worker.supervision.watchdog import MAX_TROUBLE, SharedState
 
 log = logging.getLogger("leafwork")
 
@@ -39,7 +39,8 @@ def _peak_memory() -> int:
 
 
 class Monitor:
-    """A process without a supervisor has no `config`."""
+    """Enforces timeouts and cancels, and decides when its process is to be replaced or killed. A process
+    without a supervisor has no `config`."""
 
     def __init__(
         self,
@@ -60,7 +61,11 @@ class Monitor:
         passed, watch, now = self._stopwatch.lap(), self._watch, time.monotonic()
         watch.observe(passed)
         calls = self._dispatcher.slots.running()
-        frozen = {c for c in calls if c.needs_the_loop and c is not watch.holder} if watch.blocked else set()
+        frozen = set()
+        if watch.blocked and not (self._config and self._config.runs_one_job):
+            frozen = {call for call in calls if call.needs_the_loop and call is not watch.holder}
+        if self._stopwatch.gap and len(calls) > 1:
+            self._excuse_silence(calls, self._stopwatch.gap)
         for call in calls:
             if call in frozen or call.waiting_since:
                 call.postpone(passed)
@@ -76,8 +81,16 @@ class Monitor:
             if (busy := self._busy_threads.observe(passed)) and not self._state.wants_replacing:
                 log.warning("%s slows the other jobs of its process down. Make its task isolated.", busy)
                 self._state.wants_replacing = True
-            self._tell_supervisor(len(calls) - len(frozen) - len(stuck), stuck)
+            self._tell_supervisor(len(calls) - len(frozen) - len(stuck), frozen, stuck)
         return TICK
+
+    def _excuse_silence(self, calls: list[Call], seconds: float) -> None:
+        """No Python code has run for a while, and it is not known which handler was the cause. So each gets
+        that time back, up to one lease in all."""
+        for call in calls:
+            credit = min(seconds, self._lease - call.silence_excused)
+            call.silence_excused += credit
+            call.postpone(credit)
 
     def _is_stuck(self, call: Call, now: float) -> bool:
         """Interrupts the handler when it is time to."""
@@ -108,7 +121,7 @@ class Monitor:
         elif config.max_memory and slots.finished and (used := _peak_memory()) > config.max_memory:
             self._retire(f"it has used {used / 2**20:,.0f} MB of memory")
         elif (threads := self._runtime.threads) and threads.abandoned() >= MAX_ABANDONED_THREADS:
-            self._retire("handlers that were stopped have left their threads running")
+            self._retire("handlers have left threads running")
 
     def _retire(self, reason: str | None = None) -> None:
         if not self._state.retired:
@@ -131,15 +144,18 @@ class Monitor:
                 state.kill_is_crash = True
         state.kill_is_crash |= any(call.stop_reason is StopReason.BLOCKING for call in stuck)
 
-    def _tell_supervisor(self, busy: int, stuck: list[Call]) -> None:
-        state, dispatcher = self._state, self._dispatcher
+    def _tell_supervisor(self, busy: int, frozen: set[Call], stuck: list[Call]) -> None:
+        state, dispatcher, watch = self._state, self._dispatcher, self._watch
         state.ticked_at, state.busy = time.monotonic(), busy
         state.trouble = str(self._troubles).encode(errors="replace")[:MAX_TROUBLE]
         state.stalled = self._troubles.stalled or len(stuck) == dispatcher.slots.count
         state.wants_replacing |= bool(stuck)
-        if (stuck or state.kill_is_crash) and not busy:
+        loop_is_lost = watch.held_for > (
+            REPLACE_AFTER if watch.holder in stuck else max(self._lease, REPLACE_AFTER)
+        )
+        cannot_exit = stuck or state.kill_is_crash or (state.retired and loop_is_lost)
+        if cannot_exit and not busy and (loop_is_lost or not frozen):
             self._retire()
-            # A blocked loop settles nothing, but by now its relief has sent the reports.
-            settled = not (dispatcher.in_flight.ended() or dispatcher.isolation.is_busy)
-            if settled or self._watch.blocked_for > 2 * RELIEVE_AFTER:
+            # A lost loop never notes that reports are stored, but `Relief` has sent them by now.
+            if loop_is_lost or not (dispatcher.in_flight.ended() or dispatcher.suspects.is_busy):
                 state.kill_at = state.ticked_at

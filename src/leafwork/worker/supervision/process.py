@@ -18,10 +18,11 @@ from leafwork.errors import LeafworkError
 from leafwork.jobs.failures import timeout_error
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.store.workers import claims, registry
-from leafwork.worker.supervision import watchdog
-from leafwork.worker.supervision.config import (
+from leafwork.worker.supervision import shared_state
+from leafwork.worker.supervision.process_config import (
     HANDLER_STOP_TIMEOUT,
     REPLACE_AFTER,
+    START_TIMEOUT,
     TICK,
     ProcessConfig,
     Stopwatch,
@@ -58,25 +59,30 @@ class WorkerProcess:
         self, config: ProcessConfig, connection: ReconnectingConnection, slots_lent: int = 0
     ) -> None:
         self._connection, self._config, self._id = connection, config, uuid.uuid4()
-        self._watchdog_file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _supervise)
-        self.state = watchdog.shared_state(self._watchdog_file.fileno())
+        self._state_file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _supervise)
+        self.state = shared_state.header(self._state_file.fileno())
         self.state.slots_lent = slots_lent
         their_end, self._parent_pipe = os.pipe()
         theirs = msgspec.structs.replace(
-            config, id=self._id, watchdog_file=self._watchdog_file.fileno(), parent_pipe=their_end
+            config, id=self._id, state_file=self._state_file.fileno(), parent_pipe=their_end
         )
-        self._process = subprocess.Popen(
-            config.command,
-            stdin=subprocess.PIPE,
-            pass_fds=(theirs.watchdog_file, their_end),
-            start_new_session=True,
-        )
-        os.close(their_end)
+        try:
+            self._process = subprocess.Popen(
+                config.command,
+                stdin=subprocess.PIPE,
+                pass_fds=(theirs.state_file, their_end),
+                start_new_session=True,
+            )
+        except OSError:
+            self._close_files()
+            raise
+        finally:
+            os.close(their_end)
         assert self._process.stdin
         with suppress(BrokenPipeError), self._process.stdin as pipe:
             pipe.write(msgspec.json.encode(theirs))
-        self._silent_for = 0.0
-        self._kill_at = math.inf  # set when it is asked to stop
+        self._started_at, self._silent_for = time.monotonic(), 0.0
+        self._grace_ends_at = math.inf  # set when it is asked to stop
         self._killed = self._kill_is_crash = False
         self._chores: list[asyncio.Task[None]] = []
         self.exited = False
@@ -88,28 +94,32 @@ class WorkerProcess:
         return bool(self.state.ticked_at or self.state.ended)
 
     @property
+    def is_starting(self) -> bool:
+        return not self.served and time.monotonic() < self._started_at + START_TIMEOUT
+
+    @property
     def healthy(self) -> bool:
         if not self.served or self.exited or self.state.stalled:
             return False
-        return not self._is_blocked() and not self._is_suspended()
+        return not self._is_long_silent() and not self._is_suspended()
 
     @property
     def trouble(self) -> str:
         if self._is_suspended():
             return f"process {self._process.pid} is stopped by a signal"
-        return SILENT_TROUBLE if self._is_blocked() else str(self.state.trouble.decode(errors="ignore"))
+        return SILENT_TROUBLE if self._is_long_silent() else str(self.state.trouble.decode(errors="ignore"))
 
     @property
     def busy(self) -> int:
         """How many of its jobs are at work."""
-        if self.exited:
+        if self.exited or (self._is_long_silent() and self._is_suspended()):
             return 0
         # A handler may have silenced it before it could tell of that job.
-        return 1 if self._is_blocked() else max(int(self.state.busy), self._silent_for > SILENT_AFTER)
+        return 1 if self._is_long_silent() else max(int(self.state.busy), self._silent_for > SILENT_AFTER)
 
     @property
     def wants_replacing(self) -> bool:
-        return bool(self.state.wants_replacing) or self._is_blocked()
+        return bool(self.state.wants_replacing) or self._is_long_silent()
 
     @property
     def failed_to_start(self) -> bool:
@@ -119,7 +129,7 @@ class WorkerProcess:
     def ended_well(self) -> bool:
         return bool(self.state.ended) and (self._killed or self._process.returncode == 0)
 
-    def _is_blocked(self) -> bool:
+    def _is_long_silent(self) -> bool:
         return self._silent_for > REPLACE_AFTER and not self._config.runs_one_job
 
     def _is_suspended(self) -> bool:
@@ -130,8 +140,8 @@ class WorkerProcess:
 
     def stop(self) -> None:
         """Lets it shut down, within the grace period and a little more."""
-        if self._kill_at == math.inf and not self.exited:
-            self._kill_at = time.monotonic() + self._config.settings.grace + HANDLER_STOP_TIMEOUT
+        if self._grace_ends_at == math.inf and not self.exited:
+            self._grace_ends_at = time.monotonic() + self._config.settings.grace + HANDLER_STOP_TIMEOUT
             self._process.terminate()
             self._chores.append(asyncio.create_task(self._excuse_jobs()))
 
@@ -150,7 +160,7 @@ class WorkerProcess:
                 passed, last, ticked_at = stopwatch.lap(), ticked_at, self.state.ticked_at
                 is_silent = 0 < last == ticked_at and not self.state.ended
                 self._silent_for = self._silent_for + passed if is_silent else 0
-                if min(self.state.kill_at or math.inf, self._kill_at) < time.monotonic():
+                if min(self.state.kill_at or math.inf, self._grace_ends_at) < time.monotonic():
                     self._end("a handler or a thread did not stop", self.state.kill_is_crash)
                 await asyncio.sleep(TICK)
         finally:
@@ -158,12 +168,15 @@ class WorkerProcess:
                 chore.cancel()
             self.kill()
             code, self.exited = self._process.wait(), True
-            late = watchdog.deadlines_before(self._watchdog_file.fileno(), time.monotonic())
-            self._watchdog_file.close()
-            os.close(self._parent_pipe)
+            late = shared_state.deadlines_before(self._state_file.fileno(), time.monotonic())
+            self._close_files()
         with suppress(TimeoutError, LeafworkError):  # then the leases run out instead
-            async with asyncio.timeout(2 if self._kill_at < math.inf else self._config.settings.lease):
+            async with asyncio.timeout(2 if self._grace_ends_at < math.inf else self._config.settings.lease):
                 await self._release_jobs(code, late)
+
+    def _close_files(self) -> None:
+        self._state_file.close()
+        os.close(self._parent_pipe)
 
     def _end(self, reason: str, is_crash: bool) -> None:
         if not self._killed:
@@ -180,10 +193,10 @@ class WorkerProcess:
         lease, logged = self._config.settings.lease, False
         while True:
             await asyncio.sleep(min(lease / 8, 1))
-            logged = logged and self._is_blocked()
+            logged = logged and self._is_long_silent()
             if self._silent_for < SILENT_AFTER or self._is_suspended():
                 continue
-            trouble = SILENT_TROUBLE if self._is_blocked() else None
+            trouble = SILENT_TROUBLE if self._is_long_silent() else None
             with suppress(LeafworkError):
                 held = await self._connection.run(
                     registry.proxy_heartbeat(self._id, trouble, HANDLER_STOP_TIMEOUT)
@@ -198,18 +211,18 @@ class WorkerProcess:
     def _judge(self, held: registry.HeldJobs) -> None:
         """It cannot be told which handler holds the lock. So if there are several, the kill counts as a
         crash: it costs none of them an attempt, and leads to their running alone."""
-        if len(held.jobs) > 1 and not self._config.runs_one_job:
-            if self._is_blocked() and self._silent_for > self._config.settings.lease:
+        if len(held.jobs) != 1 and not self._config.runs_one_job:
+            if self._is_long_silent() and self._silent_for > self._config.settings.lease:
                 self._end(SILENT_TROUBLE, is_crash=True)
         elif self._silent_for and (
             held.ignores_a_cancel
-            or watchdog.deadlines_before(
-                self._watchdog_file.fileno(), time.monotonic() - HANDLER_STOP_TIMEOUT
+            or shared_state.deadlines_before(
+                self._state_file.fileno(), time.monotonic() - HANDLER_STOP_TIMEOUT
             )
         ):
             self._end("a handler did not stop", is_crash=False)
 
-    async def _release_jobs(self, code: int, late: list[watchdog.Deadline]) -> None:
+    async def _release_jobs(self, code: int, late: list[shared_state.Deadline]) -> None:
         """Fails the jobs that had timed out, and releases the others."""
         crash = None
         if self._kill_is_crash:
@@ -224,8 +237,19 @@ class WorkerProcess:
                     claims.fail([t.lease for t in late], [t.job for t in late], failures)
                 )
         held = await self._connection.run_with_retry(registry.deregister(self._id, crash))
-        was_stopped_while_starting = self._kill_at < math.inf and not self.served
+        was_stopped_while_starting = self._grace_ends_at < math.inf and not self.served
         if crash and (code or held) and not was_stopped_while_starting:
             log.error(
                 "worker process %s ended with %s, holding %s", self._process.pid, crash, _in_words(held)
             )
+
+
+def start_process(
+    config: ProcessConfig, connection: ReconnectingConnection, slots_lent: int = 0
+) -> WorkerProcess | None:
+    """Returns None if the machine has no memory, descriptors or processes to spare."""
+    try:
+        return WorkerProcess(config, connection, slots_lent)
+    except OSError as error:
+        log.error("a worker process could not be started: %s (trying again)", error)
+        return None

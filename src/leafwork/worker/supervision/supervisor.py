@@ -10,8 +10,8 @@ from pathlib import Path
 from leafwork.store.connections.database import Database
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.worker.supervision import health
-from leafwork.worker.supervision.config import TICK, ProcessConfig
-from leafwork.worker.supervision.process import WorkerProcess
+from leafwork.worker.supervision.process import WorkerProcess, start_process
+from leafwork.worker.supervision.process_config import TICK, ProcessConfig
 
 log = logging.getLogger("leafwork")
 
@@ -31,7 +31,7 @@ class Replica:
         self._config, self._connection = config, connection
         self.current: WorkerProcess | None = None
         self.replaced: list[WorkerProcess] = []
-        self._takes_over = False  # the current process replaces one that had done nothing wrong
+        self._is_routine_change = False  # the current process replaces one that had done nothing wrong
         self._pause, self._start_at = FIRST_PAUSE, 0.0
         self.closed = False  # it starts no further process
         self.drained = False
@@ -44,7 +44,9 @@ class Replica:
     @property
     def healthy(self) -> bool:
         if self.current and not self.current.served:
-            return self._takes_over or any(each.healthy and not each.state.retired for each in self.replaced)
+            return (self._is_routine_change and self.current.is_starting) or any(
+                each.healthy and not each.state.retired for each in self.replaced
+            )
         return bool(self.current and self.current.healthy)
 
     @property
@@ -58,7 +60,9 @@ class Replica:
             self.current = None
         lent = sum(each.busy for each in self.replaced)
         if not self.current and not self.closed and now >= self._start_at:
-            self.current = WorkerProcess(self._config, self._connection, lent)
+            self.current = start_process(self._config, self._connection, lent)
+            if not self.current:
+                self._back_off(now)
         if self.current:
             self.current.state.slots_lent = lent
             self.current.state.retire |= self.closed
@@ -69,15 +73,18 @@ class Replica:
 
     def _is_to_be_replaced(self, process: WorkerProcess, now: float) -> bool:
         if process.state.retired or (process.wants_replacing and len(self.replaced) < MAX_REPLACED):
-            self._takes_over = bool(process.state.retired) and not process.trouble
+            self._is_routine_change = bool(process.state.retired) and not process.trouble
             return True
         if process.exited:
-            self._takes_over = False
+            self._is_routine_change = False
             self.drained = process.ended_well and self._config.settings.drain and not self.closed
             if process.served:
                 self._pause = FIRST_PAUSE
-            self._start_at, self._pause = now + self._pause, min(2 * self._pause, LONGEST_PAUSE)
+            self._back_off(now)
         return process.exited
+
+    def _back_off(self, now: float) -> None:
+        self._start_at, self._pause = now + self._pause, min(2 * self._pause, LONGEST_PAUSE)
 
     def restart(self) -> None:
         self._pause, self._start_at = FIRST_PAUSE, 0

@@ -16,7 +16,7 @@ LONG_GAP = 1.0  # seconds between two updates, which mean that the whole process
 
 
 class Troubles:
-    """`watch` is None where a blocked event loop hurts no other job."""
+    """A worker's current troubles. `watch` is None where a blocked event loop hurts no other job."""
 
     def __init__(self, lease: float, watch: LoopWatch | None, claimer: Claimer, reporter: Reporter) -> None:
         self._lease, self._watch, self._claimer, self._reporter = lease, watch, claimer, reporter

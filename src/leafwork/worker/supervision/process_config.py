@@ -16,6 +16,7 @@ from leafwork.worker.settings import Settings
 # In seconds.
 TICK = 0.05
 HANDLER_STOP_TIMEOUT = 5.0  # for a handler that was told to stop, before it is forced to
+START_TIMEOUT = 120.0  # for a process to start serving, before nothing counts on it any more
 REPLACE_AFTER = 5.0  # for a process to be blocked, before another takes over its new work
 
 # What a process runs: the jobs of ordinary tasks and the background duties, the jobs of isolated tasks, or
@@ -37,7 +38,7 @@ class ProcessConfig(msgspec.Struct, frozen=True):
     max_memory: int | None = None  # bytes
     role: Role = "shared"
     id: uuid.UUID = uuid.UUID(int=0)
-    watchdog_file: int = -1  # the descriptor of the memory that it shares with its starter
+    state_file: int = -1  # the descriptor of the memory that it shares with its starter
     parent_pipe: int = -1  # a pipe that closes when the starter dies
 
     @property
@@ -60,7 +61,9 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self._last = time.monotonic()
+        self.gap = 0.0  # what the last lap has left out
 
     def lap(self) -> float:
         before, self._last = self._last, time.monotonic()
-        return min(self._last - before, 10 * TICK)
+        self.gap = max(0, self._last - before - 10 * TICK)
+        return self._last - before - self.gap

@@ -32,7 +32,7 @@ class SharedState(ctypes.Structure):
         # From the supervisor.
         ("retire", ctypes.c_bool),
         ("slots_lent", ctypes.c_int64),  # to the jobs that still run in the processes which this one replaces
-        ("assigned_lease", ctypes.c_int64),  # these three are for a process that runs suspects (isolation.py)
+        ("assigned_lease", ctypes.c_int64),  # these three are for a process that runs suspects (suspects.py)
         ("assigned_job", ctypes.c_int64),
         ("assignments", ctypes.c_int64),
     )
@@ -43,7 +43,7 @@ _ROW = struct.Struct("qqddd")
 _CLEARED = _ROW.pack(0, -1, 0, 0, 0)
 
 
-def shared_state(descriptor: int) -> SharedState:
+def header(descriptor: int) -> SharedState:
     """The supervisor calls this first, which makes room for the header."""
     os.ftruncate(descriptor, max(_HEADER_SIZE, os.fstat(descriptor).st_size))
     return SharedState.from_buffer(mmap.mmap(descriptor, _HEADER_SIZE))

@@ -13,9 +13,9 @@ from contextlib import suppress
 
 from leafwork.store.connections.reconnecting import ReconnectingConnection
 from leafwork.worker.execution.attempt import Attempt, Call
-from leafwork.worker.supervision.config import TICK, ProcessConfig
-from leafwork.worker.supervision.process import WorkerProcess
-from leafwork.worker.supervision.watchdog import SharedState
+from leafwork.worker.supervision.process import WorkerProcess, start_process
+from leafwork.worker.supervision.process_config import TICK, ProcessConfig
+from leafwork.worker.supervision.shared_state import SharedState
 from leafwork.worker.wakeup import Wakeup
 
 log = logging.getLogger("leafwork")
@@ -27,7 +27,7 @@ LONG_WAIT = 10.0  # if no child has come free for this long, another starts even
 MAX_IDLE = 10.0
 
 
-class Isolation:
+class Suspects:
     """`config` is this process's own. Only a supervised, shared one starts children. `report` gives a job
     back, unless a child has taken it."""
 
@@ -98,7 +98,7 @@ class Isolation:
         free = [
             c
             for c, call in self._children.items()
-            if not (call or c.exited or c.state.retire or c.state.retired)
+            if (c.served or c.is_starting) and not (call or c.exited or c.state.retire or c.state.retired)
         ]
         for child in free:
             if child.served and (call := self._take()):
@@ -113,7 +113,8 @@ class Isolation:
         # They start one at a time, since the crash may have come from a lack of memory.
         has_room = len(self._children) < self._config.max_isolated or self._assigned_at < now - LONG_WAIT
         if self._waiting and not free and has_room and self._started_at < now - START_INTERVAL:
-            self._children[WorkerProcess(self._config.for_one_job("suspects"), self._connection)] = None
+            if started := start_process(self._config.for_one_job("suspects"), self._connection):
+                self._children[started] = None
             self._started_at = now
 
 
