@@ -128,26 +128,6 @@ begin
   return true;
 end $$;
 
--- Counts a claimed job against its rates once more, since it starts later than its claim allowed for. That is within the
--- rates only while the claim's own count lasts. Returns whether the job may start.
--- Locks: tries the type's admission lock if it has a rate. Never waits.
-create or replace function renew_start(job_id bigint, claimed_at timestamptz) returns boolean language plpgsql as $$
-declare
-  started constant job := (select job from job where id = job_id);
-  limits constant task := (select task from task where type = started.type);
-  key_period constant double precision := case when started.limit_key is not null then limits.key_period end;
-  margin constant double precision := 0.25;
-begin
-  if coalesce(limits.period, key_period) is null then
-    return true;
-  elsif not try_admission_lock(started.type) or claimed_at + seconds(least(limits.period, key_period)) <= clock() then
-    return false;
-  end if;
-  perform count_starts(started.type, array[key], period, margin)
-  from (values ('', limits.period), (started.limit_key, key_period)) rate (key, period) where period is not null;
-  return true;
-end $$;
-
 -- Moves a job to a lease of the worker that is to run it alone, raises its `crash_count`, and responds as a claim does.
 -- The response is empty if the job cannot start now.
 -- Locks: as lock_trees_briefly, then the old lease, as renew_start, and the new worker's row.

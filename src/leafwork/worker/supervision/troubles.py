@@ -24,6 +24,7 @@ class Troubles:
         self._locked_since: dict[int, float] = {}  # by the root of the tree
         self._updated_at = self._running_since = time.monotonic()
         self.heartbeat_at = time.monotonic()  # of the last one that the database answered
+        self._outage_at = 0.0  # when the database was last found not to answer
         self.stalled = False  # no job can be run or reported, and an outage is not the cause
 
     def __str__(self) -> str:
@@ -38,10 +39,13 @@ class Troubles:
         self._updated_at = now
         blocker = [watch.describe()] if watch and watch.held_for > RELIEVE_AFTER else []
         outage = self._has_lasted(self.heartbeat_at, now)
+        if outage:
+            self._outage_at = now
         failing = ["the database does not answer"] if outage else list(self._of_statements(now))
         found = [*blocker, *self._of_handlers(calls, stuck, now), *self._of_locks(now), *failing]
+        known = {trouble.partition(":")[0] for trouble in self._found}  # an error's text may keep changing
         for trouble in found:
-            if trouble not in self._found:
+            if trouble.partition(":")[0] not in known:
                 log.warning(
                     "%s%s", trouble, f", in:\n{watch.stack()}" if watch and trouble in blocker else ""
                 )
@@ -70,5 +74,5 @@ class Troubles:
             ("reports", self._reporter.waiting_since(), self._reporter.last_error),
             ("claims", self._claimer.failing_since, self._claimer.last_error),
         ):
-            if self._has_lasted(since, now):
+            if since and self._has_lasted(max(since, self._outage_at), now):
                 yield f"its {what} do not go through{f': {error}' if error else ''}"
