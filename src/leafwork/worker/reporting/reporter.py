@@ -50,7 +50,7 @@ def _take(queue: deque[Attempt]) -> tuple[list[Attempt], int]:
     total = large = 0
     for _ in range(min(len(queue), MAX_ATTEMPTS)):
         attempts.append(attempt := queue.popleft())
-        if isinstance(outcome := attempt.outcome, Completed):
+        if isinstance(outcome := attempt.outcome, statements.COMPLETED):
             total += outcome.size
             if outcome.size >= LARGE_BYTES:
                 if len(attempts) == 1:

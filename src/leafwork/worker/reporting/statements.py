@@ -3,29 +3,43 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, cast
 
 from leafwork.jobs.forest import ROOT, STORED_PARENT, Forest
 from leafwork.store.operation import Operation
 from leafwork.store.workers import claims
 from leafwork.worker.execution.attempt import Attempt
-from leafwork.worker.execution.outcomes import Committed, Completed, Failed, FollowUps, ReturnedTree, Snoozed
+from leafwork.worker.execution.outcomes import (
+    Committed,
+    Completed,
+    Failed,
+    FollowUps,
+    ReturnedTree,
+    Snoozed,
+    Succeeded,
+)
 from leafwork.worker.execution.runtime import Runtime
 from leafwork.worker.reporting.failure_log import log_failure
 
 Statement = Callable[[Sequence[Attempt]], Operation[Any]]
+
+# For `isinstance` on every job. It is several times quicker where the first class is the exact one.
+COMPLETED = (Succeeded, Completed)
+
+_runner = attrgetter("runner")
 
 
 def reports(attempts: list[Attempt]) -> Iterator[tuple[Statement, list[Attempt]]]:
     """Each statement that is needed, with the attempts that it is for. Send one before asking for the next,
     since a completion that the database refuses becomes a failure."""
     completions: dict[Statement, list[Attempt]] = defaultdict(list)
-    for attempt in attempts:
-        if isinstance(attempt.outcome, Completed):
-            completions[attempt.runner.complete].append(attempt)
+    for runner, run in groupby([each for each in attempts if isinstance(each.outcome, COMPLETED)], _runner):
+        completions[runner.complete] += run
     yield from completions.items()
     others: dict[Statement, list[Attempt]] = defaultdict(list)
-    for attempt in [each for each in attempts if not isinstance(each.outcome, Completed)]:
+    for attempt in [each for each in attempts if not isinstance(each.outcome, COMPLETED)]:
         if not isinstance(attempt.outcome, Committed):
             others[fail if isinstance(attempt.outcome, Failed | Snoozed) else release].append(attempt)
     yield from others.items()
