@@ -1,0 +1,36 @@
+-- Trees' deadlines: keeping late jobs from starting, and cancelling them.
+
+-- Those of these jobs that have an ancestor whose deadline has passed. It goes by the real time: a test that has
+-- skipped ahead still sets its deadlines by that, and its trees must get to start.
+-- Locks: none.
+create or replace function past_their_deadline(jobs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+  return array(
+    with recursive above (parent, ancestor) as (
+      select distinct parent, parent from job where id = any(jobs) and parent + 0 is not null
+      union all
+      select above.parent, (select job.parent from job where id = ancestor) from above where ancestor is not null)
+    select id from job where id = any(jobs) and parent + 0 in (
+      select parent from above where (select deadline from waiting where job = ancestor) <= statement_timestamp()));
+end $$;
+
+-- Cancels the descendants of up to `most` parents whose deadline has passed. Returns how many such parents there were,
+-- and the seconds until the next deadline, or until a locked tree is worth another try.
+-- Locks: takes their trees, and skips those that are locked. Then as end_jobs.
+create or replace function enforce_deadlines(most integer) returns json
+language plpgsql {{entry}} set lock_timeout = '1s' as $$
+declare
+  late bigint[] := array(
+    select job from waiting where deadline <= clock() and (
+      select true from job where id = (select root from job where id = waiting.job) for no key update skip locked)
+    order by deadline limit most);
+  next_in double precision;
+begin
+  if late <> '{}' then
+    late := array(select id from unnest(late) id where (select deadline <= clock() from waiting where job = id));
+    perform cancel_below(late, 'Cancelled: the deadline of job %s passed');
+    perform end_jobs(wake_parents(late));
+  end if;
+  next_in := date_part('epoch', (select min(deadline) from waiting) - clock());
+  return json_build_array(cardinality(late), case when late = '{}' and next_in <= 0 then 0.05 else next_in end);
+end $$;
