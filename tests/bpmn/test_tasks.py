@@ -146,35 +146,12 @@ def test_a_job_out_of_retries_is_an_incident_and_runs_again_with_new_variables(
     assert (run.mend(n=2).result, calls[attempts:]) == ({"n": 2, "share": 3}, [incident.job])
 
 
-@pytest.mark.parametrize("variables", [{}, {"n": 1}])
-def test_a_job_that_cannot_be_retried_is_done_anew_by_resolving(app, run_model, variables):
-    @app.task("leaf", max_attempts=1)
-    def leaf() -> None:
-        raise ValueError
-
-    answers = [{"done": True}, leaf.job().options(unique="u")]
-    app.task("t")(lambda: answers.pop())
-    run = run_model(model("start > t", service("t")))
-    app.enqueue(leaf.job().options(unique="u", delay=1000))
-    if variables:
-        app.instances.set_variables(run.handle.id, variables)
-    app.incidents.resolve(run.incident.id)
-    assert run.wait(0).result == {"done": True, **variables}
-
-
 def test_resolving_gives_the_retries_that_are_asked_for(app, run_model):
     calls = []
     app.task("t")(lambda: calls.append(1) or 1 / 0)
     run = run_model(model("start > t", service("t", retries=1)))
     app.incidents.resolve(run.incident.id, retries=4)
     assert (run.wait(1000).incident.kind, len(calls)) == ("JOB_NO_RETRIES", 5)
-
-
-def test_a_result_that_is_no_object_is_an_incident(app, run_model):
-    app.task("t")(lambda good=False: {"ok": True} if good else [1])
-    run = run_model(model("start > t", service("t")))
-    assert "must be an object of variables, not [1]" in run.incident.message
-    assert run.mend(good=True).result == {"good": True, "ok": True}
 
 
 def decline(code):

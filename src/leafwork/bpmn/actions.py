@@ -37,8 +37,14 @@ def _job(instance: Instance, token: Token, node: Node) -> None:
     retries = None if job.retries is None else view.whole_number(job.retries, "retries", 999_999_999)
     if job.decision:
         headers = _decision_headers(*instance.find(token, job.decision), job.decision)
+    caught = [each.code for each in catching.catchers_around(instance, token) if each.kind == "error"]
     instance.open(
-        token, Wait("work"), type=type, retries=retries, headers=_json(headers) if headers else None
+        token,
+        Wait("work"),
+        type=type,
+        retries=retries,
+        headers=_json(headers) if headers else None,
+        caught_errors=caught,
     )
 
 

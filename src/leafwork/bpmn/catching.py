@@ -88,6 +88,8 @@ def _catchers(instance: Instance, thrower: Token) -> Iterator[tuple[Token, Node,
     """The error and escalation events around a token, innermost first, and those with a code first."""
     for token in instance.outwards(thrower):
         node = instance.nodes[token.node]
+        if not node.handlers and not node.boundaries:
+            continue
         inner = [] if token.progress or token.interrupted else node.handlers
         for events in inner, [] if token.position else node.boundaries:
             found = [
@@ -99,7 +101,7 @@ def _catchers(instance: Instance, thrower: Token) -> Iterator[tuple[Token, Node,
 
 
 def catchers_around(instance: Instance, token: Token) -> list[Catcher]:
-    """What a called instance must know to tell whether anybody will catch what it throws."""
+    """What a called instance or a job must know to tell whether anybody will catch what it throws."""
     own = [catcher for _, _, catcher in _catchers(instance, token)]
     return list(dict.fromkeys(own + instance.root.catchers))
 

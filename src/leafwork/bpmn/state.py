@@ -182,6 +182,7 @@ class Opening(Struct, omit_defaults=True, gc=False):
     message: str | None = None
     as_of: str | None = None  # since when it counts as open
     interrupters: list[Interrupter] = []  # once one has occurred, its job neither starts nor completes
+    caught_errors: list[str] = []  # the codes of the error events around its job
 
 
 class FrameRow(Struct, gc=False):

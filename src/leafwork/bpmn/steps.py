@@ -12,7 +12,7 @@ from leafwork.bpmn import calls, catching, flows, loops, ordering, payloads
 from leafwork.bpmn.actions import ACTIONS
 from leafwork.bpmn.instance import Instance
 from leafwork.bpmn.model import Call, Node
-from leafwork.bpmn.state import Document, Effects, Event, Fault, Start, Thrown, Token
+from leafwork.bpmn.state import Document, Effects, Event, Fault, Phase, Start, Thrown, Token
 from leafwork.bpmn.variables import EXTRACTION, document
 from leafwork.model_variables import THROWN
 
@@ -187,6 +187,8 @@ def _apply(instance: Instance, event: Event) -> bool:
     elif event.kind == "resolved":
         instance.close(token, event.wait)
         token.phase = "work" if wait.purpose == "work" else token.phase
+        if token.phase == "finish":
+            instance.close_all(token)
         instance.agenda.append(token)
     else:
         _take_report(instance, token, event.wait, event)
@@ -198,18 +200,35 @@ def _variables(event: Event) -> Document:
 
 
 def _take_report(instance: Instance, token: Token, wait: int, event: Event) -> None:
-    """A job's result that cannot be used raises an incident, and resolving that does the work again."""
+    """The work is done, and its writes have committed, even if its result cannot be used. It is done again
+    only after an error that nothing catches, whose handler has committed nothing."""
     try:
-        if event.kind == "thrown":
-            catching.throw(instance, token, _decode_thrown(event.data))
-        elif isinstance(outcome := _outcome(instance, token, event.data), Thrown):
-            catching.throw(instance, token, outcome)
-        else:
-            instance.finish(token, outcome)
+        outcome = (
+            _decode_thrown(event.data) if event.kind == "thrown" else _outcome(instance, token, event.data)
+        )
     except Fault as fault:
-        instance.close(token, wait)
-        token.phase = "work"
-        instance.raise_incident(token, fault)
+        advice = "The task is done. Set the variables that it should have given, and resolve this incident"
+        _stop(
+            instance,
+            token,
+            wait,
+            "finish",
+            Fault(fault.kind, f"{fault} {advice}: it goes on without the result."),
+        )
+        return
+    if not isinstance(outcome, Thrown):
+        instance.finish(token, outcome)
+        return
+    try:
+        catching.throw(instance, token, outcome)
+    except Fault as fault:
+        _stop(instance, token, wait, "work", fault)
+
+
+def _stop(instance: Instance, token: Token, wait: int, resume_at: Phase, fault: Fault) -> None:
+    instance.close(token, wait)
+    token.phase = resume_at
+    instance.raise_incident(token, fault)
 
 
 def _outcome(instance: Instance, token: Token, result: msgspec.Raw) -> Document | Thrown:

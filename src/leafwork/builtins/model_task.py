@@ -43,11 +43,14 @@ class ModelTaskRunner(TaskRunner):
         return self.task.signature.encode_variables(value)
 
     def outcome_of_error(self, attempt: Attempt, cause: BaseException, error: BaseException) -> Outcome:
-        """A BpmnError is no failure: the job succeeds with a result that has its instance throw the error."""
+        """A BpmnError is no failure: the job succeeds with a result that has its instance throw the error.
+        If nothing catches that, resolving the incident runs the handler again, so its effects are dropped."""
         if not isinstance(cause, BpmnError):
             return super().outcome_of_error(attempt, cause, error)
         try:
             result = thrown_result(cause)
         except InvalidValue as mistake:
             return failed(describe_error(mistake), error, delay=None)
-        return Succeeded(result, len(result))
+        element = element_of(attempt.job)
+        is_caught = element is not None and any(code in ("", cause.code) for code in element.caught_errors)
+        return Succeeded(result, len(result), commits_effects=is_caught)

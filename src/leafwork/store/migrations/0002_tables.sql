@@ -373,3 +373,9 @@ from (
   offset 0) timer
 join (select distinct on (id) id, key from definition where kind = 'process' order by id, version desc) latest
   on latest.key::text = timer.args ->> 'definition' and timer.args ->> 'event' is not null;
+
+-- ==== The errors that are caught around a model's task (see builtins/model_task.py) ====
+
+alter table wait add caught_errors text[]; -- their codes, of which an empty one stands for all
+update wait set caught_errors = '{""}' where takes_variables; -- not known, and the writes before a caught error must not be lost
+alter type opening add attribute caught_errors text[];

@@ -16,6 +16,7 @@ class Element(NamedTuple):
     id: str
     headers: dict[str, str]
     retries: int  # the attempts left, this one included
+    caught_errors: list[str]  # the codes that the error events around it catch; an empty one catches all
     withheld: list[str]  # variables that are too large to come with the claim
 
 

@@ -138,7 +138,7 @@ create or replace function claimed_step_json(claimed job) returns table (describ
       coalesce(to_json(claimed.trace), 'null'),
     case when takes_variables then concat(
       ',[', owner, ',', scopes[1], ',', to_json(element), ',', coalesce(headers, '{}'), ',',
-        claimed.max_attempts - claimed.attempts,
+        claimed.max_attempts - claimed.attempts, ',', coalesce(to_json(caught_errors), '[]'),
       ',', coalesce(withheld, '[]'), ']') end,
     ']')
   from (select) one left join lateral (

@@ -37,6 +37,21 @@ begin
     lateral (select ctid from item where (instance, body) = (s.instance, token) offset 0) ended));
 end $$;
 
+-- Has the next step make a new job in place of one that cannot be retried. One that has returned a tree gets a new
+-- incident instead, since what its handler wrote has committed.
+-- Locks: the caller holds the instance's tree.
+create or replace function handle_refused_retry(served wait) returns void language plpgsql as $$
+begin
+  if (select returned from job where id = served.job) is null then
+    insert into event (owner, wait, kind) values (served.owner, served.id, 'resolved');
+    return;
+  end if;
+  perform on_awaited_jobs_failed(array[served.job]);
+  update incident set message = format('The tree that job %s has returned could not be retried. If another job holds a '
+    'unique key that it needs, cancel that job or wait for it. The tree failed with: %s', job, message)
+  where (instance, wait) = (served.owner, served.id) and resolved_at is null;
+end $$;
+
 -- Acts on the events that the steps have taken. A message that came too late for its wait is sent again, and a job whose
 -- retry had to wait for this step is retried. Returns the waits that have yet to look for stored messages.
 -- Locks: the caller holds the instances' trees. Takes those of retry_job and release_messages.
@@ -45,12 +60,10 @@ declare
   special constant event[] := array(select e from unnest(taken) e where message is not null or kind in ('look', 'retry', 'set local'));
   late event[];
 begin
-  -- Where the job cannot be retried, the next step makes a new one.
-  insert into event (owner, wait, kind)
-  select e.owner, e.wait, 'resolved' from unnest(special) e,
-    lateral (select job from wait where (owner, id) = (e.owner, e.wait) offset 0) served
-  where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = served.job)
-    then not try_retry(served.job) end;
+  perform handle_refused_retry(served) from unnest(special) e,
+    lateral (select w from wait w where (owner, id) = (e.owner, e.wait) offset 0) open (served)
+  where case when e.kind = 'retry' and (select state <> 'succeeded' from outcome where job = (served).job)
+    then not try_retry((served).job) end;
   late := array(
     select e from unnest(special) e
     where e.id in (select unnest(late_events) from unnest(steps))
@@ -92,7 +105,8 @@ begin
     insert into incident (instance, created_at, wait, token, element, kind, message)
     select instance, clock(), id, scopes[1], element, incident, message from opened where incident is not null)
   select
-    array_agg((instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of, interrupters)::wait),
+    array_agg((instance, id, job, repeats is true, job is not null and args is null, scopes, element, headers, topic, as_of,
+      interrupters, caught_errors)::wait),
     array_agg((job, instance, id, type, coalesce(args, '{}'), element, retries, due, task is not null)::awaited_job) filter (where job is not null)
   into waits, jobs from opened;
   perform open_waits(waits, jobs, 3) where waits is not null;

@@ -25,6 +25,7 @@ class Completed(msgspec.Struct):
     size: int  # roughly, the bytes that it adds to a statement
     trace: str | None = None  # of the handler's span, which the trees that it made continue
     follow_ups: FollowUps | None = None
+    commits_effects: bool = True  # False drops the handler's writes and follow-ups, as a failure does
 
 
 class Succeeded(Completed):

@@ -96,7 +96,7 @@ class Transaction:
 
 
 def _completed(call: Call) -> list[Attempt]:
-    return [attempt for attempt in call.attempts if isinstance(attempt.outcome, Completed)]
+    return [a for a in call.attempts if isinstance(a.outcome, Completed) and a.outcome.commits_effects]
 
 
 def _misuse(conn: psycopg.BaseConnection[Any]) -> str | None:

@@ -125,7 +125,9 @@ class TaskRunner:
         In a batch they cannot be told apart by item. So nothing commits if an item failed, and the items that
         succeeded run again. A cancelled item undoes the batch's writes too, but not its follow-ups.
         """
-        completed = {each: each.outcome for each in called if isinstance(each.outcome, Completed)}
+        completed = {
+            a: a.outcome for a in called if isinstance(a.outcome, Completed) and a.outcome.commits_effects
+        }
         failures = [each for each in called if each not in completed and not each.revoked]
         if completed and (failures or (call.transaction and len(completed) < len(called))):
             self.runtime.unbatch(failures)
