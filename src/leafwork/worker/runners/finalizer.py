@@ -1,6 +1,7 @@
 """The runner of a finalizer, whose handler gets the results of its job's children."""
 
 from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 from leafwork.errors import InvalidValue
@@ -44,7 +45,11 @@ class FinalizerRunner(TaskRunner):
                 outcomes.append(Outcome(child.id, child.state, value, child.name, child.error))
         return Results(outcomes)
 
-    def _reader(self, type: str, result_type: str | None) -> Callable[[Json], Any]:
+    @cached_property
+    def _reader(self) -> Callable[[str, str | None], Callable[[Json], Any]]:
+        return cache(self._new_reader)
+
+    def _new_reader(self, type: str, result_type: str | None) -> Callable[[Json], Any]:
         """Decodes a child's result by its own task's annotation if there is one, or by the finalizer's."""
         taken, catalog = self.task.signature.child, self.runtime.catalog
         if adapt := self.runtime.plugins.child_codecs.get(type):
