@@ -4,7 +4,7 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from drawing import Running, model, on, start, user
+from drawing import Running, model, on, start, throw, user
 
 from leafwork.processes import start_timers
 from leafwork.testing import drain
@@ -121,6 +121,54 @@ def test_a_new_version_restarts_a_timer_whose_job_was_cancelled(app, in_an_hour)
     deploy(app, in_an_hour)
     drain(app, ahead=2 * HOUR)
     assert started(app) == [2]
+
+
+def test_a_cycle_whose_job_was_cancelled_restarts_with_its_remaining_repetitions(app):
+    deploy(app, "R3/PT1H")
+    drain(app, ahead=2.5 * HOUR)
+    for _ in range(2):
+        app.jobs(type="leafwork:timer", state="scheduled").cancel()
+        deploy(app, "R3/PT1H")
+    drain(app)
+    assert started(app) == [1, 1, 3]
+
+
+@pytest.mark.parametrize("form", ["date", "cycle without a start"])
+def test_a_timer_that_is_over_does_not_fire_again_when_a_later_version_brings_it_back(app, form):
+    time = FORMS[form]()
+    for times in [time], [in_hours(1000).isoformat()], [], [time], [], [time]:
+        deploy(app, *times)
+        drain(app, ahead=2 * HOUR)
+    assert started(app) == [1]
+
+
+@pytest.mark.parametrize("hours_away", [0, 5])
+def test_a_cycle_that_a_later_version_brings_back_has_its_remaining_repetitions(app, hours_away):
+    deploy(app, "R3/PT1H")
+    drain(app, ahead=1.5 * HOUR)
+    deploy(app)
+    drain(app, ahead=hours_away * HOUR)
+    deploy(app, "R3/PT1H")
+    drain(app)
+    assert started(app) == [1, 3, 3]
+
+
+@pytest.mark.parametrize("later", [["other"], ["other", "go"], ["other", "go", "other"]], ids=str)
+def test_a_thrown_signal_starts_the_version_that_listened_at_its_cause(app, later):
+    def listen(name):
+        app.deploy(model(f"first > end{next(_versions)}", start("first", on("signal", name))))
+
+    app.deploy(model("start > t", throw("t", on("signal", "go")), id="thrower"))
+    listen("go")
+    app.start("thrower")
+    for name in later:
+        listen(name)
+    drain(app)
+    assert [each.version for each in app.instances.list(process="p")] == [1]
+    listen("other")
+    app.start("thrower")
+    drain(app)
+    assert len(app.instances.list(process="p")) == 1
 
 
 def test_a_buffered_message_starts_the_latest_version_if_each_since_has_had_its_start_event(app):

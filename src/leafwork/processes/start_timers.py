@@ -22,7 +22,7 @@ def plan(process: Process, previous: Process | None, now: datetime) -> list[Star
         if element not in continued and other not in continued.values():
             continued[element] = other
     return [
-        StartTimer(element, continued.get(element), msgspec.to_builtins(timer))
+        StartTimer(element, continued.get(element), _source(trigger), msgspec.to_builtins(timer))
         for element, trigger in new.items()
         if (timer := first(trigger, now, is_first_version=previous is None))
     ]
@@ -42,7 +42,11 @@ def _triggers(process: Process) -> dict[str, Trigger]:
     return {e.id: e.trigger for e in process.start_events if e.trigger and e.trigger.kind == "timer"}
 
 
+def _source(trigger: Trigger) -> str | None:
+    """None for an expression that reads the clock, which means another time in each version."""
+    text = trigger.name if isinstance(trigger.name, str) else trigger.name.text
+    return None if _READS_CLOCK.search(text) else f"{trigger.form} {text.strip()}"
+
+
 def _is_same(new: Trigger, old: Trigger) -> bool:
-    """An expression that reads the clock means another time in each version."""
-    before, after = (t.name if isinstance(t.name, str) else t.name.text for t in (old, new))
-    return (old.form, before.strip()) == (new.form, after.strip()) and not _READS_CLOCK.search(after)
+    return _source(new) is not None and _source(new) == _source(old)

@@ -379,3 +379,23 @@ join (select distinct on (id) id, key from definition where kind = 'process' ord
 alter table wait add caught_errors text[]; -- their codes, of which an empty one stands for all
 update wait set caught_errors = '{""}' where takes_variables; -- not known, and the writes before a caught error must not be lost
 alter type opening add attribute caught_errors text[];
+
+-- ==== Start events that a version has dropped (see processes/start_timers.sql and `broadcast`) ====
+
+alter table start_timer drop constraint start_timer_pkey;
+alter table start_timer alter job drop not null, add unique (job), replica identity full,
+  add source text, -- its form and its text, unless that reads the clock
+  add remaining integer; -- its firings; null if it has all of them, or has no end
+update start_timer set remaining = (
+  select case when timer -> 'left' is null then 0 else (timer ->> 'left')::integer end + 1
+  from job, lateral (select args::json -> 'timer') given (timer) where id = start_timer.job and timer ->> 'due' is not null);
+
+create table former_signal_start (
+  topic text collate "C",
+  process text collate "C",
+  definition bigint not null, -- the last version that had it
+  element text not null,
+  since bigint, -- as in start_event
+  dropped_at timestamptz not null,
+  primary key (topic, process, since)
+);

@@ -34,6 +34,7 @@ class StartEvent(msgspec.Struct):
 class StartTimer(msgspec.Struct):
     element: str
     continues: str | None  # the previous version's start event with the same timer
+    source: str | None  # what identifies it across all versions; None if it reads the clock
     timer: object  # its first time, if it starts anew
 
 

@@ -19,14 +19,17 @@ begin
 end $$;
 
 -- Replaces a process's message and signal start events with those of a new version, since only the latest is started
--- by events. A topic that stays keeps its `since`, and so its buffered messages.
+-- by events. A topic that stays keeps its `since`, and so its buffered messages. A signal's that goes is
+-- remembered for the signals that pending steps have yet to throw.
 -- Locks: the caller holds the lock on deploying.
 create or replace function replace_start_events(deployed definition, starts json) returns void language plpgsql as $$
 begin
   insert into start_event
   select topic, deployed.id, deployed.key, element, deployed.key from json_to_recordset(starts) s (element text, topic text)
   on conflict (topic, process) do update set definition = excluded.definition, element = excluded.element;
-  delete from start_event where process = deployed.id and definition < deployed.key;
+  with dropped as (delete from start_event where process = deployed.id and definition < deployed.key returning *)
+  insert into former_signal_start
+  select topic, process, definition, element, since, deployed.deployed_at from dropped where topic ^@ 'signal';
 end $$;
 
 -- Stores each definition that differs from the latest of its id. Returns the deployment's key, and for each

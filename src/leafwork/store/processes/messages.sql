@@ -222,7 +222,7 @@ end $$;
 
 -- Sends a signal to all the waits and start events that are for it, and stores it. Returns its key and how many
 -- instances it has reached or started. `sender` is the job of a throw event, which will complete in this transaction.
--- Its signal is sent as of the event's cause, so it is not for a wait that has opened or a start event that was added since.
+-- Its signal is sent as of the event's cause, so it is for the waits and the start events that there were then.
 -- Locks: takes the topic's lock, and then the trees that it reaches, in one order with the sender's.
 create or replace function broadcast(wanted text, payload text, sender bigint) returns json language plpgsql {{entry}} as $$
 declare
@@ -250,8 +250,12 @@ begin
   end loop;
   perform wake_jobs(reached);
   started := array(
-    select start_by_event(start_event, payload, '', sent_at) from start_event where topic = wanted and (sender is null or (
-      select server_time(deployed_at) < sent_at from definition where key = since)));
+    select start_by_event(start, payload, '', sent_at) from (
+      select start_event from start_event where topic = wanted
+      union all
+      select (topic, process, definition, element, since)::start_event from former_signal_start
+      where topic = wanted and sender is not null and server_time(dropped_at) >= sent_at) listening (start)
+    where sender is null or (select server_time(deployed_at) < sent_at from definition where key = (start).since));
   update job set created_at = sent_at where id = any(started); -- since an instance acts as of its creation at the earliest
   return json_build_array(sent.id, cardinality(reached) + cardinality(started));
 end $$;
