@@ -76,6 +76,30 @@ def test_a_loop_that_is_blocked_during_a_report_keeps_no_lock(request, address, 
         free.set()
 
 
+def test_a_short_lock_timeout_does_not_cut_off_a_commit_that_waits(
+    app, sql, with_settings, wait_until, serve
+):
+    sql(
+        "create function wait_a_moment() returns trigger language plpgsql as "
+        "$$ begin perform pg_advisory_xact_lock_shared(77); return null; end $$; "
+        "create constraint trigger waits after insert on outcome initially deferred "
+        "for each row execute function wait_a_moment()"
+    )
+    strict = with_settings("lock_timeout=10")
+
+    @strict.task
+    def write() -> None:
+        current().connection()
+
+    handles = strict.enqueue_many([write.job(), double.job(1)])
+    sql("select pg_advisory_lock(77)")
+    serve(strict)
+    waiting = "select from pg_locks where objid = 77 and waitstart < clock_timestamp() - interval '50 ms'"
+    wait_until(lambda: len(sql(waiting)) == 2, 10)
+    sql("select pg_advisory_unlock(77)")
+    assert [handle.result(30) for handle in handles] == [None, 2]
+
+
 def test_a_report_that_always_loses_its_connection_fails_only_its_job(app, slow_result):
     slow_result("pg_terminate_backend(pg_backend_pid()) and pg_sleep(1) is not null")
     handles = app.enqueue_many(double.job(n).options(max_attempts=1) for n in (6, 7))

@@ -25,6 +25,14 @@ TRANSIENT_ERRORS = (DatabaseUnavailable, EmbeddedServerError, SchemaError)
 
 MAX_RETRY_DELAY = 0.5
 
+_HARMLESS = ("55P03", "57014")  # a lock timeout and a statement timeout
+_IDLE = psycopg.pq.TransactionStatus.IDLE
+
+# A commit that notifies waits for all others that do, which a short lock_timeout of the role would cut off.
+_ALLOW_FOR_COMMITS = """
+    select set_config('lock_timeout', '1s', false)
+    where current_setting('lock_timeout')::interval between '1 ms' and '1 s'"""
+
 # A worker whose event loop is blocked, or that is frozen, must not keep its locks until it sends COMMIT.
 # So on a direct connection each statement commits by itself. Behind a pooler, the server ends the wait.
 _LIMIT_IDLING = "set local idle_in_transaction_session_timeout = '3s'"
@@ -89,8 +97,12 @@ class ReconnectingConnection:
                 finally:
                     watchdog.cancel()
             except psycopg.Error as error:
-                # Even after a "read-only" error: following a failover, a new one may reach the new primary.
-                self.close()
+                # A new connection is slow at first, which would bring on further timeouts. Any other error
+                # ends it, even "read-only": following a failover, a new one may reach the new primary.
+                if error.sqlstate in _HARMLESS and self._conn and self._conn.info.transaction_status == _IDLE:
+                    loop.add_reader(self._socket, self._read_notices)
+                else:
+                    self.close()
                 raise driver.translate(error, self._database.schema) from error
             except BaseException:
                 self.close()
@@ -127,6 +139,8 @@ class ReconnectingConnection:
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
         await driver.aset_up(conn)
+        if driver.is_direct(conn):
+            await conn.execute(_ALLOW_FOR_COMMITS)
         if conn.isolation_level and driver.is_direct(conn):
             await conn.execute("set default_transaction_isolation = 'read committed'")
             await conn.set_isolation_level(None)

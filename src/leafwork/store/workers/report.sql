@@ -142,7 +142,8 @@ begin
   then
     raise exception 'the handler made its job''s transaction read-only, so the job''s completion cannot be stored in it.';
   end if;
-  perform set_config('idle_in_transaction_session_timeout', '10s', true);
+  -- The role's lock_timeout must not cut off the commit, which waits for other commits that notify.
+  perform set_config('idle_in_transaction_session_timeout', '10s', true), set_config('lock_timeout', '1s', true);
 end $$;
 
 -- Records a failed attempt of each job, and keeps the job's last 25. It runs again after its failure's delay, or dies
