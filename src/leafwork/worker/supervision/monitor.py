@@ -55,6 +55,7 @@ class Monitor:
         self._lease, self._config, self._state, self._runtime = lease, config, state, runtime
         self._watch, self._dispatcher, self._troubles = watch, dispatcher, troubles
         self._stopwatch, self._busy_threads = Stopwatch(), BusyThreads(dispatcher.slots)
+        self._finished = 0  # calls, as of the last run
 
     async def run(self, _: object) -> float:
         """A duty. Returns the seconds until its next run."""
@@ -64,7 +65,8 @@ class Monitor:
         frozen = set()
         if watch.blocked and not (self._config and self._config.runs_one_job):
             frozen = {call for call in calls if call.needs_the_loop and call is not watch.holder}
-        if self._stopwatch.gap and len(calls) > 1:
+        finished_before, self._finished = self._finished, self._dispatcher.slots.finished
+        if self._stopwatch.gap and (len(calls) > 1 or self._finished > finished_before):
             self._excuse_silence(calls, self._stopwatch.gap)
         for call in calls:
             if call in frozen or call.waiting_since:
