@@ -157,7 +157,7 @@ def test_a_handler_that_spoils_its_transaction_fails_its_attempt(app, statement,
     handle = app.enqueue(spoil.job())
     app.work(drain=True)
     status = handle.status()
-    assert (status.state, status.attempt) == ("dead", 2)
+    assert (status.state, status.attempt) == ("dead", 2 if "read only" in statement else 1)
     assert error in status.error
 
 
@@ -438,3 +438,16 @@ def test_a_follow_up_outlives_a_savepoint_and_a_refused_one_makes_its_job_dead(a
     app.work(drain=True, concurrency=1)
     assert (first.status().state, len(app.jobs(type="unserved").list()), written()) == ("succeeded", 1, [1])
     assert (second.status().state, second.status().attempt) == ("dead", 1)
+
+
+@pytest.mark.parametrize("ending", ["commit", "commit; begin"])
+def test_a_write_that_the_handlers_sql_has_committed_is_not_repeated_by_retries(app, sql, ending):
+    sql("create table committed (n integer)")
+
+    @app.task(backoff=0)
+    def run_script() -> None:
+        current().connection().execute(f"insert into {app.schema}.committed values (1); {ending}")
+
+    handle = app.enqueue(run_script.job())
+    app.work(drain=True)
+    assert (handle.status().state, sql("table committed")) == ("dead", [(1,)])

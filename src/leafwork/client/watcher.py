@@ -98,6 +98,9 @@ class _Watch:
                 seconds = None if next_poll is None else next_poll - time.monotonic()
                 for payload in filter(str.isdecimal, connection.wait(seconds, self._interrupts)):
                     self._wake(int(payload))
+            if self.pid != os.getpid():
+                # Only a greenlet outlives a fork. By ending, it would close its parent's connection.
+                threading.Event().wait()
         self._take_added()
         for id in list(self._waits):
             self._wake(id, DatabaseUnavailable("the app was closed while this call waited."))

@@ -134,7 +134,8 @@ end $$;
 create or replace function begin_completion() returns void language plpgsql as $$
 begin
   if current_setting('leafwork.job_transaction', true) is distinct from 'on' then
-    raise exception 'the handler ended its job''s transaction, or ran RESET ALL in it. Leave both to the worker.';
+    raise invalid_transaction_termination using message =
+      'the handler ended its job''s transaction, or ran RESET ALL in it. Leave both to the worker.';
   end if;
   perform {{schema}}.require_fresh_snapshots();
   if current_setting('transaction_read_only') = 'on' and current_setting('default_transaction_read_only') = 'off'

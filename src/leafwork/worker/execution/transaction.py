@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 
-from leafwork.errors import ConfigurationError, Snooze
+from leafwork.errors import ConfigurationError, Permanent, Snooze
 from leafwork.jobs.failures import MAX_ERROR, describe_error, storable
 from leafwork.store.connections import driver
 from leafwork.store.connections.handler_pools import Transactions
@@ -69,7 +69,8 @@ class Transaction:
         """Gives the attempts to complete, and afterwards replaces their outcomes with what became of them."""
         if mistake := _misuse(conn):
             advice = "Leave that to the worker, which commits it with the job's completion."
-            call.runner.fail(call, _completed(call), ConfigurationError(f"the handler {mistake}. {advice}"))
+            kind = ConfigurationError if conn.closed else Permanent  # a retry would repeat its commit
+            call.runner.fail(call, _completed(call), kind(f"the handler {mistake}. {advice}"))
         try:
             yield _completed(call)
         except psycopg.Rollback:
@@ -77,6 +78,8 @@ class Transaction:
         except Exception as error:
             # If the commit went through after all, the job is off its lease and this failure is ignored.
             cause = Snooze(TRANSIENT_ERROR_DELAY) if self._costs_no_attempt(call, error) else error
+            if isinstance(error, psycopg.errors.InvalidTransactionTermination):  # from `begin_completion`
+                cause = Permanent(error.diag.message_primary)
             call.runner.fail(call, attempts := _completed(call), cause)
             reason = f"its transaction could not commit: {storable(describe_error(error), MAX_ERROR)}"
             for attempt in attempts:
