@@ -139,12 +139,13 @@ class ReconnectingConnection:
         self._socket = conn.fileno()
         conn.add_notify_handler(lambda notice: self._deliver(notice.channel, notice.payload))
         await driver.aset_up(conn)
-        if driver.is_direct(conn):
-            await conn.execute(_ALLOW_FOR_COMMITS)
-        if conn.isolation_level and driver.is_direct(conn):
+        if not driver.is_direct(conn):
+            return conn  # the rest is session state, which a pooler would pass on to other clients
+        await conn.execute(_ALLOW_FOR_COMMITS)
+        if conn.isolation_level:
             await conn.execute("set default_transaction_isolation = 'read committed'")
             await conn.set_isolation_level(None)
-        for channel in self._listeners if driver.is_direct(conn) else ():
+        for channel in self._listeners:
             await conn.execute(f'listen "{channel}"'.encode())
         return conn
 
